@@ -1,0 +1,28 @@
+import os
+
+import pytest
+from hypothesis import settings
+from projects import Project
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+# The developer's git settings and virtual environment must not reach the projects under test.
+os.environ.update(
+    GIT_CONFIG_GLOBAL=os.devnull,
+    GIT_CONFIG_NOSYSTEM="1",
+    GIT_AUTHOR_NAME="flakyfix tests",
+    GIT_AUTHOR_EMAIL="tests@example.invalid",
+    GIT_COMMITTER_NAME="flakyfix tests",
+    GIT_COMMITTER_EMAIL="tests@example.invalid",
+    # Our development plugins would triple the start-up of every pytest that a test starts.
+    PYTEST_DISABLE_PLUGIN_AUTOLOAD="1",
+)
+for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONDONTWRITEBYTECODE", "GITHUB_ACTIONS"):
+    os.environ.pop(name, None)
+
+
+@pytest.fixture
+def project(tmp_path):
+    """An empty git repository."""
+    return Project.create(tmp_path / "project")

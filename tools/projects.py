@@ -1,0 +1,70 @@
+"""Throwaway git repositories to run flakyfix in, for the tests, the demo and the benchmarks."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+REPOSITORY = Path(__file__).resolve().parent.parent
+FIXTURES = REPOSITORY / "fixtures"
+
+
+@dataclass
+class Project:
+    root: Path
+    python: str = sys.executable
+
+    @classmethod
+    def create(cls, root: Path, fixture: str | None = None) -> "Project":
+        root.mkdir(parents=True, exist_ok=True)
+        project = cls(root.resolve())
+        project.git("init", "-q", "-b", "main")
+        if fixture:
+            shutil.copytree(FIXTURES / fixture, root, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
+            project.commit()
+        return project
+
+    def write(self, files: dict[str, str | bytes]) -> "Project":
+        """Text is dedented; bytes are written as they are."""
+        for name, content in files.items():
+            path = self.root / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content if isinstance(content, bytes) else textwrap.dedent(content).lstrip("\n").encode())
+        return self
+
+    def git(self, *arguments: str) -> str:
+        identity = ["-c", "user.name=flakyfix", "-c", "user.email=flakyfix@example.invalid"]
+        done = subprocess.run(["git", *identity, *arguments], cwd=self.root, capture_output=True, errors="replace")
+        if done.returncode:
+            raise RuntimeError(f"git {' '.join(arguments)}: {done.stderr}")
+        return done.stdout
+
+    def commit(self, files: dict[str, str | bytes] | None = None) -> "Project":
+        self.write(files or {})
+        self.git("add", "-A")
+        self.git("commit", "-q", "--allow-empty", "--no-gpg-sign", "-m", "Change")
+        return self
+
+    def command(self, name: str, *arguments: str) -> list[str]:
+        python = ["--python", self.python] if name in ("tune", "measure", "verify") else []
+        return [sys.executable, "-m", "flakyfix", name, *python, *arguments]
+
+    def flakyfix(self, *arguments: str, cwd: str = ".", env: dict | None = None) -> subprocess.CompletedProcess:
+        return subprocess.run(
+            self.command(*arguments),
+            cwd=self.root / cwd,
+            env={**os.environ, **(env or {})},
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+        )
+
+    def json(self, name: str, *arguments: str, status: int = 0, **options) -> dict:
+        done = self.flakyfix(name, "--json", *arguments, **options)
+        if done.returncode != status:
+            raise RuntimeError(f"flakyfix {name} exited with {done.returncode}:\n{done.stderr}\n{done.stdout[:3000]}")
+        return json.loads(done.stdout)
