@@ -1,0 +1,1 @@
+"""A `Report` as terminal text, a patch header, Markdown or one HTML page."""
