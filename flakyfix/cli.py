@@ -52,7 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="flakyfix",
-        description="Make slow stochastic tests fast and flaky ones reliable, by tuning their steps, samples and rates.",
+        description="Make slow stochastic tests fast and flaky ones reliable by tuning their steps, samples and rates.",
     )
     parser.add_argument("--version", action="version", version=f"flakyfix {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
