@@ -107,11 +107,11 @@ def _thinned(values: Floats) -> Floats:
 
 
 def _scale(axes: Axes, name: str, values: Floats) -> None:
-    """Logarithmic where a linear axis would squeeze most of the values into one spot."""
+    """Logarithmic where a linear axis would squeeze a quarter of the values into one spot."""
     axis, set_scale = (axes.xaxis, axes.set_xscale) if name == "x" else (axes.yaxis, axes.set_yscale)
     sizes = np.abs(values[values != 0])
-    if not sizes.size or sizes.max() < 30 * np.quantile(sizes, 0.25):
-        axis.set_major_locator(MaxNLocator(5))
+    if not sizes.size or sizes.max() < 15 * np.quantile(sizes, 0.25):
+        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
         return
     if (values > 0).all():
         set_scale("log")

@@ -3,7 +3,6 @@
 import base64
 
 import jinja2
-from markupsafe import Markup
 
 from flakyfix.report import charts, wording
 from flakyfix.report.text import printable
@@ -14,16 +13,15 @@ ASSERTIONS_PLOTTED = 6  # for each test; those with more room are listed
 
 def render(report: Report) -> str:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("flakyfix.report", "templates"),
+        loader=jinja2.PackageLoader("flakyfix.report", ""),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        finalize=lambda value: printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters.update(picture=_picture, diff_lines=_diff_lines)
     page = environment.get_template("page.html.jinja")
-    return page.render(report=report, wording=wording, charts=charts, plotted=ASSERTIONS_PLOTTED)
+    return printable(page.render(report=report, wording=wording, charts=charts, plotted=ASSERTIONS_PLOTTED))
 
 
 def _picture(svg: bytes) -> str:
