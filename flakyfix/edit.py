@@ -1,0 +1,104 @@
+"""Source and values in, source out. Trials and the patch both come from here, so they cannot differ."""
+
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+
+from flakyfix.errors import UserError
+from flakyfix.model import Edit, Knob, Number, Values
+
+_DECIMAL = r"(?:\d[\d_]*\.?[\d_]*|\.\d[\d_]*)(?:[eE][-+]?\d+)?"
+_CAST = re.compile(r"((int|float)\s*\(\s*)([^()]+?)(\s*\))")
+_POWER = re.compile(r"(\d+)(\s*\*\*\s*)\d+")
+_PRODUCT = re.compile(r"([\d_]+)(\s*\*\s*)([\d_]+|\d+\s*\*\*\s*\d+)")
+_SCIENTIFIC = re.compile(r"([\d_]*)(\.?)([\d_]*)([eE])([-+]?)(\d+)")
+
+
+def spell(knob: Knob, value: Number) -> str:
+    """`value`, written like the knob's old text. It is one token, or has the old text's outermost operator."""
+    if value == knob.value:
+        return knob.text
+    if isinstance(knob.value, float):
+        return _float_like(knob.text, float(value))
+    if value != int(value):
+        raise ValueError(f"{knob.name} at {knob.where} is an int and cannot become {value}")
+    return _int_like(knob.text, int(value))
+
+
+def edits_for(values: Values) -> tuple[Edit, ...]:
+    return tuple(sorted(_edit(knob, value) for knob, value in values.items() if value != knob.value))
+
+
+def apply(source: bytes, edits: Iterable[Edit]) -> bytes:
+    """Splice `edits` into one file. All other bytes stay as they are."""
+    pieces = []
+    done = 0
+    # Of insertions at one offset, only one can open an argument list; it has no leading comma and goes first.
+    for edit in sorted(edits, key=lambda edit: (edit.offset, edit.old, edit.new.startswith(b","), edit.new)):
+        end = edit.offset + len(edit.old)
+        if not done <= edit.offset <= end <= len(source) or source[edit.offset : end] != edit.old:
+            raise UserError(
+                "source-changed",
+                f"{edit.path} no longer has {edit.old.decode(errors='replace')!r} where it was found.",
+                "The file changed meanwhile. Repeat the command.",
+            )
+        follows_insertion = bool(pieces) and done == edit.offset and not edit.old
+        separator = b", " if follows_insertion and not edit.new.startswith(b",") else b""
+        pieces += [source[done : edit.offset], separator, edit.new]
+        done = end
+    return b"".join([*pieces, source[done:]])
+
+
+def _edit(knob: Knob, value: Number) -> Edit:
+    old = "" if knob.prefix else knob.text
+    return Edit(knob.path, knob.offset, old.encode(), (knob.prefix + spell(knob, value)).encode())
+
+
+def _int_like(old: str, value: int) -> str:
+    if cast := _CAST.fullmatch(old):
+        is_float = re.search(r"[.eE]", cast[3]) and float(value) == value
+        return cast[1] + (_float_like(cast[3], float(value)) if is_float else _int_like(cast[3], value)) + cast[4]
+    if power := _power_like(old, value):
+        return power
+    if product := _PRODUCT.fullmatch(old):
+        _, times, unit = product.groups()
+        if scale := _POWER.fullmatch(unit):
+            base = int(scale[1])
+            exponent = max((n for n in range(64) if base > 1 and value % base**n == 0), default=0)
+            if exponent > 1:
+                return f"{value // base**exponent}{times}{base}{scale[2]}{exponent}"
+        elif value > int(unit) > 1 and value % int(unit) == 0:
+            return f"{value // int(unit)}{times}{unit}"
+    return f"{value:_}" if "_" in old else str(value)
+
+
+def _power_like(old: str, value: int) -> str | None:
+    if power := _POWER.fullmatch(old):
+        for exponent in range(2, 64):
+            if int(power[1]) ** exponent == value:
+                return f"{power[1]}{power[2]}{exponent}"
+    return None
+
+
+def _float_like(old: str, value: float) -> str:
+    cast = _CAST.fullmatch(old)
+    if cast and cast[2] == "float" and re.fullmatch(_DECIMAL, cast[3]):
+        whole = value.is_integer() and not re.search(r"[.eE]", cast[3])
+        return cast[1] + (_int_like(cast[3], int(value)) if whole else _float_like(cast[3], value)) + cast[4]
+    exact = Decimal(repr(value))
+    if scientific := _SCIENTIFIC.fullmatch(old):
+        _, point, decimals, e, sign, digits = scientific.groups()
+        first, *rest = "".join(map(str, exact.as_tuple().digits)).strip("0") or "0"
+        fraction = "".join(rest) or ("0" if decimals else "")
+        exponent = exact.adjusted()
+        width = len(digits) if digits.startswith("0") else 1
+        sign = "-" if exponent < 0 else sign.strip("-")
+        return f"{first}{'.' if fraction else point}{fraction}{e}{sign}{abs(exponent):0{width}}"
+    if not 1e-9 <= value < 1e16:
+        return repr(value)
+    whole_part, _, fraction = f"{exact:f}".partition(".")
+    if whole_part == "0" and old.startswith("."):
+        return f".{fraction}"
+    if fraction == "0" and old.endswith("."):
+        fraction = ""
+    return f"{_int_like('_' if '_' in old else '', int(whole_part))}.{fraction}"
