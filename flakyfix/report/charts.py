@@ -103,7 +103,8 @@ def _thinned(values: Floats) -> Floats:
     """Evenly spaced in rank, so that both extremes stay."""
     if len(values) <= _DOTS_IN_A_ROW:
         return values
-    return np.sort(values)[np.linspace(0, len(values) - 1, _DOTS_IN_A_ROW).round().astype(int)]
+    ranks = np.linspace(0, len(values) - 1, _DOTS_IN_A_ROW).round().astype(int)
+    return np.asarray(np.sort(values)[ranks], dtype=np.float64)
 
 
 def _scale(axes: Axes, name: str, values: Floats) -> None:

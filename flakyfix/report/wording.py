@@ -1,8 +1,8 @@
 """What every format says about a result, as plain strings. Each renderer escapes them in its own way."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
 from flakyfix.model import Number
 from flakyfix.results import Assertion, Change, Guard, Report, Spread, TestResult
@@ -37,7 +37,11 @@ def percent(share: float, digits: int = 3) -> str:
 
 def upper_bound(share: float) -> str:
     """Rounded up, so that the printed bound is still true."""
-    return percent(math.ceil(round(min(max(share, 0.0), 1.0) * 10_000, 6)) / 10_000, digits=4)
+    return _rounded(share, ROUND_CEILING)
+
+
+def _rounded(share: float, direction: str) -> str:
+    return percent(float(Context(prec=2, rounding=direction).create_decimal(f"{share:.12g}")))
 
 
 def headline(test: TestResult) -> str:
@@ -77,7 +81,8 @@ def failures(test: TestResult) -> str:
         return f"{seen}; {NO_RANDOMNESS}"
     if test.flake_interval and (test.verdict == "measured" or (test.failures and not test.changes)):
         low, high = test.flake_interval
-        return f"{seen}: {percent(test.failures / test.runs)}, 95% interval {percent(low, 2)} to {upper_bound(high)}"
+        interval = f"{_rounded(low, ROUND_FLOOR)} to {upper_bound(high)}"
+        return f"{seen}: {percent(test.failures / test.runs)}, 95% interval {interval}"
     if test.flake_bound is not None:
         return f"{seen}; the rate is at most {upper_bound(test.flake_bound)}, with 95% confidence"
     return seen
