@@ -90,6 +90,11 @@ def test_a_bound_is_never_rounded_down(share, shown):
     assert wording.upper_bound(share) == shown
 
 
+@pytest.mark.parametrize(("share", "shown"), [(0.998, "99.8%"), (1.002, "100.2%"), (0.456, "46%"), (15.0, "1,500%")])
+def test_a_share_shows_its_side_of_the_bound(share, shown):
+    assert wording.percent(share, 2) == shown
+
+
 def test_a_value_near_its_bound_gets_enough_digits():
     spread = Spread([0.99991, 0.99996], [0.9999, 0.9999], 0.9)
     shown = wording.closeness(Assertion("t.py:1", "r > 0.9999", "lower"), spread)

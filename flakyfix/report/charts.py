@@ -43,7 +43,15 @@ def spread(assertion: Assertion) -> bytes:
             heights = row + np.random.default_rng(0).uniform(-0.28, 0.28, len(values))
             beyond = values > bound if assertion.side == "upper" else values < bound
             colour = _GREY if when == "before" and len(rows) > 1 else _BLUE
-            axes.plot(values[~beyond], heights[~beyond], "o", color=colour, ms=3.5, mew=0, alpha=0.6)
+            axes.plot(
+                values[~beyond],
+                heights[~beyond],
+                "o",
+                color=colour,
+                ms=3.5 if len(values) > 40 else 5,
+                mew=0,
+                alpha=0.6,
+            )
             axes.plot(values[beyond], heights[beyond], "x", color=_RED, ms=4.5)
             axes.plot([bound, bound], [row - 0.5, row + 0.5], color=_RED, lw=1.5, solid_capstyle="butt")
         left, right = axes.get_xlim()

@@ -32,7 +32,11 @@ def duration(seconds: float) -> str:
 
 
 def percent(share: float, digits: int = 3) -> str:
-    return f"{share * 100:,.0f}%" if 1 <= abs(share) < 1e4 else f"{share * 100:.{digits}g}%"
+    if 0.99 < share < 1.01:
+        digits = 4  # "100%" would hide which side of the bound this is
+    elif 1 < abs(share) < 1e4:
+        return f"{share * 100:,.0f}%"
+    return f"{share * 100:.{digits}g}%"
 
 
 def upper_bound(share: float) -> str:
@@ -155,21 +159,20 @@ def closest(test: TestResult) -> list[Assertion]:
 
 def closeness(assertion: Assertion, spread: Spread) -> str:
     direction = "under" if assertion.side == "upper" else "over"
-    digits = _digits_to_tell_apart(
-        {min(spread.values), max(spread.values), min(spread.bounds), max(spread.bounds)},
-    )
+    digits = max(_digits_to_tell_apart(end(spread.values), end(spread.bounds)) for end in (min, max))
     return (
         f"{_span(spread.values, digits)}, must stay {direction} {_span(spread.bounds, digits)};"
         f" the worst run used {percent(spread.used, 2)} of the allowance"
     )
 
 
-def _digits_to_tell_apart(values: set[float]) -> int:
-    return next((n for n in range(3, 9) if len({f"{value:.{n}g}" for value in values}) == len(values)), 9)
+def _digits_to_tell_apart(value: float, bound: float) -> int:
+    return next((n for n in range(3, 17) if value == bound or f"{value:.{n}g}" != f"{bound:.{n}g}"), 17)
 
 
 def _span(values: list[float], digits: int) -> str:
-    low, high = (f"{value:.{digits}g}" for value in (min(values), max(values)))
+    # Through float, so that 1500 is not printed as 1.5e+03.
+    low, high = (repr(float(f"{value:.{digits}g}")).removesuffix(".0") for value in (min(values), max(values)))
     return low if low == high else f"{low} to {high}"
 
 
