@@ -54,7 +54,7 @@ class Server:
         self.loader.instrumenting = request["instrument"]
         if request["seeds"] is not None:
             seeds.SEEDER.install(self.loader)
-            seeds.SEEDER.begin("run" if request["op"] == "run" else "import", **request["seeds"])
+            seeds.SEEDER.begin("run" if request["op"] == "run" else "import", *request["seeds"])
 
     def leave(self) -> NoReturn:
         for stream in (sys.stdout, sys.stderr):

@@ -37,6 +37,7 @@ class Session:
         self._server = server
         self._request = request
         self._collected: list[pytest.Item] = []
+        self._dormant: set[int] = set()
         self._errors: list[str] = []
         self._skipped_files: list[str] = []
 
@@ -59,6 +60,10 @@ class Session:
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         self._collected.append(item)
+        # Read now: marks that a conftest adds later depend on options and hardware.
+        marks = item.iter_markers()
+        if any(m.name == "skip" or (m.name == "xfail" and not m.args and "condition" not in m.kwargs) for m in marks):
+            self._dormant.add(id(item))
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
@@ -69,16 +74,23 @@ class Session:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> NoReturn:
         server, cases = self._server, self._cases(session)
-        frozen = SEEDER.holds_randomness()
         listed = {"cases": cases, "errors": self._errors, "skipped": self._skipped_files}
-        server.reply(**listed, loaded=server.loader.loaded, frozen=frozen)
-        while True:
-            request = server.next_request()
+        server.reply(**listed, loaded=server.loader.loaded, frozen=SEEDER.holds_randomness())
+        request = server.next_request()
+        if request["op"] == "time":
+            self._time_each([self._collected[index] for index in request["indices"]])
+        else:
             server.prepare(request)
             result = _run(self._collected[request["index"]], request, server)
             server.reply(**{**result, "error": self._local(result["error"])[:MAX_ERROR]})
-            if request["last"]:
-                server.leave()
+        server.leave()
+
+    def _time_each(self, items: list[pytest.Item]) -> None:
+        """As a suite would run them: in one process, sharing fixtures."""
+        for item, following in zip(items, [*items[1:], None]):
+            start = time.perf_counter()
+            item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+            self._server.reply(seconds=time.perf_counter() - start)
 
     def _local(self, text: str) -> str:
         return text.replace(self._server.loader.tree + os.sep, "")
@@ -94,7 +106,7 @@ class Session:
             family = families.setdefault(function, [])
             numbers = sorted(set(_numbers(callspec.params, 6))) if callspec else []
             cases.append(dict(id=name, function=function, position=len(family), numbers=numbers))
-            cases[-1]["selected"] = id(item) in selected
+            cases[-1].update(selected=id(item) in selected, dormant=id(item) in self._dormant)
             family.append(name)
         digests = {key: hashlib.sha256(repr(sorted(ids)).encode()).hexdigest()[:12] for key, ids in families.items()}
         return [{**case, "family": digests[case["function"]]} for case in cases]
@@ -157,13 +169,12 @@ def _describe(error: BaseException, traceback: Any) -> str:
 
 
 def _run(item: pytest.Item, request: dict[str, Any], server: Server) -> dict[str, Any]:
-    verdict, loader, plugins = _Verdict(), server.loader, item.config.pluginmanager
-    plugins.register(verdict)
+    verdict, loader = _Verdict(), server.loader
+    item.config.pluginmanager.register(verdict)
     with traced(loader) if request["trace"] else nullcontext([]) as arcs:
         start = time.perf_counter()
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=None)
         seconds = time.perf_counter() - start
-    plugins.unregister(verdict)
     checks = list(RECORD.checks.values())
     if verdict.status == "passed":  # a check that missed its bound in a passing run was caught, or expected to fail
         checks = [check for check in checks if excess((check["value"], check["bound"]), check["upper"]) <= 0]

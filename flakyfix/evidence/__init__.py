@@ -1,0 +1,1 @@
+"""A finalist and a way to run it in, a verdict out."""

@@ -1,0 +1,55 @@
+"""Tries finalists in turn, stepping back to a safer one whenever a guard or the confirmation fails."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from flakyfix.errors import Refusal
+from flakyfix.evidence.judge import Defendant, Judge
+from flakyfix.model import Knob, Number
+from flakyfix.ranges import describe
+
+MAX_CONFIRMATIONS = 4
+_NO_STEP_HELPS = ("easier-with-less", "looser-tolerance", "not-worth-it", "timed-out")
+
+
+@dataclass
+class Finals:
+    judge: Judge
+    summon: Callable[[dict[Knob, Number]], list[Defendant]]  # the tests that a candidate reaches, the tuned one first
+    must_save: bool
+    narrowed: Callable[[dict[Knob, Number]], dict[Knob, Number] | None] = lambda values: None
+    tests: list[Defendant] = field(default_factory=list)  # of the candidate tried last
+    steps_back: list[str] = field(default_factory=list)
+    _confirmations: int = 0
+
+    def run(self, finalists: Sequence[dict[Knob, Number]]) -> dict[Knob, Number]:
+        """The first that meets the promise. Raises the Refusal that says most if none does."""
+        refusals: list[Refusal] = []
+        narrowing = False
+        waiting = list(finalists)
+        while waiting and self._confirmations < MAX_CONFIRMATIONS:
+            values = (self.narrowed(waiting[0]) if narrowing else None) or waiting[0]
+            try:
+                return self._try(values)
+            except Refusal as refusal:
+                failing = self.judge.guards[-1].test if self.judge.guards else None
+                by_sibling = refusal.reason == "sibling" or (failing is not None and failing != self.tests[0].id)
+                blamed = f"{failing}: " if by_sibling and failing else ""
+                self.steps_back.append(f"Turned down {describe(values)}. {blamed}{refusal.detail.splitlines()[0]}")
+                refusals.append(Refusal("sibling", blamed + refusal.detail) if by_sibling else refusal)
+                if by_sibling and not narrowing and self.narrowed(values):
+                    narrowing = True
+                elif refusal.reason in (*_NO_STEP_HELPS, "sibling"):
+                    break
+                else:
+                    waiting.pop(0)
+        # That a step back saves too little is less of a reason than what forced the step.
+        raise next((refusal for refusal in reversed(refusals) if refusal.reason != "not-worth-it"), refusals[-1])
+
+    def _try(self, values: dict[Knob, Number]) -> dict[Knob, Number]:
+        self.judge = replace(self.judge, guards=[])
+        self.tests = self.summon(values)
+        self.judge.guard(self.tests, self.must_save)
+        self._confirmations += 1
+        self.judge.confirm(self.tests)
+        return values

@@ -1,0 +1,1 @@
+"""Trial in, outcome out: snapshots, worktrees, processes, the store and the cluster."""

@@ -1,0 +1,1 @@
+"""Knobs and a way to run a candidate in, finalists out."""
