@@ -31,7 +31,7 @@ def edits_for(values: Values) -> tuple[Edit, ...]:
 
 def apply(source: bytes, edits: Iterable[Edit]) -> bytes:
     """Splice `edits` into one file. All other bytes stay as they are."""
-    pieces = []
+    pieces: list[bytes] = []
     done = 0
     # Of insertions at one offset, only one can open an argument list; it has no leading comma and goes first.
     for edit in sorted(edits, key=lambda edit: (edit.offset, edit.old, edit.new.startswith(b","), edit.new)):
@@ -88,12 +88,12 @@ def _float_like(old: str, value: float) -> str:
     exact = Decimal(repr(value))
     if scientific := _SCIENTIFIC.fullmatch(old):
         _, point, decimals, e, sign, digits = scientific.groups()
-        first, *rest = "".join(map(str, exact.as_tuple().digits)).strip("0") or "0"
-        fraction = "".join(rest) or ("0" if decimals else "")
+        figures = "".join(map(str, exact.as_tuple().digits)).strip("0") or "0"
+        fraction = figures[1:] or ("0" if decimals else "")
         exponent = exact.adjusted()
         width = len(digits) if digits.startswith("0") else 1
         sign = "-" if exponent < 0 else sign.strip("-")
-        return f"{first}{'.' if fraction else point}{fraction}{e}{sign}{abs(exponent):0{width}}"
+        return f"{figures[0]}{'.' if fraction else point}{fraction}{e}{sign}{abs(exponent):0{width}}"
     if not 1e-9 <= value < 1e16:
         return repr(value)
     whole_part, _, fraction = f"{exact:f}".partition(".")

@@ -104,8 +104,8 @@ def _listed(knobs: Sequence[Knob]) -> Iterator[str]:
 
 
 def _explained(decisions: Sequence[Decision]) -> Iterator[str]:
-    for path, line, column, text, taken, reason in decisions:
-        yield f"{path}:{line}:{column}: {text} is {'a' if taken else 'no'} knob: {reason}"
+    for each in decisions:
+        yield f"{each.path}:{each.line}:{each.column}: {each.text} is {'a' if each.taken else 'no'} knob: {each.reason}"
 
 
 def _count(number: int, noun: str) -> str:

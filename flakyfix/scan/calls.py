@@ -10,7 +10,7 @@ from flakyfix.scan.literals import string_value
 
 _EXPECTS_TROUBLE = re.compile(r"(?:assert_?)?(?:raises|warns)\w*|deprecated_call", re.IGNORECASE)
 _ASSERTION = re.compile(r"_?assert\w*|isclose|allclose|array_equal|approx")
-_PASSES_ON = frozenset({"int", "float", "tuple", "list", "Size", "constant"})
+_PASSES_ON = frozenset({"int", "float", "tuple", "list", "Size", "constant", "constant_schedule"})
 _HOLDS_EXPECTED = frozenset({"array", "asarray", "tensor", "abs", "all"})
 _LOOKUPS = frozenset({"get", "pop", "setdefault", "getenv", "getattr"})
 _COPIES = frozenset({"replace", "evolve", "dict"})
@@ -68,7 +68,7 @@ def walk_call(walker: Expressions, node: cst.Call, slot: Slot) -> None:
         elif argument.keyword:
             inner = Slot("keyword", argument.keyword.value, index, -1, (), 0, flags)
         elif is_assertion and not callee.startswith(("_", "self._")) and position < 2 and len(arguments) > 1:
-            equal = Flag.EQUAL if re.search("equal|close|shape|len", verb, re.IGNORECASE) else 0
+            equal = Flag.EQUAL if re.search("(?<!almost)(?<!almost_)equal|shape|len", verb, re.IGNORECASE) else 0
             other = "shape" if re.search("shape|len", verb, re.IGNORECASE) else subject(arguments[1 - position].value)
             inner = Slot("compare", other, index, position, (), 0, flags | Flag.CHECKED | equal)
         elif is_position_known:

@@ -42,6 +42,7 @@ class Expressions:
 
     def __init__(self, cursor: Cursor, call: Callable[["Expressions", cst.Call, Slot], None]) -> None:
         self.cursor = cursor
+        self._walk_call = call
         self.scope = Scope("statement", 0, 0)
         self.assertions = 0
         self.conditional = 0
@@ -53,10 +54,10 @@ class Expressions:
             cst.Imaginary: lambda node, slot: cursor.skip(node.value),
             cst.SimpleString: self._string,
             cst.ConcatenatedString: self._strings,
-            cst.Call: lambda node, slot: self._constant(node, slot) or call(self, node, slot),
+            cst.Call: self._call,
             cst.BinaryOperation: self._binary,
             cst.UnaryOperation: self._unary,
-            cst.BooleanOperation: lambda node, slot: (self.walk(node.left, slot), self.walk(node.right, slot)),
+            cst.BooleanOperation: self._either,
             cst.Comparison: self._comparison,
             cst.IfExp: self._choice,
             cst.Subscript: self._subscript,
@@ -182,6 +183,14 @@ class Expressions:
         for index, operand in enumerate(operands):
             role = "bound" if bounds_loop and index == 1 else "compare"
             self.walk(operand, apart(slot, role, subject(operands[0 if index else 1]), flags))
+
+    def _call(self, node: cst.Call, slot: Slot) -> None:
+        if not self._constant(node, slot):
+            self._walk_call(self, node, slot)
+
+    def _either(self, node: cst.BooleanOperation, slot: Slot) -> None:
+        self.walk(node.left, slot)
+        self.walk(node.right, slot)
 
     def _choice(self, node: cst.IfExp, slot: Slot) -> None:
         self.walk(node.body, slot)

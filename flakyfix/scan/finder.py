@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterator, Mapping
 from typing import NamedTuple
 
-from flakyfix.model import FileError, Kind, Knob
+from flakyfix.model import FileError, Kind, Knob, Number
 from flakyfix.scan.facts import Directive, Facts, Flag, Literal, Scope, last_part
 from flakyfix.scan.flow import Flow, Stop
 from flakyfix.scan.judge import Judge, Verdict
@@ -22,7 +22,9 @@ class Decision(NamedTuple):
     line: int
     column: int
     text: str
+    value: Number
     taken: bool
+    pinned: bool  # by a directive
     reason: str
 
 
@@ -93,7 +95,11 @@ class Finder:
             literal = number.literal
             pin = pins.get(literal.line)
             found, reason = (None, pin) if pin else self._take(number, ranges.get(literal.offset))
-            self.decisions.append(Decision(path, literal.line, literal.column, literal.text, bool(found), reason))
+            self.decisions.append(
+                Decision(
+                    path, literal.line, literal.column, literal.text, literal.value, bool(found), bool(pin), reason
+                )
+            )
             if found:
                 yield found
 

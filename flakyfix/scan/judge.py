@@ -11,10 +11,15 @@ from flakyfix.scan.names import DRAWS, NEVER_CALLEES, SEEDING, SHAPING, TRAINING
 
 _LEAST_LOOP = 5  # turns of a training loop that has no name
 _LEAST_PLAIN_LOOP = 100  # the same, when nothing in the loop speaks of training or sampling
-_LEAST_DATA = 100  # a named count that only sizes data
+_LEAST_VECTOR = 100  # a named count that only sizes flat arrays
+_LEAST_TABLE = 1000  # a named count that only sizes a data set
 _LEAST_DRAWS = 1000  # random numbers drawn at once, without a name
 _MOST = 10**9  # more than this means "no limit"
 _LOOP_WORDS = re.compile(r"epoch|step|iter(ation)?|itr?|episode|ep|gen(eration)?|trial|round|sweep|rep(eat)?")
+_DATA_WORDS = re.compile("samp|points|data|obs|^[nm]$", re.IGNORECASE)
+_SAMPLES = re.compile("sample|draw")
+_DATA_MAKERS = re.compile("make_|data|^_?gen|^load")
+_BOOKKEEPING = frozenset({"append", "add", "str", "int", "float", "len", "format", "range", "print", "list", "write"})
 _ROLES = {"compare": "it is compared with", "index": "it is an index", "slice": "it is a slice bound"}
 
 
@@ -73,12 +78,14 @@ class Judge:
             if stop.slot.flags & (Flag.ARITHMETIC | Flag.CHECKED | Flag.RAISES):
                 continue
             verdict = self._by_name(value, stop, stops) or self._by_use(value, stop, stop is start)
-            if verdict and verdict.kind:
+            # A small number under a name of its own, such as `width = 4`, is not redefined by where it ends up.
+            is_stretch = stop is not start and own and value < 10 and not self._names.meaning(own).kind
+            if verdict and verdict.kind and not (is_stretch and verdict.kind in ("work", "batch")):
                 is_handle = start.slot.role in ("assignment", "default", "parametrize", "table") and not start.is_nested
                 return verdict._replace(name=own if own and is_handle else verdict.name)
-            if verdict and stop is start and start.name and self._names.meaning(start.name).least == 0:
+            if verdict and stop is start and start.name and not self._names.meaning(start.name).is_vague:
                 return verdict
-            refusal = verdict or refusal
+            refusal = verdict if verdict and not verdict.kind else refusal
         return refusal
 
     def _is_meant_to_fail(self, stop: Stop) -> bool:
@@ -103,26 +110,36 @@ class Judge:
         elif value != int(value):
             return _no("it is a share, not a count", name)
         elif value < meaning.least:
-            return _no(f"{name} is a vague name, which counts from {meaning.least} up", name)
-        elif value < _LEAST_DATA and self._only_sizes_data(name, stops):
+            return _no(f"a number named {name} counts from {meaning.least} up", name)
+        elif meaning.kind == "work" and value < self._least_data(name, stops):
             return _no("it is the size of a small piece of data", name)
         return Verdict(meaning.kind, name, f"it is named {name}")
 
-    def _only_sizes_data(self, name: str, stops: Sequence[Stop]) -> bool:
-        works = [stop for stop in stops if stop.slot.role == "loop" and self._loop_verdict(_LEAST_LOOP, stop).kind]
+    def _least_data(self, name: str, stops: Sequence[Stop]) -> int:
+        """Small data costs no time, and its size is more of a shape than a guess."""
+        if "shape" in words(name):
+            return _LEAST_VECTOR
+        if not _DATA_WORDS.search(name) or any(stop.slot.role == "loop" and self._trains(stop) for stop in stops):
+            return 0
         arguments = [stop for stop in stops if stop.call and not stop.slot.flags & Flag.CHECKED]
-        named = [stop for stop in arguments if self._names.meaning(stop.name).kind and not stop.is_nested]
-        if works or "shape" in words(name):
-            return not works
-        makers = [stop for stop in named if re.search("make|gen|data|load|create|random", stop.verb, re.IGNORECASE)]
-        return bool(arguments) and len(makers) == len(named) and (not named or "samples" in words(name))
+        makers = [stop for stop in arguments if _DATA_MAKERS.search(stop.verb)]
+        if any(stop not in makers and self._names.meaning(stop.name).kind for stop in arguments):
+            return 0
+        arrays = [stop for stop in arguments if stop.verb in DRAWS or stop.verb in SHAPING]
+        if makers or not all(map(self._is_flat, arrays)):
+            return _LEAST_TABLE if name.lower() in ("n_samples", "n") else _LEAST_VECTOR
+        return _LEAST_VECTOR if arrays else 0
+
+    def _trains(self, stop: Stop) -> bool:
+        return bool(self._loop_verdict(_LEAST_LOOP, stop).kind)
 
     def _by_use(self, value: Number, stop: Stop, is_literal: bool) -> Verdict | None:
         if not isinstance(value, int):
             return None
         if stop.slot.role == "loop" and not stop.slot.path:
             return self._loop_verdict(value, stop)
-        if value >= _LEAST_DRAWS and self.is_draw(stop) and (not is_literal or self._is_flat(stop)):
+        least = _LEAST_VECTOR if stop.verb in ("split", "sample", "rvs") else _LEAST_DRAWS
+        if value >= least and self.is_draw(stop) and (not is_literal or self._is_flat(stop)):
             return Verdict("work", "samples", f"it is the number of values that {stop.verb} draws")
         return None
 
@@ -136,8 +153,10 @@ class Judge:
         trains = any(not TRAINING.isdisjoint(words(verb)) for verb in verbs)
         draws = any(verb in DRAWS or verb == "gauss" for verb in verbs)
         is_named = any(_LOOP_WORDS.fullmatch(word) for word in words(variable))
-        if is_named and (trains or value >= _LEAST_LOOP):
-            return Verdict("work", f"{variable.strip('_')}s", f"it counts the turns of a loop over {variable}")
+        if is_named and ((trains and re.search("epoch|episode", variable)) or value >= _LEAST_LOOP):
+            unit = variable.strip("_").removeprefix("i_")
+            name = f"{unit}s" if len(unit) > 3 else "iterations"
+            return Verdict("work", name, f"it counts the turns of a loop over {variable}")
         indexes = any(use.slot.role == "index" for use in uses)
         is_busy = draws or (not indexes and any(verb not in _BOOKKEEPING for verb in verbs))
         if (trains and value >= _LEAST_LOOP) or (is_busy and value >= _LEAST_PLAIN_LOOP):
@@ -147,6 +166,8 @@ class Judge:
     def is_draw(self, stop: Stop) -> bool:
         """Whether the value is the first dimension of an array of random numbers."""
         call, slot = stop.call, stop.slot
+        if call and not any(slot.path) and slot.label in ("size", "shape") and _SAMPLES.search(call.target):
+            return stop.verb not in SHAPING
         if not call or any(slot.path) or (stop.verb not in DRAWS and stop.verb not in ("rvs", "sample", "split")):
             return False
         if slot.role == "keyword":
@@ -161,9 +182,6 @@ class Judge:
     def _is_flat(self, stop: Stop) -> bool:
         call = stop.call
         return stop.slot.width < 2 and not (call and DRAWS.get(stop.verb) == 0 and call.positionals > 1)
-
-
-_BOOKKEEPING = frozenset({"append", "add", "str", "int", "float", "len", "format", "range", "print", "list", "write"})
 
 
 def is_seed(stop: Stop) -> bool:

@@ -18,12 +18,15 @@ _PHRASES: dict[str, Kind] = {word: kind for kind, text in _TABLE["phrases"].item
 _NEVER_WORDS, _NEVER_NAMES, NEVER_CALLEES = (frozenset(text.split()) for text in _TABLE["never"].values())
 SEEDING, SHAPING, TRAINING = (frozenset(text.split()) for text in _TABLE["calls"].values())
 DRAWS: dict[str, int] = _TABLE["draws"]
+_HEAVY = _TABLE["heavy"]["words"].split()
+_LEAST_WORK = 5
 _PREPOSITIONS = ("per", "for", "in", "to", "of")
 
 
 class Meaning(NamedTuple):
     kind: Kind | None = None
-    least: int = 0  # a vague name counts from this value up
+    least: int = 0  # it counts from this value up
+    is_vague: bool = False
     never: str = ""  # the word that rules it out
     declared: bool = False  # by the settings
 
@@ -62,14 +65,15 @@ class Names:
             return Meaning(never=name)
         if never := next((word for word in parts if word in _NEVER_WORDS), ""):
             return Meaning(never=never)
-        if parts[:1] == ("min",) or name.endswith("_"):  # a floor, or a fitted attribute
+        if "min" in parts or name.endswith("_"):  # a floor, or a fitted attribute
             return Meaning()
         cut = next((at for at, word in enumerate(parts) if word in _PREPOSITIONS and at), len(parts))
         head = parts[:cut] if not _COUNTING.issuperset(parts[:cut]) else (*parts[:cut], *parts[cut + 1 :])
-        is_counted = not _COUNTING.isdisjoint(head) or "count" in head
+        is_counted = not _COUNTING.isdisjoint(head) or "count" in head or "per" in parts
         while head:
             if kind := _kind(head, is_counted):
-                return Meaning(kind)
+                is_light = kind == "work" and not any(word in joined for word in _HEAVY)
+                return Meaning(kind, _LEAST_WORK if is_light else 0)
             if head[-1] not in _TRAILING and not head[-1].isdigit() and len(head[-1]) > 1:
                 break
             head = head[:-1]
@@ -78,7 +82,7 @@ class Names:
         rest = [word for word in parts if not word.isdigit()]
         rest = rest[1:] if len(rest) == 2 and rest[0] in _COUNTING else rest
         least = _TABLE["vague"].get(rest[0]) if len(rest) == 1 else None
-        return Meaning("work", least) if least else Meaning()
+        return Meaning("work", least, is_vague=True) if least else Meaning()
 
 
 def _kind(parts: tuple[str, ...], is_counted: bool) -> Kind | None:

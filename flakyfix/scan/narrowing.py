@@ -69,7 +69,7 @@ def _takes_another(call: ast.Call, parameter: str, caller: Scope, finder: Finder
 def _insertion(source: Source, call: ast.Call) -> tuple[int | None, str]:
     """Just after the last argument, so that a trailing comma or comment stays where it is."""
     close = source.index(call.end_lineno or 0, call.end_col_offset or 0) - 1
-    arguments = [*call.args, *call.keywords]
+    arguments: list[ast.expr | ast.keyword] = [*call.args, *call.keywords]
     if not arguments:
         return close, ""
     end = max(source.index(each.end_lineno or 0, each.end_col_offset or 0) for each in arguments)

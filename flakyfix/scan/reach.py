@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -52,9 +52,7 @@ class Reach:
     def edges(self, scope: Scope, instance: Scope | None) -> list[Edge]:
         return self._edges(scope, instance if scope.owner >= 0 else None)
 
-    def _collect(
-        self, path: str, names: dict[str, Sequence[Scope]] | dict[str, list[Scope]], classes: tuple[Scope, ...]
-    ) -> Iterator[Test]:
+    def _collect(self, path: str, names: Mapping[str, Sequence[Scope]], classes: tuple[Scope, ...]) -> Iterator[Test]:
         if not is_test_module(path) and path not in self._declared:
             return
         for name, (*_, scope) in names.items():
@@ -104,7 +102,9 @@ class Reach:
     def _find_fixtures(self, path: str, classes: tuple[Scope, ...]) -> dict[str, list[Scope]]:
         """Each fixture's definitions, the nearest first."""
         program = self._program
-        homes = [program.members(each) for cls in reversed(classes) for each in program.ancestry(cls)]
+        homes: list[Mapping[str, Sequence[Scope]]] = [
+            program.members(each) for cls in reversed(classes) for each in program.ancestry(cls)
+        ]
         table: dict[str, list[Scope]] = {}
         for home in (*homes, *map(program.visible, (path, *program.conftests(path)))):
             for name, (*_, scope) in home.items():

@@ -59,22 +59,32 @@ class Relations:
             numbers = self._numbers(scope)
             for literal, slot in numbers.get(value, ()):
                 if (scope.path, literal.offset) != found.knob.place:
-                    stops = self._flow.follow(self._flow.stop(scope, slot))
-                    is_knob = (scope.path, literal.offset) in self._places
-                    if any(self._repeats(found, stop, scope in near, is_knob) for stop in stops):
+                    other = self._flow.stop(scope, slot)
+                    if self._is_echo(found, other, scope in near, (scope.path, literal.offset) in self._places):
                         yield f"{scope.path}:{literal.line}"
             # A history holds the start as well.
             for literal, slot in numbers.get(value + 1, ()) if value >= _DISTINCTIVE else ():
                 if slot.flags & Flag.CHECKED and slot.flags & Flag.EQUAL and _counts(slot.label):
                     yield f"{scope.path}:{literal.line}"
 
-    def _repeats(self, found: Found, stop: Stop, is_near: bool, is_knob: bool) -> bool:
-        """Whether an equal number, used at `stop`, has to change with the knob."""
+    def _is_echo(self, found: Found, other: Stop, is_near: bool, is_knob: bool) -> bool:
+        """Whether an equal number has to change with the knob."""
+        own = found.stops[0]
+        if is_knob:  # x = rng.normal(size=1000); y = rng.normal(size=1000)
+            return is_near and self._judge.is_draw(other) and self._judge.is_draw(own)
+        if own.slot.flags & other.slot.flags & Flag.CASE and own.slot.path[:1] != other.slot.path[:1]:
+            return False  # another case of the same table
+        if self._repeats(found, other, is_near):
+            return True
+        # A variable that also feeds the computation is its own reason for being in an assertion.
+        ends = [stop for stop in self._flow.follow(other)[1:] if stop.slot.role != "assignment"]
+        is_passive = all(stop.slot.flags & (Flag.CHECKED | Flag.DIVISOR) for stop in ends)
+        return is_passive and any(self._repeats(found, stop, is_near) for stop in ends)
+
+    def _repeats(self, found: Found, stop: Stop, is_near: bool) -> bool:
         slot, value = stop.slot, found.knob.value
         is_distinctive = value >= _DISTINCTIVE
         is_telling = value > 100 or (is_near and is_distinctive)
-        if is_knob:  # x = rng.normal(size=1000); y = rng.normal(size=1000)
-            return is_near and self._judge.is_draw(stop) and self._judge.is_draw(found.stops[0])
         if slot.flags & Flag.CHECKED and slot.flags & Flag.EQUAL and not slot.flags & Flag.ARITHMETIC:
             shares_word = not {*words(slot.label)}.isdisjoint(words(found.knob.name))
             return is_distinctive or shares_word or (_counts(slot.label) and value > 3)
@@ -85,8 +95,9 @@ class Relations:
         if stop.name and {"expected", "shape"} & {*words(last_part(stop.name))} and not self._judge.is_draw(stop):
             return is_distinctive or ("shape" in words(stop.name) and slot.role == "parametrize" and value > 3)
         if slot.role == "slice":
-            return is_near and is_distinctive and (slot.label == "upper" or bool(_BURN_IN.search(found.knob.name)))
-        if stop.verb in SHAPING or self._judge.is_draw(stop):
+            is_cut = slot.label == "lower" and is_distinctive and _is_burn_in(found)
+            return is_near and (is_cut or (slot.label == "upper" and value > 100))
+        if (stop.verb in SHAPING and slot.role == "positional") or self._judge.is_draw(stop):
             sizes_data = any(self._judge.is_draw(own) or own.verb in SHAPING for own in found.stops)
             return is_near and is_distinctive and (sizes_data or stop.verb in ("zeros", "empty", "full", "reshape"))
         return False

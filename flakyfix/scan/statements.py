@@ -236,8 +236,8 @@ class _Statements:
         if isinstance(target, cst.Tuple | cst.List) and isinstance(value, cst.Tuple | cst.List):
             parts = (*target.elements, *value.elements)
             if len(target.elements) == len(value.elements) and all(type(part) is cst.Element for part in parts):
-                for name, element in zip(target.elements, value.elements, strict=True):
-                    self._assign(name.value, element.value, slot)
+                for part, element in zip(target.elements, value.elements, strict=True):
+                    self._assign(part.value, element.value, slot)
                 return
         name = dotted(target)
         if name == "pytest_plugins":
