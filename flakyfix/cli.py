@@ -18,20 +18,22 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    pytest_args = None
+    typed, pytest_args = words, None
     if "--" in words and words[0] in ("tune", "measure", "verify"):
         words, pytest_args = words[: words.index("--")], words[words.index("--") + 1 :]
     try:
         options = _parser().parse_args(words)
     except SystemExit as stop:
         return int(stop.code or 0)
-    options.pytest_args = pytest_args
+    options.typed, options.pytest_args = typed, pytest_args
     try:
         status: int = importlib.import_module(f"flakyfix.commands.{options.command}").run(options)
         sys.stdout.flush()
         return status
     except UserError as error:
-        print(f"flakyfix: {error}", file=sys.stderr)
+        from flakyfix.report.text import inert
+
+        print(inert(f"flakyfix: {error}"), file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         resume = " Finished runs are stored: repeat the command to continue." if "jobs" in options else ""

@@ -18,6 +18,7 @@ class Finals:
     summon: Callable[[dict[Knob, Number]], list[Defendant]]  # the tests that a candidate reaches, the tuned one first
     must_save: bool
     narrowed: Callable[[dict[Knob, Number]], dict[Knob, Number] | None] = lambda values: None
+    narrowing: bool = False
     tests: list[Defendant] = field(default_factory=list)  # of the candidate tried last
     steps_back: list[str] = field(default_factory=list)
     _confirmations: int = 0
@@ -25,10 +26,9 @@ class Finals:
     def run(self, finalists: Sequence[dict[Knob, Number]]) -> dict[Knob, Number]:
         """The first that meets the promise. Raises the Refusal that says most if none does."""
         refusals: list[Refusal] = []
-        narrowing = False
         waiting = list(finalists)
         while waiting and self._confirmations < MAX_CONFIRMATIONS:
-            values = (self.narrowed(waiting[0]) if narrowing else None) or waiting[0]
+            values = (self.narrowed(waiting[0]) if self.narrowing else None) or waiting[0]
             try:
                 return self._try(values)
             except Refusal as refusal:
@@ -37,8 +37,8 @@ class Finals:
                 blamed = f"{failing}: " if by_sibling and failing else ""
                 self.steps_back.append(f"Turned down {describe(values)}. {blamed}{refusal.detail.splitlines()[0]}")
                 refusals.append(Refusal("sibling", blamed + refusal.detail) if by_sibling else refusal)
-                if by_sibling and not narrowing and self.narrowed(values):
-                    narrowing = True
+                if by_sibling and not self.narrowing and self.narrowed(values):
+                    self.narrowing = True
                 elif refusal.reason in (*_NO_STEP_HELPS, "sibling"):
                     break
                 else:

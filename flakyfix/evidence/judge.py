@@ -47,7 +47,7 @@ class Judge:
 
     settings: Settings
     read: Callable[[str], bytes]
-    on_step: Callable[[str], None] = lambda step: None
+    on_step: Callable[[str, str], None] = lambda stage, detail: None
     reviewing: bool = False  # someone else's change gets the letter of the promise; our own has to clear it
     guards: list[Guard] = field(default_factory=list)
 
@@ -75,7 +75,7 @@ class Judge:
             self._apply("confirmation", 1, self._confirm, test)
 
     def _apply(self, name: str, part: int, check: Callable[[Defendant], str | None], test: Defendant) -> None:
-        self.on_step(f"{'first runs' if check == self._first_look else name} of {test.id.rpartition('::')[2]}")
+        self.on_step("confirmation" if check == self._confirm else "guards", "" if name == "confirmation" else name)
         try:
             detail = check(test)
         except Refusal as refusal:
@@ -137,7 +137,7 @@ class Judge:
             return "shows no randomness, so there is no failure rate to bound"
 
         def on_run(done: int, needed: int) -> None:
-            self.on_step(f"confirmation of {test.id.rpartition('::')[2]}: run {done} of {needed}")
+            self.on_step("confirmation", f"run {done} of {needed} for {test.id.partition('::')[2]}")
 
         count, holds, kept = reliability.confirm(
             test.baseline.subject,

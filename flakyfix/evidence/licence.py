@@ -35,7 +35,9 @@ def require_no_looser(before: Sequence[Outcome], after: Sequence[Outcome]) -> No
         now = statistics.median(sign * check.bound for check in new[name])
         if now > loosest + 1e-3 * abs(loosest):
             was = statistics.median(check.bound for check in old)
-            raise Refusal("looser-tolerance", f"The bound of {_named(old[0])} moves from {was:.3g} to {sign * now:.3g}.")
+            raise Refusal(
+                "looser-tolerance", f"The bound of {_named(old[0])} moves from {was:.3g} to {sign * now:.3g}."
+            )
 
 
 def require_licence(subject: Subject, knob: Knob, knobs: Sequence[Knob], before: Sequence[Outcome]) -> None:

@@ -33,7 +33,9 @@ def time_change(subject: Subject, values: Values, pairs: int) -> Timing:
     def order(index: int) -> int:
         return 1 if index % 2 else -1
 
-    groups = ([Request(side, "guard", _SEEDS + i, "timed") for side in (None, values)[:: order(i)]] for i in range(pairs))
+    groups = (
+        [Request(side, "guard", _SEEDS + i, "timed") for side in (None, values)[:: order(i)]] for i in range(pairs)
+    )
     timed = [runs[:: order(index)] for index, runs in enumerate(subject.groups(groups))]
     complete = [(before, after) for before, after in timed if before.passed]  # a failing run may stop early
     timed_pairs = complete if len(complete) > 1 else [(before, after) for before, after in timed]

@@ -120,12 +120,12 @@ class Checkout:
         except GitFailed:
             return None
 
-    def changed_since(self, commit: str | None) -> list[str]:
-        """Existing files that may differ from `commit`, untracked ones included. Compare contents to be sure."""
+    def changed_since(self, commit: str | None, deleted: bool = False) -> list[str]:
+        """Files that may differ from `commit`, untracked ones included. Compare contents to be sure."""
         if commit is None:
             return self.files()
         differing = names(git(self.root, "diff-index", "-z", "--name-only", "--no-renames", commit, "--"))
-        return sorted(name for name in {*differing, *self.untracked()} if (self.root / name).is_file())
+        return sorted(name for name in {*differing, *self.untracked()} if deleted or (self.root / name).is_file())
 
     def lines_changed_since(self, commit: str | None, paths: Iterable[str]) -> dict[str, set[int]]:
         changed = {}

@@ -77,10 +77,10 @@ class Runner:
     def subject(self, trial: Trial) -> str:
         return digest(self._context, self._source_key(trial.edits), trial.case.id, trial.seeding)
 
-    def submit(self, trials: Sequence[Trial]) -> Ticket[list[Outcome]]:
-        """One worker runs the trials in turn."""
+    def submit(self, trials: Sequence[Trial], anew: bool = False) -> Ticket[list[Outcome]]:
+        """One worker runs the trials in turn. `anew` runs them even if they are stored."""
         stored = [outcome for trial in trials if (outcome := self._stored(trial))]
-        if len(stored) < len(trials):
+        if anew or len(stored) < len(trials):
             return self.start(partial(self._answer, trials))
         self.reused += len(stored)
         future: Future[list[Outcome]] = Future()

@@ -51,7 +51,9 @@ class Snapshot:
         folder.mkdir()
         listed = set(_expand(root, checkout.files()))
         untracked = set(checkout.untracked())
-        ignored = {path: os.lstat(root / path).st_size for path in _expand(root, checkout.ignored()) if path not in listed}
+        ignored = {
+            path: os.lstat(root / path).st_size for path in _expand(root, checkout.ignored()) if path not in listed
+        }
         copied, spent = set(listed), 0
         for path in sorted(ignored, key=lambda path: (not path.endswith((".py", ".so", ".pyd")), ignored[path], path)):
             if ignored[path] > MAX_IGNORED_FILE or spent + ignored[path] > MAX_IGNORED_TOTAL:

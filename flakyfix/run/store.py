@@ -22,7 +22,7 @@ _TABLES = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS runs (
     subject TEXT, seed TEXT, mode TEXT, failure INTEGER, outcome BLOB, PRIMARY KEY (subject, seed, mode));
-CREATE TABLE IF NOT EXISTS attempts (test TEXT, subject TEXT, number INTEGER, PRIMARY KEY (test, subject));
+CREATE TABLE IF NOT EXISTS attempts (test TEXT, subject TEXT PRIMARY KEY, number INTEGER);
 CREATE TABLE IF NOT EXISTS notes (key TEXT PRIMARY KEY, value BLOB);
 PRAGMA user_version = {VERSION};
 COMMIT;
@@ -73,7 +73,7 @@ class Store:
         self._execute(
             "INSERT OR IGNORE INTO attempts SELECT ?, ?, count(*) FROM attempts WHERE test = ?", test, subject, test
         )
-        rows = self._execute("SELECT number FROM attempts WHERE test = ? AND subject = ?", test, subject)
+        rows = self._execute("SELECT number FROM attempts WHERE subject = ?", subject)
         return int(rows[0][0]) if rows else self.attempt(test, subject)
 
     def recall(self, key: str) -> Any:

@@ -18,6 +18,7 @@ from flakyfix.run.watchdog import MARK
 from flakyfix.trials import Case, Check, Outcome, Status, Trial
 
 START_LIMIT = 600.0  # seconds for imports and collection
+UNCOLLECTED = "The test could not be collected."
 _WARM_HASH_SEED = "1"
 _OUR_ARGUMENTS = ["--capture=no", "--tb=native", "--color=no", "-qq", "--no-header", "--continue-on-collection-errors"]
 
@@ -207,7 +208,7 @@ class Worker:
         if listing["skipped"] and not listing["errors"]:
             return Outcome("skipped", 0.0, listing["skipped"][0])
         error = next(iter(listing["errors"]), None) or self._local(probe.output())
-        return _judged("errored", 0.0, f"The test could not be collected.\n{error}")
+        return _judged("errored", 0.0, f"{UNCOLLECTED}\n{error}")
 
     def _unanswered(self, ended: Ended, trial: Trial) -> Outcome:
         if ended.cause == "time":

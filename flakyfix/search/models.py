@@ -40,7 +40,9 @@ class RiskModel:
         # What an optimiser achieves goes mostly with steps times rate, so that product is a feature of its own.
         self._effort = np.array([knob.kind in ("work", "rate") and not knob.below for knob in knobs], float)
         self._origin = float(scores[0])
-        self._process = GaussianProcessRegressor(Matern(1.0, "fixed", nu=1.5), variances / _AMPLITUDE**2, optimizer=None)
+        self._process = GaussianProcessRegressor(
+            Matern(1.0, "fixed", nu=1.5), variances / _AMPLITUDE**2, optimizer=None
+        )
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             self._process.fit(self._features(points), (scores - self._prior(points)) / _AMPLITUDE)

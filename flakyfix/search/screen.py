@@ -10,7 +10,7 @@ from flakyfix.trials import Outcome, Request, Subject
 
 MAX_COUNTS = 3
 MAX_KNOBS = 4
-_CUT = 4
+CUT_SHARE = 0.75  # of a count, that the screen takes away
 _NOTICEABLE = 0.12  # of the test's time
 
 
@@ -24,7 +24,7 @@ class Effect:
 def _moved(knob: Knob, knobs: Sequence[Knob]) -> Values:
     if knob.kind == "rate":
         return {knob: scaled(knob, knob.value, 2)}
-    value = type(knob.value)(max(least(knob), scaled(knob, knob.value, 1 / _CUT)))
+    value = type(knob.value)(max(least(knob), scaled(knob, knob.value, 1 - CUT_SHARE)))
     return with_count({}, knob, value if value < knob.value else knob.value * 2, knobs)
 
 
@@ -45,11 +45,17 @@ def screen(subject: Subject, knobs: Sequence[Knob], baseline: Sequence[Outcome],
     return effects
 
 
+def is_useful_count(effect: Effect, curing: bool) -> bool:
+    return (
+        is_count(effect.knob) and not effect.knob.below and (effect.saving >= _NOTICEABLE or (curing and effect.shows))
+    )
+
+
 def choose(effects: Sequence[Effect], curing: bool, has_margins: bool) -> list[Knob]:
     """Counts come first, the greatest saver ahead. Without a count that saves time there is nothing to gain."""
     ranked = sorted(effects, key=lambda effect: (curing and not effect.shows, -effect.saving))
     free = [effect for effect in ranked if not effect.knob.below]
-    counts = [e.knob for e in free if is_count(e.knob) and (e.saving >= _NOTICEABLE or (curing and e.shows))]
+    counts = [e.knob for e in free if is_useful_count(e, curing)]
     rates = [e.knob for e in free if e.knob.kind == "rate" and (e.shows or not has_margins)]
     batches = [e.knob for e in free if e.knob.kind == "batch" and (e.shows or abs(e.saving) >= _NOTICEABLE)]
     chosen = [*counts[:MAX_COUNTS], *(rates[:1] if counts or curing else []), *batches[:1]]
