@@ -40,6 +40,19 @@ def test_an_id_reads_the_same_after_rendering(name):
     assert (span.type, span.content) == ("code_inline", name)
 
 
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("It's 3.9x (12%) better, isn't it?", "It's 3.9x (12%) better, isn't it?"),
+        ("Raise --max-flake.", "Raise `--max-flake`."),
+        ("Run `flakyfix measure`, @you", "Run `flakyfix measure`, `@you`"),
+        ("It fails:\nassert a < b\nError", "It fails: `assert a < b Error`"),
+    ],
+)
+def test_prose_stays_readable(text, shown):
+    assert markdown.prose(text) == shown
+
+
 def test_a_diff_with_a_fence_in_it_stays_exact():
     diff = reports.DIFF + " ```\n"
     assert diff in fences(markdown.render(replace(reports.tuned(), diff=diff)))

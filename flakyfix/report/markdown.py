@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from flakyfix.report import wording
-from flakyfix.report.text import inert
-from flakyfix.results import Report, TestResult
+from flakyfix.report.text import REPLAYS_SHOWN, inert
+from flakyfix.results import Assertion, Report, TestResult
 
 COMMENT_BYTES = 65_536  # GitHub counts characters; counting bytes stays under that too
 _ENTRIES_SHOWN = 10
@@ -17,8 +17,8 @@ _LINE_CHARACTERS = 600
 _MESSAGE_CHARACTERS = 3000
 _CLOSING_BYTES = 200  # kept free for the sentences that say what was left out
 
-_WORD = re.compile(r"`([^`]+)`([.,;:)]*)(?!\S)|\S+")
-_PLAIN_WORD = re.compile(r"\(?(?:[A-Za-z]+(?:['/-][A-Za-z]+)*|[-+]?[0-9][0-9.,]*(?:e[-+][0-9]+)?[%x]?)\)?[.,;:?]?|->")
+_WORD = re.compile(r"(?:`([^`]+)`|(\S+?))([.,;:]?)(?!\S)")
+_PLAIN_WORD = re.compile(r"\(?(?:[A-Za-z]+(?:['/-][A-Za-z]+)*|[-+]?[0-9][0-9.,]*(?:e[-+][0-9]+)?[%x]?)\)?\??|->")
 # GitHub's parser stops counting backticks at 80, so a longer run could not be enclosed.
 _LONG_BACKTICKS = re.compile(r"`{40,}")
 
@@ -38,14 +38,14 @@ def fence(text: str, language: str = "text") -> str:
 
 
 def prose(text: str) -> str:
-    """Ordinary words and numbers as they are, and any other word as code."""
+    """Ordinary words and numbers as they are, and any other word as code. Further lines, being an error, are code."""
 
     def word(found: re.Match[str]) -> str:
-        if found[1]:
-            return code(found[1]) + found[2]
-        return found[0] if _PLAIN_WORD.fullmatch(found[0]) else code(found[0])
+        quoted, bare, punctuation = found.groups()
+        return found[0] if bare and _PLAIN_WORD.fullmatch(bare) else code(quoted or bare) + punctuation
 
-    return _WORD.sub(word, " ".join(_clip(text, _LINE_CHARACTERS).split()))
+    sentence, _, rest = (" ".join(part.split()) for part in _clip(text, _LINE_CHARACTERS).strip().partition("\n"))
+    return _WORD.sub(word, sentence) + (f" {code(rest)}" if rest else "")
 
 
 def render(report: Report, *, title: str = "flakyfix", limit: int = COMMENT_BYTES, apply_hint: str = "") -> str:
@@ -60,7 +60,7 @@ def render(report: Report, *, title: str = "flakyfix", limit: int = COMMENT_BYTE
     room -= sum(map(_size, diff))
 
     tests = []
-    for test in sorted(report.tests, key=lambda test: (test.verdict != "rejected", not test.changes)):
+    for test in wording.news_first(report):
         block = "\n\n".join(_test(test))
         if _size(block) > room:
             break
@@ -76,10 +76,11 @@ def render(report: Report, *, title: str = "flakyfix", limit: int = COMMENT_BYTE
 
 def _test(test: TestResult) -> Iterator[str]:
     yield f"### {code(test.id)}: {prose(wording.headline(test))}"
-    if "\n" in test.message.strip():
-        yield fence(_clip(test.message, _MESSAGE_CHARACTERS))
-    elif test.message.strip():
-        yield f"**{'Why' if test.reason else 'Result'}:** {prose(test.message)}"
+    sentence, _, seen = test.message.strip().partition("\n")
+    if sentence:
+        yield f"**{'Why' if test.reason else 'Result'}:** {prose(sentence)}"
+    if seen:
+        yield fence(_clip(seen, _MESSAGE_CHARACTERS))
     changes = [
         f"**Change:** {code(change.name)} {wording.number(change.old)} → {wording.number(change.new)}"
         f" in {code(f'{change.path}:{change.line}')}" + (", at this test's call only" if change.narrowed else "")
@@ -99,19 +100,21 @@ def _test(test: TestResult) -> Iterator[str]:
 
 def _evidence(test: TestResult) -> Iterator[str]:
     guards = [f"Passed {prose(name)}: {prose(detail)}" for name, detail in wording.passed_guards(test)]
-    assertions = [
-        f"{code(' '.join(assertion.text.split()))} at {code(assertion.where)}"
-        + "".join(
-            f"\n  - {when}: {wording.closeness(assertion, spread)}" for when, spread in wording.spreads(assertion)
-        )
-        for assertion in wording.closest(test)
-    ]
+    assertions = [_assertion(assertion) for assertion in wording.closest(test)]
     notes = [f"Note: {prose(note)}" for note in test.notes]
     if rows := [*_some(guards), *_some(assertions), *_some(notes)]:
         yield _bullets(rows)
     if test.replays:
         yield "Replay a failing seed:"
-        yield fence("\n".join(_some([_clip(replay.command, _LINE_CHARACTERS) for replay in test.replays])), "sh")
+        commands = [_clip(replay.command, _LINE_CHARACTERS) for replay in test.replays[:REPLAYS_SHOWN]]
+        yield fence("\n".join(commands), "sh")
+
+
+def _assertion(assertion: Assertion) -> str:
+    lines = [f"{code(' '.join(assertion.text.split()))} at {code(assertion.where)}"]
+    for when, spread in wording.spreads(assertion):
+        lines.append(f"  - {f'{when}: ' if assertion.after else ''}{wording.closeness(assertion, spread)}")
+    return "\n".join(lines)
 
 
 def _diff(report: Report) -> str:

@@ -7,7 +7,7 @@ from flakyfix.results import Report
 
 def header(report: Report) -> str:
     """Every line is a comment, so nothing in a test's id or message can pass for the start of a diff."""
-    lines = ["Written by flakyfix. Apply it from the repository root with `git apply`.", ""]
+    lines = ["flakyfix wrote this patch. Apply it from the repository root with `git apply`.", ""]
     for test in report.tests:
         if test.changes:
             lines += [*describe(test), ""]

@@ -63,6 +63,10 @@ def tally(report: Report) -> str:
     return f"{count(len(report.tests), 'test')}: " + ", ".join(f"{n} {verdict}" for verdict, n in verdicts.items())
 
 
+def news_first(report: Report) -> list[TestResult]:
+    return sorted(report.tests, key=lambda test: (test.verdict != "rejected", not test.changes, not test.failures))
+
+
 def change(edit: Change) -> str:
     narrowed = ", at this test's call only" if edit.narrowed else ""
     return f"{edit.name} {number(edit.old)} -> {number(edit.new)} ({edit.path}:{edit.line}{narrowed})"
@@ -71,7 +75,8 @@ def change(edit: Change) -> str:
 def time(test: TestResult) -> str:
     if test.seconds is None or test.seconds_after is None:
         known = test.seconds_after if test.seconds is None else test.seconds
-        return "" if known is None else f"{duration(known)} a run"
+        when = " before the change" if test.changes and test.seconds is not None else ""
+        return "" if known is None else f"{duration(known)} a run{when}"
     added = test.seconds_after - test.seconds
     cost = f", {duration(added)} more" if added > 0 else ""
     return f"{duration(test.seconds)} -> {duration(test.seconds_after)} a run{cost}"
