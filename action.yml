@@ -18,7 +18,7 @@ inputs:
     description: For `run` without a pull request, how many of the slowest tests to take.
     default: "10"
   strict:
-    description: For `run`, fail the job when a knob edit of the pull request is rejected.
+    description: For `run`, fail the job when a knob edit of the pull request is not accepted.
     default: "false"
   options:
     description: For `run`, further options of `flakyfix tune` and `flakyfix verify`, split at white space.

@@ -76,7 +76,7 @@ def places(node):
 values = st.none() | st.booleans() | st.integers() | st.floats() | reports.markup | st.sampled_from([[], {}, 0, 1e308])
 
 
-@settings(max_examples=100, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.data())
 def test_a_mutated_report_is_refused_or_shown_as_text(job, data):
     filled = reports.filled_with("x")

@@ -44,7 +44,7 @@ def _run(options: argparse.Namespace, passed_on: list[str]) -> int:
         options=([f"--python={options.python}"] if options.python else []) + passed_on,
     )
     verified = results.verify.tests if results.verify else []
-    return int(options.strict and any(test.verdict == "rejected" for test in verified))
+    return int(options.strict and any(test.verdict != "accepted" for test in verified))
 
 
 def _post(options: argparse.Namespace) -> int:
@@ -70,7 +70,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--python", metavar="EXE", help="the project's interpreter")
     add("--total-budget", metavar="TIME", help="wall time for tuning all tests together")
     add("--slowest", metavar="N", default="10", help="tests to take when there is no pull request (default 10)")
-    add("--strict", action="store_true", help="exit 1 when a knob edit of the pull request is rejected")
+    add("--strict", action="store_true", help="exit 1 when a knob edit of the pull request is not accepted")
 
     add = stages.add_parser("post", help="publish the results; runs no code of the repository's").add_argument
     add("--from", metavar="DIR", dest="folder", type=Path, required=True, help="the folder that `run` wrote")
