@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
 from flakyfix.model import Number
@@ -55,11 +56,11 @@ def headline(test: TestResult) -> str:
 
 
 def tally(report: Report) -> str:
+    if not report.tests:
+        return f"No test to {report.command}"
+    if len(report.tests) == 1:
+        return f"1 test: {headline(replace(report.tests[0], reason=None))}"
     verdicts = Counter(test.verdict for test in report.tests)
-    if not verdicts:
-        return {"tune": "No test to tune", "measure": "No test to measure", "verify": "No test to verify"}[
-            report.command
-        ]
     return f"{count(len(report.tests), 'test')}: " + ", ".join(f"{n} {verdict}" for verdict, n in verdicts.items())
 
 
