@@ -5,6 +5,7 @@ python tools/bench_scan.py [--repeats 3] [--only speed|scaling|check]
 
 import argparse
 import contextlib
+import os
 import shutil
 import statistics
 import subprocess
@@ -121,5 +122,6 @@ if __name__ == "__main__":
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", choices=parts)
     options = parser.parse_args()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every start compiles flakyfix again
     for name in [options.only] if options.only else parts:
         parts[name](options.repeats)

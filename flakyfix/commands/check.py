@@ -13,7 +13,7 @@ from flakyfix.commands.scan import as_text, cache_folder, error_line, existing
 from flakyfix.git.checkout import Checkout
 from flakyfix.hook.change import Change
 from flakyfix.hook.findings import Finding, Inspection
-from flakyfix.scan.loading import collector_paused
+from flakyfix.scan.source import collector_paused
 
 
 def run(options: argparse.Namespace) -> int:

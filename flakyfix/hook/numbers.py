@@ -74,7 +74,8 @@ def pair(old: Sequence[Written], new: Sequence[Written]) -> list[Pair]:
     match(lambda each: (each.path, each.function, each.label))
     match(lambda each: (each.path, each.value))  # given a name
     match(lambda each: (each.function, each.label, each.shape))  # changed in a renamed file
-    match(lambda each: (each.path, each.label, each.shape), only_sole=True)  # changed in a renamed function
+    match(lambda each: (each.path, each.label, each.shape))  # changed in a renamed function
+    match(lambda each: (each.path, each.label), only_sole=True)
     changed = [each for each in pairs if each.old and each.old.value != each.new.value]
     return changed + [Pair(None, number) for number in news.values()]
 

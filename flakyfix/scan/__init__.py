@@ -8,17 +8,18 @@ import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from flakyfix.model import FileError, Knob
 from flakyfix.scan.cache import Cache, key_of
+from flakyfix.scan.facts import Decision
 from flakyfix.scan.files import Files
-from flakyfix.scan.finder import Decision, Finder
 from flakyfix.scan.layout import is_within, test_code
-from flakyfix.scan.loading import collector_paused
-from flakyfix.scan.narrowing import narrow
-from flakyfix.scan.selection import analyse, selected
+from flakyfix.scan.source import collector_paused
 from flakyfix.settings import Settings
+
+if TYPE_CHECKING:  # the analysis is imported on first use: a cached scan and most commit checks need none of it
+    from flakyfix.scan.finder import Finder
 
 __all__ = ["Decision", "Scan", "scan", "test_code"]
 
@@ -50,7 +51,7 @@ class Scan:
             self.errors = [FileError(*row) for row in stored["errors"]]
             return
         finder = self._analysis()
-        self.knobs = [found.knob for found in selected(finder, paths)]
+        self.knobs = [found.knob for found in finder.selected(paths)]
         self.errors = finder.errors
         self._cache.put(
             key, {"knobs": [[*vars(k).values()] for k in self.knobs], "errors": [*map(astuple, self.errors)]}
@@ -75,6 +76,8 @@ class Scan:
 
     def narrow(self, knob: Knob, test: str) -> Knob | None:
         """A helper's shared default as a new argument in `test`'s own call; None where that is not clean."""
+        from flakyfix.scan.narrowing import narrow
+
         return narrow(self._analysis(), self._files, knob, test)
 
     def decisions(self) -> list[Decision]:
@@ -82,7 +85,9 @@ class Scan:
         taken = {(knob.path, knob.line, knob.column) for knob in self.knobs}
         return [each for each in self._analysis().decisions if each[:3] in taken or self._is_selected(each.path)]
 
-    def _analysis(self) -> Finder:
+    def _analysis(self) -> "Finder":
+        from flakyfix.scan.selection import analyse
+
         with self._lock:
             if self._finder is None:
                 with collector_paused():

@@ -1,6 +1,7 @@
 """Walks a libcst call: its arguments, and the calls that mean something to pytest."""
 
 import re
+from itertools import takewhile
 
 import libcst as cst
 
@@ -13,6 +14,10 @@ _ASSERTION = re.compile(r"_?assert\w*|isclose|allclose|array_equal|approx")
 _PASSES_ON = frozenset({"int", "float", "tuple", "list", "Size", "constant", "constant_schedule"})
 _HOLDS_EXPECTED = frozenset({"array", "asarray", "tensor", "abs", "all"})
 _LOOKUPS = frozenset({"get", "pop", "setdefault", "getenv", "getattr"})
+_SETTERS = frozenset({"setattr", "setenv", "setitem"})
+_REQUESTS = frozenset({"usefixtures", "getfixturevalue", "lazy_fixture", "lf"})
+_ABSL_TABLES = frozenset({"parameters", "named_parameters", "expand"})
+_SPECIAL = _PASSES_ON | _LOOKUPS | _SETTERS | _REQUESTS | _ABSL_TABLES | {"parametrize", "fixture", "param", "product"}
 _COPIES = frozenset({"replace", "evolve", "dict"})
 _METHOD_COPIES = frozenset({"_replace", "replace", "update", "set_params"})
 
@@ -43,7 +48,7 @@ def walk_call(walker: Expressions, node: cst.Call, slot: Slot) -> None:
     if verb == "partial" and arguments and (wrapped := dotted(arguments[0].value)):
         callee, verb = wrapped, last_part(wrapped)
         walker.walk(arguments.pop(0).value, apart(slot, "call"))
-    if _walk_special(walker, callee, arguments, slot):
+    if verb in _SPECIAL and _walk_special(walker, callee, arguments, slot):
         return
 
     scope = walker.scope
@@ -75,7 +80,7 @@ def walk_call(walker: Expressions, node: cst.Call, slot: Slot) -> None:
             inner = Slot("positional", "", index, position, (), 0, flags | (Flag.CHECKED if is_assertion else 0))
         else:
             inner = apart(slot)
-        if not walker.option_value(option, argument.value, inner):
+        if not option or not walker.option_value(option, argument.value, inner):
             walker.walk(argument.value, inner)
         option = string_value(argument.value)
 
@@ -85,7 +90,7 @@ def _walk_special(walker: Expressions, callee: str, arguments: list[cst.Arg], sl
     verb, scope = last_part(callee), walker.scope
     texts = [string_value(argument.value) for argument in arguments]
     slots = [apart(slot)] * len(arguments)
-    if verb in ("usefixtures", "getfixturevalue", "lazy_fixture", "lf"):
+    if verb in _REQUESTS:
         scope.requests += [text or "*" for text in texts]
     elif verb == "parametrize" and len(arguments) > 1:
         keywords = [argument.keyword and argument.keyword.value for argument in arguments]
@@ -103,7 +108,7 @@ def _walk_special(walker: Expressions, callee: str, arguments: list[cst.Arg], sl
             elif keyword == "params":
                 slots[index] = apart(slot, "parametrize", scope.name, Flag.CASE)
     elif callee in ("pytest.param", "param") and slot.path:
-        values_given = [argument for argument in arguments if not argument.keyword]
+        values_given = list(takewhile(lambda argument: not argument.keyword, arguments))
         if len(values_given) == 1 and "," not in slot.label:
             walker.walk(values_given[0].value, slot)
         else:
@@ -113,7 +118,7 @@ def _walk_special(walker: Expressions, callee: str, arguments: list[cst.Arg], sl
         slots = [slot._replace(label=name) for name in slot.label.split(",")] + slots
     elif verb == "product" and "parameterized" in callee:
         slots = [apart(slot, "table", argument.keyword.value if argument.keyword else "") for argument in arguments]
-    elif verb in ("parameters", "named_parameters", "expand") and "parameterized" in callee:
+    elif verb in _ABSL_TABLES and "parameterized" in callee:
         names = ["_"] * (verb == "named_parameters") + scope.parameters[scope.owner >= 0 :]
         table = apart(slot, "table", ",".join(names))
         if len(arguments) > 1:
@@ -125,7 +130,7 @@ def _walk_special(walker: Expressions, callee: str, arguments: list[cst.Arg], sl
     elif verb in _LOOKUPS and len(arguments) > 1 and texts[-2] and not arguments[-1].keyword:
         scope.fields_read.append(texts[-2])
         slots[-1] = apart(slot, "entry", texts[-2])
-    elif verb in ("setattr", "setenv", "setitem") and len(arguments) > 1 and texts[-2]:
+    elif verb in _SETTERS and len(arguments) > 1 and texts[-2]:
         slots[-1] = apart(slot, "entry", last_part(texts[-2]))
     else:
         return False

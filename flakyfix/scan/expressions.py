@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import libcst as cst
@@ -34,7 +35,12 @@ def key_of(node: cst.Subscript) -> str | None:
 
 def apart(slot: Slot, role: str = "other", label: str = "", flags: int = 0) -> Slot:
     """A new slot inside the code of `slot`."""
-    return Slot(role, label, -1, -1, (), 0, slot.flags & INHERITED | flags)
+    return _plain_slot(role, label, slot.flags & INHERITED | flags)
+
+
+@lru_cache(maxsize=1024)
+def _plain_slot(role: str, label: str, flags: int) -> Slot:
+    return Slot(role, label, flags=flags)
 
 
 class Expressions:
@@ -46,30 +52,10 @@ class Expressions:
         self.scope = Scope("statement", 0, 0)
         self.assertions = 0
         self.conditional = 0
-        self._handlers: dict[type, Callable[[Any, Slot], object]] = {
-            cst.Name: lambda node, slot: self.name(node.value, slot),
-            cst.Attribute: self._attribute,
-            cst.Integer: self._number,
-            cst.Float: self._number,
-            cst.Imaginary: lambda node, slot: cursor.skip(node.value),
-            cst.SimpleString: self._string,
-            cst.ConcatenatedString: self._strings,
-            cst.Call: self._call,
-            cst.BinaryOperation: self._binary,
-            cst.UnaryOperation: self._unary,
-            cst.BooleanOperation: self._either,
-            cst.Comparison: self._comparison,
-            cst.IfExp: self._choice,
-            cst.Subscript: self._subscript,
-            cst.Dict: self._dict,
-            cst.Lambda: self._lambda,
-            **dict.fromkeys((cst.List, cst.Tuple, cst.Set), lambda node, slot: self.items(node.elements, slot)),
-            **dict.fromkeys((cst.ListComp, cst.SetComp, cst.GeneratorExp, cst.DictComp), self._comprehension),
-        }
 
     def walk(self, node: cst.CSTNode | None, slot: Slot) -> None:
-        if handler := self._handlers.get(type(node)):
-            handler(node, slot)
+        if handler := _HANDLERS.get(type(node)):
+            handler(self, node, slot)
         elif isinstance(node, cst.BaseString):
             for name in re.findall(r"(?<![\w.])[^\W\d][\w.]*", self.cursor.skip_template(node).partition("{")[2]):
                 self.name(name, apart(slot))
@@ -85,13 +71,13 @@ class Expressions:
     def items(self, elements: Sequence[cst.BaseElement | cst.Arg], slot: Slot) -> None:
         option = None
         for index, element in enumerate(elements):
-            if not self.option_value(option, element.value, slot):
+            if not option or not self.option_value(option, element.value, slot):
                 self.walk(element.value, Slot(*slot[:4], (*slot.path, index), len(elements), slot.flags))
             option = string_value(element.value)
 
-    def option_value(self, option: str | None, node: cst.BaseExpression, slot: Slot) -> bool:
+    def option_value(self, option: str, node: cst.BaseExpression, slot: Slot) -> bool:
         """Take `node` if it is the `"10"` or `str(10)` after `"--epochs"`."""
-        if not option or not re.fullmatch(r"--?[A-Za-z][\w.-]*", option):
+        if not re.fullmatch(r"--?[A-Za-z][\w.-]*", option):
             return False
         named = apart(slot, "option", option.lstrip("-"), slot.flags & Flag.CHECKED)
         if type(node) is cst.Call and dotted(node.func) == "str" and len(node.args) == 1:
@@ -227,7 +213,8 @@ class Expressions:
                     self.override(base, key)
 
     def override(self, variable: str, field: str) -> None:
-        if variable and not self.conditional:
+        is_untouched = all(slot.role == "target" for slot in self.scope.uses.get(variable, ()))
+        if variable and is_untouched and not self.conditional:
             self.scope.overrides.append((variable, field))
 
     def _lambda(self, node: cst.Lambda, slot: Slot) -> None:
@@ -249,6 +236,28 @@ class Expressions:
             for condition in clause.ifs:
                 self.walk(condition.test, apart(slot))
             clause = clause.inner_for_in
+
+
+_HANDLERS: dict[type, Callable[[Expressions, Any, Slot], object]] = {
+    cst.Name: lambda walker, node, slot: walker.name(node.value, slot),
+    cst.Attribute: Expressions._attribute,
+    cst.Integer: Expressions._number,
+    cst.Float: Expressions._number,
+    cst.Imaginary: lambda walker, node, slot: walker.cursor.skip(node.value),
+    cst.SimpleString: Expressions._string,
+    cst.ConcatenatedString: Expressions._strings,
+    cst.Call: Expressions._call,
+    cst.BinaryOperation: Expressions._binary,
+    cst.UnaryOperation: Expressions._unary,
+    cst.BooleanOperation: Expressions._either,
+    cst.Comparison: Expressions._comparison,
+    cst.IfExp: Expressions._choice,
+    cst.Subscript: Expressions._subscript,
+    cst.Dict: Expressions._dict,
+    cst.Lambda: Expressions._lambda,
+    **dict.fromkeys((cst.List, cst.Tuple, cst.Set), lambda walker, node, slot: walker.items(node.elements, slot)),
+    **dict.fromkeys((cst.ListComp, cst.SetComp, cst.GeneratorExp, cst.DictComp), Expressions._comprehension),
+}
 
 
 def entry(slot: Slot, key: str) -> Slot:

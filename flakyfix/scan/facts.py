@@ -1,14 +1,13 @@
 """What one file says, reduced to plain records that fit in JSON. Nothing here depends on another file."""
 
 from dataclasses import dataclass, field
-from enum import IntEnum
 from typing import Any, NamedTuple
 
 from flakyfix.model import Number
 
 
-class Flag(IntEnum):
-    """Bits of `Slot.flags`."""
+class Flag:
+    """Bits of `Slot.flags`. Not an enum, whose members are slow to look up."""
 
     RAISES = 1  # under pytest.raises and its kin
     CHECKED = 2  # an operand of an assertion
@@ -126,6 +125,19 @@ class Facts:
             scope.numbers = [(Literal(*literal), Slot(*slot)) for literal, slot in scope.numbers]
             scope.uses = {name: [Slot(*row) for row in rows] for name, rows in scope.uses.items()}
         return facts
+
+
+class Decision(NamedTuple):
+    """Why a number was or was not taken."""
+
+    path: str
+    line: int
+    column: int
+    text: str
+    value: Number
+    taken: bool
+    pinned: bool  # by a directive
+    reason: str
 
 
 def last_part(dotted: str) -> str:

@@ -1,31 +1,18 @@
 """Goes through every number of the loaded files, and makes knobs of those that the judge or a directive takes."""
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from flakyfix.model import FileError, Kind, Knob, Number
-from flakyfix.scan.facts import Directive, Facts, Flag, Literal, Scope, last_part
+from flakyfix.model import FileError, Kind, Knob
+from flakyfix.scan.facts import Decision, Directive, Facts, Flag, Literal, Scope, last_part
 from flakyfix.scan.flow import Flow, Stop
 from flakyfix.scan.judge import Judge, Verdict
-from flakyfix.scan.layout import Modules
+from flakyfix.scan.layout import Modules, is_within
 from flakyfix.scan.library import Library
 from flakyfix.scan.names import Names
 from flakyfix.scan.program import Program
 from flakyfix.scan.reach import Reach
 from flakyfix.scan.relations import Found, Relations
-
-
-class Decision(NamedTuple):
-    """Why a number was or was not taken."""
-
-    path: str
-    line: int
-    column: int
-    text: str
-    value: Number
-    taken: bool
-    pinned: bool  # by a directive
-    reason: str
 
 
 class _Number(NamedTuple):
@@ -49,6 +36,13 @@ class Finder:
         found = [each for path in sorted(files) for each in self._find(path)]
         relations = Relations(found, self.reach, self._flow, self._judge)
         self.found = {each.knob.place: each._replace(knob=relations.completed(each)) for each in found}
+
+    def selected(self, paths: Sequence[str]) -> Iterator[Found]:
+        """The knobs that lie in `paths` or reach a test there."""
+        for found in self.found.values():
+            homes = {found.knob.path, *(test.partition("::")[0] for test in found.knob.tests)}
+            if not paths or any(is_within(home, paths) for home in homes):
+                yield found
 
     def _whole_keeps(self, path: str) -> Iterator[tuple[str, str]]:
         for directive in self.program.files[path].directives:
@@ -152,7 +146,8 @@ def _choose(directive: Directive, numbers: list[_Number]) -> tuple[list[_Number]
 
 def _form(stops: list[Stop]) -> str:
     slot = stops[0].slot
-    is_table = stops[0].is_nested and len(stops) > 1 and all(stop.slot.flags & Flag.CASE for stop in stops[1:])
+    tables = [stop for stop in stops[1:] if stop.is_nested or stop.slot.flags & Flag.CASE]
+    is_table = stops[0].is_nested and tables and all(stop.slot.flags & Flag.CASE for stop in tables)
     if slot.flags & Flag.CASE or is_table:
         return "parametrize"
     return {"loop": "range", "table": "assignment"}.get(slot.role, slot.role)

@@ -38,6 +38,7 @@ class Flow:
         self._library = library
         self._names = names
         self._signatures = cache(self._find_signatures)
+        self._parameter = cache(self._find_parameter)
         self._receivers: dict[Scope, list[tuple[Scope, str]]] = {}
         for (scope, name), fixtures in reach.fixtures.items():
             for fixture in fixtures:
@@ -70,8 +71,9 @@ class Flow:
                     continue
                 seen.add((scope, variable))
                 for slot in scope.uses.get(variable, ()):
-                    if stop.is_nested and stop.slot.role == "assignment":
-                        slot = slot._replace(path=(*slot.path, *stop.slot.path), width=stop.slot.width)
+                    if stop.is_nested and stop.slot.role in ("assignment", "parametrize", "table"):
+                        inside = stop.slot.path if stop.slot.role == "assignment" else stop.slot.path[-1:]
+                        slot = slot._replace(path=(*slot.path, *inside), width=stop.slot.width)
                     elif stop.is_nested:
                         continue
                     stops.append(self.stop(scope, slot))
@@ -125,7 +127,7 @@ class Flow:
             return [receiver.removesuffix("()")]
         return [call.callee for call in scope.calls if call.target == receiver]
 
-    def _parameter(self, scope: Scope, callee: str, position: int) -> str:
+    def _find_parameter(self, scope: Scope, callee: str, position: int) -> str:
         """The name of a positional argument, if the callee's possible definitions agree on what it is."""
         names = [names[position] for names in self._signatures(scope, callee) if position < len(names)]
         kinds = Counter(self._names.meaning(name).kind for name in names)

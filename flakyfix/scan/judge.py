@@ -68,6 +68,8 @@ class Judge:
         own = last_part(start.name)
         if any(is_seed(stop) for stop in stops):
             return _no("it is a seed", own)
+        if any(stop.slot.role == "loop" and self._is_over_seeds(stop) for stop in stops):
+            return _no("it counts a loop over seeds", own)
         ends = [stop for stop in stops if stop.slot.role not in ("assignment", "default", "parametrize", "table")]
         if ends and all(self._is_meant_to_fail(stop) for stop in ends):
             return _no("it is only used where an error or warning is expected", own)
@@ -143,12 +145,15 @@ class Judge:
             return Verdict("work", "samples", f"it is the number of values that {stop.verb} draws")
         return None
 
+    def _is_over_seeds(self, loop: Stop) -> bool:
+        variable = loop.slot.label
+        uses = (self._flow.stop(loop.scope, slot) for slot in loop.scope.uses.get(variable, ()))
+        return "seed" in variable.lower() or any(map(is_seed, uses))
+
     def _loop_verdict(self, value: int, stop: Stop) -> Verdict:
         scope, variable = stop.scope, stop.slot.label
         loop = scope.loops[stop.slot.call]
         uses = [self._flow.stop(scope, slot) for slot in scope.uses.get(variable, ())]
-        if "seed" in variable.lower() or any(map(is_seed, uses)):
-            return _no("it is a loop over seeds")
         verbs = [last_part(call.callee) for call in scope.calls[loop.first_call : loop.end_call]]
         trains = any(not TRAINING.isdisjoint(words(verb)) for verb in verbs)
         draws = any(verb in DRAWS or verb == "gauss" for verb in verbs)

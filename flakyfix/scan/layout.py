@@ -63,6 +63,7 @@ class Modules:
 
     def __init__(self, paths: Iterable[str]) -> None:
         self._by_stem = {module_stem(path): path for path in sorted(paths)}
+        self._stems = {posixpath.basename(stem) for stem in self._by_stem}
         self._by_ending: dict[str, list[str]] = {}
         for stem, path in self._by_stem.items():
             parts = stem.split("/")
@@ -83,6 +84,8 @@ class Modules:
         """The files of the longest module that starts the dotted `origin`, and the names after it."""
         dots = origin[: len(origin) - len(origin.lstrip("."))]
         parts = origin.lstrip(".").split(".")
+        if not dots and self._stems.isdisjoint(parts):
+            return [], []
         for length in range(len(parts), -1 if dots else 0, -1):
             if paths := self.find(dots + ".".join(parts[:length]), importer):
                 return paths, parts[length:]

@@ -29,7 +29,7 @@ def evaluate(node: cst.BaseExpression) -> Number | None:
     """The value of `1500`, `int(5e6)`, `10**4` and the like; None for anything that is not such a constant."""
     try:
         value = _evaluate(node)
-        return value if isinstance(value, int | float) and math.isfinite(value) else None
+        return value if value is not None and math.isfinite(value) else None
     except (ArithmeticError, TypeError, ValueError):
         return None
 

@@ -33,18 +33,6 @@ def load(paths: Iterable[str], files: Files, cache: Cache) -> dict[str, Facts]:
     return loaded
 
 
-@contextlib.contextmanager
-def collector_paused() -> Iterator[None]:
-    """Syntax trees hold no cycles, yet the collector would spend a third of the time searching them."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 def _parse(contents: dict[str, bytes]) -> dict[str, Any]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     helpers = min(cores, _MAX_PROCESSES, sum(map(len, contents.values())) // _BYTES_PER_PROCESS) - 1

@@ -36,6 +36,7 @@ def words(name: str) -> tuple[str, ...]:
     return tuple(word.lower() for word in re.findall(r"[A-Z]+s?(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+", name))
 
 
+@cache
 def known_parameters(callee: str) -> list[str]:
     """The positional parameters of a well-known library call."""
     matching = [key for key in _TABLE["signatures"] if fnmatch.fnmatchcase(f".{callee}", f"*.{key}")]

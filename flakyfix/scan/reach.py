@@ -135,7 +135,8 @@ class Reach:
             is_open = program.has_unknown_base(cls)  # such a base may read any attribute and call any method
             for name, members in program.all_members(cls).items():
                 is_read_by_base = is_open and not name.startswith("test") and not self._is_named(cls, name, members)
-                if is_read_by_base or _SET_UP.fullmatch(name) or name in ("pytestmark", "__init__"):
+                prepares = is_read_by_base or _SET_UP.fullmatch(name) or name == "__init__"
+                if name == "pytestmark" or (prepares and cls is instance):
                     found += members
         return edges + [Edge(scope, instance if scope.owner >= 0 else None) for scope in found]
 

@@ -12,7 +12,6 @@ from flakyfix.scan.layout import Modules, folders_above, is_declared, is_within,
 from flakyfix.scan.library import Library
 from flakyfix.scan.loading import load
 from flakyfix.scan.names import Names
-from flakyfix.scan.relations import Found
 from flakyfix.settings import Settings
 
 _IMPORT = re.compile(
@@ -33,16 +32,9 @@ def analyse(files: Files, settings: Settings, paths: Sequence[str], cache: Cache
             wanted = {needed for path in wanted for needed in _needs(path, loaded[path], files, modules)}
         finder = Finder(dict(sorted(loaded.items())), modules, library, Names(settings), declared)
         # A knob's reach has to be complete, also beyond the paths.
-        wanted = _dependents({found.knob.path for found in selected(finder, paths)}, files) - loaded.keys()
+        wanted = _dependents({found.knob.path for found in finder.selected(paths)}, files) - loaded.keys()
         if not wanted:
             return finder
-
-
-def selected(finder: Finder, paths: Sequence[str]) -> Iterator[Found]:
-    for found in finder.found.values():
-        homes = {found.knob.path, *(test.partition("::")[0] for test in found.knob.tests)}
-        if not paths or any(is_within(home, paths) for home in homes):
-            yield found
 
 
 def _needs(path: str, facts: Facts, files: Files, modules: Modules) -> Iterator[str]:
