@@ -45,7 +45,7 @@ def sample() -> None:
     """Every knob of the sampled functions is labelled, so anything else that is reported there is wrong."""
     totals = [0, 0, 0]
     for project in json.loads(Path(__file__).with_name("knob_sample.json").read_text(encoding="utf-8"))["projects"]:
-        knobs = knobs_of(project["package"], project["version"], "sdist")
+        knobs = knobs_of(project["package"], project["version"], project["source"])
         real, reported = set(), set()
         for path, first, last, labels in project["functions"]:
             real |= {(path, line, value) for line, value in labels}

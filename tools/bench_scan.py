@@ -104,6 +104,7 @@ def scaling(repeats: int) -> None:
 def check(repeats: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         project = Project(Path(shutil.copytree(checkout("emcee", "3.1.6").root, Path(folder, "emcee"))).resolve())
+        project.git("status")  # refreshes the index, to which every copied file looks changed
         names = [f"src/emcee/tests/unit/test_{n}.py" for n in ("autocorr", "backends", "ensemble", "sampler", "state")]
         sources = {name: (project.root / name).read_bytes() for name in names}
         project.write(

@@ -109,7 +109,7 @@ class Finder:
             return None, reason
         is_default = slot.role == "default" and not slot.flags & Flag.INNER
         field = slot.label if is_default or (scope.kind == "statement" and slot.role != "positional") else ""
-        if not is_default and sum(other.label == field for _, other in scope.numbers) > 1:
+        if field and not is_default and sum(other.label == field for _, other in scope.numbers) > 1:
             field = ""  # which of them a test overrides is unsure
         tests = self.reach.tests_of(scope, field)
         if not tests:

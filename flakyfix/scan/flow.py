@@ -92,8 +92,10 @@ class Flow:
         if not name:
             return
         if slot.role == "assignment" and name.startswith(("self.", "cls.")):
-            for other in self._program.files[scope.path].scopes:
-                yield other, f"self.{last_part(name)}"
+            attribute = f"self.{last_part(name)}"
+            owner = self._program.owner(scope)
+            members = self._program.all_members(owner).values() if owner else ()
+            yield from ((member, attribute) for found in members for member in found)
         elif slot.role == "assignment" and scope.kind == "statement":
             yield from (
                 (reader, alias) for reader, alias in self._reach.readers.get(scope, ()) if _means(alias, scope, name)

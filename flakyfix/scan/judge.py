@@ -11,6 +11,7 @@ from flakyfix.scan.names import DRAWS, NEVER_CALLEES, SEEDING, SHAPING, TRAINING
 
 _LEAST_LOOP = 5  # turns of a training loop that has no name
 _LEAST_PLAIN_LOOP = 100  # the same, when nothing in the loop speaks of training or sampling
+_LEAST_RENAMED = 30  # a count whose own name says nothing
 _LEAST_VECTOR = 100  # a named count that only sizes flat arrays
 _LEAST_TABLE = 1000  # a named count that only sizes a data set
 _LEAST_DRAWS = 1000  # random numbers drawn at once, without a name
@@ -79,9 +80,11 @@ class Judge:
         for stop in stops:
             if stop.slot.flags & (Flag.ARITHMETIC | Flag.CHECKED | Flag.RAISES):
                 continue
-            verdict = self._by_name(value, stop, stops) or self._by_use(value, stop, stop is start)
+            verdict = self._by_name(value, stop, stops)
+            if not verdict or (not verdict.kind and self._names.meaning(stop.name).is_vague):
+                verdict = self._by_use(value, stop, stop is start) or verdict
             # A small number under a name of its own, such as `width = 4`, is not redefined by where it ends up.
-            is_stretch = stop is not start and own and value < 10 and not self._names.meaning(own).kind
+            is_stretch = stop is not start and own and not self._names.meaning(own).kind and value < _LEAST_RENAMED
             if verdict and verdict.kind and not (is_stretch and verdict.kind in ("work", "batch")):
                 is_handle = start.slot.role in ("assignment", "default", "parametrize", "table") and not start.is_nested
                 return verdict._replace(name=own if own and is_handle else verdict.name)
@@ -119,7 +122,9 @@ class Judge:
 
     def _least_data(self, name: str, stops: Sequence[Stop]) -> int:
         """Small data costs no time, and its size is more of a shape than a guess."""
-        if "shape" in words(name):
+        if "shape" in words(name) or (
+            stops[0].verb == "sample" and stops[0].slot.role == "positional" and "sample" in name
+        ):
             return _LEAST_VECTOR
         if not _DATA_WORDS.search(name) or any(stop.slot.role == "loop" and self._trains(stop) for stop in stops):
             return 0
@@ -133,7 +138,7 @@ class Judge:
         return _LEAST_VECTOR if arrays else 0
 
     def _trains(self, stop: Stop) -> bool:
-        return bool(self._loop_verdict(_LEAST_LOOP, stop).kind)
+        return bool(self._loop_verdict(_LEAST_RENAMED, stop).kind)
 
     def _by_use(self, value: Number, stop: Stop, is_literal: bool) -> Verdict | None:
         if not isinstance(value, int):
@@ -157,6 +162,7 @@ class Judge:
         verbs = [last_part(call.callee) for call in scope.calls[loop.first_call : loop.end_call]]
         trains = any(not TRAINING.isdisjoint(words(verb)) for verb in verbs)
         draws = any(verb in DRAWS or verb == "gauss" for verb in verbs)
+        only_samples = all(TRAINING.isdisjoint(words(verb)) or "sample" in verb for verb in verbs)
         is_named = any(_LOOP_WORDS.fullmatch(word) for word in words(variable))
         if is_named and ((trains and re.search("epoch|episode", variable)) or value >= _LEAST_LOOP):
             unit = variable.strip("_").removeprefix("i_")
@@ -164,7 +170,8 @@ class Judge:
             return Verdict("work", name, f"it counts the turns of a loop over {variable}")
         indexes = any(use.slot.role == "index" for use in uses)
         is_busy = draws or (not indexes and any(verb not in _BOOKKEEPING for verb in verbs))
-        if (trains and value >= _LEAST_LOOP) or (is_busy and value >= _LEAST_PLAIN_LOOP):
+        least = _LEAST_RENAMED if only_samples else _LEAST_LOOP
+        if (trains and value >= least) or (is_busy and value >= _LEAST_PLAIN_LOOP):
             return Verdict("work", "iterations", "it counts the turns of a loop that trains or samples")
         return _no("its loop is short, or neither trains nor samples")
 

@@ -66,7 +66,8 @@ class Names:
             return Meaning(never=name)
         if never := next((word for word in parts if word in _NEVER_WORDS), ""):
             return Meaning(never=never)
-        if "min" in parts or name.endswith("_"):  # a floor, or a fitted attribute
+        is_floor = "min" in parts and _COUNTING.isdisjoint(parts[parts.index("min") :])
+        if is_floor or name.endswith("_"):  # a floor, or a fitted attribute
             return Meaning()
         cut = next((at for at, word in enumerate(parts) if word in _PREPOSITIONS and at), len(parts))
         head = parts[:cut] if not _COUNTING.issuperset(parts[:cut]) else (*parts[:cut], *parts[cut + 1 :])

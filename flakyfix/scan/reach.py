@@ -39,6 +39,7 @@ class Reach:
         self._reached: dict[Scope, dict[str, frozenset[str]]] = defaultdict(dict)
         self._edges = cache(self._find_edges)
         self._fixture_table = cache(self._find_fixtures)
+        self._module_wide = cache(self._find_module_wide)
         self._implicit = cache(self._find_implicit)
         for path in program.files:
             for test in self._collect(path, program.visible(path), ()):
@@ -103,21 +104,42 @@ class Reach:
         """Each fixture's definitions, the nearest first."""
         program = self._program
         homes: list[Mapping[str, Sequence[Scope]]] = [
-            program.members(each) for cls in reversed(classes) for each in program.ancestry(cls)
+            program.visible(each) for each in (path, *program.conftests(path))
         ]
+        inherited: dict[str, list[Scope]] = {}
+        if classes:
+            homes = [program.members(each) for each in program.ancestry(classes[-1])]
+            inherited = self._fixture_table(path, classes[:-1])
         table: dict[str, list[Scope]] = {}
-        for home in (*homes, *map(program.visible, (path, *program.conftests(path)))):
+        for home in homes:
             for name, (*_, scope) in home.items():
                 if scope.fixture:
-                    chain = table.setdefault(name if scope.fixture == scope.name else scope.fixture, [])
-                    chain += [] if scope in chain else [scope]
-        return table
+                    table.setdefault(name if scope.fixture == scope.name else scope.fixture, []).append(scope)
+        if not table:
+            return inherited
+        return inherited | {name: [*dict.fromkeys(chain + inherited.get(name, []))] for name, chain in table.items()}
 
     def _find_implicit(self, path: str, classes: tuple[Scope, ...]) -> list[Edge]:
         """What runs for a test without being named by it."""
         program = self._program
         instance = classes[-1] if classes else None
         found = [chain[0] for chain in self._fixture_table(path, classes).values() if any(f.autouse for f in chain)]
+        found += self._module_wide(path)
+        edges = []
+        for cls in classes:
+            edges += [Edge(each, None) for each in program.ancestry(cls)]
+            is_open = program.has_unknown_base(cls)  # such a base may read any attribute and call any method
+            for name, members in program.all_members(cls).items():
+                is_read_by_base = is_open and not name.startswith("test") and not self._is_named(cls, name, members)
+                prepares = is_read_by_base or _SET_UP.fullmatch(name) or name == "__init__"
+                if name == "pytestmark" or (prepares and cls is instance):
+                    found += members
+        return edges + [Edge(scope, instance if scope.owner >= 0 else None) for scope in found]
+
+    def _find_module_wide(self, path: str) -> list[Scope]:
+        """Marks, hooks and statements that concern every test of a module."""
+        program = self._program
+        found = []
         for each in (path, *program.conftests(path)):
             bound = program.members(each)
             for scope in program.files[each].scopes:
@@ -129,16 +151,7 @@ class Reach:
                     found += [scope] if has_effect or "pytestmark" in scope.binds else []
                 elif scope.name == "pytest_generate_tests" or (each == path and _SET_UP.fullmatch(scope.name)):
                     found.append(scope)
-        edges = []
-        for cls in classes:
-            edges += [Edge(each, None) for each in program.ancestry(cls)]
-            is_open = program.has_unknown_base(cls)  # such a base may read any attribute and call any method
-            for name, members in program.all_members(cls).items():
-                is_read_by_base = is_open and not name.startswith("test") and not self._is_named(cls, name, members)
-                prepares = is_read_by_base or _SET_UP.fullmatch(name) or name == "__init__"
-                if name == "pytestmark" or (prepares and cls is instance):
-                    found += members
-        return edges + [Edge(scope, instance if scope.owner >= 0 else None) for scope in found]
+        return found
 
     def _is_named(self, cls: Scope, name: str, members: list[Scope]) -> bool:
         """Whether this is a helper or fixture of the class's own, rather than a setting or hook for its base."""
