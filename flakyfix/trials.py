@@ -1,7 +1,8 @@
 """Frozen records that describe runs, and `Subject`: all that the search and the guards see of a test."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Literal, Protocol
@@ -116,17 +117,32 @@ class Subject:
     id: str
     submit: Callable[[Sequence[Request]], Pending]  # one worker runs the requests in turn
     width: int = 1  # runs at a time
+    _early: dict[str, Pending] = field(default_factory=dict)
+
+    @contextmanager
+    def starting(self, groups: Iterable[Sequence[Request]]) -> Iterator[None]:
+        """Give idle workers runs that will probably be asked for within the block."""
+        try:
+            self._early.update((repr(list(group)), self.submit(group)) for group in groups)
+            yield
+        finally:
+            while self._early:
+                self._early.popitem()[1].cancel()
+
+    def _pending(self, group: Sequence[Request]) -> Pending:
+        early = self._early.pop(repr(list(group)), None) if self._early else None
+        return early or self.submit(group)
 
     def groups(self, groups: Iterable[Sequence[Request]]) -> Generator[list[Outcome], None, None]:
         """Results in order, with enough queued to keep every worker busy. Closing it cancels the rest."""
         waiting = iter(groups)
         queue: deque[Pending] = deque()
         try:
-            queue.extend(map(self.submit, islice(waiting, 4 * self.width)))
+            queue.extend(map(self._pending, islice(waiting, 4 * self.width)))
             while queue:
                 outcomes = queue[0].result()
                 queue.popleft()
-                queue.extend(map(self.submit, islice(waiting, 1)))
+                queue.extend(map(self._pending, islice(waiting, 1)))
                 yield outcomes
         finally:
             for pending in reversed(queue):

@@ -6,6 +6,7 @@ import random
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from statistics import NormalDist
 
 from flakyfix.errors import Refusal
@@ -180,7 +181,7 @@ def tune(cluster: Cluster, curing: bool = False) -> dict | None:
     attempts = iter(range(100))
 
     def summon(values):
-        return [Defendant(baseline, values, knobs, attempts.__next__)]
+        return [Defendant(baseline, values, knobs, cache(attempts.__next__))]
 
     try:
         finals = Finals(Judge(settings, read=lambda path: b""), summon, must_save=not curing)

@@ -17,6 +17,7 @@ from flakyfix.results import Report
 from flakyfix.run.store import Store
 
 LAST_REPORT = "last report"
+_LOCAL_OPTIONS = ("--python", "--html", "-o", "--output", "--scheduler")
 
 
 def prepare(options: argparse.Namespace) -> tuple[Checkout, settings.Settings]:
@@ -65,7 +66,16 @@ def shown_path(checkout: Checkout, file: Path) -> str:
 
 
 def with_command(report: Report, options: argparse.Namespace) -> Report:
-    return replace(report, repeat=shlex.join(["flakyfix", *options.typed]))
+    """The command that repeats the evidence elsewhere, so without this machine's paths and output options."""
+    words, typed = ["flakyfix"], iter(options.typed)
+    for word in typed:
+        if word == "--":
+            words += [word, *typed]
+        elif word in _LOCAL_OPTIONS:
+            next(typed)
+        elif word.partition("=")[0] not in (*_LOCAL_OPTIONS, "--json", "--apply"):
+            words.append(word)
+    return replace(report, repeat=shlex.join(words))
 
 
 def finish(checkout: Checkout, report: Report, options: argparse.Namespace) -> None:

@@ -96,6 +96,8 @@ def look_closer(baseline: Baseline, max_flake: float, affordable: int) -> Baseli
     """Run more seeds for as long as failures or thin margins leave the test's reliability in doubt."""
     for size in (16, 32, 64, 128, 300):
         worst = max(tails(baseline.runs, rooms(baseline.runs), deviations_for(max_flake)).values(), default=(0, 0))
+        if baseline.is_flaky(max_flake) and baseline.failures >= 4:
+            break
         if size > affordable or not (baseline.failures or (worst[0] > 1 and size <= 64)):
             break
         baseline = baseline.extended(size, enough_failures=max(4, round(2 * max_flake * size)))

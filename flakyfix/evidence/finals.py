@@ -35,7 +35,9 @@ class Finals:
                 failing = self.judge.guards[-1].test if self.judge.guards else None
                 by_sibling = refusal.reason == "sibling" or (failing is not None and failing != self.tests[0].id)
                 blamed = f"{failing}: " if by_sibling and failing else ""
-                self.steps_back.append(f"Turned down {describe(values)}. {blamed}{refusal.detail.splitlines()[0]}")
+                self.steps_back.append(
+                    f"Turned down {describe(values)}. {blamed}{refusal.detail.splitlines()[0].rstrip(':.')}."
+                )
                 refusals.append(Refusal("sibling", blamed + refusal.detail) if by_sibling else refusal)
                 if by_sibling and not self.narrowing and self.narrowed(values):
                     self.narrowing = True
@@ -49,7 +51,8 @@ class Finals:
     def _try(self, values: dict[Knob, Number]) -> dict[Knob, Number]:
         self.judge = replace(self.judge, guards=[])
         self.tests = self.summon(values)
-        self.judge.guard(self.tests, self.must_save)
-        self._confirmations += 1
-        self.judge.confirm(self.tests)
+        try:
+            self.judge.hear(self.tests, self.must_save)
+        finally:
+            self._confirmations += self.tests[0].confirmation is not None
         return values

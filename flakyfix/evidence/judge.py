@@ -1,6 +1,6 @@
 """Holds one candidate to the promise, for every test that it reaches, the cheapest checks first."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -12,9 +12,10 @@ from flakyfix.model import Knob, Number
 from flakyfix.ranges import is_count
 from flakyfix.results import Confirmation, Guard
 from flakyfix.settings import Settings
-from flakyfix.trials import Arc, Outcome, failed, shows_randomness
+from flakyfix.trials import Arc, Outcome, Request, failed, shows_randomness
 
 _FEWEST_FAULTS, _MOST_FAULTS = 6, 12
+_MANY_WORKERS = 8
 
 
 @dataclass
@@ -24,7 +25,7 @@ class Defendant:
     baseline: Baseline
     values: dict[Knob, Number]
     knobs: Sequence[Knob]
-    attempt: Callable[[], int] = lambda: 0  # takes a share of the 5% when called
+    attempt: Callable[[], int] = lambda: 0  # takes a share of the 5% when first called
     failed_before: Callable[[], Collection[int]] = tuple
     runs: list[Outcome] = field(default_factory=list)
     failing: list[tuple[int, Outcome]] = field(default_factory=list)
@@ -51,28 +52,43 @@ class Judge:
     reviewing: bool = False  # someone else's change gets the letter of the promise; our own has to clear it
     guards: list[Guard] = field(default_factory=list)
 
-    def guard(self, tests: Sequence[Defendant], must_save: bool) -> None:
-        """Parts 2 to 4. The first test is the one being tuned."""
+    def hear(self, tests: Sequence[Defendant], must_save: bool) -> None:
+        """The first test is the one being tuned."""
         timing = [] if self.reviewing else [("saving", 4, partial(self._saving, tests[0], must_save))]
-        steps: list[tuple[str, int, Callable[[Defendant], str | None]]] = [
+        self._each(
+            tests,
             ("confirmation", 1, self._first_look),
             ("assertions", 3, lambda test: strength.require_same_assertions(test.baseline.runs, test.runs)),
             ("bounds", 3, self._bounds),
             ("licence", 3, self._licence),
-            ("headroom", 2, self._headroom),
-            ("own-seed", 1, lambda test: reliability.require_own_seed(test.baseline.subject, test.values)),
-            *timing,
-            ("branches", 3, self._branches),
-            ("faults", 3, self._faults),
-        ]
+        )
+        with tests[0].baseline.subject.starting(self._for_idle_workers(tests[0])):
+            self._each(
+                tests,
+                ("headroom", 2, self._headroom),
+                ("own-seed", 1, lambda test: reliability.require_own_seed(test.baseline.subject, test.values)),
+                *timing,
+                ("branches", 3, self._branches),
+                ("faults", 3, self._faults),
+                ("confirmation", 1, self._confirm),
+            )
+
+    def _for_idle_workers(self, test: Defendant) -> Iterator[list[Request]]:
+        """The guards take a few runs at a time. On many workers, start the slow ones and the confirmation at once."""
+        if test.baseline.subject.width >= _MANY_WORKERS and test.random:
+            yield from strength.tracing_runs(test.values)
+            yield from [] if self.reviewing else saving.timing_runs(test.values)
+            yield [Request(test.values, "confirm", 0, "committed")]
+            yield from reliability.headroom_runs(test.values, test.knobs, self.settings.headroom)
+            attempt = test.attempt()
+            yield from reliability.confirming_runs(
+                test.values, attempt, 0, runs_needed(self.settings.max_flake, attempt)
+            )
+
+    def _each(self, tests: Sequence[Defendant], *steps: tuple[str, int, Callable[[Defendant], str | None]]) -> None:
         for name, part, check in steps:
             for test in tests:
                 self._apply(name, part, check, test)
-
-    def confirm(self, tests: Sequence[Defendant]) -> None:
-        """Part 1."""
-        for test in tests:
-            self._apply("confirmation", 1, self._confirm, test)
 
     def _apply(self, name: str, part: int, check: Callable[[Defendant], str | None], test: Defendant) -> None:
         self.on_step("confirmation" if check == self._confirm else "guards", "" if name == "confirmation" else name)

@@ -1,6 +1,6 @@
 """Parts 1 and 2 of the promise: the failure bound, the test's own seed, and headroom."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from flakyfix.errors import Refusal
 from flakyfix.evidence.binomial import runs_needed, upper_bound
@@ -25,6 +25,15 @@ def require_own_seed(subject: Subject, values: Values) -> str:
     if not outcome.passed:
         raise Refusal("own-seed-fails", outcome.error)
     return "passes as committed, in a fresh process"
+
+
+def headroom_runs(values: Values, knobs: Sequence[Knob], headroom: float) -> list[list[Request]]:
+    seeds = range(_HEADROOM_SEEDS, _HEADROOM_SEEDS + _HEADROOM_CLEAN)
+    return [[Request(edge, "guard", index)] for edge in edges(values, knobs, headroom) for index in seeds]
+
+
+def confirming_runs(values: Values | None, attempt: int, start: int, stop: int) -> Iterator[list[Request]]:
+    return ([Request(values, "confirm", attempt * SEEDS_PER_ATTEMPT + index)] for index in range(start, stop))
 
 
 def require_headroom(
@@ -77,7 +86,7 @@ def confirm(
         needed = runs_needed(max_flake, attempt + len(failures), len(failures))
         if done >= needed:
             break
-        results = subject.groups([Request(values, "confirm", first + index)] for index in range(done, needed))
+        results = subject.groups(confirming_runs(values, attempt, done, needed))
         try:
             for (outcome,) in results:
                 if failed(outcome) or len(kept) < KEPT_RUNS:

@@ -29,14 +29,18 @@ class Timing:
         return f"{self.before:.3g} s before, {self.after:.3g} s after, in {self.pairs} interleaved pairs"
 
 
-def time_change(subject: Subject, values: Values, pairs: int) -> Timing:
-    def order(index: int) -> int:
-        return 1 if index % 2 else -1
+def _order(index: int) -> int:
+    return 1 if index % 2 else -1
 
-    groups = (
-        [Request(side, "guard", _SEEDS + i, "timed") for side in (None, values)[:: order(i)]] for i in range(pairs)
-    )
-    timed = [runs[:: order(index)] for index, runs in enumerate(subject.groups(groups))]
+
+def timing_runs(values: Values, pairs: int = 4) -> list[list[Request]]:
+    return [
+        [Request(side, "guard", _SEEDS + i, "timed") for side in (None, values)[:: _order(i)]] for i in range(pairs)
+    ]
+
+
+def time_change(subject: Subject, values: Values, pairs: int) -> Timing:
+    timed = [runs[:: _order(index)] for index, runs in enumerate(subject.groups(timing_runs(values, pairs)))]
     complete = [(before, after) for before, after in timed if before.passed]  # a failing run may stop early
     timed_pairs = complete if len(complete) > 1 else [(before, after) for before, after in timed]
     ratios = [math.log(max(before.seconds, 1e-6) / max(after.seconds, 1e-6)) for before, after in timed_pairs]

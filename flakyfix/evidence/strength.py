@@ -23,6 +23,10 @@ def require_same_assertions(before: Sequence[Outcome], after: Sequence[Outcome])
     return f"all {len(always)} still run" if always else "none could be read"
 
 
+def tracing_runs(values: Values) -> list[list[Request]]:
+    return [[Request(side, "guard", _TRACE_SEEDS, "traced")] for side in (None, values)]
+
+
 def _traces(subject: Subject, values: Values | None, count: int) -> list[Outcome]:
     return subject.run(Request(values, "guard", _TRACE_SEEDS + index, "traced") for index in range(count))
 
@@ -33,8 +37,7 @@ def _steps(run: Outcome) -> set[tuple[str, int, int]]:
 
 def require_same_branches(subject: Subject, values: Values, random: bool) -> tuple[str, tuple[Arc, ...]]:
     """Also returns what the original covers. Further seeds are run only while something seems to be missing."""
-    results = list(subject.groups([Request(side, "guard", _TRACE_SEEDS, "traced")] for side in (None, values)))
-    before, after = results
+    before, after = subject.groups(tracing_runs(values))
     for more_before, more_after in ((1, 8), (2, 8), (_ALWAYS, 8), (0, 0)) if random else ((0, 0),):
         if any(run.status == "timed out" for run in before + after):
             raise Refusal("timed-out", "The test is too slow to finish while its branches are recorded.")

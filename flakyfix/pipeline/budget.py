@@ -19,11 +19,15 @@ def evidence_seconds(lab: Lab, tests: int, before: float, after: float, random: 
 
 def advice(lab: Lab, needed: float, tests: int) -> str:
     reached = f" for the {tests} tests that the change reaches" if tests > 1 else ""
-    runs, budget = runs_needed(lab.settings.max_flake), clock(1.5 * needed + lab.settings.budget - lab.seconds_left)
+    runs, budget = runs_needed(lab.settings.max_flake), clock(1.5 * needed + lab.budget - lab.seconds_left)
     return (
         f"The guards and {runs} confirming runs{reached} take about {clock(needed)} with {lab.runner.width} jobs. "
         f"Try --budget {budget}."
     )
+
+
+def is_hopeless(lab: Lab, needed: float) -> bool:
+    return needed > _HOPELESS * lab.budget
 
 
 def warn_or_refuse(lab: Lab, needed: float, tests: int) -> str:
@@ -31,7 +35,7 @@ def warn_or_refuse(lab: Lab, needed: float, tests: int) -> str:
     if needed <= lab.seconds_left:
         return ""
     warning = advice(lab, needed, tests)
-    if needed > _HOPELESS * lab.seconds_left:
+    if is_hopeless(lab, needed):
         raise Refusal("budget", warning)
     lab.progress.say(f"The budget is unlikely to pay for confirmation. {warning} Going on: finished runs are kept.")
     return warning

@@ -22,7 +22,7 @@ from flakyfix.run.warming import warm_up
 from flakyfix.run.workspace import Workspace, open_workspace
 from flakyfix.scan import Scan, scan, test_code
 from flakyfix.settings import Settings
-from flakyfix.trials import Case, Pending, Request, Seeding, Subject, Trial, seed_of
+from flakyfix.trials import Case, Outcome, Pending, Request, Seeding, Subject, Trial, seed_of
 
 EditsOf = Callable[[Values | None], tuple[Edit, ...]]
 
@@ -37,6 +37,7 @@ class Lab:
     settings: Settings
     progress: Progress
     started: float = field(default_factory=time.monotonic)
+    budget: float = math.inf  # of the test in hand
     _baselines: dict[tuple[str, EditsOf], Baseline] = field(default_factory=dict)
     _slowest: dict[str, float] = field(default_factory=dict)
 
@@ -55,7 +56,7 @@ class Lab:
 
     @contextmanager
     def working_on(self, title: str, budget: float) -> Iterator[None]:
-        self.runner.deadline = time.monotonic() + budget
+        self.budget, self.runner.deadline = budget, time.monotonic() + budget
         self.progress.start(title, self.runner.deadline)
         try:
             yield
@@ -82,13 +83,18 @@ class Lab:
 
         return Subject(case.id, submit, self.runner.width)
 
+    def first_run(self, case: Case, edits_of: EditsOf = _edits) -> Outcome:
+        first = self.trial(case, Seeding(), edits_of, Request(None, "baseline", 0))
+        warm_up(self.runner, first, self.settings.fork)
+        (outcome,) = self.runner.submit([first]).result()
+        if outcome.passed:
+            self._slowest.setdefault(case.id, outcome.seconds)
+        return outcome
+
     def baseline(self, case: Case, edits_of: EditsOf = _edits) -> Baseline:
         if (case.id, edits_of) not in self._baselines:
-            first = self.trial(case, Seeding(), edits_of, Request(None, "baseline", 0))
-            warm_up(self.runner, first, self.settings.fork)
-            (outcome,) = self.runner.submit([first]).result()
-            if outcome.passed:
-                self._slowest[case.id] = outcome.seconds
+            self.progress.stage("baseline", case.id.partition("::")[2])
+            self.first_run(case, edits_of)
             self._baselines[case.id, edits_of] = found = baselines.take(partial(self.subject, case, edits_of=edits_of))
             self._slowest[case.id] = max(run.seconds for run in found.runs)
         return self._baselines[case.id, edits_of]

@@ -21,7 +21,6 @@ def measure(lab: Lab, targets: Sequence[Target], runs: int, replay: int | None) 
     for case in Catalogue(lab).select(targets):
         with lab.working_on(case.id, lab.budget_left()):
             try:
-                lab.progress.stage("baseline")
                 baseline = lab.baseline(case)
                 require_runnable(baseline, may_fail=True)
                 one = _measure(lab, case, baseline, runs) if replay is None else _replay(lab, case, baseline, replay)

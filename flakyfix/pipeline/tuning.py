@@ -57,6 +57,7 @@ class Tuning:
         lab, goal, max_flake = self.lab, self.lab.settings.goal, self.lab.settings.max_flake
         knobs = self._knobs()
         lab.progress.stage("baseline")
+        self._refuse_if_hopeless(knobs)
         baseline = self._noted(lab.baseline(self.case))
         require_runnable(baseline)
         if goal == "stable":
@@ -92,6 +93,17 @@ class Tuning:
             raise Refusal("repeated-number", "\n".join(pinned)) if pinned else Refusal("no-knobs")
         self._notes += [f"Left alone: {sentence}" for sentence in pinned]
         return free
+
+    def _refuse_if_hopeless(self, knobs: Sequence[Knob]) -> None:
+        """One run can tell that even the greatest cut would cost too much to confirm."""
+        first = self.lab.first_run(self.case)
+        with suppress(Refusal):
+            tests = min(len(self.catalogue.reached(self._narrowed({knob: knob.value}) or [knob])) for knob in knobs)
+            needed = budget.evidence_seconds(self.lab, tests, first.seconds, first.seconds / 50, first.drawn)
+            self._budget_advice = budget.advice(self.lab, needed, tests)
+            if first.passed and budget.is_hopeless(self.lab, needed):
+                self._result = replace(self._result, seconds=first.seconds)
+                raise BudgetSpent
 
     def _noted(self, baseline: Baseline) -> Baseline:
         described = describing.of_baseline(self.lab, self.case, baseline)
@@ -178,12 +190,9 @@ class Tuning:
         needed = cost(narrowed if narrowed and finals.narrowing else best)
         found = f"The search found {describe(best)}, at about {seconds:.2g} s a run. "
         self._budget_advice = found + budget.advice(lab, *needed)
-        try:
-            # Stored runs cost nothing, so a resumed tuning is not turned away.
-            if not lab.runner.reused:
-                budget.warn_or_refuse(lab, *needed)
-        except Refusal:
-            raise Refusal("budget", self._budget_advice) from None
+        if budget.is_hopeless(lab, needed[0]):
+            raise BudgetSpent
+        budget.warn_or_refuse(lab, *needed)
         try:
             values = finals.run([values for values, _ in finalists])
         finally:
@@ -214,7 +223,6 @@ class Tuning:
         tests = []
         for case in dict.fromkeys([self.case, *self.catalogue.reached(values)]):
             if case != self.case:
-                self.lab.progress.stage("baseline of the other tests reached", case.id)
                 try:
                     require_runnable(self.lab.baseline(case))
                 except Refusal as refusal:

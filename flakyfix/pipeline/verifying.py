@@ -21,7 +21,7 @@ from flakyfix.reasons import REASONS
 from flakyfix.results import Change, Guard, Report, TestResult
 from flakyfix.run.worker import UNCOLLECTED
 from flakyfix.scan import test_code
-from flakyfix.trials import Case, Request
+from flakyfix.trials import Case
 
 
 def verify(lab: Lab, revision: Revision, knobs_only: bool) -> Report:
@@ -114,7 +114,6 @@ class _Review:
         as_before = {replace(knob, value=self.edited.get(knob) or knob.value): knob for knob in reaching}
         values = {stand_in: knob.value for stand_in, knob in as_before.items() if knob in self.edited}
         edits_of: EditsOf = partial(_edits, as_before, self.reverts)
-        self.lab.progress.stage("baseline")
         baseline = self.lab.baseline(case, edits_of)
         notes = []
         if baseline.runs[0].status == "skipped" and case.dormant:
@@ -128,8 +127,7 @@ class _Review:
         self._result = replace(described, notes=described.notes + notes)
         require_runnable(baseline, may_fail=True)
         self._test = self.lab.defendant(case, values, list(as_before), edits_of)
-        judge.guard([self._test], must_save=False)
-        judge.confirm([self._test])
+        judge.hear([self._test], must_save=False)
         return True
 
     def _described(self, case: Case, judge: Judge) -> TestResult:

@@ -10,6 +10,7 @@ import gc
 import importlib
 import json
 import os
+import random
 import sys
 import warnings
 from contextlib import suppress
@@ -64,10 +65,12 @@ class Server:
 
     def _fork(self) -> None:
         gc.freeze()  # or each child's first collection copies every page
+        state = random.getstate()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             child = os.fork()
         if child == 0:
+            random.setstate(state)  # `random` reseeds itself in a forked child
             self._pid = os.getpid()
             self.reply()
         else:

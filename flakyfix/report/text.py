@@ -41,7 +41,7 @@ def describe(test: TestResult) -> Iterator[str]:
     yield f"{_one_line(test.id)}: {wording.headline(test)}"
     yield from _rows("why" if test.reason else "result", [test.message])
     yield from _rows("change", [_one_line(wording.change(change)) for change in test.changes])
-    yield from _rows("FAILS", wording.failed_guards(test))
+    yield from _rows("FAILS", wording.failed_guards(test) if test.verdict == "rejected" else [])
     for label, sentence in wording.facts(test):
         yield from _rows(label, [sentence])
     yield from _rows("guards", _guards(test))

@@ -16,7 +16,7 @@ from scipy.special import ndtr
 
 from flakyfix.margins import deviations_for, rooms, tails
 from flakyfix.model import Knob, Number, Values
-from flakyfix.ranges import is_count
+from flakyfix.ranges import MAX_CURE, is_count
 from flakyfix.search.models import Array, RiskModel, TimeModel, risk
 from flakyfix.search.space import Answers, Point
 from flakyfix.settings import Settings
@@ -25,7 +25,7 @@ from flakyfix.trials import Outcome, Pending, Request, Subject, shows_randomness
 MAX_RUNS = 160
 _FIRST_SEED = 1000  # the baseline has those below
 _EXPLORING, _SETTLING, _SETTLING_BLIND = 4, 24, 56  # runs of one setting
-_STEPS_BACK = (1.5, 1.4, 1.5, 2, 3, 4, 5)
+_STEPS_BACK = (1.5, 2.2, 3, 4, 5, 5)  # each failure says that the margins mislead, so the steps grow
 _WORTH = 1.18  # the least speed-up: a saving of 15%
 
 
@@ -179,22 +179,28 @@ class Search:
         if best is None:
             return []
         ladder = self._ladder(answers.points[best])
-        plain = [i for i, p in enumerate(answers.points[: len(view.cost)]) if all(map(is_count, answers.values(p)))]
-        plain = [index for index in plain if view.chance[index] >= 0.6]
-        if plain and best not in plain:
-            ladder = ladder[:3] + self._ladder(answers.points[min(plain, key=view.cost.__getitem__)])
-        finalists = [Finalist(answers.values(point), self._predicted(view, point)) for point in dict.fromkeys(ladder)]
+        finalists = [Finalist(answers.values(point), self._predicted(view, point)) for point in ladder]
         original = self._predicted(view, answers.original)
         return [finalist for finalist in finalists if self._curing or finalist.seconds * _WORTH < original]
 
-    def _ladder(self, point: Point) -> list[Point]:
-        ladder, answers = [point], self._answers
+    def _ladder(self, best: Point) -> list[Point]:
+        """More and more work, with rates and batch sizes going part of the way back to the original's."""
+        answers, ladder = self._answers, [best]
+        span = math.log((MAX_CURE if self._curing else 1) / answers.work(best))
         for factor in _STEPS_BACK:
-            # Near the end of the range a full step would land on the original, so take a shorter one.
-            steps = (answers.with_work(ladder[-1], step) for step in (factor, factor**0.5, factor**0.25))
-            safer = next((step for step in steps if step not in (answers.original, ladder[-1])), None)
-            answers.add([safer] if safer else [])
-            if safer is None or safer not in answers.points:
+            left = math.log((MAX_CURE if self._curing else 1) / answers.work(ladder[-1]))
+            # Near the end of the range, go about half of the remaining way.
+            safer = answers.with_work(ladder[-1], math.exp(min(math.log(factor), max(0.55 * left, 0.25))))
+            if safer == ladder[-1]:
+                break
+            back = 0 if self._curing else 0.6 * math.log(answers.work(safer) / answers.work(best)) / span
+            eased = (
+                now if is_count(knob) else first * (knob.value / first) ** back
+                for knob, now, first in zip(answers.knobs, safer, best, strict=True)
+            )
+            safer = answers.nearest(list(eased))
+            answers.add([safer])
+            if safer not in answers.points:
                 break
             ladder.append(safer)
         return ladder

@@ -16,7 +16,7 @@ Point = tuple[Number, ...]  # a value for every knob
 _LISTED_IN_FULL = 1500
 _SAMPLED = 600
 # In log time: an edit has to buy this much. A rate is the harder one to review.
-_PRICE_OF_COUNT, _PRICE_OF_OTHER, _PRICE_OF_DISTANCE = 0.1, 0.4, 0.03
+_PRICE_OF_COUNT, _PRICE_OF_OTHER, _PRICE_OF_DISTANCE = 0.1, 0.35, 0.06
 
 
 class Answers:
@@ -47,6 +47,10 @@ class Answers:
     def nearest(self, point: Sequence[float]) -> Point:
         pairs = zip(self._grids, point, strict=True)
         return tuple(min(grid, key=lambda value: abs(math.log(value / wanted))) for grid, wanted in pairs)
+
+    def work(self, point: Point) -> float:
+        """Relative to the original."""
+        return math.prod(v / k.value for k, v in zip(self.knobs, point, strict=True) if is_count(k) and not k.below)
 
     def with_work(self, point: Point, factor: float) -> Point:
         """The round setting with `factor` times the work, put on the first counts that can take it."""
