@@ -15,11 +15,15 @@ os.environ.update(
     GIT_AUTHOR_EMAIL="tests@example.invalid",
     GIT_COMMITTER_NAME="flakyfix tests",
     GIT_COMMITTER_EMAIL="tests@example.invalid",
-    # Our development plugins would triple the start-up of every pytest that a test starts.
-    PYTEST_DISABLE_PLUGIN_AUTOLOAD="1",
 )
 for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONDONTWRITEBYTECODE", "GITHUB_ACTIONS"):
     os.environ.pop(name, None)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _without_our_plugins():
+    """They would triple the start-up of every pytest that a test starts."""
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
 
 
 @pytest.fixture

@@ -20,7 +20,7 @@ _SEED_NAME = re.compile(r"(.*_)?(seed|random_?state)", re.IGNORECASE)
 
 def instrument(source: bytes, path: str) -> ast.Module:
     try:
-        tree: ast.Module = _Rewriter(path).visit(ast.parse(source, path))
+        tree: ast.Module = _SeedMarker().visit(_Rewriter(path).visit(ast.parse(source, path)))
     except RecursionError:
         return ast.parse(source, path)
     position = 0 if ast.get_docstring(tree) is None else 1
@@ -60,33 +60,16 @@ class _Rewriter(ast.NodeTransformer):
             return self.generic_visit(node)
 
     def visit_FunctionDef(self, node: _Function) -> ast.AST:
-        if any(_COMPILED.search(ast.unparse(getattr(d, "func", d))) for d in node.decorator_list):
+        if _is_compiled(node):
             return node
         outer, self._names = self._names, roles.Names(node)
         with self._within(node.name):
             self.generic_visit(node)
         self._names = outer
-        given = node.args
-        named = [*given.posonlyargs, *given.args][len(given.posonlyargs) + len(given.args) - len(given.defaults) :]
-        given.defaults = [_seed(arg.arg, value) for arg, value in zip(named, given.defaults)]
-        given.kw_defaults = [value and _seed(a.arg, value) for a, value in zip(given.kwonlyargs, given.kw_defaults)]
         return node
 
     def visit_AsyncFunctionDef(self, node: ast.AsyncFunctionDef) -> ast.AST:
         return self.visit_FunctionDef(node)
-
-    def visit_keyword(self, node: ast.keyword) -> ast.AST:
-        node.value = _seed(node.arg or "", self.visit(node.value))
-        return node
-
-    def visit_Assign(self, node: ast.Assign) -> ast.AST:
-        node.value = _seed(roles.last_name(node.targets[0]), self.visit(node.value))
-        return node
-
-    def visit_Dict(self, node: ast.Dict) -> ast.AST:
-        self.generic_visit(node)
-        node.values = [_seed(str(getattr(key, "value", "")), value) for key, value in zip(node.keys, node.values)]
-        return node
 
     def visit_Assert(self, node: ast.Assert) -> ast.AST:
         reached = _hook("reached", node.test, self._site(node.test, ast.unparse(node.test)))
@@ -100,10 +83,7 @@ class _Rewriter(ast.NodeTransformer):
         text = ast.unparse(node)
         if name in ("assertTrue", "assert_", "assertFalse") and node.args:
             node.args[0] = self._claim(node.args[0], name != "assertFalse")
-            return self._watched(node, text)
-        watched = self._watched(node, text)
-        node.args = [self.visit(argument) for argument in node.args]
-        return watched
+        return self._watched(node, text)
 
     def _watched(self, node: ast.Call, text: str) -> ast.Call:
         swapped = len(node.args) > 1 and roles.bound_is_left(node.args[0], node.args[1])
@@ -150,6 +130,33 @@ class _Rewriter(ast.NodeTransformer):
             site = self._site(node, text, self._names.role(value))
             links.append(_hook("compare", node, site, rule, first, right, chained))
         return links[0] if len(links) == 1 else ast.copy_location(ast.BoolOp(ast.And(), links), node)
+
+
+class _SeedMarker(ast.NodeTransformer):
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        if _is_compiled(node):
+            return node
+        given = node.args
+        named = [*given.posonlyargs, *given.args][len(given.posonlyargs) + len(given.args) - len(given.defaults) :]
+        given.defaults = [_seed(arg.arg, value) for arg, value in zip(named, given.defaults)]
+        given.kw_defaults = [value and _seed(a.arg, value) for a, value in zip(given.kwonlyargs, given.kw_defaults)]
+        return self.generic_visit(node)
+
+    def visit_keyword(self, node: ast.keyword) -> ast.AST:
+        node.value = _seed(node.arg or "", node.value)
+        return self.generic_visit(node)
+
+    def visit_Assign(self, node: ast.Assign) -> ast.AST:
+        node.value = _seed(roles.last_name(node.targets[0]), node.value)
+        return self.generic_visit(node)
+
+    def visit_Dict(self, node: ast.Dict) -> ast.AST:
+        node.values = [_seed(str(getattr(key, "value", "")), value) for key, value in zip(node.keys, node.values)]
+        return self.generic_visit(node)
+
+
+def _is_compiled(node: _Function) -> bool:
+    return any(_COMPILED.search(ast.unparse(getattr(each, "func", each))) for each in node.decorator_list)
 
 
 def _seed(name: str, value: ast.expr) -> ast.expr:

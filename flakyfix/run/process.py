@@ -65,6 +65,11 @@ class Probe:
         """How many forked processes are on the stack; -1 once the first process has ended."""
         return len(self._cpu) - 1 if self._process.poll() is None else -1
 
+    def threads(self) -> int:
+        with suppress(psutil.Error):
+            return psutil.Process(list(self._cpu)[-1]).num_threads()
+        return 0
+
     def output(self) -> str:
         self._drain.join(0.05)
         return b"".join(list(self._tail))[-TAIL_BYTES:].decode(errors="replace").strip()

@@ -44,7 +44,7 @@ class _Tier:
 
 
 class _TooWarm(Exception):
-    """Importing drew random numbers, which every fork would repeat."""
+    """Importing drew random numbers, which every fork would repeat, or started threads, which a fork would lack."""
 
 
 class Worker:
@@ -149,7 +149,8 @@ class Worker:
                 probe.ask("fork", START_LIMIT)
             reply = probe.ask(op, trial.limit + 30 if op == "collect" else START_LIMIT, **fields)
             self._tiers.append(_Tier(key, reply, self._tree.changes()))
-            if reply.get("frozen") or "stopped" in reply:
+            # Threads do not survive a fork. Those of installed packages are mostly harmless, and get a trial.
+            if reply.get("frozen") or "stopped" in reply or (len(self._tiers) > 1 and probe.threads() > 1):
                 raise _TooWarm
         return probe
 
