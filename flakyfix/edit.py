@@ -86,7 +86,7 @@ def _float_like(old: str, value: float) -> str:
         whole = value.is_integer() and not re.search(r"[.eE]", cast[3])
         return cast[1] + (_int_like(cast[3], int(value)) if whole else _float_like(cast[3], value)) + cast[4]
     exact = Decimal(repr(value))
-    if scientific := _SCIENTIFIC.fullmatch(old):
+    if (scientific := _SCIENTIFIC.fullmatch(old)) and exact.adjusted():  # nobody writes 1e0
         _, point, decimals, e, sign, digits = scientific.groups()
         figures = "".join(map(str, exact.as_tuple().digits)).strip("0") or "0"
         fraction = figures[1:] or ("0" if decimals else "")

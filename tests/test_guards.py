@@ -45,7 +45,16 @@ def test_trap(traps, test, edits, reason, detail):
 
 def test_a_sound_cut_passes_every_guard(traps):
     guards = {guard.name: guard.detail for guard in hear(traps, "test_cliff", steps=1000)}
-    assert guards.keys() == {"assertions", "bounds", "licence", "headroom", "own-seed", "branches", "faults", "confirmation"}
+    assert guards.keys() == {
+        "assertions",
+        "bounds",
+        "licence",
+        "headroom",
+        "own-seed",
+        "branches",
+        "faults",
+        "confirmation",
+    }
     assert guards["faults"].startswith("caught ") and not guards["faults"].startswith("caught 0")
 
 
@@ -64,7 +73,9 @@ def test_tune_gives_each_its_reason(tmp_path):
 
 
 def test_faults_are_quiet_numeric_and_on_covered_lines():
-    source = "# coding: latin-1\n# é\ndef f(x, i):\n    x += 0.5 * x\n    y = x[i + 1] - x\n    return 2.0\n".encode("latin-1")
+    source = "# coding: latin-1\n# é\ndef f(x, i):\n    x += 0.5 * x\n    y = x[i + 1] - x\n    return 2.0\n".encode(
+        "latin-1"
+    )
     made = list(faults.sample([("f.py", 0, 4, 100), ("f.py", 4, 5, 100)], lambda path: source, seed=0))
     assert {fault.edit.old for fault in made} == {b"0.5", b"0.5 * x", b"x"}
     assert all(source[f.edit.offset :].startswith(f.edit.old) for f in made)

@@ -72,7 +72,9 @@ def test_editable_install_by_finder(project, site):
 def test_regular_install_lends_only_what_the_checkout_lacks(project, site):
     Project(site).write({"pkg/__init__.py": "stale", "pkg/sub/__init__.py": "stale", "pkg/sub/built.py": ""})
     files = {"src/pkg/__init__.py": "import pkg.sub.built\n" + LIBRARY, "src/pkg/sub/__init__.py": ""}
-    assert_runs_the_candidate(project.commit({**files, "src/pkg/tests/__init__.py": "", "src/pkg/tests/test_it.py": TEST}))
+    assert_runs_the_candidate(
+        project.commit({**files, "src/pkg/tests/__init__.py": "", "src/pkg/tests/test_it.py": TEST})
+    )
 
 
 def test_subfolder_and_importlib_mode(project):
@@ -85,7 +87,9 @@ def test_uncommitted_generated_and_compiled_files(project):
     project.commit({".gitignore": "_version.py\n*.so\n.venv/", "pkg/__init__.py": "broken", "test_it.py": TEST})
     compiled = importlib.import_module("psutil._psutil_linux" if sys.platform == "linux" else "psutil._psutil_osx")
     shutil.copy(compiled.__file__, project.root / "pkg")
-    imports = f"import os\nfrom . import _version, {compiled.__name__.split('.')[1]}\nassert not os.path.exists('.venv')\n"
+    imports = (
+        f"import os\nfrom . import _version, {compiled.__name__.split('.')[1]}\nassert not os.path.exists('.venv')\n"
+    )
     project.write({"pkg/__init__.py": imports + LIBRARY, "pkg/_version.py": "", ".venv/pyvenv.cfg": ""})
     assert_runs_the_candidate(project)
 
@@ -115,7 +119,9 @@ def test_plugins_in_addopts_stay_out_of_the_way(project):
     plugins = "-p xdist.plugin -p pytest_cov.plugin -p pytest_rerunfailures -p pytest_randomly -p pytest_timeout"
     options = "-n 2 --cov=pkg --cov-fail-under=100 --reruns 3 --timeout 60 -m 'not slow'"
     retried = "\n    tries = []\n    def test_retried():\n        tries.append(1)\n        assert len(tries) == 2\n"
-    project.commit({"pytest.ini": f"[pytest]\naddopts = {plugins} {options}", "pkg.py": LIBRARY, "test_it.py": TEST + retried})
+    project.commit(
+        {"pytest.ini": f"[pytest]\naddopts = {plugins} {options}", "pkg.py": LIBRARY, "test_it.py": TEST + retried}
+    )
     with bench(project) as opened:
         assert opened.warm("test_it").warmth == 3
         assert opened.run("test_it", values={opened.knob("steps"): 3700})[0].checks[0].value == 3700

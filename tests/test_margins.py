@@ -50,10 +50,14 @@ x, v, case, once = 0.5, np.array([1.0, 2, 3]), unittest.TestCase(), iter([1.0, 2
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
     project = Project.create(tmp_path_factory.mktemp("margins"))
-    body = "".join(f"    if n == {n}:\n        {statement}\n" for n, statement in enumerate([*CASES, "assert x * math.nan < 1"]))
+    body = "".join(
+        f"    if n == {n}:\n        {statement}\n" for n, statement in enumerate([*CASES, "assert x * math.nan < 1"])
+    )
     tests = f"{HEAD}@pytest.mark.parametrize('n', range({len(CASES) + 1}))\ndef test_it(n):\n{body}"
     helpers = "def check(error):\n    assert error < 0.9\n"
-    project.write({"tests/test_it.py": tests, "tests/helpers.py": helpers, "pytest.ini": "[pytest]\nfilterwarnings=error"})
+    project.write(
+        {"tests/test_it.py": tests, "tests/helpers.py": helpers, "pytest.ini": "[pytest]\nfilterwarnings=error"}
+    )
     with bench(project) as opened:
         opened.warm("test_it[0]")
         return [opened.run(name)[0] for name in opened.cases]

@@ -61,14 +61,18 @@ def test_durations_are_matched_with_collected_ids(tmp_path, text, encoding):
     assert durations.read(tmp_path / "file", [*IDS, "other.py::test_two"]) == {IDS[0]: 2.5, IDS[1]: 1}
 
 
-@pytest.mark.parametrize("text", ['<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>', "[" * 100_000, '{"a": -1}', ""], ids=range(4))
+@pytest.mark.parametrize(
+    "text", ['<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>', "[" * 100_000, '{"a": -1}', ""], ids=range(4)
+)
 def test_bad_durations(tmp_path, text):
     (tmp_path / "file").write_text(text)
     with pytest.raises(UserError, match="bad-durations"):
         durations.read(tmp_path / "file", IDS)
 
 
-@given(st.sampled_from([JUNIT.encode(), SPLIT.encode()]), st.integers(0, 300), st.integers(0, 20), st.binary(max_size=9))
+@given(
+    st.sampled_from([JUNIT.encode(), SPLIT.encode()]), st.integers(0, 300), st.integers(0, 20), st.binary(max_size=9)
+)
 def test_mangled_durations_are_read_or_refused(content, at, dropped, junk):
     try:
         read = durations.parse(content[:at] + junk + content[at + dropped :])
@@ -82,5 +86,9 @@ def test_every_slug_and_setting_is_documented():
     docs = "".join(page.read_text(encoding="utf-8") for page in (REPOSITORY / "docs").glob("*.md"))
     source = "".join(file.read_text(encoding="utf-8") for file in Path(REPOSITORY, "flakyfix").rglob("*.py"))
     assert set(re.findall(r'Refusal\(\s*"([\w-]+)"', source)) <= REASONS.keys()
-    names = {*re.findall(r'UserError\(\s*"([\w-]+)"', source), *REASONS, *(n.replace("_", "-") for n in settings.PARSERS)}
+    names = {
+        *re.findall(r'UserError\(\s*"([\w-]+)"', source),
+        *REASONS,
+        *(n.replace("_", "-") for n in settings.PARSERS),
+    }
     assert {name for name in names if f"`{name}`" not in docs} == set()

@@ -29,7 +29,10 @@ def test_no_cure_within_twenty_times_the_work():
 
 def test_confirmation_turns_down_a_test_that_fails_3_percent():
     model = simulation.Model("", (simulation.STEPS,), lambda setting, u: u / 0.97)
-    held = [reliability.confirm(simulation.Cluster(model, seed).subject(), None, 0.01, 0, tolerated=2)[1] for seed in range(60)]
+    held = [
+        reliability.confirm(simulation.Cluster(model, seed).subject(), None, 0.01, 0, tolerated=2)[1]
+        for seed in range(60)
+    ]
     assert not any(held)
 
 
@@ -48,7 +51,12 @@ def test_bounds_are_exact():
 def test_values_are_round_and_not_near_the_old_one():
     assert round_values(simulation.knob("n", "work", 110), False) == [10, 15, 20, 25, 30, 40, 50, 60, 80, 110]
     assert round_values(simulation.knob("batch", "batch", 8), False) == [2, 4, 8, 16, 32, 64, 128]
-    assert [v for v in round_values(simulation.knob("lr", "rate", 0.15), False) if 0.04 < v < 0.6] == [0.05, 0.15, 0.3, 0.5]
+    assert [v for v in round_values(simulation.knob("lr", "rate", 0.15), False) if 0.04 < v < 0.6] == [
+        0.05,
+        0.15,
+        0.3,
+        0.5,
+    ]
 
 
 def test_headroom_covers_less_work_and_both_sides_of_a_rate():

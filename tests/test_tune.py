@@ -39,7 +39,12 @@ def test_the_patch_changes_only_the_literals(project):
         "mes tests/test_latin.py": f"# coding: latin-1\n{body}\n".encode("latin-1"),
     }
     project.commit({**files, "descent.py": DESCENT, ".gitattributes": "*.py -diff"})
-    for key, value in {"diff.noprefix": "true", "diff.external": "false", "color.ui": "always", "diff.context": "0"}.items():
+    for key, value in {
+        "diff.noprefix": "true",
+        "diff.external": "false",
+        "color.ui": "always",
+        "diff.context": "0",
+    }.items():
         project.git("config", key, value)
     report = project.json("tune", "mes tests", *QUICK, env={"GIT_DIFF_OPTS": "-u0"})
     project.git("apply", "flakyfix.patch")
@@ -80,7 +85,9 @@ def test_a_sibling_in_the_way_narrows_the_edit(project):
     project.commit({"descent.py": DESCENT, "test_it.py": source})
     (test,) = project.json("tune", "test_it.py::test_rough", *QUICK)["tests"]
     project.git("apply", "flakyfix.patch")
-    expected = textwrap.dedent(source).lstrip().replace("check(0.02)", f"check(0.02, steps={test['changes'][0]['new']})")
+    expected = (
+        textwrap.dedent(source).lstrip().replace("check(0.02)", f"check(0.02, steps={test['changes'][0]['new']})")
+    )
     assert (project.root / "test_it.py").read_text() == expected
 
 
@@ -96,7 +103,9 @@ def test_a_parametrize_value_and_the_cases_that_share_it(project):
     """
     project.commit({"descent.py": DESCENT, "test_it.py": source})
     (test,) = project.json("tune", "test_it.py::test_it[1500-0.02]", *QUICK)["tests"]
-    assert {count["test"] for count in test["confirmations"]} == {f"test_it.py::test_it[1500-{t}]" for t in (0.02, 0.005)}
+    assert {count["test"] for count in test["confirmations"]} == {
+        f"test_it.py::test_it[1500-{t}]" for t in (0.02, 0.005)
+    }
     assert 300 <= test["changes"][0]["new"] < 1500
 
 
@@ -186,7 +195,9 @@ def test_measure(tmp_path):
     ],
 )
 def test_bad_usage(project, arguments, said):
-    before = state_of(project.commit({"descent.py": DESCENT, "test_it.py": DESCENT_TEST, "test_bad.py": "import missing"}))
+    before = state_of(
+        project.commit({"descent.py": DESCENT, "test_it.py": DESCENT_TEST, "test_bad.py": "import missing"})
+    )
     done = project.flakyfix("tune", *arguments)
     assert (done.returncode, said in done.stderr) == (2, True), done.stderr
     assert state_of(project) == before

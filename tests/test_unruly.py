@@ -177,7 +177,9 @@ def test_a_test_about_memory_errors_is_no_fault():
 
 def test_jobs_are_spread_over_the_visible_gpus(project, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6")
-    source = "import os, time\ndef test_it():\n    time.sleep(0.3)\n    assert float(os.environ['CUDA_VISIBLE_DEVICES']) < 9"
+    source = (
+        "import os, time\ndef test_it():\n    time.sleep(0.3)\n    assert float(os.environ['CUDA_VISIBLE_DEVICES']) < 9"
+    )
     with bench(project.write({"test_it.py": source}), jobs=2) as opened:
         assert {run.checks[0].value for run in opened.run("test_it", [1, 2])} == {4, 6}
     assert os.environ["CUDA_VISIBLE_DEVICES"] == "4,6"

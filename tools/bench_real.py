@@ -100,7 +100,11 @@ def main() -> None:
     tests = [t for part in options.only or [""] for t in real_projects.load_tests() if part in t["node_id"]]
     python = options.python or interpreter(tests)
     RESULTS.mkdir(parents=True, exist_ok=True)
-    print("| Test | Verdict | Change | Speed-up | Tuning | CPU / floor | Recheck failures | `verify` |\n" + "|---" * 8 + "|")
+    print(
+        "| Test | Verdict | Change | Speed-up | Tuning | CPU / floor | Recheck failures | `verify` |\n"
+        + "|---" * 8
+        + "|"
+    )
     speedups = []
     for test in tests:
         report = tune(test, python, options.budget, options.recheck)

@@ -61,9 +61,11 @@ def take(subject_for: Callable[[Seeding], Subject]) -> Baseline:
         return Baseline(subject_for(Seeding()), Seeding(), [first])
     seeding = Seeding(literals=first.unused_seeds)
     subject = subject_for(seeding)
-    runs = subject.run(_original(0, max(FIRST_RUNS, subject.width) if first.drawn or seeding.literals else 3))
+    # Without margins there is no spread to estimate, so half as many runs do.
+    wanted = max(FIRST_RUNS if first.checks else FIRST_RUNS // 2, subject.width)
+    runs = subject.run(_original(0, wanted if first.drawn or seeding.literals else 3))
     if shows_randomness(runs):
-        runs += subject.run(_original(len(runs), FIRST_RUNS))
+        runs += subject.run(_original(len(runs), wanted))
         if all(map(failed, runs)):
             runs += subject.run(_original(len(runs), 2 * FIRST_RUNS), lambda outcome: outcome.passed)
     if all(map(failed, runs)) and subject.run([Request(None, "baseline", 0, "committed")])[0].passed:

@@ -92,6 +92,16 @@ class Tuning:
         if not free:
             raise Refusal("repeated-number", "\n".join(pinned)) if pinned else Refusal("no-knobs")
         self._notes += [f"Left alone: {sentence}" for sentence in pinned]
+        # An unread test file may use a helper's or a conftest's number without our knowing.
+        for error in self.scan.errors:
+            if unsure := [knob for knob in free if knob.path != self.case.path and error.slug != "bad-directive"]:
+                doubt = (
+                    f"{error.path} cannot be read ({error.slug}), and may use {unsure[0].name} at {unsure[0].where}."
+                )
+                free = [knob for knob in free if knob not in unsure]
+                if not free:
+                    raise Refusal("sibling", doubt)
+                self._notes.append(f"Left alone: {doubt}")
         return free
 
     def _refuse_if_hopeless(self, knobs: Sequence[Knob]) -> None:

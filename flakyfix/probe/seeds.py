@@ -53,6 +53,13 @@ class Seeder:
         for name in self._globals.keys() - self._held_globals:
             self._reseed(name)
 
+    def forget_draws(self) -> None:
+        """What installed packages draw while they are imported is not the test's randomness."""
+        self._drawn = self._made = False
+        self._watched.clear()
+        for name in self._globals:
+            self._reseed(name)
+
     def add_global(self, name: str, set_seed: Callable[[int], object], state: Callable[[], object]) -> None:
         self._globals[name] = set_seed, state
         if self._seed is not None:

@@ -47,6 +47,8 @@ class Server:
             elif request["op"] == "import":
                 self.prepare(request)
                 _import_quietly(request["modules"])
+                if request.get("installed"):
+                    seeds.SEEDER.forget_draws()
                 self.reply(loaded=self.loader.loaded, frozen=seeds.SEEDER.holds_randomness())
             else:
                 return request

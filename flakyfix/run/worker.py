@@ -131,7 +131,11 @@ class Worker:
         trial, warming = job.trial, job.warming
         variant = common["instrument"], trial.seeding
         steps: list[tuple[object, str, dict[str, Any]]] = [
-            (warming.packages, "import", {**common, "instrument": False, "modules": warming.packages}),
+            (
+                warming.packages,
+                "import",
+                {**common, "instrument": False, "installed": True, "modules": warming.packages},
+            ),
             ((warming.library, variant), "import", {**common, "modules": warming.library}),
             ((trial.case.function, trial.edits), "collect", collect),
         ][: warming.warmth]
