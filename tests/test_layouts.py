@@ -146,9 +146,11 @@ def test_code_taken_from_the_checkout_is_an_error(project):
         sys.modules["pkg"] = importlib.util.module_from_spec(spec)
         def test_it(): pass
     """
-    with bench(project.write({"pkg.py": LIBRARY, "test_it.py": source})) as opened:
-        with pytest.raises(UserError, match="wrong-code"):
-            opened.warm("test_it")
+    with (
+        bench(project.write({"pkg.py": LIBRARY, "test_it.py": source})) as opened,
+        pytest.raises(UserError, match="wrong-code"),
+    ):
+        opened.warm("test_it")
 
 
 def test_outside_git(tmp_path):

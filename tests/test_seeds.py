@@ -55,6 +55,12 @@ TESTS = f"""
         np.random.seed(0)
         assert 0.5 < 1
 
+    def test_child_process():
+        assert __import__("subprocess").call(["true"]) is not None
+
+    def test_system_entropy():
+        assert random.SystemRandom().random() is not None
+
     def test_hard_coded_data():
         data = random.Random(3).random()
         assert data == pytest.approx(0.23796462709189137)
@@ -93,9 +99,14 @@ def test_seeding_alone_is_no_randomness(opened):
     assert not opened.lab.baseline(opened.cases["test_seeds_without_drawing"]).random
 
 
+@pytest.mark.parametrize("name", ["test_child_process", "test_system_entropy"])
+def test_randomness_out_of_sight_is_assumed_where_no_margin_could_show_it(opened, name):
+    assert opened.lab.baseline(opened.cases[name]).random
+
+
 def test_only_the_seed_behind_hard_coded_values_is_held(opened):
     baseline = opened.lab.baseline(opened.cases["test_hard_coded_data"])
-    assert baseline.seeding.held == ("test_seeds.py:26",)
+    assert baseline.seeding.held == ("test_seeds.py:32",)
     assert (baseline.failures, baseline.random) == (0, True)
 
 

@@ -49,7 +49,8 @@ def test_bad_settings_name_their_cause(tmp_path, content, said):
 IDS = ["sub/tests/test_a.py::TestA::test_one[1.5-a/b]", "sub/tests/test_a.py::test_two"]
 JUNIT = """<?xml version="1.0"?><testsuites><testsuite>
 <testcase classname="tests.test_a.TestA" name="test_one[1.5-a/b]" time="2.5"/>
-<testcase classname="tests.test_a" name="test_two" time="0.5"/><testcase classname="tests.test_a" name="test_two" time="1"/>
+<testcase classname="tests.test_a" name="test_two" time="0.5"/>
+<testcase classname="tests.test_a" name="test_two" time="1"/>
 </testsuite></testsuites>"""
 SPLIT = json.dumps({"tests\\test_a.py::TestA::test_one[1.5-a/b]": 2.5, "tests/test_a.py::test_two": 1})
 

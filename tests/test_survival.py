@@ -88,7 +88,12 @@ def test_a_full_disk_is_an_error_and_no_verdict(project):
 
 def test_a_recorded_failure_cannot_be_washed_out(project, tmp_path):
     flag = tmp_path / "fail now"
-    source = f"import os, random\ndef test_it():\n    n_steps = 100\n    assert [random.random() for _ in range(n_steps)] and not os.path.exists({str(flag)!r})"
+    source = f"""
+        import os, random
+        def test_it():
+            n_steps = 100
+            assert [random.random() for _ in range(n_steps)] and not os.path.exists({str(flag)!r})
+    """
     project.commit({"test_it.py": source})
     with bench(project) as opened:
         values = {opened.knob("n_steps"): 50}

@@ -201,3 +201,9 @@ def test_bad_usage(project, arguments, said):
     done = project.flakyfix("tune", *arguments)
     assert (done.returncode, said in done.stderr) == (2, True), done.stderr
     assert state_of(project) == before
+
+
+def test_the_budget_also_ends_a_stream_of_quick_runs(project):
+    project.commit({"test_it.py": "import random\ndef test_it(): assert random.random() < 2"})
+    (test,) = project.json("measure", "test_it.py", "--runs", "1000000", "--budget", "2s")["tests"]
+    assert test["runs"] < 1_000_000 and "budget" in str(test["notes"]) + str(test["reason"])

@@ -132,13 +132,13 @@ def test_runs_that_collide_on_a_file_go_one_at_a_time(project, tmp_path):
         def test_it():
             shared = pathlib.Path({str(tmp_path / "shared")!r})
             shared.write_text(str(os.getpid()))
-            time.sleep(1)
+            time.sleep(0.6)
             assert shared.read_text() == str(os.getpid())
     """
     with bench(project.write({"test_it.py": source}), jobs=2) as opened:
         opened.run("test_it", [8, 9], limit=0.01)  # both workers exist now, so that their next runs overlap
         opened.warm("test_it")
-        assert opened.lab.runner.width == 1
+        assert [run.status for run in opened.run("test_it", [1, 2])] == ["passed"] * 2
 
 
 FAULTY = """

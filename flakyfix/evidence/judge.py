@@ -145,7 +145,7 @@ class Judge:
         wanted = max(_FEWEST_FAULTS, min(_MOST_FAULTS, affordable))
         made = faults.sample(test.covered, self.read, self.settings.seed)
         limit = 3 * max(test.baseline.seconds, after) + 2
-        return strength.require_same_faults(test.baseline.subject, test.values, made, wanted, test.random, limit)
+        return strength.require_same_faults(test.baseline, test.values, made, wanted, test.random, limit)
 
     def _confirm(self, test: Defendant) -> str:
         if not test.random:

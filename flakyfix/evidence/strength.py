@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from flakyfix.errors import Refusal
+from flakyfix.evidence.baseline import Baseline
 from flakyfix.evidence.faults import Fault
 from flakyfix.model import Values
 from flakyfix.trials import Arc, Outcome, Request, Subject, failed
@@ -58,13 +59,19 @@ def require_same_branches(subject: Subject, values: Values, random: bool) -> tup
 
 
 def require_same_faults(
-    subject: Subject, values: Values, faults: Iterable[Fault], wanted: int, random: bool, limit: float
+    baseline: Baseline, values: Values, faults: Iterable[Fault], wanted: int, random: bool, limit: float
 ) -> str:
     """The tuned test goes first: it is the cheaper one, and shows which faults merely crash."""
+    subject = baseline.subject
+    # Where a flaky original fails without any fault, its failing with one is no catch.
+    sound = [index for index, run in enumerate(baseline.runs) if run.passed] if baseline.failures else range(_ALWAYS)
+    if not sound:
+        return "the original passes on no seed, so it has no catches to keep"
 
     def requests(side: Values | None, fault: Fault, start: int, stop: int) -> Iterator[Request]:
-        seeds = range(_FAULT_SEEDS + start, _FAULT_SEEDS + (stop if random else min(stop, 1)))
-        return (Request(side, "guard", index, fault=fault.edit, limit=limit) for index in seeds)
+        seeds = sound if side is None else range(_FAULT_SEEDS, _FAULT_SEEDS + _THOROUGH)
+        for index in seeds[start : stop if random else min(stop, 1)]:
+            yield Request(side, "guard", index, fault=fault.edit, limit=limit, shared_seed=side is None)
 
     def caught(outcome: Outcome) -> bool:
         return outcome.status in ("failed", "errored")

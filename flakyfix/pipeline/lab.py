@@ -57,6 +57,7 @@ class Lab:
     @contextmanager
     def working_on(self, title: str, budget: float) -> Iterator[None]:
         self.budget, self.runner.deadline = budget, time.monotonic() + budget
+        self.runner.restore_jobs()
         self.progress.start(title, self.runner.deadline)
         try:
             yield

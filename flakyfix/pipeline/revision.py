@@ -61,8 +61,8 @@ class Revision:
         """The knobs of `new` that the change sets, each with its old value if it had one."""
         edited: dict[Knob, Number | None] = {}
         for path in self.differing():
-            sides = ((files[path] or b"").splitlines() for files in (self.before, self.after))
-            for tag, old_start, old_end, start, end in SequenceMatcher(None, *sides).get_opcodes():
+            one, other = ((files[path] or b"").splitlines() for files in (self.before, self.after))
+            for tag, old_start, old_end, start, end in SequenceMatcher(None, one, other).get_opcodes():
                 were = [k for k in old if k.path == path and old_start < k.line <= old_end]
                 for knob in (k for k in new if tag != "equal" and k.path == path and start < k.line <= end):
                     twin = next((k for k in were if k.name == knob.name), None)

@@ -38,14 +38,13 @@ def verify(lab: Lab, revision: Revision, knobs_only: bool) -> Report:
     if knobs_only:
         edited = {knob: value for knob, value in edited.items() if value is not None}
 
-    def touched(one: dict[str, bytes], other: dict[str, bytes]) -> dict[str, set[int]]:
-        """Lines of `other` on which more than a knob's digits changed."""
-        return {path: changed_lines(_blanked(one[path], path, old.knobs if one is before else new.knobs),
-                                    _blanked(other[path], path, new.knobs if one is before else old.knobs))
-                for path in paths}  # fmt: skip
-
-    were = [] if knobs_only else old.tests_touching(touched(after, before))
-    others = {*were, *([] if knobs_only else new.tests_touching(touched(before, after)))}
+    # A line counts as changed here only if more than a knob's digits did.
+    old_text = {path: _blanked(before[path], path, old.knobs) for path in paths}
+    new_text = {path: _blanked(after[path], path, new.knobs) for path in paths}
+    were, others = [], set[str]()
+    if not knobs_only:
+        were = old.tests_touching({path: changed_lines(new_text[path], old_text[path]) for path in paths})
+        others = {*were, *new.tests_touching({path: changed_lines(old_text[path], new_text[path]) for path in paths})}
     others = {test for test in others if test.partition("::")[0] in lab.workspace.snapshot.digests}
     tests = others | {test for knob in edited for test in knob.tests}
     cases = [

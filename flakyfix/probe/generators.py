@@ -9,12 +9,34 @@ if TYPE_CHECKING:
     from .seeds import Seeder
 
 _SEED_KEYWORDS = ("seed", "a", "entropy")
+_OUTSIDE_SOURCES = (
+    ("os", "urandom"),
+    ("os", "system"),
+    ("random", "_urandom"),
+    ("subprocess", "Popen.__init__"),
+    ("multiprocessing.process", "BaseProcess.start"),
+)
 
 
 def patch_all(seeder: Seeder, when_imported: Callable[[str, Callable[[Any], None]], None]) -> None:
     patches = {"random": _random, "numpy.random": _numpy, "torch": _torch, "jax.random": _jax, "tensorflow": _tf}
     for name, patch in patches.items():
         when_imported(name, functools.partial(patch, seeder))
+    for name, path in _OUTSIDE_SOURCES:
+        when_imported(name, functools.partial(_note_calls, seeder, path))
+
+
+def _note_calls(seeder: Seeder, path: str, module: Any) -> None:
+    *owners, name = path.split(".")
+    owner = functools.reduce(getattr, owners, module)
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def noted(*args: Any, **kwargs: Any) -> Any:
+        seeder.note_outside_source()
+        return original(*args, **kwargs)
+
+    setattr(owner, name, noted)
 
 
 def _function(seeder: Seeder, original: Any, state: Callable[[Any], object] | None, name: str = "") -> Any:

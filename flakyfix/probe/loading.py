@@ -11,7 +11,7 @@ from contextlib import suppress
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import spec_from_file_location
 from types import CodeType, ModuleType
-from typing import Any, Callable
+from typing import Any, Callable, cast
 
 from .instrument import instrument
 
@@ -121,11 +121,11 @@ class Loader:
         digest = self.loaded[path] = hashlib.sha256(source).hexdigest()
         instrumented = self.instrumenting and path in self.test_code
         cached = os.path.join(self._cache, hashlib.sha256(repr((digest, filename, instrumented)).encode()).hexdigest())
-        code: CodeType
         with suppress(OSError, EOFError, ValueError), open(cached, "rb") as file:
-            code = marshal.loads(file.read())
-            return code
-        code = compile(instrument(source, path) if instrumented else source, filename, "exec", dont_inherit=True)
+            return cast(CodeType, marshal.loads(file.read()))
+        code: CodeType = compile(
+            instrument(source, path) if instrumented else source, filename, "exec", dont_inherit=True
+        )
         with suppress(OSError), open(cached, "wb") as output:
             output.write(marshal.dumps(code))
         return code

@@ -8,7 +8,7 @@ import sys
 import threading
 import warnings
 import zlib
-from typing import Any, Callable
+from typing import Any, Callable, cast
 
 from . import closeness
 from .instrument import ALIAS
@@ -56,7 +56,7 @@ class Record:
             self.checks[name] = dict(id=name, where=where, text=text, role=role, upper=upper, value=value, bound=bound)
 
     def mix(self, value: object) -> None:
-        if isinstance(value, numbers.Real) and abs(value) < 1e300:
+        if isinstance(value, numbers.Real) and abs(cast(float, value)) < 1e300:
             self.fingerprint = zlib.crc32(b"%.8g" % float(value), self.fingerprint)
 
 

@@ -38,7 +38,7 @@ class Seeder:
         self._issued: set[int] = set()
         self._given: set[int] = set()
         self._written: set[int] = set()
-        self._drawn = self._made = False
+        self._drawn = self._made = self._outside = False
 
     def install(self, loader: Any) -> None:
         if self._loader is None:
@@ -47,7 +47,7 @@ class Seeder:
 
     def begin(self, phase: str, seed: int, held: list[str], literals: list[int]) -> None:
         """Start a phase of a run: the imports, the collection or the test."""
-        self._drawn = self.drawn()
+        self._drawn, self._outside = self.drawn(), False
         self._seed, self._held, self._literals, self._pid = seed, held, literals, os.getpid()
         self._phase, self._requests = phase, 0
         for name in self._globals.keys() - self._held_globals:
@@ -74,6 +74,13 @@ class Seeder:
         """Whether any varied generator has been used."""
         return self._drawn or any(pickle.dumps(state()) != mark for state, mark in self._watched.values())
 
+    def note_outside_source(self) -> None:
+        self._outside = True
+
+    def may_hide_draws(self) -> bool:
+        """Child processes, the system's entropy and compiled generators give numbers that we neither set nor see."""
+        return self._outside or not {"numba", "tensorflow"}.isdisjoint(sys.modules)
+
     def holds_randomness(self) -> bool:
         """Whether a fork of this process would repeat what should vary."""
         return self._made or self.drawn()
@@ -86,10 +93,9 @@ class Seeder:
         self._written.add(value)
         if value not in self._literals or self._seed is None:
             return value
-        varied: int
         varied, changed = self._vary(value, sys._getframe(1))
         self._drawn |= changed
-        return varied
+        return int(varied)
 
     def seeded(self, value: Any, apply: Callable[[Any], Any], state: Callable[[Any], object] | None, name: str) -> Any:
         """Call `apply` with the varied seed. `name` is that of a global generator, or empty for a new one."""

@@ -8,7 +8,7 @@ import os
 import re
 import time
 from collections.abc import Generator, Iterator, Mapping
-from contextlib import nullcontext
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import pytest
@@ -171,7 +171,8 @@ def _describe(error: BaseException, traceback: Any) -> str:
 def _run(item: pytest.Item, request: dict[str, Any], server: Server) -> dict[str, Any]:
     verdict, loader = _Verdict(), server.loader
     item.config.pluginmanager.register(verdict)
-    with traced(loader) if request["trace"] else nullcontext([]) as arcs:
+    with ExitStack() as stack:
+        arcs = stack.enter_context(traced(loader)) if request["trace"] else []
         start = time.perf_counter()
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=None)
         seconds = time.perf_counter() - start
@@ -186,7 +187,8 @@ def _run(item: pytest.Item, request: dict[str, Any], server: Server) -> dict[str
         "checks": checks,
         "reached": RECORD.reached,
         "fingerprint": RECORD.fingerprint,
-        "drawn": SEEDER.drawn(),
+        # With margins to read, randomness that we cannot see shows in them. Without, it has to be assumed.
+        "drawn": SEEDER.drawn() or (SEEDER.may_hide_draws() and not checks),
         "seed_sites": list(SEEDER.sites)[:50],
         "unused_seeds": SEEDER.unused_literals(),
         "arcs": arcs,

@@ -37,12 +37,12 @@ class Ticket(Generic[T]):
     cancelled: threading.Event
 
     def result(self) -> T:
-        while not wait([self.future], timeout=0.25).done:
+        while not self.future.done():
             if time.monotonic() > self.runner.deadline:
                 self.cancel()
                 raise BudgetSpent
             self.runner.on_wait()
-        self.runner.on_wait()
+            wait([self.future], timeout=0.25)
         return self.future.result()
 
     def cancel(self) -> None:
@@ -58,6 +58,7 @@ class Runner:
         self.cpu_seconds: defaultdict[str, float] = defaultdict(float)
         self.reused = 0
         self.warmings: dict[str, Warming] = {}  # by test function
+        self.colliding: set[str] = set()  # test functions that cannot run beside themselves
         self.store, self.say = store, say
         self._backend, self._context = backend, context
         self._source_key = lru_cache(256)(snapshot.key)
@@ -116,11 +117,13 @@ class Runner:
             self.runs[stage] += runs
             self.cpu_seconds[stage] += cpu_seconds
 
-    def limit_jobs(self, limit: int | None, why: str = "") -> None:
-        """Run fewer jobs at a time; None lifts the limit."""
-        if limit is not None and max(1, limit) < self._gate.limit:
-            self.say(f"Running {max(1, limit)} at a time: {why}")
-        self._gate.resize(self._backend.width + self._backend.backlog if limit is None else limit)
+    def restore_jobs(self) -> None:
+        self._gate.resize(self._backend.width + self._backend.backlog)
+
+    def _halve_jobs(self, why: str) -> None:
+        if self.width > 1:
+            self._gate.resize(self.width // 2)
+            self.say(f"Running {self.width} at a time after this error: {why}")
 
     def cancel_all(self) -> None:
         for cancel in list(self._open):
@@ -143,9 +146,9 @@ class Runner:
         return outcomes
 
     def _job(self, trial: Trial) -> Job:
-        if trial.mode == "committed":
-            return Job(trial)
-        return Job(trial, self.warmings.get(trial.case.function, Warming()))
+        function = trial.case.function
+        warming = Warming() if trial.mode == "committed" else self.warmings.get(function, Warming())
+        return Job(trial, warming, alone=function in self.colliding)
 
     def _once(self, jobs: Sequence[Job], cancel: threading.Event) -> list[Done]:
         results = self.use(partial(run_jobs, jobs), cancel, any(job.alone for job in jobs))
@@ -165,7 +168,7 @@ class Runner:
         if first.status == "faulted" or (not job.alone and environment.may_be_collision(first.error)):
             (done,) = self._once([replace(job, alone=True)], cancel)
             if done.outcome.passed:
-                self.limit_jobs(self.width // 2, first.error.splitlines()[-1])
+                self._halve_jobs(first.error.splitlines()[-1])
         if done.outcome.status != "faulted":
             return done
         if job.trial.edits:

@@ -6,6 +6,7 @@ from functools import partial
 
 from flakyfix.run.jobs import Done, Job, Warming, Warmth
 from flakyfix.run.runner import Runner
+from flakyfix.run.worker import UNCOLLECTED
 from flakyfix.trials import Outcome, Trial
 
 
@@ -20,10 +21,11 @@ def warm_up(runner: Runner, trial: Trial, fork: bool) -> None:
     if known is None:
         warming, collides, fresh = _find(runner, trial, fork)
         known = {**asdict(warming), "collides": collides}
-        if fresh.status != "timed out":
+        if fresh.status != "timed out" and not fresh.error.startswith(UNCOLLECTED):
             runner.store.remember(key, known)
     if known["collides"]:
-        runner.limit_jobs(1, f"{function} fails beside another run of itself.")
+        runner.colliding.add(function)
+        runner.say(f"{function} fails beside another run of itself, so its runs go one at a time.")
     runner.warmings[function] = Warming(Warmth(known["warmth"]), tuple(known["packages"]), tuple(known["library"]))
 
 

@@ -138,7 +138,8 @@ class Worker:
             ),
             ((warming.library, variant), "import", {**common, "modules": warming.library}),
             ((trial.case.function, trial.edits), "collect", collect),
-        ][: warming.warmth]
+        ]
+        del steps[warming.warmth :]
         usable = 0
         for tier, (key, _, _) in zip(self._tiers, steps, strict=False):
             loaded = tier.reply.get("loaded", {})

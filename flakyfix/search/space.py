@@ -42,7 +42,7 @@ class Answers:
         return tuple(values.get(knob, knob.value) for knob in self.knobs)
 
     def logs(self, points: Sequence[Point]) -> Array:
-        return np.log(np.array(points, float).reshape(-1, len(self.knobs)) / np.array(self.original, float))
+        return np.asarray(np.log(np.array(points, float).reshape(-1, len(self.knobs)) / self.original))
 
     def nearest(self, point: Sequence[float]) -> Point:
         pairs = zip(self._grids, point, strict=True)
