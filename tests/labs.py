@@ -1,8 +1,15 @@
 """Runs a project's tests through flakyfix's own workers, in this process, without a whole tuning."""
 
 import contextlib
+import io
+import os
+import subprocess
 import sys
+from unittest import mock
 
+from projects import Project
+
+from flakyfix.cli import main
 from flakyfix.git.checkout import Checkout
 from flakyfix.pipeline.catalogue import Catalogue, Target
 from flakyfix.pipeline.lab import open_lab
@@ -12,6 +19,17 @@ from flakyfix.trials import Request, Seeding
 
 # Few confirming runs, and any saving will do: these keep end-to-end tests short.
 QUICK = ("--max-flake", "0.3", "--min-saving", "0")
+
+
+class InProcess(Project):
+    """Calls the command line in this process, which spares each test seconds of imports. The runs are real."""
+
+    def flakyfix(self, *arguments, cwd=".", env=None):
+        words, out, err = self.command(*arguments)[3:], io.StringIO(), io.StringIO()
+        with contextlib.chdir(self.root / cwd), mock.patch.dict(os.environ, env or {}):
+            with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+                status = main(words)
+            return subprocess.CompletedProcess(words, status, out.getvalue(), err.getvalue())
 
 
 class Recorder(Progress):

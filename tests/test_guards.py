@@ -1,8 +1,7 @@
 """Each trap is stopped by its own guard: with that guard turned off, the reason below is not given."""
 
 import pytest
-from labs import QUICK, bench
-from projects import Project
+from labs import QUICK, InProcess, bench
 
 from flakyfix.errors import Refusal
 from flakyfix.evidence import faults
@@ -10,7 +9,7 @@ from flakyfix.evidence import faults
 
 @pytest.fixture(scope="module")
 def traps(tmp_path_factory):
-    with bench(Project.create(tmp_path_factory.mktemp("traps"), "traps"), max_flake=0.3) as opened:
+    with bench(InProcess.create(tmp_path_factory.mktemp("traps"), "traps"), max_flake=0.3) as opened:
         opened.warm("test_cliff")
         yield opened
 
@@ -59,7 +58,7 @@ def test_a_sound_cut_passes_every_guard(traps):
 
 
 def test_tune_gives_each_its_reason(tmp_path):
-    project = Project.create(tmp_path, "traps")
+    project = InProcess.create(tmp_path, "traps")
     names = ["test_p_value", "test_lucky_seed"]
     report = project.json("tune", *(f"tests/test_traps.py::{name}" for name in names), "--min-saving", "0")
     assert [(test["verdict"], test["reason"]) for test in report["tests"]] == [

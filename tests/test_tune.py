@@ -5,8 +5,12 @@ import json
 import textwrap
 
 import pytest
-from labs import DESCENT, DESCENT_TEST, NOISY, NOISY_TEST, QUICK, state_of
-from projects import Project
+from labs import DESCENT, DESCENT_TEST, NOISY, NOISY_TEST, QUICK, InProcess, state_of
+
+
+@pytest.fixture
+def project(tmp_path):
+    return InProcess.create(tmp_path / "project")
 
 
 def test_a_slow_test_gets_a_patch_that_verify_accepts(project):
@@ -44,6 +48,7 @@ def test_the_patch_changes_only_the_literals(project):
         "diff.external": "false",
         "color.ui": "always",
         "diff.context": "0",
+        "core.autocrlf": "input",
     }.items():
         project.git("config", key, value)
     report = project.json("tune", "mes tests", *QUICK, env={"GIT_DIFF_OPTS": "-u0"})
@@ -175,7 +180,7 @@ def test_changed_and_durations_choose_the_tests(project):
 
 
 def test_measure(tmp_path):
-    project = Project.create(tmp_path, "monte_carlo")
+    project = InProcess.create(tmp_path, "monte_carlo")
     report = project.json("measure", "tests/test_integrate.py::test_flaky", "--runs", "40", "--html", "page.html")
     (test,) = report["tests"]
     assert (test["runs"], len(test["replays"])) == (40, test["failures"])

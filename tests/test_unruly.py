@@ -183,3 +183,18 @@ def test_jobs_are_spread_over_the_visible_gpus(project, monkeypatch):
     with bench(project.write({"test_it.py": source}), jobs=2) as opened:
         assert {run.checks[0].value for run in opened.run("test_it", [1, 2])} == {4, 6}
     assert os.environ["CUDA_VISIBLE_DEVICES"] == "4,6"
+
+
+@pytest.mark.parametrize("file", ["test_it.py", "conftest.py"])
+def test_a_candidate_that_breaks_the_import_leaves_the_worker_usable(project, file):
+    constant = "N_STEPS = 100\nif N_STEPS < 50: raise ValueError('too few')\n"
+    test = "def test_it(): assert sum(range(N_STEPS))\n"
+    project.write(
+        {"test_it.py": f"from conftest import N_STEPS\n{test}", file: constant + test * (file == "test_it.py")}
+    )
+    with bench(project) as opened:
+        opened.warm("test_it")
+        knob = opened.knob("N_STEPS")
+        broken = opened.run("test_it", [1, 2], values={knob: 10})
+        assert [(run.status, "too few" in run.error) for run in broken] == [("errored", True)] * 2
+        assert [run.status for run in opened.run("test_it", [1, 2], values={knob: 60})] == ["passed"] * 2

@@ -4,14 +4,18 @@ import textwrap
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from labs import DESCENT, DESCENT_TEST, QUICK
-from projects import Project
+from labs import DESCENT, DESCENT_TEST, QUICK, InProcess
 
 from flakyfix.errors import UserError
 from flakyfix.git.checkout import Checkout
 from flakyfix.pipeline.revision import Revision
 
 ORIGINAL = textwrap.dedent(DESCENT_TEST).lstrip().replace("1500", "300")
+
+
+@pytest.fixture
+def project(tmp_path):
+    return InProcess.create(tmp_path / "project")
 
 
 @pytest.mark.parametrize(
@@ -32,7 +36,7 @@ def test_the_uncommitted_change(project, old, new, reason, part):
 
 
 def test_an_edit_that_breaks_an_inherited_copy(tmp_path):
-    project = Project.create(tmp_path, "traps")
+    project = InProcess.create(tmp_path, "traps")
     file = project.root / "tests/test_traps.py"
     file.write_text(file.read_text().replace("self.speed, steps=1000", "self.speed, steps=300"))
     project.git("diff", "--output", "theirs.patch")
@@ -44,7 +48,7 @@ def test_an_edit_that_breaks_an_inherited_copy(tmp_path):
 
 @pytest.fixture(scope="module")
 def patched(tmp_path_factory):
-    project = Project.create(tmp_path_factory.mktemp("patched")).commit({"test_it.py": ORIGINAL})
+    project = InProcess.create(tmp_path_factory.mktemp("patched")).commit({"test_it.py": ORIGINAL})
     patch = project.write({"test_it.py": ORIGINAL.replace("300", "150")}).git("diff").encode()
     project.git("checkout", ".")
     return project, patch

@@ -10,7 +10,7 @@ import pytest
 from _pytest.runner import runtestprotocol
 
 SEEDERS = {
-    "random": ["seed", "Random"],
+    "random": ["seed"],
     "numpy.random": ["seed", "default_rng"],
     "torch": ["manual_seed"],
     "jax.random": ["key", "PRNGKey"],

@@ -1,5 +1,7 @@
 """Holds one candidate to the promise, for every test that it reaches, the cheapest checks first."""
 
+import math
+import statistics
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -152,8 +154,11 @@ class Judge:
             test.confirmation = Confirmation(test.id, len(test.runs), 0, None)
             return "shows no randomness, so there is no failure rate to bound"
 
+        pace = statistics.median(run.seconds for run in test.runs) / test.baseline.subject.width
+
         def on_run(done: int, needed: int) -> None:
-            self.on_step("confirmation", f"run {done} of {needed} for {test.id.partition('::')[2]}")
+            left = f"about {math.ceil(pace * (needed - done))}s to go"
+            self.on_step("confirmation", f"run {done} of {needed} for {test.id.partition('::')[2]}, {left}")
 
         count, holds, kept = reliability.confirm(
             test.baseline.subject,

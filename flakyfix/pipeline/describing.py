@@ -40,8 +40,9 @@ def assertions(before: Sequence[Outcome], after: Sequence[Outcome] = ()) -> list
     return sorted(found, key=lambda a: -max(s.used for s in (a.before, a.after) if s))[:_MAX_ASSERTIONS]
 
 
-def candidate(values: Values, runs: Sequence[Outcome]) -> Candidate:
-    used = [min(1e30, share_used(check, None)) for run in runs for check in run.checks]
+def candidate(values: Values, runs: Sequence[Outcome], baseline: Baseline) -> Candidate:
+    room = rooms([*baseline.runs, *runs])
+    used = [min(1e30, share_used(check, room.get(check.id))) for run in runs for check in run.checks]
     seconds = statistics.median(run.seconds for run in runs)
     return Candidate(named(values), seconds, max(used, default=None), len(runs), sum(map(failed, runs)))
 

@@ -29,7 +29,7 @@ def search(lab: Lab, baseline: Baseline, knobs: Sequence[Knob], curing: bool) ->
             result = Search(baseline.subject, knobs, baseline.runs, settings, curing, on_best).run()
         found = {
             "finalists": [([f.values.get(knob) for knob in knobs], f.seconds) for f in result.finalists],
-            "tried": [asdict(describing.candidate(values, runs)) for values, runs in result.tried if runs],
+            "tried": [asdict(describing.candidate(values, runs, baseline)) for values, runs in result.tried if runs],
         }
         store.remember(key, found)
     finalists = [

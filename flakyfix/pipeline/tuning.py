@@ -26,7 +26,7 @@ from flakyfix.search import screen
 from flakyfix.trials import Case
 
 # After these, an original that fails now and then may be the real cause.
-_WORTH_A_SECOND_LOOK = ("already-fast", "no-safe-saving", "not-reliable", "no-headroom")
+_WORTH_A_SECOND_LOOK = ("already-fast", "no-effect", "not-worth-it", "no-safe-saving", "not-reliable", "no-headroom")
 _SECOND_LOOK_RUNS = 100
 
 
@@ -210,7 +210,7 @@ class Tuning:
             self._result = replace(self._result, guards=finals.judge.guards)
         self.confirmed = finals.tests
         tuned = finals.tests[0]
-        chosen = replace(describing.candidate(values, tuned.runs), chosen=True)
+        chosen = replace(describing.candidate(values, tuned.runs, baseline), chosen=True)
         self._result = replace(
             describing.with_evidence(self._result, tuned),
             verdict="stabilised" if curing else "faster",

@@ -44,6 +44,7 @@ class Session:
     def main(self) -> NoReturn:
         status = pytest.main(self._request["args"], plugins=[self])
         self._server.reply(cases=[], errors=self._errors, stopped=int(status), skipped=self._skipped_files)
+        self._server.next_request()  # `exit`; if we left unasked, the process below would take that for itself
         self._server.leave()
 
     @pytest.hookimpl(hookwrapper=True)

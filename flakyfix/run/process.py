@@ -6,7 +6,8 @@ import subprocess
 import threading
 import time
 from collections import deque
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -18,6 +19,7 @@ from flakyfix.run.watchdog import MARK, Family
 PROBE_PACKAGE = "_flakyfix_probe"
 TAIL_BYTES = 4096
 _POLL = 0.1
+_PROMPT = 60  # seconds for what takes milliseconds
 
 
 class Cancelled(Exception):
@@ -101,6 +103,10 @@ class Probe:
                 self._stop(listener)
                 raise Ended("memory")
 
+    def push(self) -> None:
+        with self._uninterrupted():
+            self.ask("fork", _PROMPT)
+
     def pop(self, leaving: bool = False) -> None:
         """End the newest forked process; `leaving` says that it is ending by itself."""
         self._await_exit(None if leaving else "exit")
@@ -117,15 +123,21 @@ class Probe:
             self._process.stdin.close()
 
     def _await_exit(self, op: str | None) -> None:
-        cancel, self.cancel = self.cancel, threading.Event()
-        try:
+        with self._uninterrupted(), suppress(Ended):
+            if op:
+                self.ask(op, _PROMPT)
             while True:
-                self.ask(op, 30) if op else self.answer(30)
-                op = None  # that was an answer which crossed with the kill
-        except Ended:
-            pass
+                self.answer(_PROMPT)  # one that crossed with a kill may come first
+
+    @contextmanager
+    def _uninterrupted(self) -> Iterator[None]:
+        """While a process comes or goes, it is not known which one listens, so none may be killed."""
+        saved = self.cancel, self.memory_limit
+        self.cancel, self.memory_limit = threading.Event(), float("inf")
+        try:
+            yield
         finally:
-            self.cancel = cancel
+            self.cancel, self.memory_limit = saved
 
     def _take(self, reply: dict[str, Any] | None) -> dict[str, Any]:
         if reply is None:

@@ -110,7 +110,7 @@ class Worker:
             probe = self._start(self._layout.hash_seed or (seeds and str(trial.seed % 2**31 + 2)))
         else:
             probe = self._warm(job, common, collect)
-            probe.ask("fork", START_LIMIT)
+            probe.push()
         share = self._place.memory / (1 if job.alone else self._place.workers)
         probe.memory_limit = self._layout.max_memory * 2**20 if self._layout.max_memory else share
         start_limit = START_LIMIT if warmth == Warmth.FRESH else trial.limit + 30
@@ -151,7 +151,7 @@ class Worker:
         probe.cancel = self.cancel
         for key, op, fields in steps[usable:]:
             if self._tiers:
-                probe.ask("fork", START_LIMIT)
+                probe.push()
             reply = probe.ask(op, trial.limit + 30 if op == "collect" else START_LIMIT, **fields)
             self._tiers.append(_Tier(key, reply, self._tree.changes()))
             # Threads do not survive a fork. Those of installed packages are mostly harmless, and get a trial.
@@ -163,10 +163,7 @@ class Worker:
         if tiers == 0 or self._probe is None:
             return self.close()
         while self._probe.depth >= tiers:
-            if self._probe.depth == len(self._tiers) - 1 and "stopped" in self._tiers[-1].reply:
-                self._probe.pop(leaving=True)
-            else:
-                self._probe.pop()
+            self._probe.pop()
         if self._probe.depth < 0:
             return self.close()
         dropped, self._tiers = len(self._tiers) > self._probe.depth + 1, self._tiers[: self._probe.depth + 1]
