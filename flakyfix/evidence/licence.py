@@ -48,6 +48,7 @@ def require_licence(subject: Subject, knob: Knob, knobs: Sequence[Knob], before:
             detail = f"{_named(checks[0])} asks for a large p-value or statistic, which fewer samples give more easily."
             raise Refusal("easier-with-less", detail)
     limit = 1.5 * max(run.seconds for run in before) + 1
+    felt = False  # whether the test has failed for lack of work
     for value in _starvations(knob):
         values = with_count({}, knob, value, knobs)
         for count in (8, 24) if shows_randomness(before) else (1,):
@@ -57,9 +58,10 @@ def require_licence(subject: Subject, knob: Knob, knobs: Sequence[Knob], before:
             starved = subject.run(requests, lambda outcome: outcome.status in ("timed out", "skipped"))
             require_no_looser(before, starved)
             read = {name: new for name, new in by_check(starved).items() if 2 * len(new) >= count}
-            numb = [name for name in undecided if name in read and _is_numb(undecided[name], read[name])]
+            numb = [name for name in undecided if name in read and _is_numb(undecided[name], read[name], not felt)]
             undecided = {name: old for name, old in undecided.items() if name in numb or name not in read}
             if not numb:
+                felt |= any(run.status == "failed" for run in starved)
                 break
         else:
             detail = f"{_named(undecided[numb[0]][0])} is no harder to pass with {knob.name}={value:g}."
@@ -82,13 +84,19 @@ def _is_p_value_or_misfit(checks: Sequence[Check]) -> bool:
     return checks[0].role == "statistic" or uniform
 
 
-def _is_numb(old: Sequence[Check], new: Sequence[Check]) -> bool:
-    before, after = [check.slack for check in old], sorted(check.slack for check in new)
-    if all(math.isclose(one, other.slack, rel_tol=1e-9) for one, other in zip(before, new, strict=False)):
-        return False  # the knob has nothing to do with this check
+def _is_numb(old: Sequence[Check], new: Sequence[Check], at_least_work: bool) -> bool:
+    """`old` and `new` start with runs on the same seeds."""
+    before, after = [check.slack for check in old], [check.slack for check in new]
     room, spread = max(before), statistics.pstdev(before)
-    if after[(len(after) - 1) // 4] < min(before) - spread:
+    losses = [one - other for one, other in zip(before, after, strict=False)]
+    if max(map(abs, losses)) <= spread / 4 + 1e-9 * abs(room):
+        return False  # the knob has nothing to do with this check, or the work has converged by now
+    steadily_worse = len(losses) > 2 and statistics.fmean(losses) > 4 * statistics.stdev(losses) / len(losses) ** 0.5
+    if steadily_worse or sorted(after)[(len(after) - 1) // 4] < min(before) - 2 * spread:
         return False
     easier = statistics.median(after) > room + spread + 0.05 * abs(room)
     expects_misfit = old[0].role == "distance" and not old[0].upper
-    return easier or expects_misfit or old[0].role == "statistic" or spread > _NOISY * room
+    # An error that is just as noisy with the least work is scaled to the work, as a z-score is. With more work than
+    # that, it may simply have reached its floor.
+    self_scaled = at_least_work and old[0].upper and spread > _NOISY * room
+    return easier or expects_misfit or old[0].role == "statistic" or self_scaled

@@ -21,7 +21,7 @@ def require_same_assertions(before: Sequence[Outcome], after: Sequence[Outcome])
     for name in always:
         if 2 * sum(name in run.reached for run in after) < len(after):
             raise Refusal("assertion-lost", f"The assertion at {passing[0][name]} no longer runs.")
-    return f"all {len(always)} still run" if always else "none could be read"
+    return f"{len(always)} of {len(always)} still run" if always else "none could be read"
 
 
 def tracing_runs(values: Values) -> list[list[Request]]:
