@@ -29,7 +29,7 @@ FIXTURES = {
     "mcmc": "tests/test_metropolis.py::test_unseeded",
     "reinforcement": "tests/test_trainer.py::test_policy_learns",
 }
-REAL = ("test_nd", "test_kissgp_classification_error")
+REAL = {name: ("emcee", f"src/emcee/tests/unit/test_autocorr.py::{name}") for name in ("test_nd", "test_1d")}
 
 
 def protocol(lab, case, knobs, in_full: bool) -> tuple[dict | None, float]:
@@ -109,9 +109,9 @@ def main() -> None:
                 project, test = Project.create(Path(folder), name), FIXTURES[name]
                 project.python = options.python or sys.executable
             else:
-                (real,) = (test for test in real_projects.load_tests() if test["node_id"].endswith(name))
+                package, test = REAL[name]
+                real = next(each for each in real_projects.load_tests() if each["package"] == package)
                 project = bench_real.project_of(real, options.python or bench_real.interpreter([real]))
-                test = real["node_id"]
             ratios.append(compare(name, project, test, options))
     print(f"\nThe protocol takes {statistics.geometric_mean(ratios):.0f} times our CPU (geometric mean).")
 

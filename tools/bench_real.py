@@ -14,6 +14,10 @@ import real_projects
 from projects import Project
 
 RESULTS = real_projects.BENCH / "results"
+HARMFUL = [
+    ("dynesty", "tests/test_ellipsoid.py", b"nsim = 100000", b"nsim = 10000"),
+    ("pyswarms", "tests/optimizers/abc_test_optimizer.py", b"obj_with_args, 1000", b"obj_with_args, 300"),
+]
 FULL_PROMISE = ("test_nd",)  # the rest take --max-flake 0.05, to save time
 
 
@@ -67,6 +71,20 @@ def tune(test: dict, python: str, budget: str, recheck: int) -> dict:
     return report
 
 
+def harmful_edits(python: str) -> None:
+    """Edits that pass as committed, and that `verify` has to reject."""
+    for package, path, old, new in HARMFUL:
+        project = project_of(next(test for test in real_projects.load_tests() if test["package"] == package), python)
+        original = (project.root / path).read_bytes()
+        try:
+            project.write({path: original.replace(old, new, 1)})
+            report = project.json("verify", "--max-flake", "0.05", status=1)
+        finally:
+            project.write({path: original})
+        for test in report["tests"]:
+            print(f"{package}, {new.decode()}: {test['id']} is {test['verdict']} ({test['reason']})", flush=True)
+
+
 def floor_of(report: dict) -> float:
     """The CPU time of the confirmations that the patch rests on, without those that failed."""
     cost, counts = report["cost"], report["tests"][0]["confirmations"]
@@ -96,9 +114,13 @@ def main() -> None:
     parser.add_argument("--python", help="an interpreter that has all the packages (default: make one)")
     parser.add_argument("--budget", default="10m")
     parser.add_argument("--recheck", type=int, default=30, help="runs with plain pytest for each patch")
+    parser.add_argument("--harmful", action="store_true", help="give `verify` harmful edits instead")
     options = parser.parse_args()
     tests = [t for part in options.only or [""] for t in real_projects.load_tests() if part in t["node_id"]]
     python = options.python or interpreter(tests)
+    if options.harmful:
+        harmful_edits(python)
+        return
     RESULTS.mkdir(parents=True, exist_ok=True)
     print(
         "| Test | Verdict | Change | Speed-up | Tuning | CPU / floor | Recheck failures | `verify` |\n"

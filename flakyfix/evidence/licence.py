@@ -98,5 +98,5 @@ def _is_numb(old: Sequence[Check], new: Sequence[Check], at_least_work: bool) ->
     expects_misfit = old[0].role == "distance" and not old[0].upper
     # An error that is just as noisy with the least work is scaled to the work, as a z-score is. With more work than
     # that, it may simply have reached its floor.
-    self_scaled = at_least_work and old[0].upper and spread > _NOISY * room
-    return easier or expects_misfit or old[0].role == "statistic" or self_scaled
+    self_scaled = at_least_work and old[0].upper and (spread > _NOISY * room or old[0].role == "statistic")
+    return easier or expects_misfit or self_scaled
