@@ -7,11 +7,13 @@ import re
 import shlex
 import tomllib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from flakyfix import pytest_names
 from flakyfix.errors import UserError
+from flakyfix.pytest_names import PytestNames
 
 MAX_SETTINGS_BYTES = 2_000_000
 _SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
@@ -38,6 +40,7 @@ class Settings:
     batch_names: tuple[str, ...] = ()
     chains_names: tuple[str, ...] = ()
     never_names: tuple[str, ...] = ()
+    pytest_names: PytestNames = field(default_factory=PytestNames)  # from pytest's configuration
 
 
 def duration(value: object) -> float:
@@ -137,7 +140,8 @@ def load(start: Path, root: Path, options: Mapping[str, object]) -> Settings:
     for name, value in options.items():
         if name in PARSERS and value is not None:
             values[name] = _parse(name, value, "--" + name.replace("_", "-"))
-    return Settings(**values)
+    inside = [folder for folder in (start, *start.parents) if folder.is_relative_to(root)]
+    return Settings(**values, pytest_names=pytest_names.read(inside))
 
 
 def _field(key: str, path: Path) -> str:

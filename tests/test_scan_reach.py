@@ -200,3 +200,27 @@ def test_narrow(tmp_path, before, after):
     edited = edit.apply(source.format(before).encode(), edit.edits_for(dict(zip(narrowed, [1000, 0.2], strict=True))))
     assert edited.decode() == source.format(after)
     ast.parse(edited)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("pytest.ini", "[pytest]\npython_files = check_*.py\npython_classes = *Suite\npython_functions =\n  it_"),
+        ("setup.cfg", "[tool:pytest]\npython_files = specs/*_fit.py\npython_classes = Fit\npython_functions = it_*"),
+        (
+            "pyproject.toml",
+            '[tool.pytest.ini_options]\npython_files = ["*.py", "check_*.py"]\npython_classes = "Fit"\n'
+            'python_functions = ["it"]',
+        ),
+    ],
+)
+def test_the_names_that_pytest_is_told_to_collect(project, name, text):
+    checks = """
+        def train(steps=100): fit(steps)
+        def it_learns(): train()
+        class FitSuite:
+            def it_converges(self): train()
+    """
+    project.write({name: text, "specs/check_fit.py": checks, "library.py": "def it_runs(): fit(steps=200)"})
+    (knob,) = project.json("scan")["knobs"]
+    assert knob["tests"] == ["specs/check_fit.py::FitSuite::it_converges", "specs/check_fit.py::it_learns"]

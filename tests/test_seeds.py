@@ -130,3 +130,8 @@ def test_what_a_fork_would_freeze_still_varies(project, monkeypatch, files, warm
     with bench(project.write(files)) as opened:
         assert opened.warm("test_it").warmth == warmth
         assert len({run.checks[0].value for run in opened.run("test_it", [1, 2])}) == 2
+
+
+def test_draws_on_a_device_are_assumed(project):
+    with bench(project.write({"cupy.py": "", "test_it.py": "import cupy\ndef test_it(): assert cupy"})) as opened:
+        assert opened.lab.baseline(opened.cases["test_it"]).random

@@ -112,6 +112,11 @@ def _torch(seeder: Seeder, torch: Any) -> None:
     torch.Generator = _stand_in(torch.Generator, "torch", methods)
 
 
+def torch_uses_device(torch: Any) -> bool:
+    mps = getattr(torch.backends, "mps", None)
+    return bool(torch.cuda.is_initialized() or (mps and mps.is_available()))
+
+
 def _jax(seeder: Seeder, random: Any) -> None:
     for name in ("PRNGKey", "key"):
         if hasattr(random, name):

@@ -78,8 +78,10 @@ class Seeder:
         self._outside = True
 
     def may_hide_draws(self) -> bool:
-        """Child processes, the system's entropy and compiled generators give numbers that we neither set nor see."""
-        return self._outside or not {"numba", "tensorflow"}.isdisjoint(sys.modules)
+        """Child processes, the system's entropy, compiled code and devices give numbers that we do not see."""
+        torch = sys.modules.get("torch")
+        on_device = hasattr(torch, "backends") and generators.torch_uses_device(torch)
+        return self._outside or on_device or not {"cupy", "numba", "tensorflow"}.isdisjoint(sys.modules)
 
     def holds_randomness(self) -> bool:
         """Whether a fork of this process would repeat what should vary."""

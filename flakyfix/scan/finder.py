@@ -1,16 +1,15 @@
 """Goes through every number of the loaded files, and makes knobs of those that the judge or a directive takes."""
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from flakyfix.model import FileError, Kind, Knob
-from flakyfix.scan.facts import Decision, Directive, Facts, Flag, Literal, Scope, last_part
+from flakyfix.scan.facts import Decision, Directive, Flag, Literal, Scope, last_part
 from flakyfix.scan.flow import Flow, Stop
 from flakyfix.scan.judge import Judge, Verdict
-from flakyfix.scan.layout import Modules, is_within
+from flakyfix.scan.layout import is_within
 from flakyfix.scan.library import Library
 from flakyfix.scan.names import Names
-from flakyfix.scan.program import Program
 from flakyfix.scan.reach import Reach
 from flakyfix.scan.relations import Found, Relations
 
@@ -22,11 +21,9 @@ class _Number(NamedTuple):
 
 
 class Finder:
-    def __init__(
-        self, files: Mapping[str, Facts], modules: Modules, library: Library, names: Names, declared: Container[str]
-    ) -> None:
-        self.program = Program(files, modules)
-        self.reach = Reach(self.program, declared)
+    def __init__(self, reach: Reach, library: Library, names: Names) -> None:
+        self.program, self.reach = reach.program, reach
+        files = self.program.files
         self._names = names
         self._flow = Flow(self.program, self.reach, library, names)
         self._judge = Judge(self._flow, names)

@@ -15,7 +15,7 @@ _FOREIGN = frozenset({"site-packages", "node_modules", ".flakyfix"})
 def test_code(files: Sequence[str], settings: Settings) -> frozenset[str]:
     """Test modules, conftest.py, helpers in test folders and `test-paths`; never the library under test."""
     python = [path for path in files if path.endswith(".py") and _FOREIGN.isdisjoint(path.split("/"))]
-    modules = {path for path in python if _TEST_MODULE.fullmatch(posixpath.basename(path))}
+    modules = {path for path in python if _is_test_module(path, settings)}
     # `pkg/test/` or `pkg/testing/` without a test module in it is a part of the library, as numpy.testing is.
     suites = {
         folder
@@ -30,17 +30,26 @@ def test_code(files: Sequence[str], settings: Settings) -> frozenset[str]:
         if path in modules
         or posixpath.basename(path) == "conftest.py"
         or not suites.isdisjoint(folders_above(path))
-        or is_declared(path, settings)
+        or _is_declared(path, settings)
     )
 
 
-def is_declared(path: str, settings: Settings) -> bool:
+def holds_tests(path: str, settings: Settings) -> bool:
+    """Whether pytest may collect tests from this file of test code."""
+    named = _is_test_module(path, settings) or _is_declared(path, settings)
+    return named or bool(settings.pytest_names.file_patterns(path))
+
+
+def _is_declared(path: str, settings: Settings) -> bool:
     globs = [glob.replace("\\", "/").removeprefix("./").rstrip("/") for glob in settings.test_paths]
     return any(fnmatch.fnmatchcase(path, glob) or fnmatch.fnmatchcase(path, f"{glob}/*") for glob in globs)
 
 
-def is_test_module(path: str) -> bool:
-    return bool(_TEST_MODULE.fullmatch(posixpath.basename(path)))
+def _is_test_module(path: str, settings: Settings) -> bool:
+    """`python_files = *.py` does not turn the library into test code."""
+    patterns = settings.pytest_names.file_patterns(path)
+    telling = (pattern for pattern in patterns if posixpath.basename(pattern) not in ("*", "*.py", "__init__.py"))
+    return bool(_TEST_MODULE.fullmatch(posixpath.basename(path))) or any(telling)
 
 
 def folders_above(path: str) -> list[str]:

@@ -6,8 +6,8 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from flakyfix.pytest_names import PytestNames
 from flakyfix.scan.facts import Scope, first_part, last_part
-from flakyfix.scan.layout import is_test_module
 from flakyfix.scan.program import Program
 
 _SET_UP = re.compile(r"(?:async_?)?(?:set_?up|tear_?down)(?:_?(?:class|method|module|function))?", re.IGNORECASE)
@@ -28,10 +28,10 @@ class Edge(NamedTuple):
 
 
 class Reach:
-    def __init__(self, program: Program, declared: Container[str]) -> None:
-        """`declared` are the files that may hold tests although their names do not say so."""
-        self._program = program
-        self._declared = declared
+    def __init__(self, program: Program, collected: Container[str], pytest_names: PytestNames) -> None:
+        """`collected` are the files that may hold tests."""
+        self.program = program
+        self._collected, self._pytest_names = collected, pytest_names
         self.tests: dict[str, Test] = {}
         self.scopes: dict[str, list[Scope]] = {}  # of each test
         self.readers: dict[Scope, dict[tuple[Scope, str], None]] = defaultdict(dict)  # who names it, and how
@@ -54,18 +54,22 @@ class Reach:
         return self._edges(scope, instance if scope.owner >= 0 else None)
 
     def _collect(self, path: str, names: Mapping[str, Sequence[Scope]], classes: tuple[Scope, ...]) -> Iterator[Test]:
-        if not is_test_module(path) and path not in self._declared:
+        if path not in self._collected:
             return
         for name, (*_, scope) in names.items():
             if scope.kind == "class":
                 if scope not in classes and self._is_test_class(name, scope):
-                    yield from self._collect(path, self._program.all_members(scope), (*classes, scope))
-            elif name.startswith("test") and not scope.fixture and (scope.kind == "function" or self._makes(scope)):
+                    yield from self._collect(path, self.program.all_members(scope), (*classes, scope))
+            elif self._is_test_function(name, scope):
                 yield Test("::".join([path, *(each.name for each in classes), name]), path, classes, scope)
+
+    def _is_test_function(self, name: str, scope: Scope) -> bool:
+        is_named = self._pytest_names.is_function(name) and not scope.fixture
+        return is_named and (scope.kind == "function" or self._makes(scope))
 
     def _makes(self, statement: Scope) -> bool:
         """Whether `test_x = ...` may be a function: an alias, or what a factory in test code returns."""
-        named = (self._program.resolve(statement, name, None) for name in statement.references)
+        named = (self.program.resolve(statement, name, None) for name in statement.references)
         return any(
             scope.kind == "function" and (scope.inner or scope.name.lstrip("_").startswith("test"))
             for found in named
@@ -73,7 +77,7 @@ class Reach:
         )
 
     def _is_test_class(self, name: str, cls: Scope) -> bool:
-        return name.startswith("Test") or any("Test" in base for base in self._program.foreign_bases(cls))
+        return self._pytest_names.is_class(name) or any("Test" in base for base in self.program.foreign_bases(cls))
 
     def _follow(self, test: Test) -> None:
         instance = test.classes[-1] if test.classes else None
@@ -102,7 +106,7 @@ class Reach:
 
     def _find_fixtures(self, path: str, classes: tuple[Scope, ...]) -> dict[str, list[Scope]]:
         """Each fixture's definitions, the nearest first."""
-        program = self._program
+        program = self.program
         homes: list[Mapping[str, Sequence[Scope]]] = [
             program.visible(each) for each in (path, *program.conftests(path))
         ]
@@ -121,7 +125,7 @@ class Reach:
 
     def _find_implicit(self, path: str, classes: tuple[Scope, ...]) -> list[Edge]:
         """What runs for a test without being named by it."""
-        program = self._program
+        program = self.program
         instance = classes[-1] if classes else None
         found = [chain[0] for chain in self._fixture_table(path, classes).values() if any(f.autouse for f in chain)]
         found += self._module_wide(path)
@@ -138,7 +142,7 @@ class Reach:
 
     def _find_module_wide(self, path: str) -> list[Scope]:
         """Marks, hooks and statements that concern every test of a module."""
-        program = self._program
+        program = self.program
         found = []
         for each in (path, *program.conftests(path)):
             bound = program.members(each)
@@ -157,11 +161,11 @@ class Reach:
         """Whether this is a helper or fixture of the class's own, rather than a setting or hook for its base."""
         if members[-1].kind != "function":
             return members[-1].kind == "class"
-        everything = (scope for each in self._program.all_members(cls).values() for scope in each)
+        everything = (scope for each in self.program.all_members(cls).values() for scope in each)
         return bool(members[-1].fixture) or any(f"self.{name}" in scope.references for scope in everything)
 
     def _find_edges(self, scope: Scope, instance: Scope | None) -> list[Edge]:
-        program = self._program
+        program = self.program
         edges = []
         for name in scope.references:
             is_own = first_part(name) in ("self", "cls", "super")
@@ -181,7 +185,7 @@ class Reach:
 
     def _into_class(self, scope: Scope, name: str, cls: Scope) -> Iterator[Edge]:
         """Whoever has a class may use all of it."""
-        members = self._program.all_members(cls)
+        members = self.program.all_members(cls)
         fields = [key for key, (*_, member) in members.items() if member.kind == "statement"]
         for key, found in members.items():
             for member in found:

@@ -8,10 +8,12 @@ from flakyfix.scan.cache import Cache
 from flakyfix.scan.facts import Facts
 from flakyfix.scan.files import Files
 from flakyfix.scan.finder import Finder
-from flakyfix.scan.layout import Modules, folders_above, is_declared, is_within, module_stem
+from flakyfix.scan.layout import Modules, folders_above, holds_tests, is_within, module_stem
 from flakyfix.scan.library import Library
 from flakyfix.scan.loading import load
 from flakyfix.scan.names import Names
+from flakyfix.scan.program import Program
+from flakyfix.scan.reach import Reach
 from flakyfix.settings import Settings
 
 _IMPORT = re.compile(
@@ -22,7 +24,7 @@ _IMPORT = re.compile(
 def analyse(files: Files, settings: Settings, paths: Sequence[str], cache: Cache) -> Finder:
     modules = Modules(files.tests)
     library = Library(files)
-    declared = {path for path in files.tests if settings.test_paths and is_declared(path, settings)}
+    collected = {path for path in files.tests if holds_tests(path, settings)}
     loaded: dict[str, Facts] = {}
     wanted = {path for path in files.tests if not paths or is_within(path, paths)}
     wanted |= _dependents(wanted, files)
@@ -30,7 +32,8 @@ def analyse(files: Files, settings: Settings, paths: Sequence[str], cache: Cache
         while wanted := wanted - loaded.keys():
             loaded.update(load(wanted, files, cache))
             wanted = {needed for path in wanted for needed in _needs(path, loaded[path], files, modules)}
-        finder = Finder(dict(sorted(loaded.items())), modules, library, Names(settings), declared)
+        reach = Reach(Program(dict(sorted(loaded.items())), modules), collected, settings.pytest_names)
+        finder = Finder(reach, library, Names(settings))
         # A knob's reach has to be complete, also beyond the paths.
         wanted = _dependents({found.knob.path for found in finder.selected(paths)}, files) - loaded.keys()
         if not wanted:
