@@ -17,6 +17,7 @@ Status = Literal["passed", "failed", "errored", "timed out", "skipped", "faulted
 Mode = Literal["probed", "traced", "timed", "committed"]
 Arc = tuple[str, int, int, int]  # path, from line, to line, hits
 
+MANY_WORKERS = 8  # from here on, runs are started before it is sure that they are needed
 _SEEDS_PER_STAGE = 10_000_000
 
 

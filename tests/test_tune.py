@@ -7,6 +7,8 @@ import textwrap
 import pytest
 from labs import DESCENT, DESCENT_TEST, NOISY, NOISY_TEST, QUICK, InProcess, state_of
 
+from flakyfix.evidence.baseline import FIRST_RUNS
+
 
 @pytest.fixture
 def project(tmp_path):
@@ -28,12 +30,21 @@ def test_a_slow_test_gets_a_patch_that_verify_accepts(project):
 
     again = project.json("tune", *arguments)
     assert again["tests"][0]["changes"] == test["changes"]
-    assert sum(again["cost"]["runs"].values()) == 0
+    assert sum(again["cost"]["runs"].values()) == report["cost"]["reused_runs"] == 0 < again["cost"]["reused_runs"]
     assert project.json("report")["tests"] == again["tests"]
     assert project.json("verify", "flakyfix.patch", "--max-flake", "0.1")["tests"][0]["verdict"] == "accepted"
     project.git("apply", "flakyfix.patch")
     assert f"samples={change['new']:_}" in (project.root / "test_mean.py").read_text()
     assert project.flakyfix("clean").returncode == 0 and not (project.root / ".flakyfix").exists()
+
+
+def test_runs_started_early_on_many_jobs_serve_the_later_stages(project):
+    project.commit({"noisy.py": NOISY, "test_mean.py": NOISY_TEST})
+    arguments = ["test_mean.py", "--max-flake", "0.1", "--min-saving", "0.01", "--jobs", "8"]
+    report = project.json("tune", *arguments)
+    (test,) = report["tests"]
+    assert test["verdict"] == "faster" and test["flake_bound"] <= 0.1
+    assert report["cost"]["runs"]["baseline"] < 2 * FIRST_RUNS
 
 
 def test_the_patch_changes_only_the_literals(project):

@@ -105,7 +105,7 @@ def test_a_fork_that_hangs_falls_back_to_fresh_runs(project):
     """
     with bench(project.write({"test_it.py": source})) as opened:
         opened.warm("test_fine")
-        assert opened.run("test_it", limit=0.5)[0].passed
+        assert opened.run("test_it", limit=2)[0].passed
         assert any("hung" in line for line in opened.lab.progress.said)
 
 

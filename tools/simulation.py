@@ -18,7 +18,7 @@ from flakyfix.ranges import edges, round_values
 from flakyfix.search import screen
 from flakyfix.search.search import Search
 from flakyfix.settings import Settings
-from flakyfix.trials import Check, Outcome, Subject, seed_of
+from flakyfix.trials import MANY_WORKERS, Check, Outcome, Request, Subject, seed_of
 
 NORMAL = NormalDist()
 
@@ -89,6 +89,11 @@ def make(family: str, slack: float) -> Model:
         jitter = math.sqrt(s["rate"] / RATE.value / slack / 8 * 32 / s.get("batch", 32))
         return 9.0 if s["rate"] > 20 * slack * RATE.value else bias + jitter * _half_normal(u) / 3.3
 
+    def floored(s, u):
+        # Once it has converged, noise that no work removes keeps the error near the bound.
+        bias = 40 * math.exp(-6 * slack**0.4 * s["steps"] * s["rate"] / (STEPS.value * RATE.value))
+        return 9.0 if s["rate"] > 3 * slack * RATE.value else bias + 0.2 + 0.6 * u
+
     return {
         "normal": Model(family, (STEPS,), sampling(_half_normal)),
         "skewed": Model(family, (STEPS,), sampling(lambda u: math.exp(0.6 * NORMAL.inv_cdf(u)))),
@@ -96,11 +101,15 @@ def make(family: str, slack: float) -> Model:
         "rare collapse": Model(family, (STEPS,), collapse),
         "pass/fail only": Model(family, (STEPS,), sampling(_half_normal), has_margin=False),
         "not monotone": Model(family, (STEPS, RATE), descent),
+        "noise floor": Model(family, (STEPS, RATE), floored),
         "three knobs": Model(family, (STEPS, RATE, BATCH), descent),
     }[family]
 
 
-FAMILIES = ("normal", "skewed", "heavy-tailed", "rare collapse", "pass/fail only", "not monotone", "three knobs")
+FAMILIES = (
+    *("normal", "skewed", "heavy-tailed", "rare collapse", "pass/fail only"),
+    *("not monotone", "noise floor", "three knobs"),
+)
 
 
 @dataclass
@@ -173,6 +182,11 @@ class _Job:
 def tune(cluster: Cluster, curing: bool = False) -> dict | None:
     """The values of the patch, or None for no change."""
     settings, subject, knobs = Settings(seed=cluster.seed), cluster.subject(), cluster.model.knobs
+    # As the pipeline starts: one run alone, then two that check the warm start, with company if there is room.
+    (first,) = subject.run([Request(None, "baseline", 0)])
+    pair = [Request(None, "baseline", 0, mode) for mode in ("timed", "committed")]  # the modes keep them apart
+    company = [*baselines.opening(first, cluster.width), *screen.requests(knobs, [first])]
+    subject.run(pair + (company if cluster.width >= MANY_WORKERS else []))
     baseline = baselines.look_closer(baselines.take(lambda seeding: subject), settings.max_flake, 300)
     if not curing and baseline.is_flaky(settings.max_flake):
         return None

@@ -54,6 +54,16 @@ def _is_stuck(outcome: Outcome) -> bool:
     return outcome.status in ("timed out", "skipped")
 
 
+def opening(first: Outcome, width: int) -> list[Request]:
+    """The runs that follow the first."""
+    return list(_original(1, _size(first, width) if first.drawn or first.unused_seeds else 3))
+
+
+def _size(first: Outcome, width: int) -> int:
+    """Without margins there is no spread to estimate, so fewer runs do. A few workers are left for the screen."""
+    return max(FIRST_RUNS if first.checks else FIRST_RUNS // 2, width - 5)
+
+
 def take(subject_for: Callable[[Seeding], Subject]) -> Baseline:
     """A first few runs, with as many of the test's seeds varied as it can bear."""
     (first,) = subject_for(Seeding()).run(_original(0, 1))
@@ -61,11 +71,9 @@ def take(subject_for: Callable[[Seeding], Subject]) -> Baseline:
         return Baseline(subject_for(Seeding()), Seeding(), [first])
     seeding = Seeding(literals=first.unused_seeds)
     subject = subject_for(seeding)
-    # Without margins there is no spread to estimate, so half as many runs do.
-    wanted = max(FIRST_RUNS if first.checks else FIRST_RUNS // 2, subject.width)
-    runs = subject.run(_original(0, wanted if first.drawn or seeding.literals else 3))
+    runs = subject.run([*_original(0, 1), *opening(first, subject.width)])
     if shows_randomness(runs):
-        runs += subject.run(_original(len(runs), wanted))
+        runs += subject.run(_original(len(runs), _size(first, subject.width)))
         if all(map(failed, runs)):
             runs += subject.run(_original(len(runs), 2 * FIRST_RUNS), lambda outcome: outcome.passed)
     if all(map(failed, runs)) and subject.run([Request(None, "baseline", 0, "committed")])[0].passed:

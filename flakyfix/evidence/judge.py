@@ -14,10 +14,9 @@ from flakyfix.model import Knob, Number
 from flakyfix.ranges import is_count
 from flakyfix.results import Confirmation, Guard
 from flakyfix.settings import Settings
-from flakyfix.trials import Arc, Outcome, Request, failed, shows_randomness
+from flakyfix.trials import MANY_WORKERS, Arc, Outcome, Request, failed, shows_randomness
 
 _FEWEST_FAULTS, _MOST_FAULTS = 6, 12
-_MANY_WORKERS = 8
 
 
 @dataclass
@@ -57,16 +56,13 @@ class Judge:
     def hear(self, tests: Sequence[Defendant], must_save: bool) -> None:
         """The first test is the one being tuned."""
         timing = [] if self.reviewing else [("saving", 4, partial(self._saving, tests[0], must_save))]
-        self._each(
-            tests,
-            ("confirmation", 1, self._first_look),
-            ("assertions", 3, lambda test: strength.require_same_assertions(test.baseline.runs, test.runs)),
-            ("bounds", 3, self._bounds),
-            ("licence", 3, self._licence),
-        )
         with tests[0].baseline.subject.starting(self._for_idle_workers(tests[0])):
             self._each(
                 tests,
+                ("confirmation", 1, self._first_look),
+                ("assertions", 3, lambda test: strength.require_same_assertions(test.baseline.runs, test.runs)),
+                ("bounds", 3, self._bounds),
+                ("licence", 3, self._licence),
                 ("headroom", 2, self._headroom),
                 ("own-seed", 1, lambda test: reliability.require_own_seed(test.baseline.subject, test.values)),
                 *timing,
@@ -77,7 +73,8 @@ class Judge:
 
     def _for_idle_workers(self, test: Defendant) -> Iterator[list[Request]]:
         """The guards take a few runs at a time. On many workers, start the slow ones and the confirmation at once."""
-        if test.baseline.subject.width >= _MANY_WORKERS and test.random:
+        if test.baseline.subject.width >= MANY_WORKERS and test.random:
+            yield from reliability.first_runs(test.values, random=True)
             yield from strength.tracing_runs(test.values)
             yield from [] if self.reviewing else saving.timing_runs(test.values)
             yield [Request(test.values, "confirm", 0, "committed")]

@@ -15,9 +15,13 @@ _FIRST_RUNS = 6
 _HEADROOM_SEEDS, _HEADROOM_CLEAN, _HEADROOM_RUNS = 1000, 20, 30
 
 
+def first_runs(values: Values, random: bool) -> list[list[Request]]:
+    return [[Request(values, "guard", 500 + index)] for index in range(_FIRST_RUNS if random else 2)]
+
+
 def first_look(subject: Subject, values: Values, random: bool) -> list[Outcome]:
     """A few runs, to turn down a bad candidate before anything costly."""
-    return subject.run(Request(values, "guard", 500 + index) for index in range(_FIRST_RUNS if random else 2))
+    return subject.run(request for (request,) in first_runs(values, random))
 
 
 def require_own_seed(subject: Subject, values: Values) -> str:

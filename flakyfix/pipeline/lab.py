@@ -6,7 +6,7 @@ import shlex
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -21,8 +21,9 @@ from flakyfix.run.runner import Runner
 from flakyfix.run.warming import warm_up
 from flakyfix.run.workspace import Workspace, open_workspace
 from flakyfix.scan import Scan, scan, test_code
+from flakyfix.search import screen
 from flakyfix.settings import Settings
-from flakyfix.trials import Case, Outcome, Pending, Request, Seeding, Subject, Trial, seed_of
+from flakyfix.trials import MANY_WORKERS, Case, Outcome, Pending, Request, Seeding, Subject, Trial, seed_of
 
 EditsOf = Callable[[Values | None], tuple[Edit, ...]]
 
@@ -84,9 +85,16 @@ class Lab:
 
         return Subject(case.id, submit, self.runner.width)
 
-    def first_run(self, case: Case, edits_of: EditsOf = _edits) -> Outcome:
+    def first_run(self, case: Case, edits_of: EditsOf = _edits, to_screen: Sequence[Knob] = ()) -> Outcome:
+        def company(fresh: Outcome) -> list[Trial]:
+            if self.runner.width < MANY_WORKERS or not fresh.passed:
+                return []
+            requests = [*baselines.opening(fresh, self.runner.width), *screen.requests(to_screen, [fresh])]
+            seeding, limit = Seeding(literals=fresh.unused_seeds), 8 * fresh.seconds + 10
+            return [self.trial(case, seeding, edits_of, replace(r, limit=r.limit or limit)) for r in requests]
+
         first = self.trial(case, Seeding(), edits_of, Request(None, "baseline", 0))
-        warm_up(self.runner, first, self.settings.fork)
+        warm_up(self.runner, first, self.settings.fork, company)
         (outcome,) = self.runner.submit([first]).result()
         if outcome.passed:
             self._slowest.setdefault(case.id, outcome.seconds)

@@ -106,7 +106,7 @@ class Tuning:
 
     def _refuse_if_hopeless(self, knobs: Sequence[Knob]) -> None:
         """One run can tell that even the greatest cut would cost too much to confirm."""
-        first = self.lab.first_run(self.case)
+        first = self.lab.first_run(self.case, to_screen=knobs)
         with suppress(Refusal):
             tests = min(len(self.catalogue.reached(self._narrowed({knob: knob.value}) or [knob])) for knob in knobs)
             needed = budget.evidence_seconds(self.lab, tests, first.seconds, first.seconds / 50, first.drawn)

@@ -56,7 +56,8 @@ class Runner:
         self.on_wait: Callable[[], None] = lambda: None
         self.runs: Counter[str] = Counter()
         self.cpu_seconds: defaultdict[str, float] = defaultdict(float)
-        self.reused = 0
+        self.reused = 0  # runs that earlier calls made
+        self._counted: set[int] = set()
         self.warmings: dict[str, Warming] = {}  # by test function
         self.colliding: set[str] = set()  # test functions that cannot run beside themselves
         self.store, self.say = store, say
@@ -83,7 +84,9 @@ class Runner:
         stored = [outcome for trial in trials if (outcome := self._stored(trial))]
         if anew or len(stored) < len(trials):
             return self.start(partial(self._answer, trials))
-        self.reused += len(stored)
+        uncounted = set(map(self._mark, trials)) - self._counted
+        self._counted |= uncounted
+        self.reused += len(uncounted)
         future: Future[list[Outcome]] = Future()
         future.set_result(stored)
         return Ticket(self, future, threading.Event())
@@ -111,6 +114,7 @@ class Runner:
         # The search and the guards stop runs early on purpose; only in confirmation is a time-out a failure.
         failure = not outcome.passed and (outcome.status != "timed out" or trial.stage == "confirm")
         self.store.record(self.subject(trial), trial.seed, trial.mode, outcome, failure)
+        self._counted.add(self._mark(trial))
 
     def charge(self, stage: Stage, cpu_seconds: float, runs: int = 1) -> None:
         with self._lock:
@@ -132,6 +136,9 @@ class Runner:
     def close(self) -> None:
         self.cancel_all()
         self._threads.shutdown(cancel_futures=True)
+
+    def _mark(self, trial: Trial) -> int:
+        return hash((self.subject(trial), trial.seed, trial.mode))
 
     def _stored(self, trial: Trial) -> Outcome | None:
         outcome = self.store.outcome(self.subject(trial), trial.seed, trial.mode)

@@ -28,15 +28,21 @@ def _moved(knob: Knob, knobs: Sequence[Knob]) -> Values:
     return with_count({}, knob, value if value < knob.value else knob.value * 2, knobs)
 
 
-def screen(subject: Subject, knobs: Sequence[Knob], baseline: Sequence[Outcome], curing: bool) -> list[Effect]:
-    repeats = 2 if len(knobs) <= 6 else 1
-    usual = statistics.median(run.seconds for run in baseline)
+def _repeats(knobs: Sequence[Knob]) -> int:
+    return 2 if len(knobs) <= 6 else 1
+
+
+def requests(knobs: Sequence[Knob], baseline: Sequence[Outcome]) -> list[Request]:
     limit = 3 * max(run.seconds for run in baseline) + 1
-    requests = [Request(_moved(k, knobs), "search", index, limit=limit) for k in knobs for index in range(repeats)]
-    outcomes = iter(subject.run(requests))
+    return [Request(_moved(k, knobs), "search", index, limit=limit) for k in knobs for index in range(_repeats(knobs))]
+
+
+def screen(subject: Subject, knobs: Sequence[Knob], baseline: Sequence[Outcome], curing: bool) -> list[Effect]:
+    usual = statistics.median(run.seconds for run in baseline)
+    outcomes = iter(subject.run(requests(knobs, baseline)))
     effects = []
     for knob in knobs:
-        pairs = [(before, next(outcomes)) for before in baseline[:repeats]]
+        pairs = [(before, next(outcomes)) for before in baseline[: _repeats(knobs)]]
         shows = any((old.status, old.fingerprint) != (new.status, new.fingerprint) for old, new in pairs)
         saving = 1 - min(new.seconds for _, new in pairs) / max(usual, 1e-9)
         if any(new.status not in ("passed", "failed") for _, new in pairs):

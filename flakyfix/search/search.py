@@ -25,7 +25,10 @@ from flakyfix.trials import Outcome, Pending, Request, Subject, shows_randomness
 MAX_RUNS = 160
 _FIRST_SEED = 1000  # the baseline has those below
 _EXPLORING, _SETTLING, _SETTLING_BLIND = 4, 24, 56  # runs of one setting
+# Work relative to the original's, for the first settings to try. Cheap ones come first.
+_DEEP_CUTS, _MILD_CUTS, _RAISES = (1 / 200, 1 / 25, 1 / 5), (1 / 3, 1 / 2), (2.5, 8)
 _STEPS_BACK = (1.5, 2.2, 3, 4, 5, 5)  # each failure says that the margins mislead, so the steps grow
+_RISK_OF_ORIGINAL = math.log(0.7)  # at most, if it never fails
 _WORTH = 1.18  # the least speed-up: a saving of 15%
 
 
@@ -75,7 +78,9 @@ class Search:
         finalists: list[Finalist] = []
         try:
             if self._answers.points:
-                self._explore()
+                self._explore(_RAISES if self._curing else _DEEP_CUTS)
+                if not self._curing and self._best(self._view(), 0.4) is None:
+                    self._explore(_MILD_CUTS)
                 self._settle()
                 finalists = self._finalists()
         finally:
@@ -84,12 +89,12 @@ class Search:
                     pending.cancel()
         return Found(finalists, [(self._answers.values(point), runs) for point, runs in self._runs.items()])
 
-    def _explore(self) -> None:
+    def _explore(self, factors: Sequence[float]) -> None:
         size = _EXPLORING if self._random else 1
-        allowed = min(MAX_RUNS - 2 * _SETTLING, 36 * len(self._answers.knobs)) // _EXPLORING
+        allowed = min(MAX_RUNS - 2 * _SETTLING - self._spent, 36 * len(self._answers.knobs)) // _EXPLORING
         # One more setting than fills the workers, so that they stay busy while the models are fitted.
         ahead = math.ceil(self._subject.width / size) + 1
-        openings = self._openings()
+        openings = self._openings(factors)
         for _ in range(allowed):
             if len(self._queue) >= ahead:
                 self._receive()
@@ -103,11 +108,11 @@ class Search:
         while self._queue:
             self._receive()
 
-    def _openings(self) -> Iterator[Point]:
-        """Along the first count, and along the valley where a rate makes up for it. Cheap ones come first."""
-        answers, seen = self._answers, {self._answers.original}
+    def _openings(self, factors: Sequence[float]) -> Iterator[Point]:
+        """Along the first count, and along the valley where a rate makes up for it."""
+        answers, seen = self._answers, set(self._runs)
         rate = next((index for index, knob in enumerate(answers.knobs) if knob.kind == "rate"), None)
-        for factor in (2.5, 8) if self._curing else (1 / 200, 1 / 25, 1 / 5):
+        for factor in factors:
             point = answers.with_work(answers.original, factor)
             options = [self._with_followers(point)]
             if rate is not None:
@@ -217,6 +222,10 @@ class Search:
                 if tail > 1 and len(self._runs[answers.original]) >= 32:
                     del room[name]
         scores, variances = np.array([risk(self._runs[point], room, self._deviations) for point in points]).T
+        clean = np.array([all(run.passed for run in self._runs[point]) for point in points])
+        if clean[0] and not self._curing:
+            # Noise that no work removes can keep every setting near a bound: what counts is getting no nearer.
+            scores -= clean * max(0.0, scores[0] - _RISK_OF_ORIGINAL)
         logs = answers.logs(points)
         model = RiskModel(answers.knobs, logs, scores, variances if self._random else np.full(len(points), 1e-3))
         if self._queue:  # believe the model about runs under way, so that the next proposal goes elsewhere
