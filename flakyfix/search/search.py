@@ -30,6 +30,7 @@ _DEEP_CUTS, _MILD_CUTS, _RAISES = (1 / 200, 1 / 25, 1 / 5), (1 / 3, 1 / 2), (2.5
 _STEPS_BACK = (1.5, 2.2, 3, 4, 5, 5)  # each failure says that the margins mislead, so the steps grow
 _RISK_OF_ORIGINAL = math.log(0.7)  # at most, if it never fails
 _WORTH = 1.18  # the least speed-up: a saving of 15%
+_PRICE_OF_NO_PATCH = 0.3  # in log time, as the prices of edits are: a modest saving beats none
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class _View:
     """What the models say of every answer."""
 
     chance: Array  # of being safe
-    cost: Array  # log time plus the price of its edits, relative to the original
+    cost: Array  # log time plus the price of its edits, relative to making no patch
     weakest: Callable[[int], Point]  # the edge most in doubt
     time: TimeModel
 
@@ -247,6 +248,8 @@ class Search:
         seconds = time.predict(answers.logs([answers.original, *answers.points]))
         padded = np.log(seconds + 0.01 * seconds[0] + 0.002)  # the last hundredth is not worth a risk
         cost = padded[1:] - padded[0] + np.array(answers.prices)
+        if not self._curing:
+            cost = np.where(seconds[1:] * _WORTH < seconds[0], cost - _PRICE_OF_NO_PATCH, np.inf)
         chance = np.minimum.reduceat(safe, starts[:-1])
         return _View(chance, cost, lambda i: flat[starts[i] + int(np.argmin(safe[starts[i] : starts[i + 1]]))], time)
 
