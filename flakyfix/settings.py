@@ -114,7 +114,7 @@ PARSERS: Mapping[str, Callable[[object], Any]] = {
     "fork": _switch,
     "max_memory": bounded(int, 16, 2**24, "megabytes, 16 or more"),
     "scheduler": _text,
-    "pytest_args": _list_of(shlex.split),
+    "pytest_args": _list_of(lambda text: shlex.split(text.replace("\N{NO-BREAK SPACE}", " "))),
     "test_paths": _words,
     **{f"{kind}_names": _words for kind in ("work", "rate", "batch", "chains", "never")},
 }

@@ -27,6 +27,10 @@ def test_settings_are_found_from_a_subfolder_and_options_win(tmp_path, name, tex
     assert settings.load(tmp_path, tmp_path, {"budget": "10s"}).budget == 10
 
 
+def test_pytest_arguments_pasted_from_a_web_page_are_split(tmp_path):
+    assert settings.load(tmp_path, tmp_path, {"pytest_args": "-m\xa0'not gpu'"}).pytest_args == ("-m", "not gpu")
+
+
 @pytest.mark.parametrize(
     ("content", "said"),
     [
