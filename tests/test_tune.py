@@ -107,6 +107,25 @@ def test_a_sibling_in_the_way_narrows_the_edit(project):
     assert (project.root / "test_it.py").read_text() == expected
 
 
+def test_a_sibling_that_was_flaky_already_is_named_as_such(project):
+    source = """
+        import random
+        from descent import descend
+
+        STEPS = 1500
+
+        def test_sound():
+            assert descend(STEPS) < 0.02
+
+        def test_shaky():
+            assert descend(STEPS) < 0.02 and random.random() < 0.5
+    """
+    project.commit({"descent.py": DESCENT, "test_it.py": source})
+    (test,) = project.json("tune", "test_it.py::test_sound", *QUICK)["tests"]
+    assert test["reason"] == "sibling" and "test_it.py::test_shaky: " in test["message"]
+    assert "Without the change it fails too" in test["message"]
+
+
 def test_a_parametrize_value_and_the_cases_that_share_it(project):
     source = """
         import pytest

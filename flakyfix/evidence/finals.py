@@ -38,7 +38,8 @@ class Finals:
                 self.steps_back.append(
                     f"Turned down {describe(values)}. {blamed}{refusal.detail.splitlines()[0].rstrip(':.')}."
                 )
-                refusals.append(Refusal("sibling", blamed + refusal.detail) if by_sibling else refusal)
+                detail = blamed + refusal.detail + self._failures_without_change(failing)
+                refusals.append(Refusal("sibling", detail) if by_sibling else refusal)
                 if by_sibling and not self.narrowing and self.narrowed(values):
                     self.narrowing = True
                 elif refusal.reason in (*_NO_STEP_HELPS, "sibling"):
@@ -47,6 +48,13 @@ class Finals:
                     waiting.pop(0)
         # That a step back saves too little is less of a reason than what forced the step.
         raise next((refusal for refusal in reversed(refusals) if refusal.reason != "not-worth-it"), refusals[-1])
+
+    def _failures_without_change(self, test_id: str | None) -> str:
+        """Tells a test that the change broke from one that needs fixing first."""
+        for original in (test.baseline for test in self.tests if test.id == test_id):
+            if original.failures:
+                return f"\nWithout the change it fails too, on {original.failures} of {len(original.runs)} seeds."
+        return ""
 
     def _try(self, values: dict[Knob, Number]) -> dict[Knob, Number]:
         self.judge = replace(self.judge, guards=[])
