@@ -86,7 +86,7 @@ def compare(name: str, project: Project, test: str, options) -> float:
         f"{report['cost']['cpu_seconds'] / floor:.1f} = {stages}",
         report["cost"]["runs"]["search"],
     ]
-    print("|", name, "|", " | ".join(map(str, cells)), "|", new, flush=True)
+    print("|", name, "|", " | ".join(map(str, cells)), "|", flush=True)
     return ratio
 
 
