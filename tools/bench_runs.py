@@ -64,13 +64,16 @@ def scaling(folder: Path, python: str) -> None:
             process.wait()
         return time.monotonic() - start
 
-    print(f"two bare processes: {bare(1) / bare(2):.2f} times one")
-    print(f"two jobs: {wall_of_runs(folder, python, jobs=1) / wall_of_runs(folder, python, jobs=2):.2f} times one")
-    walls = []
-    for count in (1, 2):
-        with cluster(folder / f"cluster{count}", count) as (address, _):
-            walls.append(wall_of_runs(folder, python, scheduler=address))
-    print(f"two Dask workers: {walls[0] / walls[1]:.2f} times one")
+    def local(jobs: int) -> float:
+        return wall_of_runs(folder, python, jobs=jobs)
+
+    def dask(count: int) -> float:
+        with cluster(Path(tempfile.mkdtemp(dir=folder)) / "cluster", count) as (address, _):
+            return wall_of_runs(folder, python, scheduler=address)
+
+    for name, wall in (("bare processes", bare), ("jobs", local), ("Dask workers", dask)):
+        ratios = sorted(wall(1) / wall(2) for _ in range(5))  # a shared machine's speed drifts
+        print(f"two {name}: {ratios[2]:.2f} times one (median of 5, from {ratios[0]:.2f} to {ratios[-1]:.2f})")
 
 
 def memory(folder: Path, python: str) -> None:
