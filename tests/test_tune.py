@@ -107,6 +107,32 @@ def test_a_sibling_in_the_way_narrows_the_edit(project):
     assert (project.root / "test_it.py").read_text() == expected
 
 
+def test_a_sibling_that_needs_the_lesser_count_leaves_the_main_saving(project):
+    library = """
+        import time
+
+        def swarm(steps, particles):
+            time.sleep(steps * (10 + particles) * 5e-6)
+            return [1 / steps] * particles
+    """
+    source = """
+        from swarm import swarm
+
+        STEPS = 1000
+        PARTICLES = 20
+
+        def test_runs():
+            assert swarm(STEPS, PARTICLES)[0] < 0.01
+
+        def test_has_neighbours():
+            assert swarm(STEPS, PARTICLES)[14] > 0
+    """
+    project.commit({"swarm.py": library, "test_it.py": source})
+    (test,) = project.json("tune", "test_it.py::test_runs", *QUICK)["tests"]
+    assert any("PARTICLES" in note and "test_has_neighbours" in note for note in test["notes"])
+    assert [(change["name"], change["new"] <= 400) for change in test["changes"]] == [("STEPS", True)]
+
+
 def test_a_sibling_that_was_flaky_already_is_named_as_such(project):
     source = """
         import random

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from flakyfix.errors import Refusal
 from flakyfix.evidence.judge import Defendant, Judge
 from flakyfix.model import Knob, Number
-from flakyfix.ranges import describe
+from flakyfix.ranges import describe, is_count
 
 MAX_CONFIRMATIONS = 4
 _NO_STEP_HELPS = ("easier-with-less", "looser-tolerance", "not-worth-it", "timed-out")
@@ -42,6 +42,8 @@ class Finals:
                 refusals.append(Refusal("sibling", detail) if by_sibling else refusal)
                 if by_sibling and not self.narrowing and self.narrowed(values):
                     self.narrowing = True
+                elif by_sibling and (simpler := _with_one_cut(waiting)) != waiting:
+                    waiting = simpler
                 elif refusal.reason in (*_NO_STEP_HELPS, "sibling"):
                     break
                 else:
@@ -64,3 +66,12 @@ class Finals:
         finally:
             self._confirmations += self.tests[0].confirmation is not None
         return values
+
+
+def _with_one_cut(finalists: Sequence[dict[Knob, Number]]) -> list[dict[Knob, Number]]:
+    """Steps back raise the main count first, so a test that needs another count would cost the whole saving."""
+    cuts = [knob for knob, value in finalists[0].items() if is_count(knob) and not knob.below and value < knob.value]
+    return [
+        {knob: value for knob, value in values.items() if knob not in cuts[1:] or cuts[0] not in values}
+        for values in finalists
+    ]
