@@ -91,6 +91,7 @@ class Outcome:
     unused_seeds: tuple[int, ...] = ()
     arcs: tuple[Arc, ...] = ()
     host: str = ""  # times compare only within one
+    repeats: dict[str, int] = field(default_factory=dict)  # id -> how often, of each assertion that ran more than once
 
     @property
     def passed(self) -> bool:

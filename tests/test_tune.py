@@ -85,6 +85,20 @@ def test_apply_refuses_if_the_lines_changed_meanwhile(project):
     assert file.read_text() == "# edited meanwhile" and (project.root / "flakyfix.patch").exists()
 
 
+def test_a_shorter_loop_around_an_assertion_is_pointed_out(project):
+    source = """
+        import random, time
+
+        def test_it():
+            for _ in range(1000):
+                time.sleep(1e-4)
+                assert random.random() != 2
+    """
+    (test,) = project.commit({"test_it.py": source}).json("tune", "test_it.py", *QUICK)["tests"]
+    expected = f"The assertion at test_it.py:6 runs {test['changes'][0]['new']} of its former 1,000 times."
+    assert [note for note in test["notes"] if note.startswith(expected)]
+
+
 def test_a_sibling_in_the_way_narrows_the_edit(project):
     source = """
         from descent import descend

@@ -88,9 +88,23 @@ def of_baseline(lab: Lab, case: Case, baseline: Baseline) -> TestResult:
     return with_counts(result, baseline.failures, len(baseline.runs), baseline.random)
 
 
+def _fewer_repeats(before: Sequence[Outcome], after: Sequence[Outcome]) -> list[str]:
+    """Injected faults show on most inputs, so no guard sees what a shorter loop over random inputs stops finding."""
+    old, new = (next((run for run in runs if run.passed), None) for runs in (before, after))
+    if old is None or new is None:
+        return []
+    thinned = [name for name, count in old.repeats.items() if count >= 2 * new.repeats.get(name, 1)]
+    return [
+        f"The assertion at {old.reached[name].partition(': ')[0]} runs {new.repeats.get(name, 1):,} of its former "
+        f"{old.repeats[name]:,} times. If each time tries a new input, a bug on rare inputs is met less often."
+        for name in thinned[:1]
+    ]
+
+
 def with_evidence(result: TestResult, test: Defendant) -> TestResult:
     """The result, speaking of the changed test."""
     result = replace(result, changes=changes(test.values), assertions=assertions(test.baseline.runs, test.runs))
+    result = replace(result, notes=[*result.notes, *_fewer_repeats(test.baseline.runs, test.runs)])
     if timing := test.timing:
         result = replace(result, seconds=timing.before, seconds_after=timing.after, speedup=round(timing.speedup, 3))
     count = test.confirmation

@@ -32,6 +32,7 @@ seed_literal = SEEDER.literal
 class Record:
     def __init__(self) -> None:
         self.reached: dict[str, str] = {}
+        self.repeats: dict[str, int] = {}
         self.checks: dict[str, dict[str, Any]] = {}
         self.fingerprint = 0
         self._callers: dict[str, list[int]] = {}
@@ -91,6 +92,7 @@ def _order(value: Any, bound: Any, upper: bool, fixed: bool) -> Reading | None:
 
 def reached(site: Site) -> bool:
     RECORD.reached[site[0]] = f"{site[1]}: {site[2]}"
+    RECORD.repeats[site[0]] = RECORD.repeats.get(site[0], 0) + 1
     return True
 
 

@@ -187,6 +187,7 @@ def _run(item: pytest.Item, request: dict[str, Any], server: Server) -> dict[str
         "seconds": seconds,
         "checks": checks,
         "reached": RECORD.reached,
+        "repeats": {name: count for name, count in RECORD.repeats.items() if count > 1},
         "fingerprint": RECORD.fingerprint,
         # With margins to read, randomness that we cannot see shows in them. Without, it has to be assumed.
         "drawn": SEEDER.drawn() or (SEEDER.may_hide_draws() and not checks),

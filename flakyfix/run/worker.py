@@ -249,6 +249,7 @@ def _outcome(reply: dict[str, Any]) -> Outcome:
         _judged(reply["status"], reply["seconds"], reply["error"]),
         checks=tuple(Check(**check) for check in reply["checks"]),
         reached=reply["reached"],
+        repeats=reply["repeats"],
         fingerprint=reply["fingerprint"],
         drawn=reply["drawn"],
         seed_sites=tuple(reply["seed_sites"]),
