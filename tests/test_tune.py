@@ -232,6 +232,16 @@ def test_no_change_and_why(project):
     assert "Traceback" not in done.stderr and not (project.root / "flakyfix.patch").exists()
 
 
+def test_tests_that_are_known_to_be_far_too_slow_are_not_run(project):
+    source = "def test_long():\n    steps = 1000\n    raise SystemExit(steps)\n"
+    seconds = {"test_it.py::test_long": 3000, "test_it.py::test_longer": 9000}
+    project.commit({"test_it.py": source + source.replace("long", "longer"), "times.json": json.dumps(seconds)})
+    report = project.json("tune", "--durations", "times.json", "--total-budget", "10m")
+    assert [(test["id"], test["seconds"]) for test in report["tests"]] == list(seconds.items())
+    assert all(test["reason"] == "budget" and "--total-budget" in test["message"] for test in report["tests"])
+    assert sum(report["cost"]["runs"].values()) == 0
+
+
 def test_a_budget_that_cannot_pay_says_what_would(project):
     project.commit({"noisy.py": NOISY, "test_it.py": NOISY_TEST})
     report = project.json("tune", "test_it.py", "--max-flake", "0.0001", "--budget", "20s")

@@ -20,9 +20,10 @@ def evidence_seconds(lab: Lab, tests: int, before: float, after: float, random: 
 def advice(lab: Lab, needed: float, tests: int) -> str:
     reached = f" for the {tests} tests that the change reaches" if tests > 1 else ""
     runs, budget = runs_needed(lab.settings.max_flake), clock(1.5 * needed + lab.budget - lab.seconds_left)
+    cut_short = lab.budget < lab.settings.budget
     return (
         f"The guards and {runs} confirming runs{reached} take about {clock(needed)} with {lab.runner.width} jobs. "
-        f"Try --budget {budget}."
+        f"Try --budget {budget}{', and leave that much of --total-budget for it' if cut_short else ''}."
     )
 
 

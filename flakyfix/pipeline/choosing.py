@@ -1,7 +1,7 @@
 """Decides which tests a call of `tune` takes, and in what order."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from flakyfix.errors import UserError
@@ -28,7 +28,8 @@ class Wish:
 class Choice:
     cases: list[Case]
     scan: Scan
-    notes: list[str] = field(default_factory=list)
+    notes: list[str]
+    seconds: dict[str, float]  # by id, where the tests were ranked
 
 
 def choose(lab: Lab, catalogue: Catalogue, wish: Wish) -> Choice:
@@ -52,9 +53,10 @@ def choose(lab: Lab, catalogue: Catalogue, wish: Wish) -> Choice:
     taken = list(dict.fromkeys([*named, *tunable]))
     notes = [f"No knob reaches {len(cases) - len(taken)} of the {len(cases)} tests."] if len(taken) < len(cases) else []
     count = wish.slowest or (None if wish.targets or wish.changed is not None else DEFAULT_SLOWEST)
-    if taken and (count or wish.durations):
-        taken = _slowest(lab, taken, count or len(taken), wish.durations)
-    return Choice(taken, scan, notes)
+    if not taken or not (count or wish.durations):
+        return Choice(taken, scan, notes, {})
+    seconds = _seconds(lab, taken, wish.durations)
+    return Choice(_slowest(lab, taken, count or len(taken), seconds), scan, notes, seconds)
 
 
 def _changed(lab: Lab, catalogue: Catalogue, ref: str) -> tuple[Scan, list[Case]]:
@@ -70,8 +72,7 @@ def _changed(lab: Lab, catalogue: Catalogue, ref: str) -> tuple[Scan, list[Case]
     return lab.scan(sorted({case.path for case in cases})) if cases else scan, cases
 
 
-def _slowest(lab: Lab, cases: list[Case], count: int, file: Path | None) -> list[Case]:
-    """The greatest expected saving first, but those that the budget cannot pay for last."""
+def _seconds(lab: Lab, cases: list[Case], file: Path | None) -> dict[str, float]:
     ids = [case.id for case in cases]
     if file:
         seconds = durations.read(file, ids)
@@ -82,10 +83,16 @@ def _slowest(lab: Lab, cases: list[Case], count: int, file: Path | None) -> list
         seconds = collect(lab.runner, sorted({case.path for case in cases}), timed=ids).seconds
     if len(seconds) < len(ids):
         lab.progress.say(f"{len(ids) - len(seconds)} tests have no time, and are ranked last.")
+    return seconds
+
+
+def _slowest(lab: Lab, cases: list[Case], count: int, seconds: dict[str, float]) -> list[Case]:
+    """The greatest expected saving first. Those that the budget cannot pay for come last, the cheapest first."""
+    left = lab.budget_left()
     slowest = sorted(cases, key=lambda case: -seconds.get(case.id, 0))[:count]
 
-    def too_dear(case: Case) -> bool:
+    def shortfall(case: Case) -> float:
         own, family = seconds.get(case.id, 0), sum(other.function == case.function for other in cases)
-        return budget.evidence_seconds(lab, family, own, own / 4) > lab.budget_left()
+        return max(0, budget.evidence_seconds(lab, family, own, own / 4) - left)
 
-    return sorted(slowest, key=too_dear)
+    return sorted(slowest, key=shortfall)

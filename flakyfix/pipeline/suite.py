@@ -39,7 +39,7 @@ def tune(lab: Lab, wish: Wish) -> tuple[Report, bytes]:
             refusal = Refusal("budget", "--total-budget was spent on other tests.")
             results[case] = describing.refused(TestResult(case.id, "unchanged"), refusal)
         else:
-            tuning = Tuning(lab, catalogue, choice.scan, case, dict(accepted))
+            tuning = Tuning(lab, catalogue, choice.scan, case, dict(accepted), choice.seconds.get(case.id))
             counter = f"[{number}/{len(choice.cases)}] " if len(choice.cases) > 1 else ""
             with lab.working_on(counter + case.id, lab.budget_left()):
                 results[case] = result = tuning.run()

@@ -37,9 +37,10 @@ class Tuning:
     scan: Scan
     case: Case
     accepted: dict[Knob, Number]  # for earlier tests of this call; they stay as they are
+    ranked_at: float | None = None  # its seconds, if the suite was timed
     confirmed: list[Defendant] = field(default_factory=list)
     _notes: list[str] = field(default_factory=list)
-    _budget_advice: str = ""
+    _budget_advice: str = "Its first runs alone took all of it."
 
     def run(self) -> TestResult:
         started = time.monotonic()
@@ -57,7 +58,11 @@ class Tuning:
         lab, goal, max_flake = self.lab, self.lab.settings.goal, self.lab.settings.max_flake
         knobs = self._knobs()
         lab.progress.stage("baseline")
-        self._refuse_if_hopeless(knobs)
+        if self.ranked_at is not None:
+            self._refuse_if_hopeless(knobs, self.ranked_at, random=False)
+        first = lab.first_run(self.case, to_screen=knobs)
+        if first.passed:
+            self._refuse_if_hopeless(knobs, first.seconds, first.drawn)
         baseline = self._noted(lab.baseline(self.case))
         require_runnable(baseline)
         if goal == "stable":
@@ -104,15 +109,14 @@ class Tuning:
                 self._notes.append(f"Left alone: {doubt}")
         return free
 
-    def _refuse_if_hopeless(self, knobs: Sequence[Knob]) -> None:
-        """One run can tell that even the greatest cut would cost too much to confirm."""
-        first = self.lab.first_run(self.case, to_screen=knobs)
+    def _refuse_if_hopeless(self, knobs: Sequence[Knob], seconds: float, random: bool) -> None:
+        """One run's time can tell that even the greatest cut would cost too much to confirm."""
         with suppress(Refusal):
             tests = min(len(self.catalogue.reached(self._narrowed({knob: knob.value}) or [knob])) for knob in knobs)
-            needed = budget.evidence_seconds(self.lab, tests, first.seconds, first.seconds / 50, first.drawn)
+            needed = budget.evidence_seconds(self.lab, tests, seconds, seconds / 50, random)
             self._budget_advice = budget.advice(self.lab, needed, tests)
-            if first.passed and budget.is_hopeless(self.lab, needed):
-                self._result = replace(self._result, seconds=first.seconds)
+            self._result = replace(self._result, seconds=seconds)
+            if budget.is_hopeless(self.lab, needed):
                 raise BudgetSpent
 
     def _noted(self, baseline: Baseline) -> Baseline:
