@@ -5,6 +5,8 @@ from labs import QUICK, InProcess, bench
 
 from flakyfix.errors import Refusal
 from flakyfix.evidence import faults
+from flakyfix.evidence.strength import name_loss
+from flakyfix.trials import Outcome
 
 
 @pytest.fixture(scope="module")
@@ -79,3 +81,18 @@ def test_faults_are_quiet_numeric_and_on_covered_lines():
     assert {fault.edit.old for fault in made} == {b"0.5", b"0.5 * x", b"x"}
     assert all(source[f.edit.offset :].startswith(f.edit.old) for f in made)
     assert {"dropped", "flipped"} <= {word for fault in made for word in fault.description.split()}
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "seeds", "said"),
+    [
+        (4, 5, 0, "a.py:5 no longer runs."),
+        (0, 5, 1, "a.py:5 runs on only 1 of 4 seeds."),
+        (0, 5, 4, "The function is no longer entered at a.py:5."),
+        (4, 5, 4, "The branch from a.py:4 to line 5 is lost."),
+        (4, 0, 0, "The branch from a.py:4 to its return is lost."),
+    ],
+)
+def test_a_lost_step_is_named_by_real_lines(start, end, seeds, said):
+    after = [Outcome("passed", 1, arcs=(("a.py", 2, end, 1),) if seed < seeds else ()) for seed in range(4)]
+    assert name_loss([("a.py", start, end)], after) == said

@@ -51,11 +51,20 @@ def require_same_branches(subject: Subject, values: Values, random: bool) -> tup
             return shown, complete[0].arcs
         if more_before:
             before, after = _traces(subject, None, more_before), _traces(subject, values, more_after)
-    lines = {(path, end) for run in after for path, _, end in _steps(run)}
-    path, start, end = next((step for step in lost if (step[0], step[2]) not in lines), lost[0])
-    if (path, end) not in lines and end:
-        raise Refusal("branch-lost", f"{path}:{end} no longer runs.")
-    raise Refusal("branch-lost", f"The branch from {path}:{start} to {f'line {end}' if end else 'its return'} is lost.")
+    raise Refusal("branch-lost", name_loss(lost, after))
+
+
+def name_loss(lost: Sequence[tuple[str, int, int]], after: Sequence[Outcome]) -> str:
+    """A line says more than a step between two. Line 0 is outside the function."""
+    seeds = Counter(line for run in after for line in {(path, end) for path, _, end in _steps(run)})
+    path, start, end = min(lost, key=lambda step: seeds[step[0], step[2]] if step[2] else len(after))
+    if end and not seeds[path, end]:
+        return f"{path}:{end} no longer runs."
+    if end and 2 * seeds[path, end] < len(after):
+        return f"{path}:{end} runs on only {seeds[path, end]} of {len(after)} seeds."
+    if not start:
+        return f"The function is no longer entered at {path}:{end}."
+    return f"The branch from {path}:{start} to {f'line {end}' if end else 'its return'} is lost."
 
 
 def require_same_faults(

@@ -77,6 +77,7 @@ class Tuning:
             except Refusal as refusal:
                 if goal == "fast" or refusal.reason not in _WORTH_A_SECOND_LOOK:
                     raise
+                lab.progress.best("")
                 lab.progress.stage("baseline", "looking for rare failures")
                 runs = min(_SECOND_LOOK_RUNS, self._affordable_runs(baseline))
                 baseline = baselines.look_closer(baseline.extended(runs, 4), max_flake, self._affordable_runs(baseline))
