@@ -34,6 +34,11 @@ def survivors(mark: str) -> list[psutil.Process]:
     return found
 
 
+def is_write_probe(path: Path) -> bool:
+    """tempfile.gettempdir() writes and removes such a file, and a kill can fall in between."""
+    return len(path.name) == 8 and path.is_file() and path.read_bytes() in (b"", b"blat")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=100)
@@ -76,9 +81,11 @@ def main() -> None:
             if state(project) != before:
                 sys.exit(f"The checkout changed at kill {kills}.")
         verdict = project.json(*arguments, "--seed", str(seed), env=env)["tests"][0]["verdict"]
-        if len(project.git("worktree", "list").splitlines()) > 1 or any(temporary.iterdir()):
+        probes = [path for path in temporary.iterdir() if is_write_probe(path)]
+        if len(project.git("worktree", "list").splitlines()) > 1 or set(temporary.iterdir()) != set(probes):
             sys.exit(f"Left after the next call: {project.git('worktree', 'list')}{list(temporary.iterdir())}")
-        print(f"{kills} kills left nothing behind, and the next call ended as {verdict}. Kills by stage: {stages}")
+        print(f"{kills} kills left nothing of ours, and the next call ended as {verdict}. Kills by stage: {stages}")
+        print(f"Python's own write probes left in the temporary folder: {len(probes)}")
 
 
 if __name__ == "__main__":
