@@ -116,7 +116,7 @@ def test_shallow_sparse_linked_checkout_with_autocrlf_and_hooks(project, tmp_pat
 
 
 def test_plugins_in_addopts_stay_out_of_the_way(project):
-    plugins = "-p xdist.plugin -p pytest_cov.plugin -p pytest_rerunfailures -p pytest_randomly -p pytest_timeout"
+    plugins = "-p xdist -p pytest_cov.plugin -p pytest_rerunfailures -p pytest_randomly -p pytest_timeout"
     options = "-n 2 --cov=pkg --cov-fail-under=100 --reruns 3 --timeout 60 -m 'not slow'"
     retried = "\n    tries = []\n    def test_retried():\n        tries.append(1)\n        assert len(tries) == 2\n"
     project.commit(
@@ -126,6 +126,17 @@ def test_plugins_in_addopts_stay_out_of_the_way(project):
         assert opened.warm("test_it").warmth == 3
         assert opened.run("test_it", values={opened.knob("steps"): 3700})[0].checks[0].value == 3700
         assert opened.run("test_retried", mode="committed")[0].status == "failed"
+
+
+def test_a_thread_that_a_conftest_starts_is_there_in_every_run(project):
+    conftest = """
+    import threading, time
+    def serve(): time.sleep(600)
+    def pytest_configure(): threading.Thread(target=serve, daemon=True).start()
+    """
+    project.commit({"conftest.py": conftest, "test_it.py": "def test_it(): pass"})
+    with bench(project) as opened:
+        assert opened.warm("test_it").warmth == 2
 
 
 def test_same_size_edits_never_run_stale_bytecode(project, tmp_path):

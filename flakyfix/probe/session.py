@@ -6,9 +6,11 @@ import hashlib
 import linecache
 import os
 import re
+import threading
 import time
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import ExitStack
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import pytest
@@ -76,7 +78,8 @@ class Session:
     def pytest_runtestloop(self, session: pytest.Session) -> NoReturn:
         server, cases = self._server, self._cases(session)
         listed = {"cases": cases, "errors": self._errors, "skipped": self._skipped_files}
-        server.reply(**listed, loaded=server.loader.loaded, frozen=SEEDER.holds_randomness())
+        forking = {"frozen": SEEDER.holds_randomness(), "plugin_threads": self._plugin_threads(session.config)}
+        server.reply(**listed, **forking, loaded=server.loader.loaded)
         request = server.next_request()
         if request["op"] == "time":
             self._time_each([self._collected[index] for index in request["indices"]])
@@ -92,6 +95,14 @@ class Session:
             start = time.perf_counter()
             item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
             self._server.reply(seconds=time.perf_counter() - start)
+
+    def _plugin_threads(self, config: pytest.Config) -> int:
+        """Threads that installed plugins run for themselves, such as pytest-rerunfailures' server for xdist."""
+        plugins = [plugin for plugin in config.pluginmanager.get_plugins() if isinstance(plugin, ModuleType)]
+        files = {plugin.__name__: getattr(plugin, "__file__", None) for plugin in plugins}
+        installed = {name for name, file in files.items() if file and not self._server.loader.relative(file)}
+        targets = (getattr(thread, "_target", None) for thread in threading.enumerate())
+        return sum(getattr(target, "__module__", None) in installed for target in targets)
 
     def _local(self, text: str) -> str:
         return text.replace(self._server.loader.tree + os.sep, "")

@@ -155,7 +155,8 @@ class Worker:
             reply = probe.ask(op, trial.limit + 30 if op == "collect" else START_LIMIT, **fields)
             self._tiers.append(_Tier(key, reply, self._tree.changes()))
             # Threads do not survive a fork. Those of installed packages are mostly harmless, and get a trial.
-            if reply.get("frozen") or "stopped" in reply or (len(self._tiers) > 1 and probe.threads() > 1):
+            threaded = len(self._tiers) > 1 and probe.threads() > 1 + reply.get("plugin_threads", 0)
+            if reply.get("frozen") or "stopped" in reply or threaded:
                 raise _TooWarm
         return probe
 
