@@ -128,7 +128,7 @@ def test_plugins_in_addopts_stay_out_of_the_way(project):
         assert opened.run("test_retried", mode="committed")[0].status == "failed"
 
 
-def test_a_thread_that_a_conftest_starts_is_there_in_every_run(project):
+def test_a_thread_that_a_conftest_starts_rules_out_forking_after_collection(project):
     conftest = """
     import threading, time
     def serve(): time.sleep(600)
