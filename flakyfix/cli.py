@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Sequence
 
 from flakyfix import __version__
-from flakyfix.errors import UserError
+from flakyfix.core.errors import UserError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -27,7 +27,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return int(stop.code or 0)
     options.typed, options.pytest_args = typed, pytest_args
     try:
-        status: int = importlib.import_module(f"flakyfix.commands.{options.command}").run(options)
+        status: int = importlib.import_module(
+            f"flakyfix.commands.{options.command}"
+        ).run(options)
         sys.stdout.flush()
         return status
     except UserError as error:
@@ -36,18 +38,30 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(inert(f"flakyfix: {error}"), file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        resume = " Finished runs are stored: repeat the command to continue." if "jobs" in options else ""
+        resume = (
+            " Finished runs are stored: repeat the command to continue."
+            if "jobs" in options
+            else ""
+        )
         print(f"flakyfix: interrupted.{resume}", file=sys.stderr)
         return 130
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails again
+        os.dup2(
+            os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
+        )  # or the flush at exit fails again
         return 2
     except OSError as error:
-        print(f"flakyfix: system-error: {error}\nCheck free disk space and permissions, and repeat.", file=sys.stderr)
+        print(
+            f"flakyfix: system-error: {error}\nCheck free disk space and permissions, and repeat.",
+            file=sys.stderr,
+        )
         return 2
     except Exception:
         traceback.print_exc()
-        print("flakyfix: this is a bug in flakyfix. Please report it with the text above.", file=sys.stderr)
+        print(
+            "flakyfix: this is a bug in flakyfix. Please report it with the text above.",
+            file=sys.stderr,
+        )
         return 3
 
 
@@ -56,12 +70,18 @@ def _parser() -> argparse.ArgumentParser:
         prog="flakyfix",
         description="Make slow stochastic tests fast and flaky ones reliable by tuning their steps, samples and rates.",
     )
-    parser.add_argument("--version", action="version", version=f"flakyfix {__version__}")
+    parser.add_argument(
+        "--version", action="version", version=f"flakyfix {__version__}"
+    )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str, *, runs_tests: bool = False) -> argparse.ArgumentParser:
+    def command(
+        name: str, summary: str, *, runs_tests: bool = False
+    ) -> argparse.ArgumentParser:
         epilog = "Arguments after -- go to pytest." if runs_tests else None
-        added = commands.add_parser(name, help=summary, description=summary, epilog=epilog, allow_abbrev=False)
+        added = commands.add_parser(
+            name, help=summary, description=summary, epilog=epilog, allow_abbrev=False
+        )
         added.add_argument("--json", action="store_true", help="print one JSON object")
         if runs_tests:
             _add_run_options(added)
@@ -69,33 +89,96 @@ def _parser() -> argparse.ArgumentParser:
 
     scan = command("scan", "list knobs and the tests that they reach")
     scan.add_argument("paths", nargs="*", metavar="PATH")
-    scan.add_argument("--explain", action="store_true", help="say why each number was or was not taken")
+    scan.add_argument(
+        "--explain",
+        action="store_true",
+        help="say why each number was or was not taken",
+    )
 
-    measure = command("measure", "show a test's failure rate over seeds, its time and its margins", runs_tests=True)
-    measure.add_argument("tests", nargs="+", metavar="TEST", help="a node id, a file or a folder")
-    measure.add_argument("--runs", metavar="N", default="100", help="seeds to run (default 100)")
-    measure.add_argument("--replay", metavar="SEED", help="run this one seed again and show the test's error")
+    measure = command(
+        "measure",
+        "show a test's failure rate over seeds, its time and its margins",
+        runs_tests=True,
+    )
+    measure.add_argument(
+        "tests", nargs="+", metavar="TEST", help="a node id, a file or a folder"
+    )
+    measure.add_argument(
+        "--runs", metavar="N", default="100", help="seeds to run (default 100)"
+    )
+    measure.add_argument(
+        "--replay",
+        metavar="SEED",
+        help="run this one seed again and show the test's error",
+    )
 
-    tune = command("tune", "search for better values, confirm them and write a patch", runs_tests=True)
-    tune.add_argument("tests", nargs="*", metavar="TEST", help="a node id, a file or a folder (default: --slowest 5)")
-    tune.add_argument("-o", "--output", metavar="FILE", default="flakyfix.patch", help="default flakyfix.patch")
-    tune.add_argument("--apply", action="store_true", help="also make the change in the checkout")
-    tune.add_argument("--slowest", metavar="N", help="take the N slowest tests that have knobs")
-    tune.add_argument("--durations", metavar="FILE", help="rank by JUnit XML or .test_durations, not by a timed run")
-    tune.add_argument("--changed", metavar="REF", help="take the tests that the changes since REF touch")
-    tune.add_argument("--total-budget", metavar="TIME", help="wall time for all tests together")
+    tune = command(
+        "tune",
+        "search for better values, confirm them and write a patch",
+        runs_tests=True,
+    )
+    tune.add_argument(
+        "tests",
+        nargs="*",
+        metavar="TEST",
+        help="a node id, a file or a folder (default: --slowest 5)",
+    )
+    tune.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE",
+        default="flakyfix.patch",
+        help="default flakyfix.patch",
+    )
+    tune.add_argument(
+        "--apply", action="store_true", help="also make the change in the checkout"
+    )
+    tune.add_argument(
+        "--slowest", metavar="N", help="take the N slowest tests that have knobs"
+    )
+    tune.add_argument(
+        "--durations",
+        metavar="FILE",
+        help="rank by JUnit XML or .test_durations, not by a timed run",
+    )
+    tune.add_argument(
+        "--changed",
+        metavar="REF",
+        help="take the tests that the changes since REF touch",
+    )
+    tune.add_argument(
+        "--total-budget", metavar="TIME", help="wall time for all tests together"
+    )
 
-    verify = command("verify", "hold a patch, or the uncommitted change, to the promise", runs_tests=True)
+    verify = command(
+        "verify",
+        "hold a patch, or the uncommitted change, to the promise",
+        runs_tests=True,
+    )
     verify.add_argument("patch", nargs="?", metavar="PATCH")
-    verify.add_argument("--base", metavar="REF", help="judge the changes since REF instead of those since HEAD")
-    verify.add_argument("--knobs-only", action="store_true", help="judge only the tests whose knobs were edited")
+    verify.add_argument(
+        "--base",
+        metavar="REF",
+        help="judge the changes since REF instead of those since HEAD",
+    )
+    verify.add_argument(
+        "--knobs-only",
+        action="store_true",
+        help="judge only the tests whose knobs were edited",
+    )
 
-    check = command("check", "flag work that a change adds to tests, without running them")
+    check = command(
+        "check", "flag work that a change adds to tests, without running them"
+    )
     check.add_argument("files", nargs="*", metavar="FILE")
-    check.add_argument("--strict", action="store_true", help="also fail on a knob cut to half or less")
+    check.add_argument(
+        "--strict", action="store_true", help="also fail on a knob cut to half or less"
+    )
 
     report = command("report", "show the last stored results again")
-    report.add_argument("--markdown", action="store_true", help="print a pull-request description")
+    report.add_argument(
+        "--markdown", action="store_true", help="print a pull-request description"
+    )
     report.add_argument("--html", metavar="FILE", help="write the evidence as one page")
 
     command("clean", "remove stored runs and leftover worktrees")
@@ -105,14 +188,44 @@ def _parser() -> argparse.ArgumentParser:
 def _add_run_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--html", metavar="FILE", help="write the evidence as one page")
-    add("--python", metavar="EXE", help="the project's interpreter (default: its virtual environment, else PATH)")
+    add(
+        "--python",
+        metavar="EXE",
+        help="the project's interpreter (default: its virtual environment, else PATH)",
+    )
     add("-j", "--jobs", metavar="N", help="runs at a time (default: one per core)")
     add("--seed", metavar="N", help="chooses the seeds (default 0)")
     add("--budget", metavar="TIME", help="wall time per test (default 15m)")
-    add("--goal", metavar="auto|fast|stable", help="cut time, cure flakiness, or whichever is needed (default auto)")
+    add(
+        "--goal",
+        metavar="auto|fast|stable",
+        help="cut time, cure flakiness, or whichever is needed (default auto)",
+    )
     add("--max-flake", metavar="RATE", help="failure rate to stay under (default 0.01)")
-    add("--headroom", metavar="FACTOR", help="a change must survive this much less work (default 1.5)")
-    add("--min-saving", metavar="SECONDS", help="smallest saving worth a patch (default 0.1)")
-    add("--max-memory", metavar="MB", help="stop a run that takes more (default: its share of free memory)")
-    add("--no-fork", dest="fork", action="store_false", default=None, help="start a fresh process for every run")
-    add("--scheduler", metavar="ADDRESS", help="send runs to this dask.distributed scheduler")
+    add(
+        "--headroom",
+        metavar="FACTOR",
+        help="a change must survive this much less work (default 1.5)",
+    )
+    add(
+        "--min-saving",
+        metavar="SECONDS",
+        help="smallest saving worth a patch (default 0.1)",
+    )
+    add(
+        "--max-memory",
+        metavar="MB",
+        help="stop a run that takes more (default: its share of free memory)",
+    )
+    add(
+        "--no-fork",
+        dest="fork",
+        action="store_false",
+        default=None,
+        help="start a fresh process for every run",
+    )
+    add(
+        "--scheduler",
+        metavar="ADDRESS",
+        help="send runs to this dask.distributed scheduler",
+    )

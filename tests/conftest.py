@@ -16,7 +16,12 @@ os.environ.update(
     GIT_COMMITTER_NAME="flakyfix tests",
     GIT_COMMITTER_EMAIL="tests@example.invalid",
 )
-for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONDONTWRITEBYTECODE", "GITHUB_ACTIONS"):
+for name in (
+    "VIRTUAL_ENV",
+    "CONDA_PREFIX",
+    "PYTHONDONTWRITEBYTECODE",
+    "GITHUB_ACTIONS",
+):
     os.environ.pop(name, None)
 
 

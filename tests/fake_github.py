@@ -45,14 +45,24 @@ class FakeGitHub:
         self._repository_url = f"{self.api_url}/repos/{REPOSITORY}"
 
     def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.005,), daemon=True).start()
+        threading.Thread(
+            target=self._server.serve_forever, args=(0.005,), daemon=True
+        ).start()
         return self
 
     def __exit__(self, *_):
         self._server.shutdown()
         self._server.server_close()
 
-    def add_pull(self, number, sha, branch="feature", source="visitor/project", base="main", **fields):
+    def add_pull(
+        self,
+        number,
+        sha,
+        branch="feature",
+        source="visitor/project",
+        base="main",
+        **fields,
+    ):
         self.pulls[number] = {
             "number": number,
             "state": "open",
@@ -69,16 +79,36 @@ class FakeGitHub:
 
     def add_comment(self, number, body, user):
         key = next(self._ids)
-        url, page = f"{self._repository_url}/issues/comments/{key}", f"{self.pulls[number]['html_url']}#comment-{key}"
-        self.comments.append({"id": key, "issue": number, "body": body, "user": user, "url": url, "html_url": page})
+        url, page = (
+            f"{self._repository_url}/issues/comments/{key}",
+            f"{self.pulls[number]['html_url']}#comment-{key}",
+        )
+        self.comments.append(
+            {
+                "id": key,
+                "issue": number,
+                "body": body,
+                "user": user,
+                "url": url,
+                "html_url": page,
+            }
+        )
         return self.comments[-1]
 
     def writes(self):
-        return [request["method"] for request in self.requests if request["method"] != "GET"]
+        return [
+            request["method"] for request in self.requests if request["method"] != "GET"
+        ]
 
     def answer(self, method, path, query, body, authorization):
         self.requests.append(
-            {"method": method, "path": path, "query": query, "body": body, "authorization": authorization}
+            {
+                "method": method,
+                "path": path,
+                "query": query,
+                "body": body,
+                "authorization": authorization,
+            }
         )
         fault = next((fault for fault in self.faults if fault.method == method), None)
         if fault:
@@ -97,20 +127,35 @@ class FakeGitHub:
         return {"POST": 201, "DELETE": 204}.get(method, 200), result, {}
 
     def _route(self, method, path, query, body):
-        if (method != "GET" and self.read_only) or (path == f"{PREFIX}/user" and self.user["type"] == "Bot"):
+        if (method != "GET" and self.read_only) or (
+            path == f"{PREFIX}/user" and self.user["type"] == "Bot"
+        ):
             raise Refused(403, "Resource not accessible by integration")
         if body and (
-            len(body.get("body", "")) > MAX_BODY or body.get("body") == "" or len(body.get("title", "")) > 256
+            len(body.get("body", "")) > MAX_BODY
+            or body.get("body") == ""
+            or len(body.get("title", "")) > 256
         ):
             raise Refused(422, "Validation Failed")
         if path == f"{PREFIX}/user":
             return self.user
-        pulls, comments = self.pulls, {comment["id"]: comment for comment in self.comments}
+        pulls, comments = (
+            self.pulls,
+            {comment["id"]: comment for comment in self.comments},
+        )
         parts = path.removeprefix(f"{PREFIX}/repos/{REPOSITORY}").split("/")[1:]
-        match method, *(int(part) if re.fullmatch("[0-9]+", part) else part for part in parts):
+        match (
+            method,
+            *(int(part) if re.fullmatch("[0-9]+", part) else part for part in parts),
+        ):
             case ("GET",):
                 owner = {"login": REPOSITORY.partition("/")[0]}
-                return {"url": self._repository_url, "full_name": REPOSITORY, "default_branch": "main", "owner": owner}
+                return {
+                    "url": self._repository_url,
+                    "full_name": REPOSITORY,
+                    "default_branch": "main",
+                    "owner": owner,
+                }
             case "GET", "pulls":
                 return self._list_pulls(query)
             case "POST", "pulls":
@@ -119,7 +164,9 @@ class FakeGitHub:
                 pulls[number].update(body or {})
                 return pulls[number]
             case "GET", "issues", number, "comments" if number in pulls:
-                return [comment for comment in self.comments if comment["issue"] == number]
+                return [
+                    comment for comment in self.comments if comment["issue"] == number
+                ]
             case "POST", "issues", number, "comments" if number in pulls:
                 return self.add_comment(number, body["body"], self.user)
             case "PATCH", "issues", "comments", key if key in comments:
@@ -142,20 +189,35 @@ class FakeGitHub:
 
     def _open_pull(self, body):
         command = ["git", "rev-parse", "-q", "--verify", f"refs/heads/{body['head']}"]
-        sha = subprocess.run(command, cwd=self.remote, capture_output=True, text=True).stdout.strip()
+        sha = subprocess.run(
+            command, cwd=self.remote, capture_output=True, text=True
+        ).stdout.strip()
         if not sha or self._list_pulls(
-            {"head": f"{REPOSITORY.partition('/')[0]}:{body['head']}", "base": body["base"]}
+            {
+                "head": f"{REPOSITORY.partition('/')[0]}:{body['head']}",
+                "base": body["base"],
+            }
         ):
             raise Refused(422, "Validation Failed")
         number = next(self._ids)
         return self.add_pull(
-            number, sha, body["head"], REPOSITORY, body["base"], title=body["title"], body=body["body"]
+            number,
+            sha,
+            body["head"],
+            REPOSITORY,
+            body["base"],
+            title=body["title"],
+            body=body["body"],
         )
 
     def _page(self, items, path, query):
         size, page = min(int(query.get("per_page", 30)), 100), int(query.get("page", 1))
         following = f'<{self.server_url}{path}?{urlencode({**query, "page": page + 1})}>; rel="next"'
-        return 200, items[(page - 1) * size : page * size], {"Link": following} if page * size < len(items) else {}
+        return (
+            200,
+            items[(page - 1) * size : page * size],
+            {"Link": following} if page * size < len(items) else {},
+        )
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -164,13 +226,21 @@ class _Handler(BaseHTTPRequestHandler):
         sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         authorization = ", ".join(self.headers.get_all("Authorization", []))
         status, result, headers = self.server.github.answer(
-            self.command, url.path, dict(parse_qsl(url.query)), json.loads(sent) if sent else None, authorization
+            self.command,
+            url.path,
+            dict(parse_qsl(url.query)),
+            json.loads(sent) if sent else None,
+            authorization,
         )
         if not status:
             return
         content = b"" if result is None else json.dumps(result).encode()
         self.send_response(status)
-        for name, value in {"Content-Type": "application/json", "Content-Length": len(content), **headers}.items():
+        for name, value in {
+            "Content-Type": "application/json",
+            "Content-Length": len(content),
+            **headers,
+        }.items():
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(content)

@@ -39,11 +39,35 @@ class Job:
             self.monkeypatch.setenv(key, value)
 
     def on_pull_request(self, head=HEAD, base=BASE, name="pull_request"):
-        self.event(name, {"pull_request": {"number": 7, "head": {"sha": head}, "base": {"sha": base}}})
+        self.event(
+            name,
+            {
+                "pull_request": {
+                    "number": 7,
+                    "head": {"sha": head},
+                    "base": {"sha": base},
+                }
+            },
+        )
 
-    def on_workflow_run(self, head=HEAD, event="pull_request", source="visitor/project", branch="feature"):
-        run = {"id": 41, "event": event, "head_sha": head, "head_branch": branch, "pull_requests": []}
-        self.event("workflow_run", {"workflow_run": {**run, "head_repository": {"full_name": source}}})
+    def on_workflow_run(
+        self,
+        head=HEAD,
+        event="pull_request",
+        source="visitor/project",
+        branch="feature",
+    ):
+        run = {
+            "id": 41,
+            "event": event,
+            "head_sha": head,
+            "head_branch": branch,
+            "pull_requests": [],
+        }
+        self.event(
+            "workflow_run",
+            {"workflow_run": {**run, "head_repository": {"full_name": source}}},
+        )
 
     def on_schedule(self, head):
         self.event("schedule", {}, GITHUB_SHA=head, GITHUB_REF="refs/heads/main")
@@ -52,16 +76,24 @@ class Job:
         """Fill the folder as `run` would."""
         self.out.mkdir(exist_ok=True)
         finished = [report.command for report in reports]
-        (self.out / "run.json").write_text(json.dumps({"head": head, "pull": pull, "finished": finished, **manifest}))
+        (self.out / "run.json").write_text(
+            json.dumps({"head": head, "pull": pull, "finished": finished, **manifest})
+        )
         for report in reports:
             (self.out / f"{report.command}.json").write_text(report.to_json())
             if report.patch:
-                (self.out / "flakyfix.patch").write_bytes((patch.header(report) + report.diff).encode())
+                (self.out / "flakyfix.patch").write_bytes(
+                    (patch.header(report) + report.diff).encode()
+                )
 
     def call(self, *arguments):
         """In this process, and without really waiting. Returns the status and the log."""
         with self.monkeypatch.context() as patched:
-            patched.setattr(time, "sleep", lambda seconds: seconds > 1 and self.waits.append(seconds))
+            patched.setattr(
+                time,
+                "sleep",
+                lambda seconds: seconds > 1 and self.waits.append(seconds),
+            )
             status = main(arguments)
         return status, "".join(self.capsys.readouterr())
 
@@ -70,7 +102,13 @@ class Job:
 
     def script(self, cwd, *arguments):
         command = [sys.executable, FLAKYFIX / "tools/pr_bot.py", *arguments]
-        done = subprocess.run(command, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8")
+        done = subprocess.run(
+            command,
+            cwd=cwd,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+        )
         return done.returncode, done.stdout
 
     def add_remote(self, project):
@@ -98,6 +136,8 @@ def job(tmp_path, monkeypatch, capsys):
         for name, value in variables.items():
             monkeypatch.setenv(name, str(value))
         yield Job(github, tmp_path, monkeypatch, capsys)
-    if record := os.environ.get("FLAKYFIX_RECORD_REQUESTS"):  # set by tools/check_openapi.py
+    if record := os.environ.get(
+        "FLAKYFIX_RECORD_REQUESTS"
+    ):  # set by tools/check_openapi.py
         with open(record, "a") as lines:
             lines.writelines(json.dumps(request) + "\n" for request in github.requests)

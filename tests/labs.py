@@ -10,12 +10,13 @@ from unittest import mock
 from projects import Project
 
 from flakyfix.cli import main
+from flakyfix.config.settings import Settings
+from flakyfix.core.subject import Request
+from flakyfix.core.trials import Seeding
 from flakyfix.git.checkout import Checkout
 from flakyfix.pipeline.catalogue import Catalogue, Target
 from flakyfix.pipeline.lab import open_lab
 from flakyfix.report.progress import Progress
-from flakyfix.settings import Settings
-from flakyfix.trials import Request, Seeding
 
 # Few confirming runs, and any saving will do: these keep end-to-end tests short.
 QUICK = ("--max-flake", "0.3", "--min-saving", "0")
@@ -29,7 +30,9 @@ class InProcess(Project):
         with contextlib.chdir(self.root / cwd), mock.patch.dict(os.environ, env or {}):
             with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
                 status = main(words)
-            return subprocess.CompletedProcess(words, status, out.getvalue(), err.getvalue())
+            return subprocess.CompletedProcess(
+                words, status, out.getvalue(), err.getvalue()
+            )
 
 
 class Recorder(Progress):
@@ -45,27 +48,45 @@ class Bench:
     def __init__(self, lab):
         self.lab = lab
         self.catalogue = Catalogue(lab)
-        self.cases = {case.id.partition("::")[2]: case for case in self.catalogue.select([Target(".")])}
+        self.cases = {
+            case.id.partition("::")[2]: case
+            for case in self.catalogue.select([Target(".")])
+        }
 
-    def run(self, name, seeds=(0,), values=None, mode="probed", limit=None, seeding=None):
+    def run(
+        self, name, seeds=(0,), values=None, mode="probed", limit=None, seeding=None
+    ):
         subject = self.lab.subject(self.cases[name], seeding or Seeding())
-        return subject.run(Request(values, "search", seed, mode, limit=limit) for seed in seeds)
+        return subject.run(
+            Request(values, "search", seed, mode, limit=limit) for seed in seeds
+        )
 
     def warm(self, name):
         """Learn how to start runs from one test, and use that for all."""
         self.lab.first_run(self.cases[name])
         warmings = self.lab.runner.warmings
-        warmings.update(dict.fromkeys((c.function for c in self.cases.values()), warmings[self.cases[name].function]))
+        warmings.update(
+            dict.fromkeys(
+                (c.function for c in self.cases.values()),
+                warmings[self.cases[name].function],
+            )
+        )
         return warmings[self.cases[name].function]
 
     def knob(self, name, test=""):
-        return next(k for k in self.lab.scan([]).knobs if k.name == name and any(t.endswith(test) for t in k.tests))
+        return next(
+            k
+            for k in self.lab.scan([]).knobs
+            if k.name == name and any(t.endswith(test) for t in k.tests)
+        )
 
 
 @contextlib.contextmanager
 def bench(project, cwd=".", **settings):
     with contextlib.chdir(project.root / cwd):
-        chosen = Settings(**{"python": project.python or sys.executable, "jobs": 1, **settings})
+        chosen = Settings(
+            **{"python": project.python or sys.executable, "jobs": 1, **settings}
+        )
         with open_lab(Checkout.find(project.root / cwd), chosen, Recorder(), []) as lab:
             yield Bench(lab)
 
@@ -78,7 +99,12 @@ def state_of(project):
         for path in project.root.rglob("*")
         if path.is_file() and ours.isdisjoint(path.relative_to(project.root).parts)
     }
-    listings = (["ls-files", "--stage"], ["for-each-ref"], ["stash", "list"], ["worktree", "list"])
+    listings = (
+        ["ls-files", "--stage"],
+        ["for-each-ref"],
+        ["stash", "list"],
+        ["worktree", "list"],
+    )
     return files, [project.git(*command) for command in listings]
 
 

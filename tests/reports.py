@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from hypothesis import strategies as st
 
-from flakyfix.results import (
+from flakyfix.core.results import (
     Assertion,
     Candidate,
     Change,
@@ -66,12 +66,31 @@ def faster(test=TEST, siblings=0):
         seconds=1.6,
         seconds_after=0.41,
         baseline_runs=20,
-        assertions=[Assertion("tests/test_fit.py:3", "loss < 0.05", "upper", spread(0.006, 20), spread(0.015, 321))],
+        assertions=[
+            Assertion(
+                "tests/test_fit.py:3",
+                "loss < 0.05",
+                "upper",
+                spread(0.006, 20),
+                spread(0.015, 321),
+            )
+        ],
         candidates=[
-            Candidate({"steps": steps}, steps / 2500, 25 / steps**0.6, 3, int(steps < 250), steps == 1000)
+            Candidate(
+                {"steps": steps},
+                steps / 2500,
+                25 / steps**0.6,
+                3,
+                int(steps < 250),
+                steps == 1000,
+            )
             for steps in (40, 100, 200, 300, 500, 700, 1000, 2000, 4000)
         ],
-        guards=[Guard(name, part, each, True, detail) for each in reached for name, part, detail in details],
+        guards=[
+            Guard(name, part, each, True, detail)
+            for each in reached
+            for name, part, detail in details
+        ],
         confirmations=[Confirmation(each, 321, 0, 0.00931) for each in reached],
         diff=DIFF,
     )
@@ -89,9 +108,18 @@ def flaky():
         flake_bound=0.1275,
         flake_interval=(0.0286, 0.1389),
         seconds=0.25,
-        assertions=[Assertion("tests/test_fit.py:9", "error < 0.05", "upper", spread(0.035, 100))],
+        assertions=[
+            Assertion(
+                "tests/test_fit.py:9", "error < 0.05", "upper", spread(0.035, 100)
+            )
+        ],
         replays=[
-            Replay(seed, f"flakyfix measure test_noisy --replay {seed}", "assert 0.06 < 0.05") for seed in range(7)
+            Replay(
+                seed,
+                f"flakyfix measure test_noisy --replay {seed}",
+                "assert 0.06 < 0.05",
+            )
+            for seed in range(7)
         ],
     )
 
@@ -100,7 +128,11 @@ def tuned(*tests):
     return Report(
         patch="flakyfix.patch",
         tests=list(tests or [faster()]),
-        cost=Cost(96.2, {"baseline": 20, "search": 88, "guard": 40, "confirm": 321}, wall_seconds=51.0),
+        cost=Cost(
+            96.2,
+            {"baseline": 20, "search": 88, "guard": 40, "confirm": 321},
+            wall_seconds=51.0,
+        ),
         diff=DIFF,
         any_failure_bound=0.00931,
         seconds_saved=1.19,
@@ -128,14 +160,44 @@ def filled_with(text):
         changes=[Change(text, 1, text, 2, 1)],
         assertions=[Assertion(text, text, "upper", spread(0.01, 3))],
         candidates=[Candidate({text: 1}, 1.0, 0.5, 1, 0)],
-        guards=[Guard(text, 3, text + "2", True, text), Guard(text + "2", 3, text + "2", False, text)],
+        guards=[
+            Guard(text, 3, text + "2", True, text),
+            Guard(text + "2", 3, text + "2", False, text),
+        ],
         confirmations=[Confirmation(text + "2", 1, 0, None)],
         replays=[Replay(1, text, text + "2")],
         notes=[text],
         diff=text,
     )
-    return Report(patch=text, tests=[test, test], diff=text, environment={text: text}, repeat=text, notes=[text])
+    return Report(
+        patch=text,
+        tests=[test, test],
+        diff=text,
+        environment={text: text},
+        repeat=text,
+        notes=[text],
+    )
 
 
-_PIECES = ["`", "```", "|", "\\", "<b>", "@a", "::", "##[", "\n", "\r", " ", "\t", "*", "_", "[", "](x)", "a", "1", "."]
+_PIECES = [
+    "`",
+    "```",
+    "|",
+    "\\",
+    "<b>",
+    "@a",
+    "::",
+    "##[",
+    "\n",
+    "\r",
+    " ",
+    "\t",
+    "*",
+    "_",
+    "[",
+    "](x)",
+    "a",
+    "1",
+    ".",
+]
 markup = st.lists(st.sampled_from(_PIECES) | st.characters(), max_size=12).map("".join)

@@ -18,9 +18,10 @@ import real_projects
 import workers
 from projects import Project
 
-from flakyfix.ranges import consistent, least, most
+from flakyfix.core.ranges import consistent, least, most
+from flakyfix.core.subject import Request
+from flakyfix.core.trials import failed
 from flakyfix.run.jobs import Warming
-from flakyfix.trials import Request, failed
 
 CANDIDATES, RUNS, REJECTED = 50, 30, 1e9
 FIXTURES = {
@@ -29,7 +30,10 @@ FIXTURES = {
     "mcmc": "tests/test_metropolis.py::test_unseeded",
     "reinforcement": "tests/test_trainer.py::test_policy_learns",
 }
-REAL = {name: ("emcee", f"src/emcee/tests/unit/test_autocorr.py::{name}") for name in ("test_nd", "test_1d")}
+REAL = {
+    name: ("emcee", f"src/emcee/tests/unit/test_autocorr.py::{name}")
+    for name in ("test_nd", "test_1d")
+}
 
 
 def protocol(lab, case, knobs, in_full: bool) -> tuple[dict | None, float]:
@@ -39,47 +43,94 @@ def protocol(lab, case, knobs, in_full: bool) -> tuple[dict | None, float]:
     def cpu_a_run(requests, until=lambda outcome: False):
         before, count = workers.cpu_seconds(lab), sum(lab.runner.runs.values())
         runs = subject.run(requests, until)
-        return runs, (workers.cpu_seconds(lab) - before) / max(1, sum(lab.runner.runs.values()) - count)
+        return runs, (workers.cpu_seconds(lab) - before) / max(
+            1, sum(lab.runner.runs.values()) - count
+        )
 
     smallest = {knob: least(knob) for knob in knobs if knob.kind == "work"}
     warm_cpu = cpu_a_run(Request(smallest, "guard", index) for index in range(10))[1]
     lab.runner.warmings[case.function] = Warming()
-    start_up = cpu_a_run(Request(smallest, "guard", index) for index in range(10, 14))[1] - warm_cpu
+    start_up = (
+        cpu_a_run(Request(smallest, "guard", index) for index in range(10, 14))[1]
+        - warm_cpu
+    )
     if not in_full:
         lab.runner.warmings[case.function] = warm
 
-    study, total, tried = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0)), 0.0, []
+    study, total, tried = (
+        optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0)),
+        0.0,
+        [],
+    )
     for number in range(CANDIDATES):
         trial = study.ask()
         values = {}
         for knob in knobs:
-            suggest = trial.suggest_int if isinstance(knob.value, int) else trial.suggest_float
-            values[knob] = suggest(f"{knob.where}:{knob.column}", least(knob), most(knob, False), log=True)
-        requests = (Request(values, "search", 10_000 + RUNS * number + index) for index in range(RUNS))
+            suggest = (
+                trial.suggest_int
+                if isinstance(knob.value, int)
+                else trial.suggest_float
+            )
+            values[knob] = suggest(
+                f"{knob.where}:{knob.column}", least(knob), most(knob, False), log=True
+            )
+        requests = (
+            Request(values, "search", 10_000 + RUNS * number + index)
+            for index in range(RUNS)
+        )
         runs, cpu = cpu_a_run(requests) if in_full else cpu_a_run(requests, failed)
         total += RUNS * (cpu if in_full else cpu + start_up)
         passed = consistent(values, knobs) and not any(map(failed, runs))
-        study.tell(trial, statistics.fmean(run.seconds for run in runs) if passed else REJECTED)
+        study.tell(
+            trial, statistics.fmean(run.seconds for run in runs) if passed else REJECTED
+        )
         tried.append(values)
     lab.runner.warmings[case.function] = warm
-    return tried[study.best_trial.number] if study.best_value < REJECTED else None, total
+    return tried[
+        study.best_trial.number
+    ] if study.best_value < REJECTED else None, total
 
 
 def compare(name: str, project: Project, test: str, options) -> float:
     shutil.rmtree(project.root / ".flakyfix", ignore_errors=True)
     report = project.json("tune", test, "--budget", "30m")
-    new = {(change["line"], change["name"]): change["new"] for change in report["tests"][0]["changes"]}
+    new = {
+        (change["line"], change["name"]): change["new"]
+        for change in report["tests"][0]["changes"]
+    }
     with workers.opened(project, test, seed=1) as (lab, catalogue, case):
-        knobs = [knob for knob in lab.scan([case.path]).knobs if catalogue.reaches(knob, case) and not knob.echoes]
+        knobs = [
+            knob
+            for knob in lab.scan([case.path]).knobs
+            if catalogue.reaches(knob, case) and not knob.echoes
+        ]
         theirs, their_cpu = protocol(lab, case, knobs, options.in_full)
-        ours = {knob: new[knob.line, knob.name] for knob in knobs if (knob.line, knob.name) in new}
+        ours = {
+            knob: new[knob.line, knob.name]
+            for knob in knobs
+            if (knob.line, knob.name) in new
+        }
         baseline, cells = lab.baseline(case), []
         for values, cpu in ((ours, report["cost"]["cpu_seconds"]), (theirs, their_cpu)):
-            runs = baseline.subject.run(Request(values, "confirm", i) for i in range(options.seeds if values else 0))
-            speedup = baseline.seconds / statistics.median(run.seconds for run in runs) if runs else 1
-            cells += [f"{cpu:.0f}", f"{speedup:.1f}", f"{sum(map(failed, runs))} of {len(runs)}"]
+            runs = baseline.subject.run(
+                Request(values, "confirm", i)
+                for i in range(options.seeds if values else 0)
+            )
+            speedup = (
+                baseline.seconds / statistics.median(run.seconds for run in runs)
+                if runs
+                else 1
+            )
+            cells += [
+                f"{cpu:.0f}",
+                f"{speedup:.1f}",
+                f"{sum(map(failed, runs))} of {len(runs)}",
+            ]
     floor = bench_real.floor_of(report) if report["patch"] else float("nan")
-    stages = " + ".join(f"{seconds / floor:.1f}" for seconds in report["cost"]["stage_cpu_seconds"].values())
+    stages = " + ".join(
+        f"{seconds / floor:.1f}"
+        for seconds in report["cost"]["stage_cpu_seconds"].values()
+    )
     ratio = their_cpu / report["cost"]["cpu_seconds"]
     cells += [
         f"{ratio:.0f}",
@@ -92,9 +143,19 @@ def compare(name: str, project: Project, test: str, options) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", nargs="*", default=[*FIXTURES, *REAL], help="fixtures, or names of real tests")
-    parser.add_argument("--python", help="an interpreter that has the real tests' packages (default: make one)")
-    parser.add_argument("--seeds", type=int, default=400, help="new seeds on which each result is tried")
+    parser.add_argument(
+        "only",
+        nargs="*",
+        default=[*FIXTURES, *REAL],
+        help="fixtures, or names of real tests",
+    )
+    parser.add_argument(
+        "--python",
+        help="an interpreter that has the real tests' packages (default: make one)",
+    )
+    parser.add_argument(
+        "--seeds", type=int, default=400, help="new seeds on which each result is tried"
+    )
     parser.add_argument("--in-full", action="store_true")
     options = parser.parse_args()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -110,10 +171,18 @@ def main() -> None:
                 project.python = options.python or sys.executable
             else:
                 package, test = REAL[name]
-                real = next(each for each in real_projects.load_tests() if each["package"] == package)
-                project = bench_real.project_of(real, options.python or bench_real.interpreter([real]))
+                real = next(
+                    each
+                    for each in real_projects.load_tests()
+                    if each["package"] == package
+                )
+                project = bench_real.project_of(
+                    real, options.python or bench_real.interpreter([real])
+                )
             ratios.append(compare(name, project, test, options))
-    print(f"\nThe protocol takes {statistics.geometric_mean(ratios):.0f} times our CPU (geometric mean).")
+    print(
+        f"\nThe protocol takes {statistics.geometric_mean(ratios):.0f} times our CPU (geometric mean)."
+    )
 
 
 if __name__ == "__main__":

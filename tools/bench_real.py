@@ -16,7 +16,12 @@ from projects import Project
 RESULTS = real_projects.BENCH / "results"
 HARMFUL = [
     ("dynesty", "tests/test_ellipsoid.py", b"nsim = 100000", b"nsim = 10000"),
-    ("pyswarms", "tests/optimizers/abc_test_optimizer.py", b"obj_with_args, 1000", b"obj_with_args, 300"),
+    (
+        "pyswarms",
+        "tests/optimizers/abc_test_optimizer.py",
+        b"obj_with_args, 1000",
+        b"obj_with_args, 300",
+    ),
 ]
 FULL_PROMISE = ("test_nd",)  # the rest take --max-flake 0.05, to save time
 
@@ -39,32 +44,71 @@ def project_of(test: dict, python: str) -> Project:
 
 def plain_pytest(project: Project, tests: list[str], seeds: int) -> tuple[int, int]:
     """Failures and runs."""
-    path = os.pathsep.join([str(Path(__file__).parent), str(project.root / "src"), str(project.root)])
+    path = os.pathsep.join(
+        [str(Path(__file__).parent), str(project.root / "src"), str(project.root)]
+    )
     done = subprocess.run(
-        [project.python, "-m", "pytest", "-q", "--tb=no", "-p", "reseed", "--reseed", str(seeds), *tests],
+        [
+            project.python,
+            "-m",
+            "pytest",
+            "-q",
+            "--tb=no",
+            "-p",
+            "reseed",
+            "--reseed",
+            str(seeds),
+            *tests,
+        ],
         cwd=project.root,
-        env={**os.environ, "PYTHONPATH": path, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+        env={
+            **os.environ,
+            "PYTHONPATH": path,
+            "OMP_NUM_THREADS": "1",
+            "OPENBLAS_NUM_THREADS": "1",
+        },
         capture_output=True,
         text=True,
     )
-    counts = {word: int(n) for n, word in re.findall(r"(\d+) (passed|failed|error)", done.stdout.splitlines()[-1])}
+    counts = {
+        word: int(n)
+        for n, word in re.findall(
+            r"(\d+) (passed|failed|error)", done.stdout.splitlines()[-1]
+        )
+    }
     if not counts:
         raise RuntimeError(done.stdout + done.stderr)
     return counts.get("failed", 0) + counts.get("error", 0), sum(counts.values())
 
 
 def tune(test: dict, python: str, budget: str, recheck: int) -> dict:
-    project, name = project_of(test, python), re.sub(r"\W+", "-", test["node_id"].rpartition("::")[2])
+    project, name = (
+        project_of(test, python),
+        re.sub(r"\W+", "-", test["node_id"].rpartition("::")[2]),
+    )
     patch = RESULTS / f"{name}.patch"
     shutil.rmtree(project.root / ".flakyfix", ignore_errors=True)
     limit = "0.01" if name in FULL_PROMISE else "0.05"
-    report = project.json("tune", test["node_id"], "--max-flake", limit, "--budget", budget, "-o", str(patch))
+    report = project.json(
+        "tune",
+        test["node_id"],
+        "--max-flake",
+        limit,
+        "--budget",
+        budget,
+        "-o",
+        str(patch),
+    )
     if report["patch"]:
-        report["verify"] = project.flakyfix("verify", str(patch), "--max-flake", limit, "--budget", budget).returncode
+        report["verify"] = project.flakyfix(
+            "verify", str(patch), "--max-flake", limit, "--budget", budget
+        ).returncode
         project.git("apply", str(patch))
         try:
             reached = [count["test"] for count in report["tests"][0]["confirmations"]]
-            report["recheck"] = plain_pytest(project, reached, max(3, recheck // len(reached)))
+            report["recheck"] = plain_pytest(
+                project, reached, max(3, recheck // len(reached))
+            )
         finally:
             project.git("apply", "--reverse", str(patch))
     (RESULTS / f"{name}.json").write_text(json.dumps(report, indent=1))
@@ -74,7 +118,14 @@ def tune(test: dict, python: str, budget: str, recheck: int) -> dict:
 def harmful_edits(python: str) -> None:
     """Edits that pass as committed, and that `verify` has to reject."""
     for package, path, old, new in HARMFUL:
-        project = project_of(next(test for test in real_projects.load_tests() if test["package"] == package), python)
+        project = project_of(
+            next(
+                test
+                for test in real_projects.load_tests()
+                if test["package"] == package
+            ),
+            python,
+        )
         original = (project.root / path).read_bytes()
         try:
             project.write({path: original.replace(old, new, 1)})
@@ -82,13 +133,20 @@ def harmful_edits(python: str) -> None:
         finally:
             project.write({path: original})
         for test in report["tests"]:
-            print(f"{package}, {new.decode()}: {test['id']} is {test['verdict']} ({test['reason']})", flush=True)
+            print(
+                f"{package}, {new.decode()}: {test['id']} is {test['verdict']} ({test['reason']})",
+                flush=True,
+            )
 
 
 def floor_of(report: dict) -> float:
     """The CPU time of the confirmations that the patch rests on, without those that failed."""
     cost, counts = report["cost"], report["tests"][0]["confirmations"]
-    return cost["stage_cpu_seconds"]["confirm"] * sum(count["runs"] for count in counts) / cost["runs"]["confirm"]
+    return (
+        cost["stage_cpu_seconds"]["confirm"]
+        * sum(count["runs"] for count in counts)
+        / cost["runs"]["confirm"]
+    )
 
 
 def row(test: dict, report: dict) -> str:
@@ -96,14 +154,23 @@ def row(test: dict, report: dict) -> str:
     cells = [
         f"{test['package']} `{test['node_id'].rpartition('::')[2]}`",
         result["verdict"] + (f" (`{result['reason']}`)" if result["reason"] else ""),
-        ", ".join(f"{change['name']} {change['old']} to {change['new']}" for change in result["changes"]),
+        ", ".join(
+            f"{change['name']} {change['old']} to {change['new']}"
+            for change in result["changes"]
+        ),
         f"{result['speedup']:.1f}" if result["changes"] else "",
         f"{report['cost']['wall_seconds']:.0f} s",
     ]
     if report["patch"]:
         floor = floor_of(report)
-        stages = " + ".join(f"{seconds / floor:.1f}" for seconds in report["cost"]["stage_cpu_seconds"].values())
-        cells += [f"{report['cost']['cpu_seconds'] / floor:.1f} = {stages}", "{} of {}".format(*report["recheck"])]
+        stages = " + ".join(
+            f"{seconds / floor:.1f}"
+            for seconds in report["cost"]["stage_cpu_seconds"].values()
+        )
+        cells += [
+            f"{report['cost']['cpu_seconds'] / floor:.1f} = {stages}",
+            "{} of {}".format(*report["recheck"]),
+        ]
         cells += ["accepts" if report["verify"] == 0 else "DOES NOT ACCEPT"]
     return "| " + " | ".join(cells + [""] * (8 - len(cells))) + " |"
 
@@ -111,12 +178,23 @@ def row(test: dict, report: dict) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", help="parts of node ids")
-    parser.add_argument("--python", help="an interpreter that has all the packages (default: make one)")
+    parser.add_argument(
+        "--python", help="an interpreter that has all the packages (default: make one)"
+    )
     parser.add_argument("--budget", default="10m")
-    parser.add_argument("--recheck", type=int, default=30, help="runs with plain pytest for each patch")
-    parser.add_argument("--harmful", action="store_true", help="give `verify` harmful edits instead")
+    parser.add_argument(
+        "--recheck", type=int, default=30, help="runs with plain pytest for each patch"
+    )
+    parser.add_argument(
+        "--harmful", action="store_true", help="give `verify` harmful edits instead"
+    )
     options = parser.parse_args()
-    tests = [t for part in options.only or [""] for t in real_projects.load_tests() if part in t["node_id"]]
+    tests = [
+        t
+        for part in options.only or [""]
+        for t in real_projects.load_tests()
+        if part in t["node_id"]
+    ]
     python = options.python or interpreter(tests)
     if options.harmful:
         harmful_edits(python)
@@ -130,10 +208,16 @@ def main() -> None:
     speedups = []
     for test in tests:
         report = tune(test, python, options.budget, options.recheck)
-        speedups += [result["speedup"] for result in report["tests"] if result["verdict"] == "faster"]
+        speedups += [
+            result["speedup"]
+            for result in report["tests"]
+            if result["verdict"] == "faster"
+        ]
         print(row(test, report), flush=True)
     if speedups:
-        print(f"\n{len(speedups)} tests got faster, by a geometric mean of {statistics.geometric_mean(speedups):.1f}.")
+        print(
+            f"\n{len(speedups)} tests got faster, by a geometric mean of {statistics.geometric_mean(speedups):.1f}."
+        )
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ import psutil
 import workers
 from projects import Project
 
-from flakyfix.trials import Request
+from flakyfix.core.subject import Request
 
 ONE_THREAD = {**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 EMPTY = {
@@ -25,19 +25,29 @@ BUSY = "import random\ndef test_it(): assert sum(random.random() for _ in range(
 
 
 def project_with(folder: Path, source: str, python: str) -> Project:
-    project = Project.create(Path(tempfile.mkdtemp(dir=folder))).commit({"test_it.py": source})
+    project = Project.create(Path(tempfile.mkdtemp(dir=folder))).commit(
+        {"test_it.py": source}
+    )
     return Project(project.root, python)
 
 
 def overhead(folder: Path, python: str) -> None:
     for name, source in EMPTY.items():
-        if subprocess.run([python, "-c", f"import {name}"], capture_output=True).returncode:
+        if subprocess.run(
+            [python, "-c", f"import {name}"], capture_output=True
+        ).returncode:
             print(f"{name}: not installed in {python}")
             continue
         project, fresh = project_with(folder, source, python), []
         for _ in range(3):
             before = sum(os.times()[2:4])
-            subprocess.run([python, "-m", "pytest"], cwd=project.root, env=ONE_THREAD, check=True, capture_output=True)
+            subprocess.run(
+                [python, "-m", "pytest"],
+                cwd=project.root,
+                env=ONE_THREAD,
+                check=True,
+                capture_output=True,
+            )
             fresh.append(sum(os.times()[2:4]) - before)
         with workers.opened(project, "test_it.py", jobs=1) as (lab, _, case):
             subject = lab.baseline(case).subject
@@ -45,11 +55,15 @@ def overhead(folder: Path, python: str) -> None:
             subject.run(Request(None, "confirm", index) for index in range(100))
             warm = (workers.cpu_seconds(lab) + time.process_time() - before) / 100
         cold = statistics.median(fresh)
-        print(f"{name}: fresh {cold * 1000:.0f} ms, warm {warm * 1000:.0f} ms with our own share: 1/{cold / warm:.0f}")
+        print(
+            f"{name}: fresh {cold * 1000:.0f} ms, warm {warm * 1000:.0f} ms with our own share: 1/{cold / warm:.0f}"
+        )
 
 
 def wall_of_runs(folder: Path, python: str, **settings) -> float:
-    with workers.opened(project_with(folder, BUSY, python), "test_it.py", **settings) as (lab, _, case):
+    with workers.opened(
+        project_with(folder, BUSY, python), "test_it.py", **settings
+    ) as (lab, _, case):
         subject, start = lab.baseline(case).subject, time.monotonic()
         subject.run(Request(None, "confirm", index) for index in range(40))
         return time.monotonic() - start
@@ -59,8 +73,13 @@ def scaling(folder: Path, python: str) -> None:
     from local_cluster import cluster
 
     def bare(processes: int) -> float:
-        start, code = time.monotonic(), f"{BUSY}\nfor _ in range({20 // processes}): test_it()"
-        for process in [subprocess.Popen([python, "-c", code]) for _ in range(processes)]:
+        start, code = (
+            time.monotonic(),
+            f"{BUSY}\nfor _ in range({20 // processes}): test_it()",
+        )
+        for process in [
+            subprocess.Popen([python, "-c", code]) for _ in range(processes)
+        ]:
             process.wait()
         return time.monotonic() - start
 
@@ -68,19 +87,40 @@ def scaling(folder: Path, python: str) -> None:
         return wall_of_runs(folder, python, jobs=jobs)
 
     def dask(count: int) -> float:
-        with cluster(Path(tempfile.mkdtemp(dir=folder)) / "cluster", count) as (address, _):
+        with cluster(Path(tempfile.mkdtemp(dir=folder)) / "cluster", count) as (
+            address,
+            _,
+        ):
             return wall_of_runs(folder, python, scheduler=address)
 
-    for name, wall in (("bare processes", bare), ("jobs", local), ("Dask workers", dask)):
-        ratios = sorted(wall(1) / wall(2) for _ in range(5))  # a shared machine's speed drifts
-        print(f"two {name}: {ratios[2]:.2f} times one (median of 5, from {ratios[0]:.2f} to {ratios[-1]:.2f})")
+    for name, wall in (
+        ("bare processes", bare),
+        ("jobs", local),
+        ("Dask workers", dask),
+    ):
+        ratios = sorted(
+            wall(1) / wall(2) for _ in range(5)
+        )  # a shared machine's speed drifts
+        print(
+            f"two {name}: {ratios[2]:.2f} times one (median of 5, from {ratios[0]:.2f} to {ratios[-1]:.2f})"
+        )
 
 
 def memory(folder: Path, python: str) -> None:
-    project = project_with(folder, "import random\ndef test_it(): assert random.random() < 2", python)
+    project = project_with(
+        folder, "import random\ndef test_it(): assert random.random() < 2", python
+    )
     for runs in (1000, 10_000):
         command = project.command("measure", "test_it.py", "--runs", str(runs))
-        call, peak = psutil.Popen(command, cwd=project.root, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL), 0
+        call, peak = (
+            psutil.Popen(
+                command,
+                cwd=project.root,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+            ),
+            0,
+        )
         while call.poll() is None:
             peak = max(peak, call.memory_info().rss)
             time.sleep(0.2)
@@ -96,7 +136,8 @@ def start(folder: Path, python: str) -> None:
         return time.monotonic() - begin
 
     ours, bare = (
-        statistics.median(wall(*words) for _ in range(7)) for words in (["-m", "flakyfix", "--help"], ["-c", ""])
+        statistics.median(wall(*words) for _ in range(7))
+        for words in (["-m", "flakyfix", "--help"], ["-c", ""])
     )
     print(f"--help: {ours:.2f} s, {ours / bare:.1f} times a bare interpreter")
 
@@ -105,7 +146,11 @@ def main() -> None:
     parts = {part.__name__: part for part in (start, overhead, scaling, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", default=list(parts), help=", ".join(parts))
-    parser.add_argument("--python", default=sys.executable, help="runs the tests; it should have numpy and torch")
+    parser.add_argument(
+        "--python",
+        default=sys.executable,
+        help="runs the tests; it should have numpy and torch",
+    )
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         for name in options.only:

@@ -10,7 +10,9 @@ import simulation
 
 def one_tuning(family: str, seed: int, width: int = 2) -> dict:
     # From tests with nothing to spare to tests with thirty times too much work.
-    model = simulation.make(family, math.exp(random.Random(f"{family}{seed}").uniform(0, math.log(30))))
+    model = simulation.make(
+        family, math.exp(random.Random(f"{family}{seed}").uniform(0, math.log(30)))
+    )
     cluster = simulation.Cluster(model, seed, width)
     values = simulation.tune(cluster)
     seconds = model.seconds(values)
@@ -35,7 +37,10 @@ def row(name: str, tunings: list[dict]) -> str:
         len(tunings),
         f"{sum(patch['rate'] > 0.01 for patch in patches)} of {len(patches)}",
         f"{sum(tuning['speedup'] >= 2 for tuning in roomy)} of {len(roomy)}",
-        *(f"{statistics.median(tuning[key] for tuning in roomy):.2f}" for key in ("over best", "over limit")),
+        *(
+            f"{statistics.median(tuning[key] for tuning in roomy):.2f}"
+            for key in ("over best", "over limit")
+        ),
         max(tuning["search runs"] for tuning in tunings),
         round(statistics.fmean(patch["confirm runs"] for patch in patches)),
     ]
@@ -58,9 +63,15 @@ def main() -> None:
         everything += tunings
         print(row(family, tunings), flush=True)
     print(row("all", everything))
-    wide = [one_tuning(family, seed, width=32) for family in simulation.FAMILIES for seed in seeds[:6]]
+    wide = [
+        one_tuning(family, seed, width=32)
+        for family in simulation.FAMILIES
+        for seed in seeds[:6]
+    ]
     busy = statistics.median(tuning["busy"] for tuning in wide if tuning["patched"])
-    print(f"\n32 simulated workers are busy {busy:.0%} of the time (median over tunings that end in a patch).")
+    print(
+        f"\n32 simulated workers are busy {busy:.0%} of the time (median over tunings that end in a patch)."
+    )
 
 
 if __name__ == "__main__":

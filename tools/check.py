@@ -17,10 +17,16 @@ def main() -> int:
         ["lint-imports"],
         ["pytest", "-q", "-n", "auto", "--dist", "worksteal", *sys.argv[1:]],
     ]
-    env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    env = {
+        name: value
+        for name, value in os.environ.items()
+        if name != "PYTHONDONTWRITEBYTECODE"
+    }
     for name, *arguments in commands:
         print("$", name, *arguments, flush=True)
-        if status := subprocess.run([programs / name, *arguments], cwd=REPOSITORY, env=env).returncode:
+        if status := subprocess.run(
+            [programs / name, *arguments], cwd=REPOSITORY, env=env
+        ).returncode:
             return status
     return 0
 

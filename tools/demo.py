@@ -16,7 +16,9 @@ def main() -> int:
         command = ["tune", "tests/test_regression.py::test_seeded"]
         print("$ flakyfix", *command, flush=True)
         python = ["--python", str(programs.parent)]
-        return subprocess.run([programs / "flakyfix", *command, *python], cwd=project.root).returncode
+        return subprocess.run(
+            [programs / "flakyfix", *command, *python], cwd=project.root
+        ).returncode
 
 
 if __name__ == "__main__":

@@ -13,7 +13,10 @@ def create(folder: Path, *requirements: str, python: str = sys.executable) -> Pa
     programs = folder / ("Scripts" if os.name == "nt" else "bin")
     if not programs.exists():
         subprocess.run([python, "-m", "venv", folder], check=True)
-    subprocess.run([programs / "python", "-m", "pip", "install", "--quiet", *requirements], check=True)
+    subprocess.run(
+        [programs / "python", "-m", "pip", "install", "--quiet", *requirements],
+        check=True,
+    )
     return programs
 
 

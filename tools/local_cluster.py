@@ -22,13 +22,25 @@ def cluster(folder: Path, workers: int) -> Iterator[tuple[str, list[subprocess.P
         (folder / name).mkdir(parents=True)
         env = {**os.environ, "TMPDIR": str(folder / name)}
         command = [sys.executable, "-m", "dask", *arguments, *_LOCAL]
-        processes.append(subprocess.Popen(command, cwd=folder / name, env=env, stderr=subprocess.DEVNULL))
+        processes.append(
+            subprocess.Popen(
+                command, cwd=folder / name, env=env, stderr=subprocess.DEVNULL
+            )
+        )
 
     try:
         file = folder / "scheduler.json"
         start("scheduler", "scheduler", "--port", "0", "--scheduler-file", str(file))
         for number in range(workers):
-            start(f"worker{number}", "worker", "--scheduler-file", str(file), "--nthreads", "1", "--no-nanny")
+            start(
+                f"worker{number}",
+                "worker",
+                "--scheduler-file",
+                str(file),
+                "--nthreads",
+                "1",
+                "--no-nanny",
+            )
         with Client(scheduler_file=str(file), timeout=60) as client:
             client.wait_for_workers(workers, timeout=60)
         yield json.loads(file.read_text())["address"], processes[1:]

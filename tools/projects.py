@@ -24,7 +24,12 @@ class Project:
         project = cls(root.resolve())
         project.git("init", "-q", "-b", "main")
         if fixture:
-            shutil.copytree(FIXTURES / fixture, root, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
+            shutil.copytree(
+                FIXTURES / fixture,
+                root,
+                dirs_exist_ok=True,
+                ignore=shutil.ignore_patterns("__pycache__"),
+            )
             project.commit()
         return project
 
@@ -33,12 +38,26 @@ class Project:
         for name, content in files.items():
             path = self.root / name
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content if isinstance(content, bytes) else textwrap.dedent(content).lstrip("\n").encode())
+            path.write_bytes(
+                content
+                if isinstance(content, bytes)
+                else textwrap.dedent(content).lstrip("\n").encode()
+            )
         return self
 
     def git(self, *arguments: str) -> str:
-        identity = ["-c", "user.name=flakyfix", "-c", "user.email=flakyfix@example.invalid"]
-        done = subprocess.run(["git", *identity, *arguments], cwd=self.root, capture_output=True, errors="replace")
+        identity = [
+            "-c",
+            "user.name=flakyfix",
+            "-c",
+            "user.email=flakyfix@example.invalid",
+        ]
+        done = subprocess.run(
+            ["git", *identity, *arguments],
+            cwd=self.root,
+            capture_output=True,
+            errors="replace",
+        )
         if done.returncode:
             raise RuntimeError(f"git {' '.join(arguments)}: {done.stderr}")
         return done.stdout
@@ -50,10 +69,14 @@ class Project:
         return self
 
     def command(self, name: str, *arguments: str) -> list[str]:
-        python = ["--python", self.python] if name in ("tune", "measure", "verify") else []
+        python = (
+            ["--python", self.python] if name in ("tune", "measure", "verify") else []
+        )
         return [sys.executable, "-m", "flakyfix", name, *python, *arguments]
 
-    def flakyfix(self, *arguments: str, cwd: str = ".", env: dict | None = None) -> subprocess.CompletedProcess:
+    def flakyfix(
+        self, *arguments: str, cwd: str = ".", env: dict | None = None
+    ) -> subprocess.CompletedProcess:
         return subprocess.run(
             self.command(*arguments),
             cwd=self.root / cwd,
@@ -66,5 +89,7 @@ class Project:
     def json(self, name: str, *arguments: str, status: int = 0, **options) -> dict:
         done = self.flakyfix(name, "--json", *arguments, **options)
         if done.returncode != status:
-            raise RuntimeError(f"flakyfix {name} exited with {done.returncode}:\n{done.stderr}\n{done.stdout[:3000]}")
+            raise RuntimeError(
+                f"flakyfix {name} exited with {done.returncode}:\n{done.stderr}\n{done.stdout[:3000]}"
+            )
         return json.loads(done.stdout)

@@ -15,7 +15,9 @@ BENCH = REPOSITORY / ".bench"
 
 def load_tests() -> list[dict]:
     """Real tests, each with its package, its knobs and some literals that are not knobs."""
-    return json.loads(Path(__file__).with_name("real_tests.json").read_text(encoding="utf-8"))["tests"]
+    return json.loads(
+        Path(__file__).with_name("real_tests.json").read_text(encoding="utf-8")
+    )["tests"]
 
 
 def checkout(package: str, version: str, source: str = "sdist") -> Project:
@@ -24,16 +26,23 @@ def checkout(package: str, version: str, source: str = "sdist") -> Project:
     if not root.exists():
         BENCH.mkdir(exist_ok=True)
         with tempfile.TemporaryDirectory(dir=BENCH) as scratch:
-            unpacked = _unpack(_download(package, version, source, Path(scratch)), Path(scratch, "unpacked"))
+            unpacked = _unpack(
+                _download(package, version, source, Path(scratch)),
+                Path(scratch, "unpacked"),
+            )
             Project.create(unpacked).commit()
-            unpacked.rename(root)  # last, so that an interrupted call leaves nothing to be reused
+            unpacked.rename(
+                root
+            )  # last, so that an interrupted call leaves nothing to be reused
     return Project(root.resolve())
 
 
 def _download(package: str, version: str, source: str, folder: Path) -> Path:
     form = "--no-binary" if source == "sdist" else "--only-binary"
     pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps"]
-    subprocess.run([*pip, form, package, "--dest", folder, f"{package}=={version}"], check=True)
+    subprocess.run(
+        [*pip, form, package, "--dest", folder, f"{package}=={version}"], check=True
+    )
     (archive,) = folder.iterdir()
     return archive
 

@@ -8,8 +8,8 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from flakyfix import settings
 from flakyfix.commands.scan import as_text, cache_folder, error_line, existing
+from flakyfix.config import settings
 from flakyfix.git.checkout import Checkout
 from flakyfix.hook.change import Change
 from flakyfix.hook.findings import Finding, Inspection
@@ -23,22 +23,42 @@ def run(options: argparse.Namespace) -> int:
         change = Change.current(checkout)
         files = checkout.files()
         # In a range, a file may have gone from the working tree since.
-        asked = [checkout.relative(each) if change.tip else existing(checkout, each, files) for each in options.files]
+        asked = [
+            checkout.relative(each) if change.tip else existing(checkout, each, files)
+            for each in options.files
+        ]
         inspection = Inspection(change, files, chosen, cache_folder(checkout))
         findings = inspection.findings(asked or ["."])
-    failing = [finding for finding in findings if options.strict or finding.slug != "work-cut"]
+    failing = [
+        finding for finding in findings if options.strict or finding.slug != "work-cut"
+    ]
     if options.json:
         listed = [
-            {name: getattr(finding.knob, name) for name in ("path", "line", "column", "name", "value", "tests")}
+            {
+                name: getattr(finding.knob, name)
+                for name in ("path", "line", "column", "name", "value", "tests")
+            }
             | {"slug": finding.slug, "old": finding.old, "fails": finding in failing}
             | {"message": _message(finding, change)}
             for finding in findings
         ]
-        print(json.dumps({"schema": 1, "findings": listed, "errors": [*map(asdict, inspection.errors)]}))
+        print(
+            json.dumps(
+                {
+                    "schema": 1,
+                    "findings": listed,
+                    "errors": [*map(asdict, inspection.errors)],
+                }
+            )
+        )
     else:
         for finding in findings:
             knob = finding.knob
-            print(as_text(f"{knob.where}:{knob.column}: {finding.slug} {_message(finding, change)}"))
+            print(
+                as_text(
+                    f"{knob.where}:{knob.column}: {finding.slug} {_message(finding, change)}"
+                )
+            )
         for error in inspection.errors:
             print(error_line(error), file=sys.stderr)
     return 1 if failing else 0

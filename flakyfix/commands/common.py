@@ -1,20 +1,20 @@
 """What the commands that run tests share: settings in, a report out."""
 
 import argparse
-import os
 import shlex
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from flakyfix import settings
-from flakyfix.confirmed import record_confirmed
-from flakyfix.errors import UserError
+from flakyfix.commands.outputs import require_writable, write_whole
+from flakyfix.config import settings
+from flakyfix.core.errors import UserError
+from flakyfix.core.results import Report
 from flakyfix.git.checkout import Checkout
 from flakyfix.report import text
 from flakyfix.report.progress import Progress
-from flakyfix.results import Report
-from flakyfix.run.store import Store
+from flakyfix.store.confirmed import record_confirmed
+from flakyfix.store.database import Store
 
 LAST_REPORT = "last report"
 _LOCAL_OPTIONS = ("--python", "--html", "-o", "--output", "--scheduler")
@@ -27,42 +27,19 @@ def prepare(options: argparse.Namespace) -> tuple[Checkout, settings.Settings]:
     return checkout, settings.load(Path.cwd().resolve(), checkout.root, vars(options))
 
 
-def count(typed: str | None, flag: str, least: int = 1, most: int = 10**6) -> int | None:
+def count(
+    typed: str | None, flag: str, least: int = 1, most: int = 10**6
+) -> int | None:
     try:
-        return None if typed is None else int(settings.bounded(int, least, most, f"{least} to {most:,}")(typed))
+        return (
+            None
+            if typed is None
+            else int(settings.bounded(int, least, most, f"{least} to {most:,}")(typed))
+        )
     except ValueError as error:
-        raise UserError("bad-setting", f"{flag} is {typed!r}; expected a whole number from {error}.") from None
-
-
-def require_writable(file: Path, suffixes: tuple[str, ...]) -> None:
-    """Checked before any run, so that a slip neither wastes them nor overwrites the user's work."""
-    if file.is_dir() or not file.parent.is_dir() or not os.access(file.parent, os.W_OK):
-        raise UserError("bad-output", f"Cannot write {file}: it is a folder, or its folder is missing or read-only.")
-    if file.is_file() and file.stat().st_size and file.suffix not in suffixes and not is_ours(file):
-        raise UserError("bad-output", f"{file} exists, and flakyfix did not write it.", "Choose another name.")
-
-
-def is_ours(file: Path) -> bool:
-    with file.open("rb") as stream:
-        return stream.read(200).lstrip(b"# ").lower().startswith((b"flakyfix", b"<!doctype html"))
-
-
-def write_whole(file: Path, content: bytes) -> None:
-    """A kill or a full disk leaves the old file, never half of the new one."""
-    file = file.resolve()
-    partial = file.with_name(f".{file.name}.{os.getpid()}.flakyfix.out")
-    try:
-        partial.write_bytes(content)
-        if file.exists():
-            partial.chmod(file.stat().st_mode)
-        partial.replace(file)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def shown_path(checkout: Checkout, file: Path) -> str:
-    file = file.resolve()
-    return (file.relative_to(checkout.root) if file.is_relative_to(checkout.root) else file).as_posix()
+        raise UserError(
+            "bad-setting", f"{flag} is {typed!r}; expected a whole number from {error}."
+        ) from None
 
 
 def with_command(report: Report, options: argparse.Namespace) -> Report:
@@ -84,9 +61,19 @@ def finish(checkout: Checkout, report: Report, options: argparse.Namespace) -> N
     finally:
         with closing(Store(checkout.state_folder(), Progress().say)) as store:
             store.remember(LAST_REPORT, report.to_json())
-    good = (test for test in report.tests if test.verdict in ("faster", "stabilised", "accepted"))
-    if not any(test.verdict in ("rejected", "unconfirmed") for test in report.tests) or report.command == "tune":
-        record_confirmed(checkout.root, ((c.path, c.name, c.new) for test in good for c in test.changes))
+    good = (
+        test
+        for test in report.tests
+        if test.verdict in ("faster", "stabilised", "accepted")
+    )
+    if (
+        not any(test.verdict in ("rejected", "unconfirmed") for test in report.tests)
+        or report.command == "tune"
+    ):
+        record_confirmed(
+            checkout.root,
+            ((c.path, c.name, c.new) for test in good for c in test.changes),
+        )
 
 
 def show(report: Report, options: argparse.Namespace) -> None:

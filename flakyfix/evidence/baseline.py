@@ -4,8 +4,9 @@ import statistics
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from flakyfix.margins import deviations_for, rooms, tails
-from flakyfix.trials import Outcome, Request, Seeding, Subject, failed, shows_randomness
+from flakyfix.core.margins import deviations_for, rooms, tails
+from flakyfix.core.subject import Request, Subject
+from flakyfix.core.trials import Outcome, Seeding, failed, shows_randomness
 
 FIRST_RUNS = 8
 _MAX_SITES = 8
@@ -28,7 +29,10 @@ class Baseline:
 
     @property
     def seconds(self) -> float:
-        return statistics.median([run.seconds for run in self.runs if run.passed] or [r.seconds for r in self.runs])
+        return statistics.median(
+            [run.seconds for run in self.runs if run.passed]
+            or [r.seconds for r in self.runs]
+        )
 
     def extended(self, size: int, enough_failures: int) -> "Baseline":
         failures = self.failures
@@ -40,7 +44,10 @@ class Baseline:
 
         if failures >= enough_failures or not self.random:
             return self
-        return replace(self, runs=self.runs + self.subject.run(_original(len(self.runs), size), enough))
+        return replace(
+            self,
+            runs=self.runs + self.subject.run(_original(len(self.runs), size), enough),
+        )
 
     def is_flaky(self, max_flake: float) -> bool:
         return self.failures >= 2 and self.failures > max_flake * len(self.runs)
@@ -56,7 +63,9 @@ def _is_stuck(outcome: Outcome) -> bool:
 
 def opening(first: Outcome, width: int) -> list[Request]:
     """The runs that follow the first."""
-    return list(_original(1, _size(first, width) if first.drawn or first.unused_seeds else 3))
+    return list(
+        _original(1, _size(first, width) if first.drawn or first.unused_seeds else 3)
+    )
 
 
 def _size(first: Outcome, width: int) -> int:
@@ -75,8 +84,13 @@ def take(subject_for: Callable[[Seeding], Subject]) -> Baseline:
     if shows_randomness(runs):
         runs += subject.run(_original(len(runs), _size(first, subject.width)))
         if all(map(failed, runs)):
-            runs += subject.run(_original(len(runs), 2 * FIRST_RUNS), lambda outcome: outcome.passed)
-    if all(map(failed, runs)) and subject.run([Request(None, "baseline", 0, "committed")])[0].passed:
+            runs += subject.run(
+                _original(len(runs), 2 * FIRST_RUNS), lambda outcome: outcome.passed
+            )
+    if (
+        all(map(failed, runs))
+        and subject.run([Request(None, "baseline", 0, "committed")])[0].passed
+    ):
         for gentler in _gentler(seeding, runs):
             other = subject_for(gentler).run(_original(0, FIRST_RUNS), failed)
             if other[-1].passed:
@@ -88,8 +102,12 @@ def _gentler(seeding: Seeding, runs: Sequence[Outcome]) -> Iterator[Seeding]:
     """Ways to disturb less a test that passes as committed and on no varied seed, the slightest first."""
     if _near_misses(runs):
         return  # no hard-coded expectation, just a lucky seed
-    sites = list(dict.fromkeys(site for run in runs for site in run.seed_sites))[:_MAX_SITES]
-    holds = [(site,) for site in sites] + [tuple(other for other in sites if other != site) for site in sites]
+    sites = list(dict.fromkeys(site for run in runs for site in run.seed_sites))[
+        :_MAX_SITES
+    ]
+    holds = [(site,) for site in sites] + [
+        tuple(other for other in sites if other != site) for site in sites
+    ]
     for held in dict.fromkeys([*holds, tuple(sites), _ALL] if sites else []):
         if held:
             yield replace(seeding, held=held)
@@ -98,19 +116,31 @@ def _gentler(seeding: Seeding, runs: Sequence[Outcome]) -> Iterator[Seeding]:
 
 
 def _near_misses(runs: Sequence[Outcome]) -> bool:
-    misses = [max((-c.slack / (abs(c.bound) or 1) for c in run.checks), default=0) for run in runs]
+    misses = [
+        max((-c.slack / (abs(c.bound) or 1) for c in run.checks), default=0)
+        for run in runs
+    ]
     return 0 < statistics.median(misses) < 2
 
 
 def look_closer(baseline: Baseline, max_flake: float, affordable: int) -> Baseline:
     """Run more seeds for as long as failures or thin margins leave the test's reliability in doubt."""
     for size in (16, 32, 64, 128, 300):
-        worst = max(tails(baseline.runs, rooms(baseline.runs), deviations_for(max_flake)).values(), default=(0, 0))
+        worst = max(
+            tails(
+                baseline.runs, rooms(baseline.runs), deviations_for(max_flake)
+            ).values(),
+            default=(0, 0),
+        )
         if baseline.is_flaky(max_flake) and baseline.failures >= 4:
             break
-        if size > affordable or not (baseline.failures or (worst[0] > 1 and size <= 64)):
+        if size > affordable or not (
+            baseline.failures or (worst[0] > 1 and size <= 64)
+        ):
             break
-        baseline = baseline.extended(size, enough_failures=max(4, round(2 * max_flake * size)))
+        baseline = baseline.extended(
+            size, enough_failures=max(4, round(2 * max_flake * size))
+        )
     return baseline
 
 
@@ -118,6 +148,12 @@ def is_seeded(baseline: Baseline, subject_for: Callable[[Seeding], Subject]) -> 
     """Whether the test, left to its own seeds, passes and always does the same."""
     if not any(run.seed_sites for run in baseline.runs):
         return False
-    runs = subject_for(replace(baseline.seeding, held=_ALL)).run(_original(0, 3), failed)
+    runs = subject_for(replace(baseline.seeding, held=_ALL)).run(
+        _original(0, 3), failed
+    )
     same = len({run.fingerprint for run in runs}) == 1
-    return runs[-1].passed and same and (bool(runs[0].checks) or not shows_randomness(runs))
+    return (
+        runs[-1].passed
+        and same
+        and (bool(runs[0].checks) or not shows_randomness(runs))
+    )

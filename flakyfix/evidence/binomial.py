@@ -6,11 +6,17 @@ from scipy.special import bdtr, betaincinv
 
 
 def upper_bound(failures: int, runs: int, error: float = 0.05) -> float:
-    return 1.0 if failures >= runs else float(betaincinv(failures + 1, runs - failures, 1 - error))
+    return (
+        1.0
+        if failures >= runs
+        else float(betaincinv(failures + 1, runs - failures, 1 - error))
+    )
 
 
 def interval(failures: int, runs: int) -> tuple[float, float]:
-    return 1 - upper_bound(runs - failures, runs, 0.025), upper_bound(failures, runs, 0.025)
+    return 1 - upper_bound(runs - failures, runs, 0.025), upper_bound(
+        failures, runs, 0.025
+    )
 
 
 def error_share(attempt: int) -> float:

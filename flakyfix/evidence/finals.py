@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from flakyfix.errors import Refusal
+from flakyfix.core.errors import Refusal
+from flakyfix.core.knobs import Knob, Number
+from flakyfix.core.ranges import describe, is_count
 from flakyfix.evidence.judge import Defendant, Judge
-from flakyfix.model import Knob, Number
-from flakyfix.ranges import describe, is_count
 
 MAX_CONFIRMATIONS = 4
 _NO_STEP_HELPS = ("easier-with-less", "looser-tolerance", "not-worth-it", "timed-out")
@@ -15,9 +15,13 @@ _NO_STEP_HELPS = ("easier-with-less", "looser-tolerance", "not-worth-it", "timed
 @dataclass
 class Finals:
     judge: Judge
-    summon: Callable[[dict[Knob, Number]], list[Defendant]]  # the tests that a candidate reaches, the tuned one first
+    summon: Callable[
+        [dict[Knob, Number]], list[Defendant]
+    ]  # the tests that a candidate reaches, the tuned one first
     must_save: bool
-    narrowed: Callable[[dict[Knob, Number]], dict[Knob, Number] | None] = lambda values: None
+    narrowed: Callable[[dict[Knob, Number]], dict[Knob, Number] | None] = (
+        lambda values: None
+    )
     narrowing: bool = False
     tests: list[Defendant] = field(default_factory=list)  # of the candidate tried last
     steps_back: list[str] = field(default_factory=list)
@@ -28,17 +32,23 @@ class Finals:
         refusals: list[Refusal] = []
         waiting = list(finalists)
         while waiting and self._confirmations < MAX_CONFIRMATIONS:
-            values = (self.narrowed(waiting[0]) if self.narrowing else None) or waiting[0]
+            values = (self.narrowed(waiting[0]) if self.narrowing else None) or waiting[
+                0
+            ]
             try:
                 return self._try(values)
             except Refusal as refusal:
                 failing = self.judge.guards[-1].test if self.judge.guards else None
-                by_sibling = refusal.reason == "sibling" or (failing is not None and failing != self.tests[0].id)
+                by_sibling = refusal.reason == "sibling" or (
+                    failing is not None and failing != self.tests[0].id
+                )
                 blamed = f"{failing}: " if by_sibling and failing else ""
                 self.steps_back.append(
                     f"Turned down {describe(values)}. {blamed}{refusal.detail.splitlines()[0].rstrip(':.')}."
                 )
-                detail = blamed + refusal.detail + self._failures_without_change(failing)
+                detail = (
+                    blamed + refusal.detail + self._failures_without_change(failing)
+                )
                 refusals.append(Refusal("sibling", detail) if by_sibling else refusal)
                 if by_sibling and not self.narrowing and self.narrowed(values):
                     self.narrowing = True
@@ -49,7 +59,14 @@ class Finals:
                 else:
                     waiting.pop(0)
         # That a step back saves too little is less of a reason than what forced the step.
-        raise next((refusal for refusal in reversed(refusals) if refusal.reason != "not-worth-it"), refusals[-1])
+        raise next(
+            (
+                refusal
+                for refusal in reversed(refusals)
+                if refusal.reason != "not-worth-it"
+            ),
+            refusals[-1],
+        )
 
     def _failures_without_change(self, test_id: str | None) -> str:
         """Tells a test that the change broke from one that needs fixing first."""
@@ -70,8 +87,16 @@ class Finals:
 
 def _with_one_cut(finalists: Sequence[dict[Knob, Number]]) -> list[dict[Knob, Number]]:
     """Steps back raise the main count first, so a test that needs another count would cost the whole saving."""
-    cuts = [knob for knob, value in finalists[0].items() if is_count(knob) and not knob.below and value < knob.value]
+    cuts = [
+        knob
+        for knob, value in finalists[0].items()
+        if is_count(knob) and not knob.below and value < knob.value
+    ]
     return [
-        {knob: value for knob, value in values.items() if knob not in cuts[1:] or cuts[0] not in values}
+        {
+            knob: value
+            for knob, value in values.items()
+            if knob not in cuts[1:] or cuts[0] not in values
+        }
         for values in finalists
     ]

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 
-from flakyfix.errors import Refusal
+from flakyfix.core.errors import Refusal
+from flakyfix.core.knobs import Knob, Values
+from flakyfix.core.ranges import describe, edges
+from flakyfix.core.results import Confirmation
+from flakyfix.core.subject import Request, Subject
+from flakyfix.core.trials import Outcome, failed
 from flakyfix.evidence.binomial import runs_needed, upper_bound
-from flakyfix.model import Knob, Values
-from flakyfix.ranges import describe, edges
-from flakyfix.results import Confirmation
-from flakyfix.trials import Outcome, Request, Subject, failed
 
 SEEDS_PER_ATTEMPT = 200_000
 KEPT_RUNS = 400  # for the report; the rest are only counted, so that memory stays flat
@@ -16,7 +17,10 @@ _HEADROOM_SEEDS, _HEADROOM_CLEAN, _HEADROOM_RUNS = 1000, 20, 30
 
 
 def first_runs(values: Values, random: bool) -> list[list[Request]]:
-    return [[Request(values, "guard", 500 + index)] for index in range(_FIRST_RUNS if random else 2)]
+    return [
+        [Request(values, "guard", 500 + index)]
+        for index in range(_FIRST_RUNS if random else 2)
+    ]
 
 
 def first_look(subject: Subject, values: Values, random: bool) -> list[Outcome]:
@@ -31,33 +35,58 @@ def require_own_seed(subject: Subject, values: Values) -> str:
     return "passes as committed, in a fresh process"
 
 
-def headroom_runs(values: Values, knobs: Sequence[Knob], headroom: float) -> list[list[Request]]:
+def headroom_runs(
+    values: Values, knobs: Sequence[Knob], headroom: float
+) -> list[list[Request]]:
     seeds = range(_HEADROOM_SEEDS, _HEADROOM_SEEDS + _HEADROOM_CLEAN)
-    return [[Request(edge, "guard", index)] for edge in edges(values, knobs, headroom) for index in seeds]
+    return [
+        [Request(edge, "guard", index)]
+        for edge in edges(values, knobs, headroom)
+        for index in seeds
+    ]
 
 
-def confirming_runs(values: Values | None, attempt: int, start: int, stop: int) -> Iterator[list[Request]]:
-    return ([Request(values, "confirm", attempt * SEEDS_PER_ATTEMPT + index)] for index in range(start, stop))
+def confirming_runs(
+    values: Values | None, attempt: int, start: int, stop: int
+) -> Iterator[list[Request]]:
+    return (
+        [Request(values, "confirm", attempt * SEEDS_PER_ATTEMPT + index)]
+        for index in range(start, stop)
+    )
 
 
 def require_headroom(
-    subject: Subject, values: Values, knobs: Sequence[Knob], headroom: float, random: bool, tolerated: int
+    subject: Subject,
+    values: Values,
+    knobs: Sequence[Knob],
+    headroom: float,
+    random: bool,
+    tolerated: int,
 ) -> str:
     """Each edge has to pass 20 of 20, or fail at most `tolerated` of 30."""
     shown = []
     for edge in edges(values, knobs, headroom):
         runs: list[Outcome] = []
         for count in (_HEADROOM_CLEAN, _HEADROOM_RUNS) if random else (1,):
-            requests = (Request(edge, "guard", _HEADROOM_SEEDS + index) for index in range(len(runs), count))
-            runs += subject.run(requests, _after_failures(tolerated + 1 - sum(map(failed, runs))))
+            requests = (
+                Request(edge, "guard", _HEADROOM_SEEDS + index)
+                for index in range(len(runs), count)
+            )
+            runs += subject.run(
+                requests, _after_failures(tolerated + 1 - sum(map(failed, runs)))
+            )
             failures = [run for run in runs if failed(run)]
             if len(failures) > (tolerated if random else 0):
                 seen = f"With {describe(edge)} it fails {len(failures)} of {len(runs)} runs:\n{failures[0].error}"
                 raise Refusal("no-headroom", seen)
             if not failures:
                 break
-        moved = {knob: value for knob, value in edge.items() if value != values.get(knob)}
-        shown.append(f"{len(runs) - len(failures)} of {len(runs)} pass with {describe(moved or edge)}")
+        moved = {
+            knob: value for knob, value in edge.items() if value != values.get(knob)
+        }
+        shown.append(
+            f"{len(runs) - len(failures)} of {len(runs)} pass with {describe(moved or edge)}"
+        )
     return "; ".join(shown) or "no work knob to reduce"
 
 
@@ -103,5 +132,7 @@ def confirm(
         finally:
             results.close()
     runs = done + sum(not first <= index < first + done for index in failures)
-    count = Confirmation(subject.id, runs, len(failures), upper_bound(len(failures), runs))
+    count = Confirmation(
+        subject.id, runs, len(failures), upper_bound(len(failures), runs)
+    )
     return count, len(failures) <= tolerated, kept

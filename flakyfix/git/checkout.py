@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from pathlib import Path
 
-from flakyfix.errors import UserError
+from flakyfix.core.errors import UserError
 
 STATE_FOLDER = ".flakyfix"
 
@@ -17,14 +17,28 @@ class GitFailed(UserError):
         self.stderr = stderr
 
 
-def git(folder: Path, *arguments: str, env: dict[str, str] | None = None, ok: tuple[int, ...] = (0,)) -> bytes:
+def git(
+    folder: Path,
+    *arguments: str,
+    env: dict[str, str] | None = None,
+    ok: tuple[int, ...] = (0,),
+) -> bytes:
     """Run git in `folder`, without the user's hooks, and return its raw output."""
     try:
         from git.cmd import Git
     except ImportError:
-        raise UserError("no-git", "git was not found on PATH.", "Install git 2.32 or newer.") from None
+        raise UserError(
+            "no-git", "git was not found on PATH.", "Install git 2.32 or newer."
+        ) from None
     status, output, errors = Git(folder).execute(
-        ["git", "-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", *arguments],
+        [
+            "git",
+            "-c",
+            f"core.hooksPath={os.devnull}",
+            "-c",
+            "core.fsmonitor=false",
+            *arguments,
+        ],
         with_extended_output=True,
         with_exceptions=False,
         as_process=False,
@@ -45,7 +59,9 @@ def names(output: bytes) -> list[str]:
 def changed_lines(before: bytes, after: bytes) -> set[int]:
     """Lines of `after` that are new or changed, or that stand just above a deletion. Line endings do not count."""
     lines: set[int] = set()
-    for tag, _, _, start, end in SequenceMatcher(None, before.splitlines(), after.splitlines()).get_opcodes():
+    for tag, _, _, start, end in SequenceMatcher(
+        None, before.splitlines(), after.splitlines()
+    ).get_opcodes():
         if tag != "equal":
             lines.update(range(start + 1, end + 1) or [max(start, 1)])
     return lines
@@ -85,33 +101,78 @@ class Checkout:
         """A path as typed, as the repository spells it; "." for the root."""
         absolute = Path(str(path).replace("\\", "/")).resolve()
         if not absolute.is_relative_to(self.root):
-            raise UserError("outside-repository", f"{path} is outside the repository at {self.root}.")
+            raise UserError(
+                "outside-repository",
+                f"{path} is outside the repository at {self.root}.",
+            )
         return absolute.relative_to(self.root).as_posix()
 
     def files(self) -> list[str]:
         """Tracked and untracked files that exist and are not ignored. A submodule is one entry, its folder."""
-        listed = names(git(self.root, "ls-files", "-z", "--cached", "--others", "--exclude-standard"))
-        return sorted({name.rstrip("/") for name in listed if os.path.lexists(os.path.join(self.root, name))})
+        listed = names(
+            git(
+                self.root,
+                "ls-files",
+                "-z",
+                "--cached",
+                "--others",
+                "--exclude-standard",
+            )
+        )
+        return sorted(
+            {
+                name.rstrip("/")
+                for name in listed
+                if os.path.lexists(os.path.join(self.root, name))
+            }
+        )
 
     def untracked(self) -> list[str]:
         return names(git(self.root, "ls-files", "-z", "--others", "--exclude-standard"))
 
     def ignored(self) -> list[str]:
         """Ignored files, and ignored folders as one entry each."""
-        listed = names(git(self.root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"))
+        listed = names(
+            git(
+                self.root,
+                "ls-files",
+                "-z",
+                "--others",
+                "--ignored",
+                "--exclude-standard",
+                "--directory",
+            )
+        )
         return [name.rstrip("/") for name in listed]
 
     def commit(self, ref: str) -> str | None:
         """The commit that `ref` names; None if there is none, as with HEAD before the first commit."""
-        found = git(self.root, "rev-parse", "-q", "--verify", "--end-of-options", f"{ref}^{{commit}}", ok=(0, 1, 128))
+        found = git(
+            self.root,
+            "rev-parse",
+            "-q",
+            "--verify",
+            "--end-of-options",
+            f"{ref}^{{commit}}",
+            ok=(0, 1, 128),
+        )
         return found.decode().strip() or None
 
     def fork_point(self, ref: str) -> str:
         """Where HEAD left `ref`, so that later work on `ref` does not count as our change."""
         commit = self.commit(ref)
         if commit is None:
-            raise UserError("unknown-ref", f"{ref!r} names no commit.", "In a shallow clone, fetch it first.")
-        return git(self.root, "merge-base", commit, "HEAD", ok=(0, 1, 128)).decode().strip() or commit
+            raise UserError(
+                "unknown-ref",
+                f"{ref!r} names no commit.",
+                "In a shallow clone, fetch it first.",
+            )
+        return (
+            git(self.root, "merge-base", commit, "HEAD", ok=(0, 1, 128))
+            .decode()
+            .strip()
+            or commit
+        )
 
     def content(self, commit: str, path: str) -> bytes | None:
         """A file as `commit` has it; None if it has no such file."""
@@ -124,10 +185,26 @@ class Checkout:
         """Files that may differ from `commit`, untracked ones included. Compare contents to be sure."""
         if commit is None:
             return self.files()
-        differing = names(git(self.root, "diff-index", "-z", "--name-only", "--no-renames", commit, "--"))
-        return sorted(name for name in {*differing, *self.untracked()} if deleted or (self.root / name).is_file())
+        differing = names(
+            git(
+                self.root,
+                "diff-index",
+                "-z",
+                "--name-only",
+                "--no-renames",
+                commit,
+                "--",
+            )
+        )
+        return sorted(
+            name
+            for name in {*differing, *self.untracked()}
+            if deleted or (self.root / name).is_file()
+        )
 
-    def lines_changed_since(self, commit: str | None, paths: Iterable[str]) -> dict[str, set[int]]:
+    def lines_changed_since(
+        self, commit: str | None, paths: Iterable[str]
+    ) -> dict[str, set[int]]:
         changed = {}
         for path in paths:
             before = self.content(commit, path) if commit else None

@@ -9,7 +9,7 @@ from typing import TypeVar
 from github import Auth, Github, GithubException, RateLimitExceededException
 from requests import RequestException
 
-from flakyfix.errors import UserError
+from flakyfix.core.errors import UserError
 from flakyfix.github.event import variable
 
 T = TypeVar("T")
@@ -30,13 +30,21 @@ class Forbidden(UserError):
 
 class Missing(UserError):
     def __init__(self, answer: str) -> None:
-        super().__init__("github-failed", answer, "Check GITHUB_REPOSITORY, and that the token can see it.")
+        super().__init__(
+            "github-failed",
+            answer,
+            "Check GITHUB_REPOSITORY, and that the token can see it.",
+        )
 
 
 def token() -> str:
     found = (os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or "").strip()
     if not found:
-        raise UserError("no-token", "GITHUB_TOKEN is not set.", "Set it for this step, or use --dry-run.")
+        raise UserError(
+            "no-token",
+            "GITHUB_TOKEN is not set.",
+            "Set it for this step, or use --dry-run.",
+        )
     return found
 
 
@@ -44,13 +52,17 @@ class Client:
     def __init__(self) -> None:
         self.github = Github(
             auth=Auth.Token(token()),
-            base_url=(os.environ.get("GITHUB_API_URL") or "https://api.github.com").rstrip("/"),
+            base_url=(
+                os.environ.get("GITHUB_API_URL") or "https://api.github.com"
+            ).rstrip("/"),
             user_agent="flakyfix",
             per_page=100,
             retry=None,
             seconds_between_requests=None,
         )
-        self.repository = call(lambda: self.github.get_repo(variable("GITHUB_REPOSITORY")))
+        self.repository = call(
+            lambda: self.github.get_repo(variable("GITHUB_REPOSITORY"))
+        )
 
     def login(self) -> str | None:
         """None for the token of a job or an app, which has no user."""
@@ -70,10 +82,15 @@ def call(request: Callable[[], T]) -> T:
         except GithubException as error:
             wait, failure = _diagnose(error, attempt)
         except RequestException as error:
-            wait, failure = PAUSE_SECONDS * attempt, _outage(f"GitHub did not answer: {error}")
+            wait, failure = (
+                PAUSE_SECONDS * attempt,
+                _outage(f"GitHub did not answer: {error}"),
+            )
         if wait is None or wait > MAX_WAIT_SECONDS or attempt == ATTEMPTS:
             raise failure
-        print(f"flakyfix: {failure.slug}; trying again in {wait:.0f} s.", file=sys.stderr)
+        print(
+            f"flakyfix: {failure.slug}; trying again in {wait:.0f} s.", file=sys.stderr
+        )
         time.sleep(wait)
 
 
@@ -94,9 +111,16 @@ def create_once(create: Callable[[], T], find: Callable[[], list[T]]) -> T:
 def _diagnose(error: GithubException, attempt: int) -> tuple[float | None, UserError]:
     """How long to wait, if waiting can help, and the error to give otherwise."""
     data = error.data if isinstance(error.data, dict) else {}
-    answer = f"GitHub answered {error.status}: {data.get('message', '')} {data.get('errors', '')}".strip()[:500]
-    headers = {name.lower(): str(value) for name, value in (error.headers or {}).items()}
-    retry_after, reset = headers.get("retry-after", ""), headers.get("x-ratelimit-reset", "")
+    answer = f"GitHub answered {error.status}: {data.get('message', '')} {data.get('errors', '')}".strip()[
+        :500
+    ]
+    headers = {
+        name.lower(): str(value) for name, value in (error.headers or {}).items()
+    }
+    retry_after, reset = (
+        headers.get("retry-after", ""),
+        headers.get("x-ratelimit-reset", ""),
+    )
     spent = headers.get("x-ratelimit-remaining") == "0"
     limited = spent or retry_after or isinstance(error, RateLimitExceededException)
     if error.status == 429 or (error.status == 403 and limited):
@@ -105,13 +129,19 @@ def _diagnose(error: GithubException, attempt: int) -> tuple[float | None, UserE
             wait = float(retry_after)
         elif spent and reset.isdecimal():
             wait = max(float(reset) - time.time(), 0) + 1
-        return wait, UserError("rate-limited", answer, f"Run this job again in {wait:.0f} s.")
+        return wait, UserError(
+            "rate-limited", answer, f"Run this job again in {wait:.0f} s."
+        )
     if error.status >= 500:
         return PAUSE_SECONDS * attempt, _outage(answer)
     if error.status == 403:
         return None, Forbidden(answer)
-    return None, Missing(answer) if error.status == 404 else UserError("github-failed", answer)
+    return None, Missing(answer) if error.status == 404 else UserError(
+        "github-failed", answer
+    )
 
 
 def _outage(message: str) -> UserError:
-    return UserError("github-failed", message, "Run this job again: that is always safe.")
+    return UserError(
+        "github-failed", message, "Run this job again: that is always safe."
+    )

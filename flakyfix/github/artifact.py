@@ -10,9 +10,9 @@ from typing import Annotated, Literal
 
 import pydantic
 
-from flakyfix.errors import UserError
+from flakyfix.core.errors import UserError
+from flakyfix.core.results import SCHEMA, Report
 from flakyfix.github.event import SHA
-from flakyfix.results import SCHEMA, Report
 
 Command = Literal["tune", "verify"]
 
@@ -64,14 +64,25 @@ def read(folder: Path) -> Artifact:
             if not patch.startswith((b"diff --git ", b"--- ")):
                 raise ValueError("it holds no diff")
     # Show the patch that a reader would download, whatever the JSON says that it is.
-    return Artifact(manifest, tune and replace(tune, diff=patch.decode(errors="replace")), verify, patch)
+    return Artifact(
+        manifest,
+        tune and replace(tune, diff=patch.decode(errors="replace")),
+        verify,
+        patch,
+    )
 
 
 def _report(folder: Path, command: Command) -> Report:
     with _reading(folder / f"{command}.json", MAX_JSON_BYTES) as content:
         report = Report.from_json(content)
-        if (report.schema, report.tool, report.command) != (SCHEMA, "flakyfix", command):
-            raise ValueError(f"it is not the output of `flakyfix {command}` with schema {SCHEMA}")
+        if (report.schema, report.tool, report.command) != (
+            SCHEMA,
+            "flakyfix",
+            command,
+        ):
+            raise ValueError(
+                f"it is not the output of `flakyfix {command}` with schema {SCHEMA}"
+            )
         _check_numbers(asdict(report))
         return report
 
@@ -80,7 +91,9 @@ def _check_numbers(value: object) -> None:
     if isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
             _check_numbers(item)
-    elif (isinstance(value, int) and abs(value) > 2**64) or (isinstance(value, float) and not math.isfinite(value)):
+    elif (isinstance(value, int) and abs(value) > 2**64) or (
+        isinstance(value, float) and not math.isfinite(value)
+    ):
         raise ValueError("a number is out of range")
 
 
@@ -100,4 +113,6 @@ def _reading(path: Path, limit: int) -> Iterator[bytes]:
             first = error.errors()[0]
             problem = f"{first['msg']} at /{'/'.join(map(str, first['loc']))}"
         remedy = "Give --from the folder that `run --out` wrote, with the same version of flakyfix."
-        raise UserError("bad-artifact", f"Cannot use {path}: {problem[:300]}.", remedy) from None
+        raise UserError(
+            "bad-artifact", f"Cannot use {path}: {problem[:300]}.", remedy
+        ) from None

@@ -3,9 +3,9 @@
 import hashlib
 from dataclasses import replace
 
+from flakyfix.core.results import Report, TestResult
 from flakyfix.github.artifact import PATCH, Artifact
 from flakyfix.report import markdown, wording
-from flakyfix.results import Report, TestResult
 
 MARKER = "<!-- flakyfix -->"
 SUMMARY_BYTES = 1024 * 1024
@@ -38,7 +38,13 @@ def description(artifact: Artifact, tune: Report, run_url: str | None) -> str:
     """Its first line names the values, and not their lines, so that it outlasts other edits to the files."""
     changed = replace(tune, tests=[test for test in tune.tests if test.changes])
     evidence = markdown.render(changed, limit=markdown.COMMENT_BYTES - _OWN_BYTES)
-    values = sorted({ascii((c.path, c.name, c.old, c.new)) for test in tune.tests for c in test.changes})
+    values = sorted(
+        {
+            ascii((c.path, c.name, c.old, c.new))
+            for test in tune.tests
+            for c in test.changes
+        }
+    )
     digest = hashlib.sha256("".join(values).encode()).hexdigest()[:16]
     return f"<!-- flakyfix {digest} -->\n{evidence}\n{_source(artifact, run_url)}\n"
 
@@ -49,28 +55,45 @@ def _is_news(test: TestResult) -> bool:
 
 
 def _sections(artifact: Artifact, limit: int) -> str:
-    verify, tune = (report if report and report.tests else None for report in (artifact.verify, artifact.tune))
+    verify, tune = (
+        report if report and report.tests else None
+        for report in (artifact.verify, artifact.tune)
+    )
     room = limit - _OWN_BYTES
     sections = []
     if verify:
         # Its diff is the author's own, which the pull request already shows.
         shown = replace(verify, diff="")
-        sections.append(markdown.render(shown, title=_VERIFY_TITLE, limit=room // 3 if tune else room))
+        sections.append(
+            markdown.render(
+                shown, title=_VERIFY_TITLE, limit=room // 3 if tune else room
+            )
+        )
         room -= len(sections[0].encode())
     if tune:
-        hint = (
-            f"To take this change, run `git apply {PATCH}` from the repository root. The run's artifact has the file."
+        hint = f"To take this change, run `git apply {PATCH}` from the repository root. The run's artifact has the file."
+        title = (
+            "flakyfix: a suggested change"
+            if tune.diff
+            else "flakyfix: no change to suggest"
         )
-        title = "flakyfix: a suggested change" if tune.diff else "flakyfix: no change to suggest"
-        sections.append(markdown.render(tune, title=title, limit=room, apply_hint=hint if tune.diff else ""))
+        sections.append(
+            markdown.render(
+                tune, title=title, limit=room, apply_hint=hint if tune.diff else ""
+            )
+        )
     if not sections and not artifact.manifest.failed:
         sections.append("## flakyfix\n\nNothing to report.\n")
     for command in sorted(set(artifact.manifest.failed)):
-        sections.append(f"**`flakyfix {command}` could not finish.** The run's log says why.\n")
+        sections.append(
+            f"**`flakyfix {command}` could not finish.** The run's log says why.\n"
+        )
     return "\n".join(sections)
 
 
 def _source(artifact: Artifact, run_url: str | None) -> str:
     merged = ", merged into its base branch" if artifact.manifest.merged else ""
-    link = f" The plots are in the artifact of [this run]({run_url})." if run_url else ""
+    link = (
+        f" The plots are in the artifact of [this run]({run_url})." if run_url else ""
+    )
     return f"Measured at commit {artifact.manifest.head[:12]}{merged}.{link}"

@@ -6,7 +6,7 @@ from functools import cache
 from github.IssueComment import IssueComment
 from github.PullRequest import PullRequest
 
-from flakyfix.errors import UserError
+from flakyfix.core.errors import UserError
 from flakyfix.github import body
 from flakyfix.github.api import Client, Forbidden, Missing, call, create_once
 from flakyfix.github.artifact import Artifact
@@ -47,8 +47,16 @@ def _keep_one(client: Client, pull: PullRequest, text: str, *, may_start: bool) 
 
     def ours() -> list[IssueComment]:
         """Oldest first. Anyone can type the marker, so the author counts too."""
-        marked = [each for each in pull.get_issue_comments() if (each.body or "").startswith(body.MARKER) and each.user]
-        return [each for each in marked if (each.user.login == login() if login() else each.user.type == "Bot")]
+        marked = [
+            each
+            for each in pull.get_issue_comments()
+            if (each.body or "").startswith(body.MARKER) and each.user
+        ]
+        return [
+            each
+            for each in marked
+            if (each.user.login == login() if login() else each.user.type == "Bot")
+        ]
 
     comments = call(ours)
     if not comments and not may_start:

@@ -7,10 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from flakyfix.errors import UserError
+from flakyfix.core.errors import UserError
 
 SHA = r"[0-9a-f]{40}|[0-9a-f]{64}"
-BRANCH_EVENTS = ("schedule", "workflow_dispatch", "push")  # these run a branch of the repository itself
+BRANCH_EVENTS = (
+    "schedule",
+    "workflow_dispatch",
+    "push",
+)  # these run a branch of the repository itself
 
 
 @dataclass(frozen=True)
@@ -30,8 +34,17 @@ class Event:
         name, path = variable("GITHUB_EVENT_NAME"), variable("GITHUB_EVENT_PATH")
         try:
             return cls._parse(name, json.loads(Path(path).read_bytes()))
-        except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-            raise UserError("bad-event", f"{path} does not hold a {name} event: {error!r}") from None
+        except (
+            OSError,
+            ValueError,
+            KeyError,
+            TypeError,
+            AttributeError,
+            RecursionError,
+        ) as error:
+            raise UserError(
+                "bad-event", f"{path} does not hold a {name} event: {error!r}"
+            ) from None
 
     @classmethod
     def _parse(cls, name: str, payload: Any) -> "Event":
@@ -44,24 +57,44 @@ class Event:
                 head_branch=_text(run["head_branch"]),
                 run_id=_whole(run["id"]),
             )
-        run_id = int(os.environ["GITHUB_RUN_ID"]) if os.environ.get("GITHUB_RUN_ID") else None
+        run_id = (
+            int(os.environ["GITHUB_RUN_ID"])
+            if os.environ.get("GITHUB_RUN_ID")
+            else None
+        )
         if name.startswith("pull_request"):
             pull = payload["pull_request"]
             return cls(
-                name, _sha(pull["head"]["sha"]), _sha(pull["base"]["sha"]), _whole(pull["number"]), run_id=run_id
+                name,
+                _sha(pull["head"]["sha"]),
+                _sha(pull["base"]["sha"]),
+                _whole(pull["number"]),
+                run_id=run_id,
             )
         ref = os.environ.get("GITHUB_REF", "")
-        branch = ref.removeprefix("refs/heads/") if ref.startswith("refs/heads/") else None
-        return cls(name, _sha(variable("GITHUB_SHA")), head_branch=branch, run_id=run_id)
+        branch = (
+            ref.removeprefix("refs/heads/") if ref.startswith("refs/heads/") else None
+        )
+        return cls(
+            name, _sha(variable("GITHUB_SHA")), head_branch=branch, run_id=run_id
+        )
 
     def run_url(self) -> str | None:
         repository = os.environ.get("GITHUB_REPOSITORY")
-        return f"{server_url()}/{repository}/actions/runs/{self.run_id}" if repository and self.run_id else None
+        return (
+            f"{server_url()}/{repository}/actions/runs/{self.run_id}"
+            if repository and self.run_id
+            else None
+        )
 
 
 def variable(name: str) -> str:
     if not os.environ.get(name):
-        raise UserError("bad-event", f"{name} is not set.", "The bot runs in GitHub Actions: see docs/bot.md.")
+        raise UserError(
+            "bad-event",
+            f"{name} is not set.",
+            "The bot runs in GitHub Actions: see docs/bot.md.",
+        )
     return os.environ[name]
 
 

@@ -3,7 +3,7 @@
 import importlib.util
 from pathlib import Path
 
-from flakyfix.errors import UserError
+from flakyfix.core.errors import UserError
 from flakyfix.git.checkout import Checkout
 from flakyfix.github import artifact, body, proposal
 from flakyfix.github.artifact import Artifact
@@ -15,11 +15,22 @@ def post_comment(folder: Path, *, dry_run: bool) -> str:
     results, event = _checked(folder)
     number = results.manifest.pull
     if not event.name.startswith("pull_request") or number is None:
-        raise UserError("wrong-pull-request", "These results are not from a pull request.", "Use --open-pr for them.")
+        raise UserError(
+            "wrong-pull-request",
+            "These results are not from a pull request.",
+            "Use --open-pr for them.",
+        )
     if event.pull not in (None, number):
-        raise UserError("wrong-pull-request", f"The results are for pull request {number}, not {event.pull}.")
+        raise UserError(
+            "wrong-pull-request",
+            f"The results are for pull request {number}, not {event.pull}.",
+        )
     if dry_run:
-        return body.comment(results, event.run_url()) if body.has_news(results) else "Nothing to report."
+        return (
+            body.comment(results, event.run_url())
+            if body.has_news(results)
+            else "Nothing to report."
+        )
     _need_pygithub()
     from flakyfix.github import comment
 
@@ -29,7 +40,10 @@ def post_comment(folder: Path, *, dry_run: bool) -> str:
 def post_pull_request(folder: Path, *, branch: str, dry_run: bool) -> str:
     """Returns what to print."""
     results, event = _checked(folder)
-    if event.name not in BRANCH_EVENTS or event.head_repository not in (None, variable("GITHUB_REPOSITORY")):
+    if event.name not in BRANCH_EVENTS or event.head_repository not in (
+        None,
+        variable("GITHUB_REPOSITORY"),
+    ):
         raise UserError(
             "unsafe-event",
             "--open-pr pushes to the repository, so it takes results only from the repository's own branches.",
@@ -46,7 +60,9 @@ def post_pull_request(folder: Path, *, branch: str, dry_run: bool) -> str:
     _need_pygithub()
     from flakyfix.github import pull_request
 
-    return pull_request.open_or_update(checkout, event, commit, branch=branch, title=title, text=text)
+    return pull_request.open_or_update(
+        checkout, event, commit, branch=branch, title=title, text=text
+    )
 
 
 def _checked(folder: Path) -> tuple[Artifact, Event]:
@@ -62,4 +78,8 @@ def _checked(folder: Path) -> tuple[Artifact, Event]:
 
 def _need_pygithub() -> None:
     if importlib.util.find_spec("github") is None:
-        raise UserError("no-pygithub", "Posting needs PyGithub.", "Install flakyfix with its `github` extra.")
+        raise UserError(
+            "no-pygithub",
+            "Posting needs PyGithub.",
+            "Install flakyfix with its `github` extra.",
+        )

@@ -11,26 +11,48 @@ _SECRET_NAME = re.compile(
     r"|^(?:ACTIONS_|INPUT_|SSH_AUTH_SOCK$|GIT_ASKPASS$)",
     re.IGNORECASE,
 )
-_SECRET_VALUE = re.compile(r"gh[pousr]_\w{20}|github_pat_|authorization:|://[^/@\s:]*:[^/@\s]+@", re.IGNORECASE)
+_SECRET_VALUE = re.compile(
+    r"gh[pousr]_\w{20}|github_pat_|authorization:|://[^/@\s:]*:[^/@\s]+@", re.IGNORECASE
+)
 _GITHUB_TOKENS = ("GITHUB_TOKEN", "GH_TOKEN")
 # Writing to these files sets the environment, path and outputs of later steps.
-_RUNNER_FILES = ("GITHUB_ENV", "GITHUB_PATH", "GITHUB_OUTPUT", "GITHUB_STATE", "GITHUB_STEP_SUMMARY")
+_RUNNER_FILES = (
+    "GITHUB_ENV",
+    "GITHUB_PATH",
+    "GITHUB_OUTPUT",
+    "GITHUB_STATE",
+    "GITHUB_STEP_SUMMARY",
+)
 
 
 def without_secrets(environment: Mapping[str, str]) -> dict[str, str]:
-    tokens = [environment[name] for name in _GITHUB_TOKENS if len(environment.get(name, "")) >= 8]
+    tokens = [
+        environment[name]
+        for name in _GITHUB_TOKENS
+        if len(environment.get(name, "")) >= 8
+    ]
     secret = {
         name
         for name, value in environment.items()
-        if _SECRET_NAME.search(name) or _SECRET_VALUE.search(value) or any(token in value for token in tokens)
+        if _SECRET_NAME.search(name)
+        or _SECRET_VALUE.search(value)
+        or any(token in value for token in tokens)
     }
-    if any(name.startswith(("GIT_CONFIG_KEY_", "GIT_CONFIG_VALUE_")) for name in secret):
-        secret.add("GIT_CONFIG_COUNT")  # git refuses to start when one of the numbered settings is missing
+    if any(
+        name.startswith(("GIT_CONFIG_KEY_", "GIT_CONFIG_VALUE_")) for name in secret
+    ):
+        secret.add(
+            "GIT_CONFIG_COUNT"
+        )  # git refuses to start when one of the numbered settings is missing
     return {name: value for name, value in environment.items() if name not in secret}
 
 
 def for_tests() -> dict[str, str]:
-    return {name: value for name, value in without_secrets(os.environ).items() if name not in _RUNNER_FILES}
+    return {
+        name: value
+        for name, value in without_secrets(os.environ).items()
+        if name not in _RUNNER_FILES
+    }
 
 
 def restart_without_secrets() -> None:

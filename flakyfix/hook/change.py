@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 
-from flakyfix.errors import UserError
+from flakyfix.core.errors import UserError
 from flakyfix.git.checkout import Checkout, git, names
 from flakyfix.scan.source import MAX_BYTES
 
@@ -16,13 +16,20 @@ class Change:
 
     @classmethod
     def current(cls, checkout: Checkout) -> "Change":
-        start, end = os.environ.get("PRE_COMMIT_FROM_REF"), os.environ.get("PRE_COMMIT_TO_REF")
+        start, end = (
+            os.environ.get("PRE_COMMIT_FROM_REF"),
+            os.environ.get("PRE_COMMIT_TO_REF"),
+        )
         if not start or not end:
             return cls(checkout, checkout.commit("HEAD"))
         base, tip = checkout.commit(start), checkout.commit(end)
         if base is None or tip is None:
             missing = start if base is None else end
-            raise UserError("unknown-ref", f"{missing!r} names no commit.", "In a shallow clone, fetch it first.")
+            raise UserError(
+                "unknown-ref",
+                f"{missing!r} names no commit.",
+                "In a shallow clone, fetch it first.",
+            )
         fork = git(checkout.root, "merge-base", base, tip, ok=(0, 1)).decode().strip()
         return cls(checkout, fork or base, tip)
 
@@ -30,8 +37,22 @@ class Change:
         """Files that may differ, deleted and untracked ones too."""
         if self.base is None:
             return self.checkout.files()
-        compare = ["diff-tree", "-r", self.base, self.tip] if self.tip else ["diff-index", self.base]
-        listed = names(git(self.checkout.root, compare[0], "-z", "--name-only", "--no-renames", *compare[1:], "--"))
+        compare = (
+            ["diff-tree", "-r", self.base, self.tip]
+            if self.tip
+            else ["diff-index", self.base]
+        )
+        listed = names(
+            git(
+                self.checkout.root,
+                compare[0],
+                "-z",
+                "--name-only",
+                "--no-renames",
+                *compare[1:],
+                "--",
+            )
+        )
         return listed if self.tip else listed + self.checkout.untracked()
 
     def before(self, path: str) -> bytes:

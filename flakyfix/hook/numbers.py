@@ -7,7 +7,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from flakyfix.model import Number
+from flakyfix.core.knobs import Number
 from flakyfix.scan.source import Source
 
 _OPERATORS: dict[type, Callable[..., Number]] = {
@@ -19,7 +19,9 @@ _OPERATORS: dict[type, Callable[..., Number]] = {
     ast.FloorDiv: operator.floordiv,
     ast.LShift: operator.lshift,
 }
-_IN_STRING = re.compile(r"(?:^|([\w.-]+)[= ])(\d[\d_]{0,18}(?:\.\d*)?(?:e\d\d?)?)(?!\S)")
+_IN_STRING = re.compile(
+    r"(?:^|([\w.-]+)[= ])(\d[\d_]{0,18}(?:\.\d*)?(?:e\d\d?)?)(?!\S)"
+)
 _DIGITS = re.compile(r"(?<![\w.])\d[\w.]*|\s+")
 
 
@@ -43,7 +45,14 @@ def differing(path: str, source: Source | None, other: Source | None) -> list[Wr
     """The numbers of `source`, without the functions and statements that `other` has letter for letter."""
     if source is None:
         return []
-    same = {(name, text) for name, text, _ in _units(other.tree, other.text.split("\n"), "")} if other else set()
+    same = (
+        {
+            (name, text)
+            for name, text, _ in _units(other.tree, other.text.split("\n"), "")
+        }
+        if other
+        else set()
+    )
     lines = source.text.split("\n")
     return [
         Written(path, line, value, name, label, _DIGITS.sub("", lines[line - 1][:300]))
@@ -73,14 +82,20 @@ def pair(old: Sequence[Written], new: Sequence[Written]) -> list[Pair]:
     match(lambda each: (each.label, each.value))  # moved, or in a renamed function
     match(lambda each: (each.path, each.function, each.label))
     match(lambda each: (each.path, each.value))  # given a name
-    match(lambda each: (each.function, each.label, each.shape))  # changed in a renamed file
-    match(lambda each: (each.path, each.label, each.shape))  # changed in a renamed function
+    match(
+        lambda each: (each.function, each.label, each.shape)
+    )  # changed in a renamed file
+    match(
+        lambda each: (each.path, each.label, each.shape)
+    )  # changed in a renamed function
     match(lambda each: (each.path, each.label), only_sole=True)
     changed = [each for each in pairs if each.old and each.old.value != each.new.value]
     return changed + [Pair(None, number) for number in news.values()]
 
 
-def _units(parent: ast.Module | ast.ClassDef, lines: list[str], prefix: str) -> Iterator[tuple[str, str, ast.AST]]:
+def _units(
+    parent: ast.Module | ast.ClassDef, lines: list[str], prefix: str
+) -> Iterator[tuple[str, str, ast.AST]]:
     for node in parent.body:
         name = prefix + getattr(node, "name", "")
         parts: Sequence[ast.stmt | ast.expr] = [node]
@@ -88,7 +103,9 @@ def _units(parent: ast.Module | ast.ClassDef, lines: list[str], prefix: str) -> 
             yield from _units(node, lines, f"{name}.")
             parts = node.decorator_list
         for part in parts:
-            first = min(each.lineno for each in (part, *getattr(part, "decorator_list", ())))
+            first = min(
+                each.lineno for each in (part, *getattr(part, "decorator_list", ()))
+            )
             yield name, "\n".join(lines[first - 1 : part.end_lineno]), part
 
 
@@ -96,11 +113,23 @@ def _numbers(node: ast.AST, label: str) -> Iterator[tuple[int, Number, str]]:
     if isinstance(node, ast.expr) and (value := _evaluate(node)) is not None:
         yield node.lineno, value, label
     elif isinstance(node, ast.Constant):
-        for found in _IN_STRING.finditer(node.value) if isinstance(node.value, str) and len(node.value) < 2000 else ():
+        for found in (
+            _IN_STRING.finditer(node.value)
+            if isinstance(node.value, str) and len(node.value) < 2000
+            else ()
+        ):
             digits = found[2].replace("_", "")
-            for line in range(node.lineno, (node.end_lineno or node.lineno) + 1)[:20]:  # it may be on any of them
-                yield line, int(digits) if digits.isdecimal() else float(digits), found[1] or label
-    elif not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):  # a docstring
+            for line in range(node.lineno, (node.end_lineno or node.lineno) + 1)[
+                :20
+            ]:  # it may be on any of them
+                yield (
+                    line,
+                    int(digits) if digits.isdecimal() else float(digits),
+                    found[1] or label,
+                )
+    elif not (
+        isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+    ):  # a docstring
         for child, name in _labelled(node):
             yield from _numbers(child, name or label)
 
@@ -116,12 +145,25 @@ def _labelled(node: ast.AST) -> Iterator[tuple[ast.AST, str]]:
             yield from zip(node.value.elts, map(_name, target.elts), strict=False)
             return
     elif isinstance(node, ast.Dict):
-        names = {value: _name(key) for key, value in zip(node.keys, node.values, strict=True)}
+        names = {
+            value: _name(key) for key, value in zip(node.keys, node.values, strict=True)
+        }
     elif isinstance(node, ast.arguments):
-        given = zip(node.defaults[::-1], (*node.posonlyargs, *node.args)[::-1], strict=False)
-        names = {value: each.arg for value, each in (*given, *zip(node.kw_defaults, node.kwonlyargs, strict=True))}
+        given = zip(
+            node.defaults[::-1], (*node.posonlyargs, *node.args)[::-1], strict=False
+        )
+        names = {
+            value: each.arg
+            for value, each in (
+                *given,
+                *zip(node.kw_defaults, node.kwonlyargs, strict=True),
+            )
+        }
     elif isinstance(node, ast.Call) and _name(node.func) not in ("int", "float", "str"):
-        names = {argument: f"{_name(node.func)}({index})" for index, argument in enumerate(node.args)}
+        names = {
+            argument: f"{_name(node.func)}({index})"
+            for index, argument in enumerate(node.args)
+        }
     elif isinstance(node, ast.List | ast.Tuple):
         options = zip(node.elts[1:], map(_name, node.elts), strict=False)
         names = {value: option for value, option in options if option.startswith("-")}
@@ -134,7 +176,13 @@ def _name(node: ast.AST | None) -> str:
         return _name(node.slice)
     if isinstance(node, ast.Constant):
         return node.value if isinstance(node.value, str) else ""
-    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
+    return (
+        node.id
+        if isinstance(node, ast.Name)
+        else node.attr
+        if isinstance(node, ast.Attribute)
+        else ""
+    )
 
 
 def _evaluate(node: ast.expr) -> Number | None:
@@ -143,12 +191,24 @@ def _evaluate(node: ast.expr) -> Number | None:
         if isinstance(node, ast.Constant):
             value = node.value
         elif isinstance(node, ast.BinOp) and type(node.op) in _OPERATORS:
-            if (right := _evaluate(node.right)) is not None and (left := _evaluate(node.left)) is not None:
+            if (right := _evaluate(node.right)) is not None and (
+                left := _evaluate(node.left)
+            ) is not None:
                 explodes = isinstance(node.op, ast.Pow | ast.LShift) and abs(right) > 64
                 value = None if explodes else _OPERATORS[type(node.op)](left, right)
-        elif isinstance(node, ast.Call) and _name(node.func) in ("int", "float") and len(node.args) == 1:
+        elif (
+            isinstance(node, ast.Call)
+            and _name(node.func) in ("int", "float")
+            and len(node.args) == 1
+        ):
             value = _evaluate(node.args[0])
-            value = int(value) if value is not None and _name(node.func) == "int" else value
+            value = (
+                int(value) if value is not None and _name(node.func) == "int" else value
+            )
     except (ArithmeticError, TypeError, ValueError):
         return None
-    return value if (type(value) is int or type(value) is float) and abs(value) < 1e300 else None
+    return (
+        value
+        if (type(value) is int or type(value) is float) and abs(value) < 1e300
+        else None
+    )

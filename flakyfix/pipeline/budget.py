@@ -1,6 +1,6 @@
 """Says early whether the budget can pay for the evidence, and what would."""
 
-from flakyfix.errors import Refusal
+from flakyfix.core.errors import Refusal
 from flakyfix.evidence.binomial import runs_needed
 from flakyfix.pipeline.lab import Lab
 from flakyfix.report.progress import clock
@@ -11,15 +11,26 @@ _OF_ORIGINAL, _OF_CANDIDATE = 30, 70
 _OVERHEAD = 0.02
 
 
-def evidence_seconds(lab: Lab, tests: int, before: float, after: float, random: bool = True) -> float:
+def evidence_seconds(
+    lab: Lab, tests: int, before: float, after: float, random: bool = True
+) -> float:
     """Wall time, taking each reached test to be as slow as the tuned one."""
-    candidate = runs_needed(lab.settings.max_flake) + _OF_CANDIDATE if random else _OF_ORIGINAL
-    return tests * (_OF_ORIGINAL * before + candidate * (after + _OVERHEAD)) / lab.runner.width
+    candidate = (
+        runs_needed(lab.settings.max_flake) + _OF_CANDIDATE if random else _OF_ORIGINAL
+    )
+    return (
+        tests
+        * (_OF_ORIGINAL * before + candidate * (after + _OVERHEAD))
+        / lab.runner.width
+    )
 
 
 def advice(lab: Lab, needed: float, tests: int) -> str:
     reached = f" for the {tests} tests that the change reaches" if tests > 1 else ""
-    runs, budget = runs_needed(lab.settings.max_flake), clock(1.5 * needed + lab.budget - lab.seconds_left)
+    runs, budget = (
+        runs_needed(lab.settings.max_flake),
+        clock(1.5 * needed + lab.budget - lab.seconds_left),
+    )
     cut_short = lab.budget < lab.settings.budget
     return (
         f"The guards and {runs} confirming runs{reached} take about {clock(needed)} with {lab.runner.width} jobs. "
@@ -38,5 +49,7 @@ def warn_or_refuse(lab: Lab, needed: float, tests: int) -> str:
     warning = advice(lab, needed, tests)
     if is_hopeless(lab, needed):
         raise Refusal("budget", warning)
-    lab.progress.say(f"The budget is unlikely to pay for confirmation. {warning} Going on: finished runs are kept.")
+    lab.progress.say(
+        f"The budget is unlikely to pay for confirmation. {warning} Going on: finished runs are kept."
+    )
     return warning

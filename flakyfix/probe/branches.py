@@ -22,9 +22,13 @@ def traced(loader: Loader) -> Iterator[list[tuple[str, int, int, int]]]:
         code = frame.f_code
         if code.co_filename not in files:
             path = loader.relative(code.co_filename)
-            files[code.co_filename] = defaultdict(int) if path and path not in loader.test_code else None
+            files[code.co_filename] = (
+                defaultdict(int) if path and path not in loader.test_code else None
+            )
         arcs = files[code.co_filename]
-        if arcs is None or not code.co_flags & 1:  # module and class bodies run only on import
+        if (
+            arcs is None or not code.co_flags & 1
+        ):  # module and class bodies run only on import
             return None
         last = 0
 
@@ -47,4 +51,7 @@ def traced(loader: Loader) -> Iterator[list[tuple[str, int, int, int]]]:
         sys.settrace(None)
         for filename, arcs in list(files.items()):
             path = loader.relative(filename) or ""
-            found.extend((path, start or 0, end or 0, hits) for (start, end), hits in list((arcs or {}).items()))
+            found.extend(
+                (path, start or 0, end or 0, hits)
+                for (start, end), hits in list((arcs or {}).items())
+            )

@@ -18,8 +18,16 @@ _OUTSIDE_SOURCES = (
 )
 
 
-def patch_all(seeder: Seeder, when_imported: Callable[[str, Callable[[Any], None]], None]) -> None:
-    patches = {"random": _random, "numpy.random": _numpy, "torch": _torch, "jax.random": _jax, "tensorflow": _tf}
+def patch_all(
+    seeder: Seeder, when_imported: Callable[[str, Callable[[Any], None]], None]
+) -> None:
+    patches = {
+        "random": _random,
+        "numpy.random": _numpy,
+        "torch": _torch,
+        "jax.random": _jax,
+        "tensorflow": _tf,
+    }
     for name, patch in patches.items():
         when_imported(name, functools.partial(patch, seeder))
     for name, path in _OUTSIDE_SOURCES:
@@ -39,14 +47,18 @@ def _note_calls(seeder: Seeder, path: str, module: Any) -> None:
     setattr(owner, name, noted)
 
 
-def _function(seeder: Seeder, original: Any, state: Callable[[Any], object] | None, name: str = "") -> Any:
+def _function(
+    seeder: Seeder, original: Any, state: Callable[[Any], object] | None, name: str = ""
+) -> Any:
     @functools.wraps(original, updated=())
     def varied(*args: Any, **kwargs: Any) -> Any:
         if kwargs.get("key") is not None:  # Philox takes a key or a seed, not both
             return original(*args, **kwargs)
         keyword = next((word for word in _SEED_KEYWORDS if word in kwargs), None)
         value = args[0] if args else kwargs.pop(keyword) if keyword else None
-        return seeder.seeded(value, lambda seed: original(seed, *args[1:], **kwargs), state, name)
+        return seeder.seeded(
+            value, lambda seed: original(seed, *args[1:], **kwargs), state, name
+        )
 
     return varied
 
@@ -54,26 +66,42 @@ def _function(seeder: Seeder, original: Any, state: Callable[[Any], object] | No
 def _method(seeder: Seeder, original: Any, state: Callable[[Any], object]) -> Any:
     @functools.wraps(original)
     def varied(self: Any, *args: Any, **kwargs: Any) -> Any:
-        return _function(seeder, functools.partial(original, self), lambda _: state(self))(*args, **kwargs)
+        return _function(
+            seeder, functools.partial(original, self), lambda _: state(self)
+        )(*args, **kwargs)
 
     return varied
 
 
-def _stand_in(original: Any, module: str, members: dict[str, Any], make: Any = None) -> Any:
+def _stand_in(
+    original: Any, module: str, members: dict[str, Any], make: Any = None
+) -> Any:
     """A subclass of a C type, which cannot be patched, that counts the original's instances as its own."""
     base: Any = type(original)
 
     class Meta(base):  # type: ignore[misc]
         def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-            return make(*args, **kwargs) if make and cls is stand_in else super().__call__(*args, **kwargs)
+            return (
+                make(*args, **kwargs)
+                if make and cls is stand_in
+                else super().__call__(*args, **kwargs)
+            )
 
         def __instancecheck__(cls, instance: object) -> Any:
-            return isinstance(instance, original) if cls is stand_in else super().__instancecheck__(instance)
+            return (
+                isinstance(instance, original)
+                if cls is stand_in
+                else super().__instancecheck__(instance)
+            )
 
         def __subclasscheck__(cls, other: type) -> Any:
             return type.__subclasscheck__(original if cls is stand_in else cls, other)
 
-    stand_in = Meta(original.__name__, (original,), {"__module__": module, "__doc__": original.__doc__, **members})
+    stand_in = Meta(
+        original.__name__,
+        (original,),
+        {"__module__": module, "__doc__": original.__doc__, **members},
+    )
     return stand_in
 
 
@@ -89,13 +117,26 @@ def _numpy(seeder: Seeder, random: Any) -> None:
 
     seeder.add_global("numpy", random.seed, legacy_state)
     random.seed = _function(seeder, random.seed, lambda _: legacy_state(), "numpy")
-    random.default_rng = _function(seeder, random.default_rng, lambda made: made.bit_generator.state)
-    methods = {name: _method(seeder, getattr(random.RandomState, name), legacy_state) for name in ("__init__", "seed")}
-    random.RandomState = random.mtrand.RandomState = _stand_in(random.RandomState, random.__name__, methods)
+    random.default_rng = _function(
+        seeder, random.default_rng, lambda made: made.bit_generator.state
+    )
+    methods = {
+        name: _method(seeder, getattr(random.RandomState, name), legacy_state)
+        for name in ("__init__", "seed")
+    }
+    random.RandomState = random.mtrand.RandomState = _stand_in(
+        random.RandomState, random.__name__, methods
+    )
     for name in ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64", "SeedSequence"):
         if original := getattr(random, name, None):
             state = None if name == "SeedSequence" else lambda made: made.state
-            setattr(random, name, _stand_in(original, random.__name__, {}, _function(seeder, original, state)))
+            setattr(
+                random,
+                name,
+                _stand_in(
+                    original, random.__name__, {}, _function(seeder, original, state)
+                ),
+            )
 
 
 def _torch(seeder: Seeder, torch: Any) -> None:
@@ -103,11 +144,17 @@ def _torch(seeder: Seeder, torch: Any) -> None:
         return generator.get_state().tolist()
 
     seeder.add_global("torch", torch.manual_seed, state)
-    torch.manual_seed = torch.random.manual_seed = _function(seeder, torch.manual_seed, lambda _: state(), "torch")
+    torch.manual_seed = torch.random.manual_seed = _function(
+        seeder, torch.manual_seed, lambda _: state(), "torch"
+    )
     # We cannot see draws on a device, so seeding one counts as drawing.
     for name in ("manual_seed", "manual_seed_all"):
         if torch.version.cuda:
-            setattr(torch.cuda, name, _function(seeder, getattr(torch.cuda, name), None, "cuda"))
+            setattr(
+                torch.cuda,
+                name,
+                _function(seeder, getattr(torch.cuda, name), None, "cuda"),
+            )
     methods = {"manual_seed": _method(seeder, torch.Generator.manual_seed, state)}
     torch.Generator = _stand_in(torch.Generator, "torch", methods)
 

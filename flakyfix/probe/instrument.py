@@ -7,32 +7,28 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Union
 
 from . import roles
+from .rewriting import ALIAS, Function, hook_call, is_compiled
+from .seed_literals import SeedMarker
 
-ALIAS = "_flakyfix_"
-_Function = Union[ast.FunctionDef, ast.AsyncFunctionDef]
 _SYMBOLS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "=="}
-_COMPILED = re.compile(r"jit|script|vectorize|tf\.function|torch\.compile|cfunc")  # these reject our calls
-_SEED_NAME = re.compile(r"(.*_)?(seed|random_?state)", re.IGNORECASE)
 
 
 def instrument(source: bytes, path: str) -> ast.Module:
     try:
-        tree: ast.Module = _SeedMarker().visit(_Rewriter(path).visit(ast.parse(source, path)))
+        tree: ast.Module = SeedMarker().visit(
+            _Rewriter(path).visit(ast.parse(source, path))
+        )
     except RecursionError:
         return ast.parse(source, path)
     position = 0 if ast.get_docstring(tree) is None else 1
-    while getattr(next(iter(tree.body[position:]), None), "module", None) == "__future__":
+    while (
+        getattr(next(iter(tree.body[position:]), None), "module", None) == "__future__"
+    ):
         position += 1
     tree.body.insert(position, ast.Import([ast.alias(f"{__package__}.margins", ALIAS)]))
     return ast.fix_missing_locations(tree)
-
-
-def _hook(name: str, at: ast.expr, *arguments: object) -> ast.expr:
-    nodes = [item if isinstance(item, ast.expr) else ast.Constant(item) for item in arguments]  # type: ignore[arg-type]
-    return ast.copy_location(ast.Call(ast.Attribute(ast.Name(ALIAS, ast.Load()), name, ast.Load()), nodes, []), at)
 
 
 class _Rewriter(ast.NodeTransformer):
@@ -42,12 +38,19 @@ class _Rewriter(ast.NodeTransformer):
         self._names = roles.Names()
         self._seen: Counter[str] = Counter()
 
-    def _site(self, node: ast.expr, text: str, role: str = "") -> tuple[str, str, str, str]:
+    def _site(
+        self, node: ast.expr, text: str, role: str = ""
+    ) -> tuple[str, str, str, str]:
         """The id leaves out numbers and lines, so that it survives edits to knobs, tolerances and other code."""
         shape = re.sub(r"(?<![\w.])\d[\d_.]*(e[-+]?\d+)?", "#", text)
         name = f"{self._path}::{'.'.join(self._scope)}: {shape}"
         self._seen[name] += 1
-        return f"{name} {self._seen[name]}", f"{self._path}:{node.lineno}", text[:160], role
+        return (
+            f"{name} {self._seen[name]}",
+            f"{self._path}:{node.lineno}",
+            text[:160],
+            role,
+        )
 
     @contextmanager
     def _within(self, name: str) -> Iterator[None]:
@@ -59,8 +62,8 @@ class _Rewriter(ast.NodeTransformer):
         with self._within(node.name):
             return self.generic_visit(node)
 
-    def visit_FunctionDef(self, node: _Function) -> ast.AST:
-        if _is_compiled(node):
+    def visit_FunctionDef(self, node: Function) -> ast.AST:
+        if is_compiled(node):
             return node
         outer, self._names = self._names, roles.Names(node)
         with self._within(node.name):
@@ -72,8 +75,12 @@ class _Rewriter(ast.NodeTransformer):
         return self.visit_FunctionDef(node)
 
     def visit_Assert(self, node: ast.Assert) -> ast.AST:
-        reached = _hook("reached", node.test, self._site(node.test, ast.unparse(node.test)))
-        node.test = ast.copy_location(ast.BoolOp(ast.And(), [reached, self._claim(node.test, True)]), node.test)
+        reached = hook_call(
+            "reached", node.test, self._site(node.test, ast.unparse(node.test))
+        )
+        node.test = ast.copy_location(
+            ast.BoolOp(ast.And(), [reached, self._claim(node.test, True)]), node.test
+        )
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
@@ -89,21 +96,34 @@ class _Rewriter(ast.NodeTransformer):
         swapped = len(node.args) > 1 and roles.bound_is_left(node.args[0], node.args[1])
         role = self._names.role(node.args[swapped]) if node.args else ""
         fixed = len(node.args) > 1 and roles.is_literal(node.args[not swapped])
-        node.func = _hook("watch", node, self._site(node, text, role), node.func, swapped, fixed)
+        node.func = hook_call(
+            "watch", node, self._site(node, text, role), node.func, swapped, fixed
+        )
         return node
 
     def _claim(self, node: ast.expr, holds: bool) -> ast.expr:
         """Instrument the comparisons that must each be `holds` for the assertion to pass."""
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
             node.operand = self._claim(node.operand, not holds)
-        elif isinstance(node, ast.BoolOp) and isinstance(node.op, ast.And if holds else ast.Or):
+        elif isinstance(node, ast.BoolOp) and isinstance(
+            node.op, ast.And if holds else ast.Or
+        ):
             node.values = [self._claim(value, holds) for value in node.values]
-        elif isinstance(node, ast.BinOp) and isinstance(node.op, (ast.BitAnd, ast.Mult) if holds else ast.BitOr):
-            node.left, node.right = self._claim(node.left, holds), self._claim(node.right, holds)
+        elif isinstance(node, ast.BinOp) and isinstance(
+            node.op, (ast.BitAnd, ast.Mult) if holds else ast.BitOr
+        ):
+            node.left, node.right = (
+                self._claim(node.left, holds),
+                self._claim(node.right, holds),
+            )
         elif isinstance(node, (ast.GeneratorExp, ast.ListComp)):
             node.elt = self._claim(node.elt, holds)
-        elif isinstance(node, ast.Compare) and all(type(op) in _SYMBOLS for op in node.ops):
-            return self._comparison(node, holds) if holds or len(node.ops) == 1 else node
+        elif isinstance(node, ast.Compare) and all(
+            type(op) in _SYMBOLS for op in node.ops
+        ):
+            return (
+                self._comparison(node, holds) if holds or len(node.ops) == 1 else node
+            )
         elif isinstance(node, ast.Call):
             name = roles.last_name(node.func)
             if name in ("all" if holds else "any", "bool", "item"):
@@ -120,46 +140,21 @@ class _Rewriter(ast.NodeTransformer):
         links = []
         for index, op in enumerate(node.ops):
             left, right = operands[index : index + 2]
-            swapped = index == 0 and (len(node.ops) > 1 or roles.bound_is_left(left, right))
+            swapped = index == 0 and (
+                len(node.ops) > 1 or roles.bound_is_left(left, right)
+            )
             value, bound = (right, left) if swapped else (left, right)
-            text = ("" if holds else "not ") + ast.unparse(ast.Compare(left, [op], [right]))
+            text = ("" if holds else "not ") + ast.unparse(
+                ast.Compare(left, [op], [right])
+            )
             rule = (_SYMBOLS[type(op)], swapped, holds, roles.is_literal(bound))
             # A chain evaluates its middle operand once.
-            first = _hook("middle", node) if index else left
+            first = hook_call("middle", node) if index else left
             chained = index + 1 < len(node.ops)
             site = self._site(node, text, self._names.role(value))
-            links.append(_hook("compare", node, site, rule, first, right, chained))
-        return links[0] if len(links) == 1 else ast.copy_location(ast.BoolOp(ast.And(), links), node)
-
-
-class _SeedMarker(ast.NodeTransformer):
-    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
-        if _is_compiled(node):
-            return node
-        given = node.args
-        named = [*given.posonlyargs, *given.args][len(given.posonlyargs) + len(given.args) - len(given.defaults) :]
-        given.defaults = [_seed(arg.arg, value) for arg, value in zip(named, given.defaults)]
-        given.kw_defaults = [value and _seed(a.arg, value) for a, value in zip(given.kwonlyargs, given.kw_defaults)]
-        return self.generic_visit(node)
-
-    def visit_keyword(self, node: ast.keyword) -> ast.AST:
-        node.value = _seed(node.arg or "", node.value)
-        return self.generic_visit(node)
-
-    def visit_Assign(self, node: ast.Assign) -> ast.AST:
-        node.value = _seed(roles.last_name(node.targets[0]), node.value)
-        return self.generic_visit(node)
-
-    def visit_Dict(self, node: ast.Dict) -> ast.AST:
-        node.values = [_seed(str(getattr(key, "value", "")), value) for key, value in zip(node.keys, node.values)]
-        return self.generic_visit(node)
-
-
-def _is_compiled(node: _Function) -> bool:
-    return any(_COMPILED.search(ast.unparse(getattr(each, "func", each))) for each in node.decorator_list)
-
-
-def _seed(name: str, value: ast.expr) -> ast.expr:
-    if isinstance(value, ast.Constant) and type(value.value) is int and _SEED_NAME.fullmatch(name):
-        return _hook("seed_literal", value, value)
-    return value
+            links.append(hook_call("compare", node, site, rule, first, right, chained))
+        return (
+            links[0]
+            if len(links) == 1
+            else ast.copy_location(ast.BoolOp(ast.And(), links), node)
+        )

@@ -18,7 +18,11 @@ from .instrument import instrument
 
 def _inside(path: str, folder: str) -> str | None:
     prefix = folder + os.sep
-    return path[len(prefix) :] if os.path.normcase(path).startswith(os.path.normcase(prefix)) else None
+    return (
+        path[len(prefix) :]
+        if os.path.normcase(path).startswith(os.path.normcase(prefix))
+        else None
+    )
 
 
 class Loader:
@@ -26,7 +30,9 @@ class Loader:
         self.tree: str = layout["tree"]
         self.test_code = frozenset(layout["test_code"])
         self.instrumenting = False
-        self.loaded: dict[str, str] = {}  # path -> digest of the source that was compiled
+        self.loaded: dict[
+            str, str
+        ] = {}  # path -> digest of the source that was compiled
         self._checkout: str = layout["checkout"]
         self._packages: dict[str, str] = layout["packages"]
         self._cache: str = layout["cache"]
@@ -41,14 +47,22 @@ class Loader:
 
         def get_code(loader: SourceFileLoader, fullname: str) -> CodeType | None:
             path = self.relative(loader.path)
-            return ordinary(loader, fullname) if path is None else self._compile(loader.path, path)
+            return (
+                ordinary(loader, fullname)
+                if path is None
+                else self._compile(loader.path, path)
+            )
 
         SourceFileLoader.get_code = get_code  # type: ignore[method-assign,assignment]
 
     def relative(self, filename: str) -> str | None:
         """The repository path of a file in the worktree."""
         if filename not in self._relative:
-            inner = None if filename.startswith("<") else _inside(os.path.abspath(filename), self.tree)
+            inner = (
+                None
+                if filename.startswith("<")
+                else _inside(os.path.abspath(filename), self.tree)
+            )
             self._relative[filename] = inner and inner.replace(os.sep, "/")
         return self._relative[filename]
 
@@ -65,22 +79,42 @@ class Loader:
             with suppress(AttributeError):
                 # Plain attribute access would wake lazy modules.
                 attributes = object.__getattribute__(module, "__dict__")
-                if isinstance(attributes.get("__file__"), str) and attributes.get("__name__") == name:
+                if (
+                    isinstance(attributes.get("__file__"), str)
+                    and attributes.get("__name__") == name
+                ):
                     found.append((name, attributes["__file__"]))
         return found
 
     def foreign(self) -> list[str]:
         """Source files that were imported from the user's checkout although the worktree has them."""
         prefix = self._checkout + os.sep
-        return [f for _, f in self.modules() if f.startswith(prefix) and f.endswith(".py") and self._twin(f)]
+        return [
+            f
+            for _, f in self.modules()
+            if f.startswith(prefix) and f.endswith(".py") and self._twin(f)
+        ]
 
-    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name in self._asking:  # another finder that, like this one, asks all the others
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if (
+            name in self._asking
+        ):  # another finder that, like this one, asks all the others
             return None
         self._asking.add(name)
         try:
-            finders = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
-            spec = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
+            finders = (
+                finder
+                for finder in sys.meta_path
+                if finder is not self and hasattr(finder, "find_spec")
+            )
+            spec = next(
+                filter(
+                    None, (finder.find_spec(name, path, target) for finder in finders)
+                ),
+                None,
+            )
         finally:
             self._asking.discard(name)
         spec = self._redirect(name, spec)
@@ -91,17 +125,37 @@ class Loader:
     def _redirect(self, name: str, spec: ModuleSpec | None) -> ModuleSpec | None:
         origin = spec.origin if spec and spec.has_location else None
         twin = self._twin(origin) if origin and origin.endswith(".py") else None
-        if name in self._packages and not twin and not (origin and self.relative(origin)):
+        if (
+            name in self._packages
+            and not twin
+            and not (origin and self.relative(origin))
+        ):
             twin = os.path.join(self.tree, *self._packages[name].split("/"))
         if twin:
             spec = spec_from_file_location(name, twin)
-        if name in self._packages and spec and spec.submodule_search_locations is not None:
+        if (
+            name in self._packages
+            and spec
+            and spec.submodule_search_locations is not None
+        ):
             # An installed copy may hold compiled and generated modules that the checkout lacks.
-            installed = (os.path.join(entry, name) for entry in sys.path if entry.endswith("-packages"))
+            installed = (
+                os.path.join(entry, name)
+                for entry in sys.path
+                if entry.endswith("-packages")
+            )
             spec.submodule_search_locations.extend(filter(os.path.isdir, installed))
-        elif name.partition(".")[0] in self._packages and spec and spec.submodule_search_locations and origin:
+        elif (
+            name.partition(".")[0] in self._packages
+            and spec
+            and spec.submodule_search_locations
+            and origin
+        ):
             parent, _, child = name.rpartition(".")
-            others = (os.path.join(entry, child) for entry in list(getattr(sys.modules[parent], "__path__", []))[1:])
+            others = (
+                os.path.join(entry, child)
+                for entry in list(getattr(sys.modules[parent], "__path__", []))[1:]
+            )
             spec.submodule_search_locations.extend(filter(os.path.isdir, others))
         return spec
 
@@ -111,7 +165,9 @@ class Loader:
             return None
         path = os.path.realpath(path)
         inner = "" if path == self._checkout else _inside(path, self._checkout)
-        twin = None if inner is None else os.path.normpath(os.path.join(self.tree, inner))
+        twin = (
+            None if inner is None else os.path.normpath(os.path.join(self.tree, inner))
+        )
         return twin if twin and os.path.exists(twin) else None
 
     def _compile(self, filename: str, path: str) -> CodeType:
@@ -120,11 +176,17 @@ class Loader:
             source = file.read()
         digest = self.loaded[path] = hashlib.sha256(source).hexdigest()
         instrumented = self.instrumenting and path in self.test_code
-        cached = os.path.join(self._cache, hashlib.sha256(repr((digest, filename, instrumented)).encode()).hexdigest())
+        cached = os.path.join(
+            self._cache,
+            hashlib.sha256(repr((digest, filename, instrumented)).encode()).hexdigest(),
+        )
         with suppress(OSError, EOFError, ValueError), open(cached, "rb") as file:
             return cast(CodeType, marshal.loads(file.read()))
         code: CodeType = compile(
-            instrument(source, path) if instrumented else source, filename, "exec", dont_inherit=True
+            instrument(source, path) if instrumented else source,
+            filename,
+            "exec",
+            dont_inherit=True,
         )
         with suppress(OSError), open(cached, "wb") as output:
             output.write(marshal.dumps(code))

@@ -8,16 +8,22 @@ import sys
 import threading
 import warnings
 import zlib
-from typing import Any, Callable, cast
+from typing import Any, Callable, TypedDict, cast
 
 from . import closeness
-from .instrument import ALIAS
 from .operands import Reading, excess, worst
+from .rewriting import ALIAS
 from .seeds import SEEDER
 
 Site = tuple[str, str, str, str]  # id, path:line, text, role
 MAX_CHECKS = 200
-_OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq}
+_OPERATORS = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+}
 _ORDERED = {
     "assertLess": True,
     "assertLessEqual": True,
@@ -27,6 +33,17 @@ _ORDERED = {
 }
 _chain = threading.local()
 seed_literal = SEEDER.literal
+
+
+class AssertionSummary(TypedDict):
+    """The fields of an `Outcome` that tell of a run's assertions."""
+
+    checks: list[dict[str, Any]]
+    reached: dict[str, str]
+    repeats: dict[str, int]
+    fingerprint: int
+    unread: list[str]
+    failed_at: str
 
 
 class Record:
@@ -48,13 +65,45 @@ class Record:
         if line not in callers:
             callers.append(line)
         if callers.index(line):
-            name, text = f"{name}@{callers.index(line)}", f"{text} (called from line {line})"
+            name, text = (
+                f"{name}@{callers.index(line)}",
+                f"{text} (called from line {line})",
+            )
         known = self.checks.get(name)
         if known is None and len(self.checks) >= MAX_CHECKS:
             return
-        if known is None or excess(reading, upper) > excess((known["value"], known["bound"]), upper):
+        if known is None or excess(reading, upper) > excess(
+            (known["value"], known["bound"]), upper
+        ):
             value, bound = reading
-            self.checks[name] = dict(id=name, where=where, text=text, role=role, upper=upper, value=value, bound=bound)
+            self.checks[name] = dict(
+                id=name,
+                where=where,
+                text=text,
+                role=role,
+                upper=upper,
+                value=value,
+                bound=bound,
+            )
+
+    def summary(self, passed: bool) -> AssertionSummary:
+        checks = list(self.checks.values())
+        if passed:  # a check that missed its bound in a passing run was caught, or expected to fail
+            checks = [
+                check
+                for check in checks
+                if excess((check["value"], check["bound"]), check["upper"]) <= 0
+            ]
+        return {
+            "checks": checks,
+            "reached": self.reached,
+            "repeats": {
+                name: count for name, count in self.repeats.items() if count > 1
+            },
+            "fingerprint": self.fingerprint,
+            "unread": [],
+            "failed_at": "",
+        }
 
     def mix(self, value: object) -> None:
         if isinstance(value, numbers.Real) and abs(cast(float, value)) < 1e300:
@@ -83,9 +132,17 @@ def _quietly(read: Callable[[], Reading | None]) -> Reading | None:
 
 
 def _order(value: Any, bound: Any, upper: bool, fixed: bool) -> Reading | None:
-    if not fixed and isinstance(value, numbers.Integral) and isinstance(bound, numbers.Integral):
+    if (
+        not fixed
+        and isinstance(value, numbers.Integral)
+        and isinstance(bound, numbers.Integral)
+    ):
         return None  # such as len(history) <= steps: structure, not a tolerance
-    if type(value) in (int, float) and type(bound) in (int, float) and abs(value) + abs(bound) < 1e30:
+    if (
+        type(value) in (int, float)
+        and type(bound) in (int, float)
+        and abs(value) + abs(bound) < 1e30
+    ):
         return float(value), float(bound)
     return _quietly(lambda: worst(value, bound, lambda a, b: (a, b), upper))
 
@@ -100,12 +157,18 @@ def middle() -> Any:
     return _chain.operand
 
 
-def compare(site: Site, rule: tuple[str, bool, bool, bool], left: Any, right: Any, chained: bool) -> Any:
+def compare(
+    site: Site, rule: tuple[str, bool, bool, bool], left: Any, right: Any, chained: bool
+) -> Any:
     symbol, swapped, holds, fixed = rule
     result = _OPERATORS[symbol](left, right)
     if symbol != "==":
         upper = (symbol[0] == "<") == (holds != swapped)
-        RECORD.note(site, _order(*((right, left) if swapped else (left, right)), upper, fixed), upper)
+        RECORD.note(
+            site,
+            _order(*((right, left) if swapped else (left, right)), upper, fixed),
+            upper,
+        )
     elif holds and (closeness.is_approx(right) or closeness.is_approx(left)):
         actual, approx = (left, right) if closeness.is_approx(right) else (right, left)
         RECORD.note(site, _quietly(lambda: closeness.of_approx(actual, approx)), True)
@@ -125,10 +188,14 @@ def watch(site: Site, function: Any, swapped: bool, fixed: bool) -> Any:
     def watched(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
         if name not in _ORDERED:
-            RECORD.note(site, _quietly(lambda: closeness.of_call(function, args, kwargs)), True)
+            RECORD.note(
+                site, _quietly(lambda: closeness.of_call(function, args, kwargs)), True
+            )
         elif len(args) > 1:
             upper = _ORDERED[name] != swapped
-            RECORD.note(site, _order(args[swapped], args[not swapped], upper, fixed), upper)
+            RECORD.note(
+                site, _order(args[swapped], args[not swapped], upper, fixed), upper
+            )
         return function(*args, **kwargs)
 
     return watched

@@ -35,13 +35,18 @@ def worst(left: Any, right: Any, rule: Rule, upper: bool = True) -> Reading | No
 
 
 def worst_of(readings: list[Reading | None], upper: bool = True) -> Reading | None:
-    return max(filter(None, readings), key=lambda reading: excess(reading, upper), default=None)
+    return max(
+        filter(None, readings), key=lambda reading: excess(reading, upper), default=None
+    )
 
 
 def _worst_element(left: Any, right: Any, rule: Rule, upper: bool) -> Reading | None:
     numpy = sys.modules["numpy"]
     with numpy.errstate(all="ignore"):
-        values, bounds = (part.ravel() for part in numpy.broadcast_arrays(*rule(_array(left), _array(right))))
+        values, bounds = (
+            part.ravel()
+            for part in numpy.broadcast_arrays(*rule(_array(left), _array(right)))
+        )
         scale = numpy.where(bounds == 0, 1.0, abs(bounds))
         index = numpy.argmax((values - bounds if upper else bounds - values) / scale)
     return _finite(float(values[index]), float(bounds[index]), upper)
@@ -51,7 +56,10 @@ def _array(operand: Any) -> Any:
     if hasattr(operand, "detach"):
         operand = operand.detach().cpu()
         operand = (operand if operand.is_complex() else operand.double()).numpy()
-    elif not (hasattr(operand, "__array__") or isinstance(operand, (numbers.Number, list, tuple))):
+    elif not (
+        hasattr(operand, "__array__")
+        or isinstance(operand, (numbers.Number, list, tuple))
+    ):
         raise TypeError
     array = sys.modules["numpy"].asarray(operand)
     if array.dtype.kind not in "iufc":

@@ -11,8 +11,13 @@ _STATISTIC = re.compile(
     r"|fisher_exact|power_divergence|\w+_goodness_of_fit|permutation_test",
     re.IGNORECASE,
 )
-_DISTANCE = re.compile(r"(\w+_)?(f?abs|err|errors?|dist|distance|diff|loss|r?mse|mae|kl|divergence)(_\w+)?", re.I)
-_BOUND = re.compile(r"[A-Z][A-Z\d_]+|\w*(tol|tolerance|thresh|threshold|bound|limit|eps)")
+_DISTANCE = re.compile(
+    r"(\w+_)?(f?abs|err|errors?|dist|distance|diff|loss|r?mse|mae|kl|divergence)(_\w+)?",
+    re.I,
+)
+_BOUND = re.compile(
+    r"[A-Z][A-Z\d_]+|\w*(tol|tolerance|thresh|threshold|bound|limit|eps)"
+)
 
 
 def last_name(node: ast.AST) -> str:
@@ -20,7 +25,10 @@ def last_name(node: ast.AST) -> str:
 
 
 def is_literal(node: ast.expr) -> bool:
-    return not any(isinstance(inner, ast.Name) and not inner.id.isupper() for inner in ast.walk(node))
+    return not any(
+        isinstance(inner, ast.Name) and not inner.id.isupper()
+        for inner in ast.walk(node)
+    )
 
 
 def bound_is_left(left: ast.expr, right: ast.expr) -> bool:
@@ -35,15 +43,25 @@ class Names:
 
     def __init__(self, function: ast.AST | None = None) -> None:
         self._statistics: set[str] = set()
-        assignments = [node for node in ast.walk(function) if isinstance(node, ast.Assign)] if function else []
+        assignments = (
+            [node for node in ast.walk(function) if isinstance(node, ast.Assign)]
+            if function
+            else []
+        )
         for node in sorted(assignments, key=lambda node: node.lineno):
             if self.role(node.value) == "statistic":
-                self._statistics.update(inner.id for inner in ast.walk(node.targets[0]) if isinstance(inner, ast.Name))
+                self._statistics.update(
+                    inner.id
+                    for inner in ast.walk(node.targets[0])
+                    if isinstance(inner, ast.Name)
+                )
         self._statistics -= {"_", "self"}
 
     def role(self, value: ast.expr) -> str:
         """ "statistic" for a p-value or test statistic, "distance" for an error, else nothing."""
         names = [last_name(node) for node in ast.walk(value)]
-        if any(name in self._statistics or _STATISTIC.fullmatch(name) for name in names):
+        if any(
+            name in self._statistics or _STATISTIC.fullmatch(name) for name in names
+        ):
             return "statistic"
         return "distance" if any(_DISTANCE.fullmatch(name) for name in names) else ""

@@ -9,7 +9,7 @@ import pickle
 import sys
 import sysconfig
 from types import FrameType
-from typing import Any, Callable
+from typing import Any, Callable, TypedDict
 
 from . import generators
 
@@ -20,18 +20,35 @@ ALL_SITES = "*"
 
 
 def _hash(*parts: object) -> int:
-    return int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:8], "big") % _RANGE
+    return (
+        int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:8], "big")
+        % _RANGE
+    )
+
+
+class RandomnessSummary(TypedDict):
+    """The fields of an `Outcome` that tell of a run's randomness."""
+
+    drawn: bool
+    seed_sites: list[str]
+    unused_seeds: list[int]
+    hidden: list[str]
+    unvaried: list[str]
 
 
 class Seeder:
     def __init__(self) -> None:
-        self.sites: dict[str, None] = {}  # the lines of test code from which a seed was set
+        self.sites: dict[
+            str, None
+        ] = {}  # the lines of test code from which a seed was set
         self._loader: Any = None
         self._seed: int | None = None
         self._held: list[str] = []
         self._literals: list[int] = []
         self._pid = 0
-        self._globals: dict[str, tuple[Callable[[int], object], Callable[[], object]]] = {}
+        self._globals: dict[
+            str, tuple[Callable[[int], object], Callable[[], object]]
+        ] = {}
         self._held_globals: set[str] = set()
         self._watched: dict[object, tuple[Callable[[], object], bytes]] = {}
         self._phase, self._requests = "", 0
@@ -45,10 +62,17 @@ class Seeder:
             self._loader = loader
             generators.patch_all(self, loader.when_imported)
 
-    def begin(self, phase: str, seed: int, held: list[str], literals: list[int]) -> None:
+    def begin(
+        self, phase: str, seed: int, held: list[str], literals: list[int]
+    ) -> None:
         """Start a phase of a run: the imports, the collection or the test."""
         self._drawn, self._outside = self.drawn(), False
-        self._seed, self._held, self._literals, self._pid = seed, held, literals, os.getpid()
+        self._seed, self._held, self._literals, self._pid = (
+            seed,
+            held,
+            literals,
+            os.getpid(),
+        )
         self._phase, self._requests = phase, 0
         for name in self._globals.keys() - self._held_globals:
             self._reseed(name)
@@ -60,7 +84,9 @@ class Seeder:
         for name in self._globals:
             self._reseed(name)
 
-    def add_global(self, name: str, set_seed: Callable[[int], object], state: Callable[[], object]) -> None:
+    def add_global(
+        self, name: str, set_seed: Callable[[int], object], state: Callable[[], object]
+    ) -> None:
         self._globals[name] = set_seed, state
         if self._seed is not None:
             self._reseed(name)
@@ -72,7 +98,18 @@ class Seeder:
 
     def drawn(self) -> bool:
         """Whether any varied generator has been used."""
-        return self._drawn or any(pickle.dumps(state()) != mark for state, mark in self._watched.values())
+        return self._drawn or any(
+            pickle.dumps(state()) != mark for state, mark in self._watched.values()
+        )
+
+    def summary(self) -> RandomnessSummary:
+        return {
+            "drawn": self.drawn(),
+            "seed_sites": list(self.sites)[:50],
+            "unused_seeds": self.unused_literals(),
+            "hidden": ["child-process"] if self.may_hide_draws() else [],
+            "unvaried": [],
+        }
 
     def note_outside_source(self) -> None:
         self._outside = True
@@ -81,7 +118,11 @@ class Seeder:
         """Child processes, the system's entropy, compiled code and devices give numbers that we do not see."""
         torch = sys.modules.get("torch")
         on_device = hasattr(torch, "backends") and generators.torch_uses_device(torch)
-        return self._outside or on_device or not {"cupy", "numba", "tensorflow"}.isdisjoint(sys.modules)
+        return (
+            self._outside
+            or on_device
+            or not {"cupy", "numba", "tensorflow"}.isdisjoint(sys.modules)
+        )
 
     def holds_randomness(self) -> bool:
         """Whether a fork of this process would repeat what should vary."""
@@ -99,7 +140,13 @@ class Seeder:
         self._drawn |= changed
         return int(varied)
 
-    def seeded(self, value: Any, apply: Callable[[Any], Any], state: Callable[[Any], object] | None, name: str) -> Any:
+    def seeded(
+        self,
+        value: Any,
+        apply: Callable[[Any], Any],
+        state: Callable[[Any], object] | None,
+        name: str,
+    ) -> Any:
         """Call `apply` with the varied seed. `name` is that of a global generator, or empty for a new one."""
         if name and name in self._watched and not self._drawn:
             getter, mark = self._watched[name]
@@ -114,7 +161,10 @@ class Seeder:
             if state is None or len(self._watched) > _MAX_WATCHED:
                 self._drawn = True
             elif not self._drawn:
-                self._watched[name or object()] = (lambda: state(result)), pickle.dumps(state(result))
+                self._watched[name or object()] = (
+                    (lambda: state(result)),
+                    pickle.dumps(state(result)),
+                )
         return result
 
     def _vary(self, value: Any, frame: FrameType | None) -> tuple[Any, bool]:
@@ -122,7 +172,9 @@ class Seeder:
         if site is None or self._seed is None:
             return value, False
         if value is None:
-            if os.getpid() != self._pid:  # the test's own children must not share a stream
+            if (
+                os.getpid() != self._pid
+            ):  # the test's own children must not share a stream
                 return None, False
             self._requests += 1
             return _hash(self._seed, self._phase, self._requests), True
@@ -130,25 +182,41 @@ class Seeder:
         if varied is None:
             return value, False
         self.sites[site] = None
-        return (value, False) if site in self._held or ALL_SITES in self._held else (varied, True)
+        return (
+            (value, False)
+            if site in self._held or ALL_SITES in self._held
+            else (varied, True)
+        )
 
     def _shift(self, value: Any) -> Any:
-        if getattr(value, "dtype", None) is not None and type(value).__module__ == "numpy":
+        if (
+            getattr(value, "dtype", None) is not None
+            and type(value).__module__ == "numpy"
+        ):
             value = value.tolist()
         if isinstance(value, numbers.Integral):
             number = int(value)
             self._given.add(number)
-            if number not in self._issued:  # a seed that comes back to us, as from initial_seed(), is varied already
+            if (
+                number not in self._issued
+            ):  # a seed that comes back to us, as from initial_seed(), is varied already
                 number += (number + _hash(self._seed)) % _RANGE - number % _RANGE
                 self._issued.add(number)
             return number
-        if isinstance(value, (list, tuple)) and all(isinstance(item, numbers.Integral) for item in value):
+        if isinstance(value, (list, tuple)) and all(
+            isinstance(item, numbers.Integral) for item in value
+        ):
             return [self._shift(item) for item in value]
-        return _hash(self._seed, value) if isinstance(value, (str, bytes, float)) else None
+        return (
+            _hash(self._seed, value) if isinstance(value, (str, bytes, float)) else None
+        )
 
     def _site(self, frame: FrameType | None) -> str | None:
         """The innermost line of test code on the stack. None for seeds that are not the project's business."""
-        while frame and frame.f_globals.get("__name__", "").partition(".")[0] in (__package__, "random"):
+        while frame and frame.f_globals.get("__name__", "").partition(".")[0] in (
+            __package__,
+            "random",
+        ):
             frame = frame.f_back
         caller = frame.f_code.co_filename if frame else ""
         if caller.startswith(_STANDARD_LIBRARY) and "-packages" not in caller:

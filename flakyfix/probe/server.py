@@ -33,13 +33,20 @@ class Server:
     def reply(self, **fields: object) -> None:
         if os.getpid() != self._pid:  # a test forked, and its child came back here
             os._exit(0)
-        self._replies.write(json.dumps({"pid": self._pid, "cpu": sum(os.times()[:4]), **fields}).encode() + b"\n")
+        self._replies.write(
+            json.dumps(
+                {"pid": self._pid, "cpu": sum(os.times()[:4]), **fields}
+            ).encode()
+            + b"\n"
+        )
         self._replies.flush()
 
     def next_request(self) -> dict[str, Any]:
         """Serve `fork`, `import` and `exit`, and return the first request that needs pytest."""
         while True:
-            request: dict[str, Any] = json.loads(self._requests.readline() or '{"op": "exit"}')
+            request: dict[str, Any] = json.loads(
+                self._requests.readline() or '{"op": "exit"}'
+            )
             if request["op"] == "exit":
                 self.leave()
             elif request["op"] == "fork":
@@ -49,7 +56,9 @@ class Server:
                 _import_quietly(request["modules"])
                 if request.get("installed"):
                     seeds.SEEDER.forget_draws()
-                self.reply(loaded=self.loader.loaded, frozen=seeds.SEEDER.holds_randomness())
+                self.reply(
+                    loaded=self.loader.loaded, frozen=seeds.SEEDER.holds_randomness()
+                )
             else:
                 return request
 
@@ -57,7 +66,9 @@ class Server:
         self.loader.instrumenting = request["instrument"]
         if request["seeds"] is not None:
             seeds.SEEDER.install(self.loader)
-            seeds.SEEDER.begin("run" if request["op"] == "run" else "import", *request["seeds"])
+            seeds.SEEDER.begin(
+                "run" if request["op"] == "run" else "import", *request["seeds"]
+            )
 
     def leave(self) -> NoReturn:
         for stream in (sys.stdout, sys.stderr):
@@ -94,6 +105,8 @@ def main() -> None:
     server.reply()
     request = server.next_request()
     server.prepare(request)
-    from .session import Session  # imports pytest, which has to see the patched generators
+    from .session import (
+        Session,  # imports pytest, which has to see the patched generators
+    )
 
     Session(server, request).main()

@@ -4,9 +4,9 @@ import base64
 
 import jinja2
 
+from flakyfix.core.results import Report
 from flakyfix.report import charts, wording
 from flakyfix.report.text import printable
-from flakyfix.results import Report
 
 ASSERTIONS_PLOTTED = 6  # for each test; those with more room are listed
 
@@ -21,7 +21,11 @@ def render(report: Report) -> str:
     )
     environment.filters.update(picture=_picture, diff_lines=_diff_lines)
     page = environment.get_template("page.html.jinja")
-    return printable(page.render(report=report, wording=wording, charts=charts, plotted=ASSERTIONS_PLOTTED))
+    return printable(
+        page.render(
+            report=report, wording=wording, charts=charts, plotted=ASSERTIONS_PLOTTED
+        )
+    )
 
 
 def _picture(svg: bytes) -> str:
@@ -33,9 +37,20 @@ def _diff_lines(diff: str) -> list[tuple[str, str]]:
     lines = []
     in_header = True
     for line in diff.replace("\r\n", "\n").removesuffix("\n").split("\n"):
-        in_header = (in_header or line.startswith("diff ")) and not line.startswith("@@")
+        in_header = (in_header or line.startswith("diff ")) and not line.startswith(
+            "@@"
+        )
         if in_header and line.startswith("+++ "):
-            lines.append(("file", line.removeprefix("+++ ").removeprefix("b/").rstrip("\t")))
+            lines.append(
+                ("file", line.removeprefix("+++ ").removeprefix("b/").rstrip("\t"))
+            )
         elif not (in_header and line.startswith(("diff ", "index ", "--- "))):
-            lines.append(({"+": "added", "-": "removed", "@": "hunk"}.get(line[:1], "context"), line))
+            lines.append(
+                (
+                    {"+": "added", "-": "removed", "@": "hunk"}.get(
+                        line[:1], "context"
+                    ),
+                    line,
+                )
+            )
     return lines

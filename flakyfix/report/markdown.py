@@ -7,9 +7,9 @@ keep text inert.
 import re
 from collections.abc import Iterator, Sequence
 
+from flakyfix.core.results import Assertion, Report, TestResult
 from flakyfix.report import wording
 from flakyfix.report.text import REPLAYS_SHOWN, inert
-from flakyfix.results import Assertion, Report, TestResult
 
 COMMENT_BYTES = 65_536  # GitHub counts characters; counting bytes stays under that too
 _ENTRIES_SHOWN = 10
@@ -18,14 +18,18 @@ _MESSAGE_CHARACTERS = 3000
 _CLOSING_BYTES = 200  # kept free for the sentences that say what was left out
 
 _WORD = re.compile(r"(?:`([^`]+)`|(\S+?))([.,;:]?)(?!\S)")
-_PLAIN_WORD = re.compile(r"\(?(?:[A-Za-z]+(?:['/-][A-Za-z]+)*|[-+]?[0-9][0-9.,]*(?:e[-+][0-9]+)?[%x]?)\)?\??|->")
+_PLAIN_WORD = re.compile(
+    r"\(?(?:[A-Za-z]+(?:['/-][A-Za-z]+)*|[-+]?[0-9][0-9.,]*(?:e[-+][0-9]+)?[%x]?)\)?\??|->"
+)
 # GitHub's parser stops counting backticks at 80, so a longer run could not be enclosed.
 _LONG_BACKTICKS = re.compile(r"`{40,}")
 
 
 def code(text: str) -> str:
     """A code span, on one line."""
-    text = _enclosable(_clip(text, _LINE_CHARACTERS)).replace("\n", "\\n").strip() or " "
+    text = (
+        _enclosable(_clip(text, _LINE_CHARACTERS)).replace("\n", "\\n").strip() or " "
+    )
     ticks = "`" * (_longest_backticks(text) + 1)
     padding = " " if "`" in text else ""
     return f"{ticks}{padding}{text}{padding}{ticks}"
@@ -42,13 +46,26 @@ def prose(text: str) -> str:
 
     def word(found: re.Match[str]) -> str:
         quoted, bare, punctuation = found.groups()
-        return found[0] if bare and _PLAIN_WORD.fullmatch(bare) else code(quoted or bare) + punctuation
+        return (
+            found[0]
+            if bare and _PLAIN_WORD.fullmatch(bare)
+            else code(quoted or bare) + punctuation
+        )
 
-    sentence, _, rest = (" ".join(part.split()) for part in _clip(text, _LINE_CHARACTERS).strip().partition("\n"))
+    sentence, _, rest = (
+        " ".join(part.split())
+        for part in _clip(text, _LINE_CHARACTERS).strip().partition("\n")
+    )
     return _WORD.sub(word, sentence) + (f" {code(rest)}" if rest else "")
 
 
-def render(report: Report, *, title: str = "flakyfix", limit: int = COMMENT_BYTES, apply_hint: str = "") -> str:
+def render(
+    report: Report,
+    *,
+    title: str = "flakyfix",
+    limit: int = COMMENT_BYTES,
+    apply_hint: str = "",
+) -> str:
     """At most `limit` bytes. `title` and `apply_hint` are our own Markdown; the hint follows the diff."""
     heading = f"## {title}\n\n{wording.tally(report)}. {' '.join(wording.totals(report))}".rstrip()
     room = limit - _size(heading) - _size(apply_hint) - _CLOSING_BYTES
@@ -67,10 +84,18 @@ def render(report: Report, *, title: str = "flakyfix", limit: int = COMMENT_BYTE
         tests.append(block)
         room -= _size(block)
     if left_out := len(report.tests) - len(tests):
-        tests.append(f"{wording.count(left_out, 'more test')} did not fit here. The HTML report has them all.")
+        tests.append(
+            f"{wording.count(left_out, 'more test')} did not fit here. The HTML report has them all."
+        )
 
     footer = "\n\n".join(_footer(report))
-    blocks = [heading, *tests, *diff, apply_hint, footer if _size(footer) <= room else ""]
+    blocks = [
+        heading,
+        *tests,
+        *diff,
+        apply_hint,
+        footer if _size(footer) <= room else "",
+    ]
     return "\n\n".join(block for block in blocks if block) + "\n"
 
 
@@ -83,13 +108,17 @@ def _test(test: TestResult) -> Iterator[str]:
         yield fence(_clip(seen, _MESSAGE_CHARACTERS))
     changes = [
         f"**Change:** {code(change.name)} {wording.number(change.old)} → {wording.number(change.new)}"
-        f" in {code(f'{change.path}:{change.line}')}" + (", at this test's call only" if change.narrowed else "")
+        f" in {code(f'{change.path}:{change.line}')}"
+        + (", at this test's call only" if change.narrowed else "")
         for change in test.changes
     ]
     rows = [
         *_some(changes),
         *(f"**Fails:** {prose(sentence)}" for sentence in wording.failed_guards(test)),
-        *(f"**{label.capitalize()}:** {sentence.replace('->', '→')}" for label, sentence in wording.facts(test)),
+        *(
+            f"**{label.capitalize()}:** {sentence.replace('->', '→')}"
+            for label, sentence in wording.facts(test)
+        ),
         *([f"**Next:** {prose(test.remedy)}"] if test.remedy else []),
     ]
     if rows:
@@ -99,28 +128,40 @@ def _test(test: TestResult) -> Iterator[str]:
 
 
 def _evidence(test: TestResult) -> Iterator[str]:
-    guards = [f"Passed {prose(name)}: {prose(detail)}" for name, detail in wording.passed_guards(test)]
+    guards = [
+        f"Passed {prose(name)}: {prose(detail)}"
+        for name, detail in wording.passed_guards(test)
+    ]
     assertions = [_assertion(assertion) for assertion in wording.closest(test)]
     notes = [f"Note: {prose(note)}" for note in test.notes]
     if rows := [*_some(guards), *_some(assertions), *_some(notes)]:
         yield _bullets(rows)
     if test.replays:
         yield "Replay a failing seed:"
-        commands = [_clip(replay.command, _LINE_CHARACTERS) for replay in test.replays[:REPLAYS_SHOWN]]
+        commands = [
+            _clip(replay.command, _LINE_CHARACTERS)
+            for replay in test.replays[:REPLAYS_SHOWN]
+        ]
         yield fence("\n".join(commands), "sh")
 
 
 def _assertion(assertion: Assertion) -> str:
     lines = [f"{code(' '.join(assertion.text.split()))} at {code(assertion.where)}"]
     for when, spread in wording.spreads(assertion):
-        lines.append(f"  - {f'{when}: ' if assertion.after else ''}{wording.closeness(assertion, spread)}")
+        lines.append(
+            f"  - {f'{when}: ' if assertion.after else ''}{wording.closeness(assertion, spread)}"
+        )
     return "\n".join(lines)
 
 
 def _diff(report: Report) -> str:
     # A Markdown parser ends a line at a carriage return, and U+FFFD stands for bytes that are not UTF-8.
     exact = _enclosable(report.diff) == report.diff and "\ufffd" not in report.diff
-    warning = "" if exact else "\n\nThis diff holds bytes that cannot be shown. Apply the patch file, not a copy of it."
+    warning = (
+        ""
+        if exact
+        else "\n\nThis diff holds bytes that cannot be shown. Apply the patch file, not a copy of it."
+    )
     return fence(report.diff, "diff") + warning
 
 
@@ -130,7 +171,9 @@ def _footer(report: Report) -> Iterator[str]:
     blocks = []
     if report.repeat:
         blocks.append(fence(_clip(report.repeat, _MESSAGE_CHARACTERS), "sh"))
-    rows = _some([f"{code(name)}: {code(value)}" for name, value in report.environment.items()])
+    rows = _some(
+        [f"{code(name)}: {code(value)}" for name, value in report.environment.items()]
+    )
     if cost := wording.cost(report):
         rows.append(cost)
     if rows:

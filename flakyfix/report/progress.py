@@ -19,7 +19,11 @@ def clock(seconds: float) -> str:
     """As --budget takes it, rounded up."""
     if seconds < 100:
         return f"{math.ceil(max(0, seconds))}s"
-    return f"{math.ceil(seconds / 60)}m" if seconds < 7200 else f"{math.ceil(seconds / 3600)}h"
+    return (
+        f"{math.ceil(seconds / 60)}m"
+        if seconds < 7200
+        else f"{math.ceil(seconds / 3600)}h"
+    )
 
 
 class Progress:
@@ -31,7 +35,9 @@ class Progress:
 
     def say(self, text: str) -> None:
         if self._status:
-            self._status.console.print(inert(text), markup=False, highlight=False, emoji=False, soft_wrap=True)
+            self._status.console.print(
+                inert(text), markup=False, highlight=False, emoji=False, soft_wrap=True
+            )
         else:
             print(inert(text), file=sys.stderr, flush=True)
 
@@ -48,13 +54,19 @@ class Progress:
 
     def tick(self, now: bool = False) -> None:
         if not self._stage or not (
-            now or time.monotonic() - self._shown_at > (0.1 if self._status else _QUIET_SECONDS)
+            now
+            or time.monotonic() - self._shown_at
+            > (0.1 if self._status else _QUIET_SECONDS)
         ):
             return
         self._shown_at = time.monotonic()
         parts = [f"{self._stage}: {self._detail}" if self._detail else self._stage]
         parts += [f"best so far {self._best}"] if self._best else []
-        parts += [f"{clock(self._deadline - time.monotonic())} of the budget left"] if self._deadline < math.inf else []
+        parts += (
+            [f"{clock(self._deadline - time.monotonic())} of the budget left"]
+            if self._deadline < math.inf
+            else []
+        )
         if self._status:
             from rich.text import Text
 

@@ -4,15 +4,17 @@ import re
 import shlex
 from collections.abc import Iterator
 
+from flakyfix.core.results import Report, TestResult
 from flakyfix.report import wording
-from flakyfix.results import Report, TestResult
 
 ASSERTIONS_SHOWN = 5
 REPLAYS_SHOWN = 3
 _LABEL_WIDTH = 13
 
 # Controls but tab and newline, other line breaks, marks that reorder text, and surrogates, which cannot be encoded.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNPRINTABLE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+)
 # CI runners obey `::` at the start of a trimmed line, and `##[` or `##vso[` anywhere in it.
 _LEADING_COMMAND = re.compile(r"^([^\S\n]*)::", re.MULTILINE)
 _INLINE_COMMAND = re.compile(r"##(vso)?\[", re.IGNORECASE)
@@ -20,12 +22,16 @@ _INLINE_COMMAND = re.compile(r"##(vso)?\[", re.IGNORECASE)
 
 def printable(text: str) -> str:
     """Spell control characters as escapes."""
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+    return _UNPRINTABLE.sub(
+        lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n")
+    )
 
 
 def inert(text: str) -> str:
     """Text that neither a terminal nor a CI runner will obey."""
-    return _INLINE_COMMAND.sub(r"##\1\\[", _LEADING_COMMAND.sub(r"\1\\::", printable(text)))
+    return _INLINE_COMMAND.sub(
+        r"##\1\\[", _LEADING_COMMAND.sub(r"\1\\::", printable(text))
+    )
 
 
 def render(report: Report) -> str:
@@ -40,8 +46,12 @@ def describe(test: TestResult) -> Iterator[str]:
     """The lines about one test, not yet made inert."""
     yield f"{_one_line(test.id)}: {wording.headline(test)}"
     yield from _rows("why" if test.reason else "result", [test.message])
-    yield from _rows("change", [_one_line(wording.change(change)) for change in test.changes])
-    yield from _rows("FAILS", wording.failed_guards(test) if test.verdict == "rejected" else [])
+    yield from _rows(
+        "change", [_one_line(wording.change(change)) for change in test.changes]
+    )
+    yield from _rows(
+        "FAILS", wording.failed_guards(test) if test.verdict == "rejected" else []
+    )
     for label, sentence in wording.facts(test):
         yield from _rows(label, [sentence])
     yield from _rows("guards", _guards(test))
@@ -65,7 +75,9 @@ def _rows(label: str, entries: list[str]) -> Iterator[str]:
 def _guards(test: TestResult) -> list[str]:
     """Names only, but for the two guards whose figures the other rows do not imply."""
     passed = dict(wording.passed_guards(test))
-    details = [f"{name}: {passed[name]}" for name in ("headroom", "faults") if name in passed]
+    details = [
+        f"{name}: {passed[name]}" for name in ("headroom", "faults") if name in passed
+    ]
     return [f"passed {', '.join(passed)}", *details] if passed else []
 
 
@@ -75,7 +87,9 @@ def _margins(test: TestResult) -> list[str]:
     for assertion in assertions[:ASSERTIONS_SHOWN]:
         lines.append(f"{assertion.where}  {' '.join(assertion.text.split())}")
         for label, spread in wording.spreads(assertion):
-            lines.append(f"  {f'{label}: ' if assertion.after else ''}{wording.closeness(assertion, spread)}")
+            lines.append(
+                f"  {f'{label}: ' if assertion.after else ''}{wording.closeness(assertion, spread)}"
+            )
     if len(assertions) > ASSERTIONS_SHOWN:
         lines.append(f"and {len(assertions) - ASSERTIONS_SHOWN:,} more with more room")
     return lines
@@ -86,7 +100,9 @@ def _replays(test: TestResult) -> list[str]:
     shown = test.replays if test.verdict == "measured" else test.replays[:REPLAYS_SHOWN]
     lines = [replay.command for replay in shown]
     if len(test.replays) > len(shown):
-        lines.append(f"and {len(test.replays) - len(shown):,} more in --json and --html")
+        lines.append(
+            f"and {len(test.replays) - len(shown):,} more in --json and --html"
+        )
     error = shown[0].message.strip() if shown else ""
     if error and error not in test.message:
         lines.append(f"seed {shown[0].seed} failed with: {error}")

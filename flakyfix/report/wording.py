@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
-from flakyfix.model import Number
-from flakyfix.results import Assertion, Change, Guard, Report, Spread, TestResult
+from flakyfix.core.knobs import Number
+from flakyfix.core.results import Assertion, Change, Guard, Report, Spread, TestResult
 
 Fact = tuple[str, str]  # a label and its sentence
 
@@ -46,7 +46,9 @@ def upper_bound(share: float) -> str:
 
 
 def _rounded(share: float, direction: str) -> str:
-    return percent(float(Context(prec=2, rounding=direction).create_decimal(f"{share:.12g}")))
+    return percent(
+        float(Context(prec=2, rounding=direction).create_decimal(f"{share:.12g}"))
+    )
 
 
 def headline(test: TestResult) -> str:
@@ -61,11 +63,20 @@ def tally(report: Report) -> str:
     if len(report.tests) == 1:
         return f"1 test: {headline(replace(report.tests[0], reason=None))}"
     verdicts = Counter(test.verdict for test in report.tests)
-    return f"{count(len(report.tests), 'test')}: " + ", ".join(f"{n} {verdict}" for verdict, n in verdicts.items())
+    return f"{count(len(report.tests), 'test')}: " + ", ".join(
+        f"{n} {verdict}" for verdict, n in verdicts.items()
+    )
 
 
 def news_first(report: Report) -> list[TestResult]:
-    return sorted(report.tests, key=lambda test: (test.verdict != "rejected", not test.changes, not test.failures))
+    return sorted(
+        report.tests,
+        key=lambda test: (
+            test.verdict != "rejected",
+            not test.changes,
+            not test.failures,
+        ),
+    )
 
 
 def change(edit: Change) -> str:
@@ -89,7 +100,9 @@ def failures(test: TestResult) -> str:
     seen = f"{test.failures:,} of {count(test.runs, 'run')}"
     if not test.random:
         return f"{seen}; {NO_RANDOMNESS}"
-    if test.flake_interval and (test.verdict == "measured" or (test.failures and not test.changes)):
+    if test.flake_interval and (
+        test.verdict == "measured" or (test.failures and not test.changes)
+    ):
         low, high = test.flake_interval
         interval = f"{_rounded(low, ROUND_FLOOR)} to {upper_bound(high)}"
         return f"{seen}: {percent(test.failures / test.runs)}, 95% interval {interval}"
@@ -101,17 +114,35 @@ def failures(test: TestResult) -> str:
 def facts(test: TestResult) -> list[Fact]:
     """Time and failures, for the test and for the others that its changes reach."""
     flaky_before = test.changes and test.baseline_failures
-    before = f"{test.baseline_failures:,} of {count(test.baseline_runs, 'run')} failed" if flaky_before else ""
-    found = [("time", time(test)), ("original", before), ("failures", failures(test)), ("also reaches", _others(test))]
+    before = (
+        f"{test.baseline_failures:,} of {count(test.baseline_runs, 'run')} failed"
+        if flaky_before
+        else ""
+    )
+    found = [
+        ("time", time(test)),
+        ("original", before),
+        ("failures", failures(test)),
+        ("also reaches", _others(test)),
+    ]
     return [(label, sentence) for label, sentence in found if sentence]
 
 
 def _others(test: TestResult) -> str:
-    others = [confirmation for confirmation in test.confirmations if confirmation.test != test.id]
+    others = [
+        confirmation
+        for confirmation in test.confirmations
+        if confirmation.test != test.id
+    ]
     if not others:
         return ""
-    failed, runs = sum(other.failures for other in others), sum(other.runs for other in others)
-    parts = [f"{count(len(others), 'other test')}: {failed:,} of {count(runs, 'run')} failed"]
+    failed, runs = (
+        sum(other.failures for other in others),
+        sum(other.runs for other in others),
+    )
+    parts = [
+        f"{count(len(others), 'other test')}: {failed:,} of {count(runs, 'run')} failed"
+    ]
     bounds = [other.flake_bound for other in others if other.flake_bound is not None]
     if bounds:
         parts.append(f"the highest bound is {upper_bound(max(bounds))}")
@@ -121,7 +152,11 @@ def _others(test: TestResult) -> str:
 
 
 def part(guard: Guard) -> str:
-    return f"part {guard.part} ({PARTS[guard.part]})" if guard.part in PARTS else f"part {guard.part}"
+    return (
+        f"part {guard.part} ({PARTS[guard.part]})"
+        if guard.part in PARTS
+        else f"part {guard.part}"
+    )
 
 
 def failed_guards(test: TestResult) -> list[str]:
@@ -143,7 +178,9 @@ def passed_guards(test: TestResult) -> list[Fact]:
     entries = []
     for name, guards in by_name.items():
         if all(guard.passed for guard in guards):
-            shown = next((guard for guard in guards if guard.test == test.id), guards[0])
+            shown = next(
+                (guard for guard in guards if guard.test == test.id), guards[0]
+            )
             whose = "" if shown.test == test.id else f" in {shown.test}"
             others = len({guard.test for guard in guards}) - 1
             also = f" (also holds for {count(others, 'other test')})" if others else ""
@@ -165,7 +202,10 @@ def closest(test: TestResult) -> list[Assertion]:
 
 def closeness(assertion: Assertion, spread: Spread) -> str:
     direction = "under" if assertion.side == "upper" else "over"
-    digits = max(_digits_to_tell_apart(end(spread.values), end(spread.bounds)) for end in (min, max))
+    digits = max(
+        _digits_to_tell_apart(end(spread.values), end(spread.bounds))
+        for end in (min, max)
+    )
     return (
         f"{_span(spread.values, digits)}, must stay {direction} {_span(spread.bounds, digits)};"
         f" the worst run used {percent(spread.used, 2)} of the allowance"
@@ -173,12 +213,22 @@ def closeness(assertion: Assertion, spread: Spread) -> str:
 
 
 def _digits_to_tell_apart(value: float, bound: float) -> int:
-    return next((n for n in range(3, 17) if value == bound or f"{value:.{n}g}" != f"{bound:.{n}g}"), 17)
+    return next(
+        (
+            n
+            for n in range(3, 17)
+            if value == bound or f"{value:.{n}g}" != f"{bound:.{n}g}"
+        ),
+        17,
+    )
 
 
 def _span(values: list[float], digits: int) -> str:
     # Through float, so that 1500 is not printed as 1.5e+03.
-    low, high = (repr(float(f"{value:.{digits}g}")).removesuffix(".0") for value in (min(values), max(values)))
+    low, high = (
+        repr(float(f"{value:.{digits}g}")).removesuffix(".0")
+        for value in (min(values), max(values))
+    )
     return low if low == high else f"{low} to {high}"
 
 
@@ -186,14 +236,24 @@ def totals(report: Report) -> list[str]:
     """Sentences on the call as a whole."""
     sentences = []
     if report.seconds_saved:
-        effect = "Saves {} per run of the suite" if report.seconds_saved > 0 else "Adds {} to each run of the suite"
-        payback = (
-            f"; the tuning pays for itself after {count(report.payback_runs, 'run')}" if report.payback_runs else ""
+        effect = (
+            "Saves {} per run of the suite"
+            if report.seconds_saved > 0
+            else "Adds {} to each run of the suite"
         )
-        sentences.append(f"{effect.format(duration(abs(report.seconds_saved)))}{payback}.")
+        payback = (
+            f"; the tuning pays for itself after {count(report.payback_runs, 'run')}"
+            if report.payback_runs
+            else ""
+        )
+        sentences.append(
+            f"{effect.format(duration(abs(report.seconds_saved)))}{payback}."
+        )
     if report.any_failure_bound is not None:
         chance = upper_bound(report.any_failure_bound)
-        sentences.append(f"The chance that any confirmed test fails in one run of the suite is at most {chance}.")
+        sentences.append(
+            f"The chance that any confirmed test fails in one run of the suite is at most {chance}."
+        )
     return sentences
 
 
@@ -202,7 +262,7 @@ def cost(report: Report) -> str:
     runs = sum(spent.runs.values())
     if not runs and not spent.reused_runs:
         return ""
-    reused = f", with {spent.reused_runs:,} more from the store" if spent.reused_runs else ""
-    return (
-        f"Took {duration(spent.wall_seconds)} ({duration(spent.cpu_seconds)} of CPU) for {count(runs, 'run')}{reused}."
+    reused = (
+        f", with {spent.reused_runs:,} more from the store" if spent.reused_runs else ""
     )
+    return f"Took {duration(spent.wall_seconds)} ({duration(spent.cpu_seconds)} of CPU) for {count(runs, 'run')}{reused}."

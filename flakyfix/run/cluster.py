@@ -18,7 +18,7 @@ from distributed import Client, KilledWorker, WorkerPlugin, get_worker
 from tornado.ioloop import PeriodicCallback
 
 from flakyfix import __version__
-from flakyfix.errors import UserError
+from flakyfix.core.errors import UserError
 from flakyfix.run.interpreter import Interpreter
 from flakyfix.run.jobs import Layout, T
 from flakyfix.run.pool import Pool
@@ -37,9 +37,16 @@ _TOOLING = {"pip", "setuptools", "wheel", "uv", "flakyfix"}
 class Shipment(WorkerPlugin):
     """The snapshot. Dask hands a plugin once to each worker, also to one that joins later."""
 
-    def __init__(self, snapshot: Snapshot, layout: Layout, interpreter: Interpreter) -> None:
+    def __init__(
+        self, snapshot: Snapshot, layout: Layout, interpreter: Interpreter
+    ) -> None:
         self.name = new_name()
-        self._snapshot, self._layout, self._wanted, self._version = snapshot, layout, interpreter, __version__
+        self._snapshot, self._layout, self._wanted, self._version = (
+            snapshot,
+            layout,
+            interpreter,
+            __version__,
+        )
         buffer = io.BytesIO()
         with tarfile.open(fileobj=buffer, mode="w:gz", compresslevel=1) as archive:
             for path in snapshot.digests:
@@ -81,21 +88,39 @@ class Shipment(WorkerPlugin):
                 folder = self._scratch / "snapshot"
                 with tarfile.open(fileobj=io.BytesIO(self._archive)) as archive:
                     archive.extractall(folder, filter="data")
-                digests = {path: d for path, d in self._snapshot.digests.items() if os.path.lexists(folder / path)}
+                digests = {
+                    path: d
+                    for path, d in self._snapshot.digests.items()
+                    if os.path.lexists(folder / path)
+                }
                 snapshot = replace(self._snapshot, folder=folder, digests=digests)
                 threads, host = self._worker.state.nthreads, self._worker.address
-                self._pool = Pool(self._scratch, snapshot, self._layout, python, threads, host=host)
+                self._pool = Pool(
+                    self._scratch, snapshot, self._layout, python, threads, host=host
+                )
             return self._pool
 
     def _matching_python(self) -> str:
         wanted = self._wanted
-        usual = wanted.executable if os.path.exists(wanted.executable) else sys.executable
+        usual = (
+            wanted.executable if os.path.exists(wanted.executable) else sys.executable
+        )
         found = Interpreter.describe(os.environ.get("FLAKYFIX_PYTHON", usual))
-        here, there = ({"python": i.version.rpartition(".")[0], **i.packages} for i in (wanted, found))
+        here, there = (
+            {"python": i.version.rpartition(".")[0], **i.packages}
+            for i in (wanted, found)
+        )
         here["flakyfix"], there["flakyfix"] = self._version, __version__
         compared = sorted((here.keys() | there.keys()) - _TOOLING | {"flakyfix"})
-        differing = [f"{n} {there.get(n, 'missing')} (here {here.get(n, 'missing')})" for n in compared]
-        differing = [text for name, text in zip(compared, differing, strict=True) if here.get(name) != there.get(name)]
+        differing = [
+            f"{n} {there.get(n, 'missing')} (here {here.get(n, 'missing')})"
+            for n in compared
+        ]
+        differing = [
+            text
+            for name, text in zip(compared, differing, strict=True)
+            if here.get(name) != there.get(name)
+        ]
         if differing:
             raise UserError(
                 "cluster-mismatch",
@@ -133,12 +158,23 @@ def _cancel(plugin: str, key: str, dask_worker: Any) -> None:
 
 
 class Cluster:
-    def __init__(self, address: str, snapshot: Snapshot, layout: Layout, interpreter: Interpreter, jobs: int | None):
+    def __init__(
+        self,
+        address: str,
+        snapshot: Snapshot,
+        layout: Layout,
+        interpreter: Interpreter,
+        jobs: int | None,
+    ):
         remedy = "Start `dask scheduler`, and `dask worker ADDRESS` where flakyfix[dask] is installed."
         try:
-            self._client: Any = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+            self._client: Any = Client(
+                address, timeout=CONNECT_SECONDS, set_as_default=False
+            )
         except (OSError, ValueError) as error:
-            raise UserError("no-cluster", f"Cannot reach a scheduler at {address}: {error}", remedy) from None
+            raise UserError(
+                "no-cluster", f"Cannot reach a scheduler at {address}: {error}", remedy
+            ) from None
         shipment = Shipment(snapshot, layout, interpreter)
         self._plugin = shipment.name
         try:
@@ -146,7 +182,11 @@ class Cluster:
             self._client.register_plugin(shipment)
         except (OSError, ImportError) as error:
             self._client.close()
-            raise UserError("no-cluster", f"The cluster at {address} cannot take runs: {error}", remedy) from None
+            raise UserError(
+                "no-cluster",
+                f"The cluster at {address} cannot take runs: {error}",
+                remedy,
+            ) from None
         threads = sum(self._client.nthreads().values())
         self.width: int = min(threads, jobs or threads)
         self.backlog = self.width if self.width == threads else 0
@@ -169,8 +209,14 @@ class Cluster:
             result: T | None = future.result()
         except (KilledWorker, OSError, CancelledError) as error:
             message = f"The cluster could not finish a run: {error}"
-            raise UserError("cluster-lost", message, "Restart it, and repeat the command to continue.") from None
-        return self.use(task, cancel) if result is None else result  # None: its worker was shutting down
+            raise UserError(
+                "cluster-lost",
+                message,
+                "Restart it, and repeat the command to continue.",
+            ) from None
+        return (
+            self.use(task, cancel) if result is None else result
+        )  # None: its worker was shutting down
 
     def close(self) -> None:
         with suppress(Exception):

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from flakyfix.errors import UserError
+from flakyfix.core.errors import UserError
+from flakyfix.core.trials import Case
 from flakyfix.run.runner import Runner
 from flakyfix.run.worker import Worker
-from flakyfix.trials import Case
 
 
 @dataclass(frozen=True)
@@ -20,13 +20,20 @@ class Collection:
     seconds: dict[str, float]
 
 
-def collect(runner: Runner, targets: Sequence[str], timed: Sequence[str] = ()) -> Collection:
+def collect(
+    runner: Runner, targets: Sequence[str], timed: Sequence[str] = ()
+) -> Collection:
     """`targets` are files and folders of the repository; none means pytest's own default."""
-    key = runner.key("collect", list(targets), list(timed))
+    key = runner.identity.key("collect", list(targets), list(timed))
     listing = runner.store.recall(key)
     if listing is None:
         listing = runner.start(partial(_ask, runner, targets, timed)).result()
-        if "stopped" in listing and not listing["cases"] and not listing["errors"] and not listing.get("skipped"):
+        if (
+            "stopped" in listing
+            and not listing["cases"]
+            and not listing["errors"]
+            and not listing.get("skipped")
+        ):
             raise UserError(
                 "pytest-failed",
                 f"pytest stopped before it could list the tests:\n{listing['output']}",
@@ -34,11 +41,20 @@ def collect(runner: Runner, targets: Sequence[str], timed: Sequence[str] = ()) -
             )
         if not listing["errors"]:
             runner.store.remember(key, listing)
-    cases = [Case(**{**case, "numbers": tuple(case["numbers"])}) for case in listing["cases"]]
+    cases = [
+        Case(**{**case, "numbers": tuple(case["numbers"])}) for case in listing["cases"]
+    ]
     return Collection(cases, listing["errors"], listing["skipped"], listing["seconds"])
 
 
-def _ask(runner: Runner, targets: Sequence[str], timed: Sequence[str], cancel: threading.Event) -> dict[str, Any]:
-    listing, cpu_seconds = runner.use(partial(Worker.collect, targets=targets, timed=set(timed)), cancel)
+def _ask(
+    runner: Runner,
+    targets: Sequence[str],
+    timed: Sequence[str],
+    cancel: threading.Event,
+) -> dict[str, Any]:
+    listing, cpu_seconds = runner.use(
+        partial(Worker.collect, targets=targets, timed=set(timed)), cancel
+    )
     runner.charge("baseline", cpu_seconds, runs=len(listing["seconds"]))
     return listing

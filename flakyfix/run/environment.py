@@ -13,7 +13,10 @@ _THREADS = (
     "OMP_NUM_THREADS OPENBLAS_NUM_THREADS MKL_NUM_THREADS BLIS_NUM_THREADS VECLIB_MAXIMUM_THREADS NUMEXPR_NUM_THREADS "
     "NUMBA_NUM_THREADS TF_NUM_INTRAOP_THREADS TF_NUM_INTEROP_THREADS PJRT_NPROC RAYON_NUM_THREADS"
 ).split()
-_SHARED_DEVICE = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
+_SHARED_DEVICE = {
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+}
 _RESULT_CHANGING = (
     "PYTHON",
     "PYTEST_",
@@ -27,7 +30,17 @@ _RESULT_CHANGING = (
     "NUMBA_",
     "NPY_",
 )
-_PER_SHELL = {"PWD", "OLDPWD", "SHLVL", "TERM", "COLUMNS", "LINES", "PATH", "TMPDIR", "PYTEST_CURRENT_TEST"}
+_PER_SHELL = {
+    "PWD",
+    "OLDPWD",
+    "SHLVL",
+    "TERM",
+    "COLUMNS",
+    "LINES",
+    "PATH",
+    "TMPDIR",
+    "PYTEST_CURRENT_TEST",
+}
 
 _MACHINE = re.compile(
     r"CUDA (error: )?out of memory|OutOfMemoryError|(HIP|MPS backend|XPU) out of memory|RESOURCE_EXHAUSTED"
@@ -53,7 +66,10 @@ def may_be_collision(error: str) -> bool:
 
 
 def relevant_variables(named_in_code: Iterable[str]) -> dict[str, str]:
-    names = {*named_in_code, *(name for name in os.environ if name.startswith(_RESULT_CHANGING))} - _PER_SHELL
+    names = {
+        *named_in_code,
+        *(name for name in os.environ if name.startswith(_RESULT_CHANGING)),
+    } - _PER_SHELL
     return {name: os.environ[name] for name in sorted(names) if name in os.environ}
 
 
@@ -64,21 +80,41 @@ def visible_gpus() -> list[str]:
     if not shutil.which("nvidia-smi"):
         return []
     try:
-        found = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, timeout=20).stdout
+        found = subprocess.run(
+            ["nvidia-smi", "-L"], capture_output=True, text=True, timeout=20
+        ).stdout
     except (OSError, subprocess.SubprocessError):
         return []
     return re.findall(r"^GPU (\d+):", found, re.MULTILINE)
 
 
-def for_run(layout: Layout, tree: Path, temporary: Path, probe: Path, gpu: str | None) -> dict[str, str]:
+def for_run(
+    layout: Layout, tree: Path, temporary: Path, probe: Path, gpu: str | None
+) -> dict[str, str]:
     env = {**_SHARED_DEVICE, **os.environ, **dict.fromkeys(_THREADS, "1")}
-    for name in ("PYTEST_CURRENT_TEST", "PYTEST_XDIST_WORKER", "PYTHONHASHSEED", "OLDPWD"):
+    for name in (
+        "PYTEST_CURRENT_TEST",
+        "PYTEST_XDIST_WORKER",
+        "PYTHONHASHSEED",
+        "OLDPWD",
+    ):
         env.pop(name, None)
     # The probe redirects its own imports. These entries do the same for processes that a test starts.
-    roots = {(tree / file.removesuffix("/__init__.py")).parent for file in layout.packages.values()}
-    inherited = [Path(entry).resolve() for entry in env.get("PYTHONPATH", "").split(os.pathsep) if entry]
+    roots = {
+        (tree / file.removesuffix("/__init__.py")).parent
+        for file in layout.packages.values()
+    }
+    inherited = [
+        Path(entry).resolve()
+        for entry in env.get("PYTHONPATH", "").split(os.pathsep)
+        if entry
+    ]
     for entry in inherited:
-        twin = tree / entry.relative_to(layout.checkout) if entry.is_relative_to(layout.checkout) else entry
+        twin = (
+            tree / entry.relative_to(layout.checkout)
+            if entry.is_relative_to(layout.checkout)
+            else entry
+        )
         inherited[inherited.index(entry)] = twin if twin.exists() else entry
     env["PYTHONPATH"] = os.pathsep.join(map(str, [*inherited, *sorted(roots), probe]))
     env["PWD"] = str(tree / layout.cwd)

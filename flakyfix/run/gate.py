@@ -17,7 +17,11 @@ class Gate:
         with self._changed:
             self._wanting_all += alone
             self._changed.wait_for(
-                lambda: not self._running if alone else not self._wanting_all and self._running < self.limit
+                lambda: (
+                    not self._running
+                    if alone
+                    else not self._wanting_all and self._running < self.limit
+                )
             )
             self._running += 1
         try:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from flakyfix.errors import UserError
+from flakyfix.core.errors import UserError
 
 _DESCRIBE = """
 import sys
@@ -38,10 +38,20 @@ class Interpreter:
             found = next(_candidates(folders), None)
         else:
             wanted = os.path.expanduser(wanted)
-            found = next(_inside(Path(wanted)), None) if os.path.isdir(wanted) else shutil.which(wanted)
+            found = (
+                next(_inside(Path(wanted)), None)
+                if os.path.isdir(wanted)
+                else shutil.which(wanted)
+            )
         if found is None:
-            message = f"There is no Python at {wanted}." if wanted else "No Python was found for the project's tests."
-            raise UserError("no-python", message, "Name the project's interpreter with --python.")
+            message = (
+                f"There is no Python at {wanted}."
+                if wanted
+                else "No Python was found for the project's tests."
+            )
+            raise UserError(
+                "no-python", message, "Name the project's interpreter with --python."
+            )
         # Not resolved: a virtual environment's python is a link to one that lacks its packages.
         return cls.describe(os.path.abspath(found))
 
@@ -50,23 +60,40 @@ class Interpreter:
         other = "Name the interpreter that runs your tests with --python."
         try:
             done = subprocess.run(
-                [executable, "-c", _DESCRIBE], capture_output=True, stdin=subprocess.DEVNULL, timeout=120, check=True
+                [executable, "-c", _DESCRIBE],
+                capture_output=True,
+                stdin=subprocess.DEVNULL,
+                timeout=120,
+                check=True,
             )
             found = cls(executable, *json.loads(done.stdout.splitlines()[-1]))
         except (OSError, subprocess.SubprocessError, ValueError, IndexError, TypeError):
-            raise UserError("no-python", f"{executable} does not run as Python.", other) from None
+            raise UserError(
+                "no-python", f"{executable} does not run as Python.", other
+            ) from None
         if tuple(map(int, found.version.split(".")[:2])) < (3, 9):
-            raise UserError("no-python", f"{executable} is Python {found.version}; 3.9 or newer is needed.", other)
+            raise UserError(
+                "no-python",
+                f"{executable} is Python {found.version}; 3.9 or newer is needed.",
+                other,
+            )
         pytest = found.packages.get("pytest")
         if pytest is None or int(pytest.partition(".")[0]) < 7:
             state = f"has pytest {pytest}" if pytest else "has no pytest"
             remedy = f"Run `{executable} -m pip install -U pytest`, or name another interpreter with --python."
-            raise UserError("no-pytest", f"{executable} {state}; pytest 7 or newer is needed.", remedy)
+            raise UserError(
+                "no-pytest",
+                f"{executable} {state}; pytest 7 or newer is needed.",
+                remedy,
+            )
         return found
 
 
 def _inside(environment: Path) -> Iterator[str]:
-    places = (environment / name for name in ("bin/python", "Scripts/python.exe", "python.exe"))
+    places = (
+        environment / name
+        for name in ("bin/python", "Scripts/python.exe", "python.exe")
+    )
     return (str(place) for place in places if place.is_file())
 
 
@@ -83,4 +110,6 @@ def _candidates(folders: list[Path]) -> Iterator[str]:
             yield from _inside(folder / name)
     for entry in os.get_exec_path():
         if not _belongs_to_pre_commit(Path(entry).parent):
-            yield from filter(None, (shutil.which(name, path=entry) for name in ("python", "python3")))
+            yield from filter(
+                None, (shutil.which(name, path=entry) for name in ("python", "python3"))
+            )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
-from flakyfix.trials import Outcome, Trial
+from flakyfix.core.trials import Outcome, Trial
 
 if TYPE_CHECKING:
     from flakyfix.run.worker import Worker

@@ -35,12 +35,21 @@ class Pool:
         host: str = "",
     ) -> None:
         self.width = width
-        self._scratch, self._snapshot, self._layout, self._python = scratch, snapshot, layout, python
+        self._scratch, self._snapshot, self._layout, self._python = (
+            scratch,
+            snapshot,
+            layout,
+            python,
+        )
         self._make_folder, self._host = make_folder, host
         self._memory = 0.8 * psutil.virtual_memory().available
         self._gpus = visible_gpus()
         self._shared = scratch / "shared"
-        shutil.copytree(PROBE_SOURCE, self._shared / PROBE_PACKAGE, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(
+            PROBE_SOURCE,
+            self._shared / PROBE_PACKAGE,
+            ignore=shutil.ignore_patterns("__pycache__"),
+        )
         (self._shared / "bytecode").mkdir()
         # A slot's worker is made when it is first needed, and the warmest is taken first.
         self._idle: queue.LifoQueue[Worker | int] = queue.LifoQueue()
@@ -75,5 +84,13 @@ class Pool:
         self._make_folder(self._scratch / name)
         tree = Tree(self._snapshot, self._scratch / name, self._scratch / f"t{slot}")
         gpu = self._gpus[slot % len(self._gpus)] if len(self._gpus) > 1 else None
-        place = Place(self._python, self._shared, f"{name}.", gpu, self._host, self._memory, self.width)
+        place = Place(
+            self._python,
+            self._shared,
+            f"{name}.",
+            gpu,
+            self._host,
+            self._memory,
+            self.width,
+        )
         return Worker(place, self._layout, tree)

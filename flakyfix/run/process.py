@@ -36,7 +36,14 @@ class Ended(Exception):
 
 
 class Probe:
-    def __init__(self, python: str, layout: Path, cwd: Path, env: dict[str, str], cancel: threading.Event) -> None:
+    def __init__(
+        self,
+        python: str,
+        layout: Path,
+        cwd: Path,
+        env: dict[str, str],
+        cancel: threading.Event,
+    ) -> None:
         self.cancel = cancel
         self.memory_limit = float("inf")
         self._family = Family(env[MARK])
@@ -44,7 +51,12 @@ class Probe:
         self._tail: deque[bytes] = deque(maxlen=16)
         pipe = subprocess.PIPE
         self._process = subprocess.Popen(
-            [python, "-c", f"from {PROBE_PACKAGE}.server import main; main()", str(layout)],
+            [
+                python,
+                "-c",
+                f"from {PROBE_PACKAGE}.server import main; main()",
+                str(layout),
+            ],
             stdin=pipe,
             stdout=pipe,
             stderr=pipe,
@@ -54,8 +66,12 @@ class Probe:
         )
         self._cpu = {self._process.pid: 0.0}  # by process on the stack, oldest first
         self._starting = True
-        threading.Thread(target=self._read_replies, args=[self._process.stdout], daemon=True).start()
-        self._drain = threading.Thread(target=self._read_output, args=[self._process.stderr], daemon=True)
+        threading.Thread(
+            target=self._read_replies, args=[self._process.stdout], daemon=True
+        ).start()
+        self._drain = threading.Thread(
+            target=self._read_output, args=[self._process.stderr], daemon=True
+        )
         self._drain.start()
 
     @property
@@ -79,7 +95,9 @@ class Probe:
     def ask(self, op: str, limit: float, **fields: object) -> dict[str, Any]:
         if self._starting:
             self._starting = False
-            self._cpu = {self.answer(limit)["pid"]: 0.0}  # on Windows a launcher stands before the interpreter
+            self._cpu = {
+                self.answer(limit)["pid"]: 0.0
+            }  # on Windows a launcher stands before the interpreter
         self._tail.clear()
         assert self._process.stdin
         with suppress(OSError):  # a dead probe shows in the answer
@@ -92,7 +110,9 @@ class Probe:
         while True:
             with suppress(queue.Empty):
                 return self._take(self._replies.get(timeout=_POLL))
-            if self._process.poll() is not None and self._replies.empty():  # its children hold the pipe open
+            if (
+                self._process.poll() is not None and self._replies.empty()
+            ):  # its children hold the pipe open
                 self._take(None)
             if self.cancel.is_set():
                 self._stop(listener)
@@ -172,7 +192,9 @@ class Probe:
     def _read_replies(self, stream: IO[bytes]) -> None:
         with stream:
             for line in stream:
-                with suppress(ValueError):  # printed by a sitecustomize before the probe took over
+                with suppress(
+                    ValueError
+                ):  # printed by a sitecustomize before the probe took over
                     self._replies.put(json.loads(line[line.index(b'{"pid"') :]))
         self._replies.put(None)
 

@@ -1,6 +1,5 @@
 """Answers trials from the store or from a worker, and keeps the machine's faults out of the answers."""
 
-import hashlib
 import math
 import threading
 import time
@@ -8,22 +7,18 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import partial
 from typing import Generic
 
-from flakyfix.errors import BudgetSpent, UserError
+from flakyfix.core.errors import BudgetSpent, UserError
+from flakyfix.core.trials import Outcome, Stage, Trial
 from flakyfix.run import environment
 from flakyfix.run.gate import Gate
 from flakyfix.run.jobs import Backend, Done, Job, T, Warming, Warmth
 from flakyfix.run.process import Cancelled
-from flakyfix.run.snapshot import Snapshot
-from flakyfix.run.store import Store
 from flakyfix.run.worker import Worker
-from flakyfix.trials import Outcome, Stage, Trial
-
-
-def digest(*parts: object) -> str:
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
+from flakyfix.store.database import Store
+from flakyfix.store.identity import Identity
 
 
 def run_jobs(jobs: Sequence[Job], worker: Worker) -> list[Done]:
@@ -51,7 +46,13 @@ class Ticket(Generic[T]):
 
 
 class Runner:
-    def __init__(self, backend: Backend, store: Store, snapshot: Snapshot, context: str, say: Callable[[str], None]):
+    def __init__(
+        self,
+        backend: Backend,
+        store: Store,
+        identity: Identity,
+        say: Callable[[str], None],
+    ):
         self.deadline = math.inf
         self.on_wait: Callable[[], None] = lambda: None
         self.runs: Counter[str] = Counter()
@@ -59,12 +60,15 @@ class Runner:
         self.reused = 0  # runs that earlier calls made
         self._counted: set[int] = set()
         self.warmings: dict[str, Warming] = {}  # by test function
-        self.colliding: set[str] = set()  # test functions that cannot run beside themselves
+        self.colliding: set[str] = (
+            set()
+        )  # test functions that cannot run beside themselves
         self.store, self.say = store, say
-        self._backend, self._context = backend, context
-        self._source_key = lru_cache(256)(snapshot.key)
+        self._backend, self.identity = backend, identity
         self._gate = Gate(backend.width + backend.backlog)
-        self._threads = ThreadPoolExecutor(backend.width + backend.backlog, "flakyfix-run")
+        self._threads = ThreadPoolExecutor(
+            backend.width + backend.backlog, "flakyfix-run"
+        )
         self._lock = threading.Lock()
         self._open: set[threading.Event] = set()
 
@@ -72,14 +76,9 @@ class Runner:
     def width(self) -> int:
         return min(self._gate.limit, self._backend.width)
 
-    def key(self, *parts: object) -> str:
-        """A store key that holds for this source and environment only."""
-        return digest(self._context, self._source_key(()), *parts)
-
-    def subject(self, trial: Trial) -> str:
-        return digest(self._context, self._source_key(trial.edits), trial.case.id, trial.seeding)
-
-    def submit(self, trials: Sequence[Trial], anew: bool = False) -> Ticket[list[Outcome]]:
+    def submit(
+        self, trials: Sequence[Trial], anew: bool = False
+    ) -> Ticket[list[Outcome]]:
         """One worker runs the trials in turn. `anew` runs them even if they are stored."""
         stored = [outcome for trial in trials if (outcome := self._stored(trial))]
         if anew or len(stored) < len(trials):
@@ -98,7 +97,9 @@ class Runner:
         future.add_done_callback(lambda _: self._open.discard(cancel))
         return Ticket(self, future, cancel)
 
-    def use(self, task: Callable[[Worker], T], cancel: threading.Event, alone: bool = False) -> T:
+    def use(
+        self, task: Callable[[Worker], T], cancel: threading.Event, alone: bool = False
+    ) -> T:
         with self._gate.enter(alone):
             if cancel.is_set():
                 raise Cancelled
@@ -112,8 +113,12 @@ class Runner:
 
     def record(self, trial: Trial, outcome: Outcome) -> None:
         # The search and the guards stop runs early on purpose; only in confirmation is a time-out a failure.
-        failure = not outcome.passed and (outcome.status != "timed out" or trial.stage == "confirm")
-        self.store.record(self.subject(trial), trial.seed, trial.mode, outcome, failure)
+        failure = not outcome.passed and (
+            outcome.status != "timed out" or trial.stage == "confirm"
+        )
+        self.store.record(
+            self.identity.subject(trial), trial.seed, trial.mode, outcome, failure
+        )
         self._counted.add(self._mark(trial))
 
     def charge(self, stage: Stage, cpu_seconds: float, runs: int = 1) -> None:
@@ -138,52 +143,89 @@ class Runner:
         self._threads.shutdown(cancel_futures=True)
 
     def _mark(self, trial: Trial) -> int:
-        return hash((self.subject(trial), trial.seed, trial.mode))
+        return hash((self.identity.subject(trial), trial.seed, trial.mode))
 
     def _stored(self, trial: Trial) -> Outcome | None:
-        outcome = self.store.outcome(self.subject(trial), trial.seed, trial.mode)
+        outcome = self.store.outcome(
+            self.identity.subject(trial), trial.seed, trial.mode
+        )
         # Limits follow measured times, so they differ a little from call to call.
-        cut_short = outcome and outcome.status == "timed out" and outcome.seconds < trial.limit / 2
+        cut_short = (
+            outcome
+            and outcome.status == "timed out"
+            and outcome.seconds < trial.limit / 2
+        )
         return None if cut_short else outcome
 
-    def _answer(self, trials: Sequence[Trial], cancel: threading.Event) -> list[Outcome]:
-        outcomes = [done.outcome for done in self.execute(list(map(self._job, trials)), cancel)]
+    def _answer(
+        self, trials: Sequence[Trial], cancel: threading.Event
+    ) -> list[Outcome]:
+        outcomes = [
+            done.outcome for done in self.execute(list(map(self._job, trials)), cancel)
+        ]
         for trial, outcome in zip(trials, outcomes, strict=True):
             self.record(trial, outcome)
         return outcomes
 
     def _job(self, trial: Trial) -> Job:
         function = trial.case.function
-        warming = Warming() if trial.mode == "committed" else self.warmings.get(function, Warming())
+        warming = (
+            Warming()
+            if trial.mode == "committed"
+            else self.warmings.get(function, Warming())
+        )
         return Job(trial, warming, alone=function in self.colliding)
 
     def _once(self, jobs: Sequence[Job], cancel: threading.Event) -> list[Done]:
-        results = self.use(partial(run_jobs, jobs), cancel, any(job.alone for job in jobs))
+        results = self.use(
+            partial(run_jobs, jobs), cancel, any(job.alone for job in jobs)
+        )
         for job, done in zip(jobs, results, strict=True):
             self.charge(job.trial.stage, done.cpu_seconds)
         return results
 
     def _unspoilt(self, job: Job, done: Done, cancel: threading.Event) -> Done:
         first, function = done.outcome, job.trial.case.function
-        if done.warming.warmth < job.warming.warmth and function in self.warmings and not job.trial.edits:
+        if (
+            done.warming.warmth < job.warming.warmth
+            and function in self.warmings
+            and not job.trial.edits
+        ):
             self.warmings[function] = done.warming
-        if done.stuck and job.warming.warmth != Warmth.FRESH and function in self.warmings:
+        if (
+            done.stuck
+            and job.warming.warmth != Warmth.FRESH
+            and function in self.warmings
+        ):
             (done,) = self._once([replace(job, warming=Warming())], cancel)
-            if done.outcome.status != "timed out" and done.outcome.seconds < job.trial.limit / 2:
+            if (
+                done.outcome.status != "timed out"
+                and done.outcome.seconds < job.trial.limit / 2
+            ):
                 self.warmings[function] = Warming()
-                self.say("A forked run hung where a fresh one did not, so every run now starts afresh.")
-        if first.status == "faulted" or (not job.alone and environment.may_be_collision(first.error)):
+                self.say(
+                    "A forked run hung where a fresh one did not, so every run now starts afresh."
+                )
+        if first.status == "faulted" or (
+            not job.alone and environment.may_be_collision(first.error)
+        ):
             (done,) = self._once([replace(job, alone=True)], cancel)
             if done.outcome.passed:
                 self._halve_jobs(first.error.splitlines()[-1])
         if done.outcome.status != "faulted":
             return done
         if job.trial.edits:
-            original = replace(job, trial=replace(job.trial, edits=(), limit=max(job.trial.limit, 600)), alone=True)
+            original = replace(
+                job,
+                trial=replace(job.trial, edits=(), limit=max(job.trial.limit, 600)),
+                alone=True,
+            )
             if self._once([original], cancel)[0].outcome.status != "faulted":
                 (done,) = self._once([replace(job, alone=True)], cancel)
                 if done.outcome.status == "faulted":  # the fault follows this candidate
-                    return replace(done, outcome=replace(done.outcome, status="errored"))
+                    return replace(
+                        done, outcome=replace(done.outcome, status="errored")
+                    )
                 return done
         raise UserError(
             "environment-fault",

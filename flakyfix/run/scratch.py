@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from flakyfix.errors import UserError
+from flakyfix.core.errors import UserError
 from flakyfix.git import worktrees
 from flakyfix.git.checkout import Checkout
 from flakyfix.run.tree import remove
@@ -31,7 +31,11 @@ def repository_lock(checkout: Checkout) -> FileLock:
 def scratch_folder(checkout: Checkout) -> Iterator[Path]:
     folder = Path(tempfile.gettempdir()).resolve() / new_name()
     if folder.is_relative_to(checkout.root):
-        raise UserError("bad-setting", f"The temporary folder {folder.parent} is in the checkout.", "Set TMPDIR.")
+        raise UserError(
+            "bad-setting",
+            f"The temporary folder {folder.parent} is in the checkout.",
+            "Set TMPDIR.",
+        )
     clear_leftovers(checkout)
     record = _records(checkout) / folder.name
     alive = FileLock(record.with_suffix(".lock"))
@@ -51,7 +55,11 @@ def clear_leftovers(checkout: Checkout) -> tuple[int, int]:
     """Returns how many dead calls were cleared up after, and how many calls are running."""
     cleared = running = 0
     with repository_lock(checkout):
-        for name in {entry.stem for entry in _records(checkout).iterdir() if _NAME.fullmatch(entry.stem)}:
+        for name in {
+            entry.stem
+            for entry in _records(checkout).iterdir()
+            if _NAME.fullmatch(entry.stem)
+        }:
             record = _records(checkout) / name
             try:
                 with FileLock(record.with_suffix(".lock"), blocking=False):

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from flakyfix.model import Edit
+from flakyfix.core.edits import Edit
 from flakyfix.run.snapshot import Snapshot, copy_file
 
 Stamp = tuple[int, int, int]
@@ -60,18 +60,30 @@ class Tree:
 
     def digest(self, path: str) -> str | None:
         content = self._edited.get(path)
-        return self._snapshot.digests.get(path) if content is None else hashlib.sha256(content).hexdigest()
+        return (
+            self._snapshot.digests.get(path)
+            if content is None
+            else hashlib.sha256(content).hexdigest()
+        )
 
     def hold(self, edits: tuple[Edit, ...]) -> None:
         if edits != self._edits:
-            before, self._edited, self._edits = self._edited, self._snapshot.edited(edits), edits
+            before, self._edited, self._edits = (
+                self._edited,
+                self._snapshot.edited(edits),
+                edits,
+            )
             for path in before.keys() | self._edited.keys():
                 if before.get(path) != self._edited.get(path):
                     self._rewrite(path)
 
     def changes(self) -> frozenset[str]:
         """What has been made or changed since the last restore."""
-        return frozenset(name for name, stamp in self._state().items() if self._expected.get(name) != stamp)
+        return frozenset(
+            name
+            for name, stamp in self._state().items()
+            if self._expected.get(name) != stamp
+        )
 
     def restore(self, keep: frozenset[str]) -> None:
         """Undo what a run did. `keep` is what the warm processes made while importing, and may still need."""

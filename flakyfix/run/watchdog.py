@@ -24,9 +24,16 @@ class Family:
         self._sessions: set[int] = set()
 
     def members(self, leaving_out: Iterable[int] = ()) -> list[psutil.Process]:
-        self._known = {pid: self._known[pid] if pid in self._known else self._ours(pid) for pid in psutil.pids()}
+        self._known = {
+            pid: self._known[pid] if pid in self._known else self._ours(pid)
+            for pid in psutil.pids()
+        }
         left_out = set(leaving_out)
-        return [process for pid, process in self._known.items() if process and pid not in left_out]
+        return [
+            process
+            for pid, process in self._known.items()
+            if process and pid not in left_out
+        ]
 
     def kill(self, sparing: Iterable[int] = ()) -> None:
         spared, deadline = list(sparing), time.monotonic() + 1
@@ -37,7 +44,9 @@ class Family:
         with suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
             session = os.getsid(pid) if hasattr(os, "getsid") else None
-            if session in self._sessions or process.environ().get(MARK, "").startswith(self._prefix):
+            if session in self._sessions or process.environ().get(MARK, "").startswith(
+                self._prefix
+            ):
                 if session == pid:
                     self._sessions.add(pid)
                 return process

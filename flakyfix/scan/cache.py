@@ -19,9 +19,15 @@ _MAX_ENTRIES = 20_000
 @cache
 def _version() -> bytes:
     """Changes with the code that fills the cache, and with the syntax that Python accepts."""
-    own = sorted(path for path in Path(__file__).parent.iterdir() if path.suffix in (".py", ".toml"))
-    own.append(Path(__file__).parent.with_name("model.py"))
-    return hashlib.sha256(b"".join([sys.version.encode(), *map(Path.read_bytes, own)])).digest()
+    own = sorted(
+        path
+        for path in Path(__file__).parent.iterdir()
+        if path.suffix in (".py", ".toml")
+    )
+    own.append(Path(__file__).parent.with_name("core") / "knobs.py")
+    return hashlib.sha256(
+        b"".join([sys.version.encode(), *map(Path.read_bytes, own)])
+    ).digest()
 
 
 def key_of(*parts: bytes) -> str:
@@ -40,7 +46,9 @@ class Cache:
         if self._folder is None:
             return None
         try:
-            stored_key, value = json.loads(zlib.decompress((self._folder / key).read_bytes()))  # has a checksum
+            stored_key, value = json.loads(
+                zlib.decompress((self._folder / key).read_bytes())
+            )  # has a checksum
         except (OSError, ValueError, TypeError, zlib.error):
             return None
         return value if stored_key == key else None
@@ -51,7 +59,11 @@ class Cache:
         with contextlib.suppress(OSError):
             self._folder.mkdir(parents=True, exist_ok=True)
             with tempfile.NamedTemporaryFile(dir=self._folder, delete=False) as file:
-                file.write(zlib.compress(json.dumps([key, value], separators=(",", ":")).encode(), 1))
+                file.write(
+                    zlib.compress(
+                        json.dumps([key, value], separators=(",", ":")).encode(), 1
+                    )
+                )
             os.replace(file.name, self._folder / key)
 
     def prune(self) -> None:
@@ -59,7 +71,13 @@ class Cache:
         if self._folder is None:
             return
         with contextlib.suppress(OSError):
-            newest = sorted(((entry.stat().st_mtime, entry.path) for entry in os.scandir(self._folder)), reverse=True)
+            newest = sorted(
+                (
+                    (entry.stat().st_mtime, entry.path)
+                    for entry in os.scandir(self._folder)
+                ),
+                reverse=True,
+            )
             for rank, (written, path) in enumerate(newest):
                 if rank >= _MAX_ENTRIES or written < time.time() - _MAX_AGE:
                     os.unlink(path)

@@ -6,10 +6,12 @@ import re
 import tokenize
 from dataclasses import dataclass, field
 
-from flakyfix.model import Number
+from flakyfix.core.knobs import Number
 from flakyfix.scan.facts import Directive
 
-_MARK = re.compile(r"#\s*flakyfix\s*(?::|(?=\s(?:keep|tune)\b))\s*([^#]*)", re.IGNORECASE)
+_MARK = re.compile(
+    r"#\s*flakyfix\s*(?::|(?=\s(?:keep|tune)\b))\s*([^#]*)", re.IGNORECASE
+)
 _NUMBER = r"(?:\d[\d_]*(?:\.\d[\d_]*)?|\.\d+)(?:e[-+]?\d+)?"
 _RANGE = re.compile(rf"tune\s+({_NUMBER})\s*\.\.(?!\.)\s*({_NUMBER})(?:[,;:]?\s.*)?")
 _KEEP = re.compile(r"keep(?:[,;:.]?(?:\s.*)?)")
@@ -60,16 +62,37 @@ def find(text: str) -> list[Directive]:
                 statements.append(_Statement(token.string))
                 is_open = True
             statements[-1].lines.append(token.end[0])
-            if token.type == tokenize.NUMBER or re.fullmatch(rf"""["'](-.*[= ])?{_NUMBER}["']""", token.string[:99]):
+            if token.type == tokenize.NUMBER or re.fullmatch(
+                rf"""["'](-.*[= ])?{_NUMBER}["']""", token.string[:99]
+            ):
                 statements[-1].numbered.add(line)
     found = []
     for line, trails, index, (verb, low, high, problem) in comments:
         if index == len(statements):
-            found.append(Directive("bad", line, line, line, problem=problem or "no code follows this directive"))
+            found.append(
+                Directive(
+                    "bad",
+                    line,
+                    line,
+                    line,
+                    problem=problem or "no code follows this directive",
+                )
+            )
             continue
         statement = statements[index]
-        target = line if trails else next((later for later in statement.lines if later > line), statement.lines[-1])
-        first, last = (target, target) if target in statement.numbered else (statement.lines[0], statement.lines[-1])
+        target = (
+            line
+            if trails
+            else next(
+                (later for later in statement.lines if later > line),
+                statement.lines[-1],
+            )
+        )
+        first, last = (
+            (target, target)
+            if target in statement.numbered
+            else (statement.lines[0], statement.lines[-1])
+        )
         if verb == "keep" and _is_whole(statement, target, trails):
             verb, first = "keep-all", statement.lines[0]
         found.append(Directive(verb, line, first, last, low, high, problem))
@@ -78,9 +101,13 @@ def find(text: str) -> list[Directive]:
 
 def _is_whole(statement: _Statement, target: int, trails: bool) -> bool:
     starts = target == statement.lines[0]
-    if statement.opening in ("def", "class") or (statement.opening == "async" and not statement.numbered):
+    if statement.opening in ("def", "class") or (
+        statement.opening == "async" and not statement.numbered
+    ):
         return starts or target not in statement.numbered
-    return not statement.numbered or (statement.opening == "@" and starts and not trails)
+    return not statement.numbered or (
+        statement.opening == "@" and starts and not trails
+    )
 
 
 def _number(text: str) -> Number:

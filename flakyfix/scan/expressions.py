@@ -46,7 +46,9 @@ def _plain_slot(role: str, label: str, flags: int) -> Slot:
 class Expressions:
     """Has its own dispatch because a CSTVisitor, which rebuilds every node, takes five times as long."""
 
-    def __init__(self, cursor: Cursor, call: Callable[["Expressions", cst.Call, Slot], None]) -> None:
+    def __init__(
+        self, cursor: Cursor, call: Callable[["Expressions", cst.Call, Slot], None]
+    ) -> None:
         self.cursor = cursor
         self._walk_call = call
         self.scope = Scope("statement", 0, 0)
@@ -57,7 +59,10 @@ class Expressions:
         if handler := _HANDLERS.get(type(node)):
             handler(self, node, slot)
         elif isinstance(node, cst.BaseString):
-            for name in re.findall(r"(?<![\w.])[^\W\d][\w.]*", self.cursor.skip_template(node).partition("{")[2]):
+            for name in re.findall(
+                r"(?<![\w.])[^\W\d][\w.]*",
+                self.cursor.skip_template(node).partition("{")[2],
+            ):
                 self.name(name, apart(slot))
         elif node is not None:
             for child in node.children:
@@ -72,7 +77,10 @@ class Expressions:
         option = None
         for index, element in enumerate(elements):
             if not option or not self.option_value(option, element.value, slot):
-                self.walk(element.value, Slot(*slot[:4], (*slot.path, index), len(elements), slot.flags))
+                self.walk(
+                    element.value,
+                    Slot(*slot[:4], (*slot.path, index), len(elements), slot.flags),
+                )
             option = string_value(element.value)
 
     def option_value(self, option: str, node: cst.BaseExpression, slot: Slot) -> bool:
@@ -80,23 +88,53 @@ class Expressions:
         if not re.fullmatch(r"--?[A-Za-z][\w.-]*", option):
             return False
         named = apart(slot, "option", option.lstrip("-"), slot.flags & Flag.CHECKED)
-        if type(node) is cst.Call and dotted(node.func) == "str" and len(node.args) == 1:
+        if (
+            type(node) is cst.Call
+            and dotted(node.func) == "str"
+            and len(node.args) == 1
+        ):
             self.walk(node.args[0].value, named)
             return True
-        if type(node) is cst.SimpleString and re.fullmatch(_OPTION_VALUE, node.raw_value):
-            self._digits(self.cursor.skip(node.value) + node.value.index(node.raw_value), node.raw_value, named)
+        if type(node) is cst.SimpleString and re.fullmatch(
+            _OPTION_VALUE, node.raw_value
+        ):
+            self._digits(
+                self.cursor.skip(node.value) + node.value.index(node.raw_value),
+                node.raw_value,
+                named,
+            )
             return True
         return False
 
-    def iterate(self, target: cst.BaseExpression, iterable: cst.BaseExpression, slot: Slot, loop: int) -> None:
+    def iterate(
+        self,
+        target: cst.BaseExpression,
+        iterable: cst.BaseExpression,
+        slot: Slot,
+        loop: int,
+    ) -> None:
         """The head of a loop, after its target."""
         inner = iterable
-        while type(inner) is cst.Call and last_part(dotted(inner.func)) in _LOOP_WRAPPERS and inner.args:
+        while (
+            type(inner) is cst.Call
+            and last_part(dotted(inner.func)) in _LOOP_WRAPPERS
+            and inner.args
+        ):
             inner = inner.args[0].value
-        if type(inner) is cst.Call and last_part(dotted(inner.func)) in _COUNTERS and inner.args:
-            self._count(iterable, inner, apart(slot, "loop", dotted(target))._replace(call=loop))
+        if (
+            type(inner) is cst.Call
+            and last_part(dotted(inner.func)) in _COUNTERS
+            and inner.args
+        ):
+            self._count(
+                iterable, inner, apart(slot, "loop", dotted(target))._replace(call=loop)
+            )
         elif type(iterable) in (cst.List, cst.Tuple, cst.Name):
-            names = [dotted(item.value) for item in target.elements] if type(target) is cst.Tuple else [dotted(target)]
+            names = (
+                [dotted(item.value) for item in target.elements]
+                if type(target) is cst.Tuple
+                else [dotted(target)]
+            )
             self.walk(iterable, apart(slot, "table", ",".join(names)))
         else:
             self.walk(iterable, apart(slot))
@@ -108,7 +146,11 @@ class Expressions:
             if node is not counter and index == 0:
                 self._count(argument.value, counter, slot)
             else:
-                is_stop = node is counter and index == min(positionals, 2) - 1 and positionals < 3
+                is_stop = (
+                    node is counter
+                    and index == min(positionals, 2) - 1
+                    and positionals < 3
+                )
                 self.walk(argument.value, slot if is_stop else apart(slot))
 
     def _attribute(self, node: cst.Attribute, slot: Slot) -> None:
@@ -131,9 +173,15 @@ class Expressions:
 
     def _string(self, node: cst.SimpleString, slot: Slot) -> None:
         start = self.cursor.skip(node.value)
-        if slot.role != "other" and len(node.value) < 2000 and ("--" in node.value or slot.path):
+        if (
+            slot.role != "other"
+            and len(node.value) < 2000
+            and ("--" in node.value or slot.path)
+        ):
             for found in _OPTION.finditer(node.value):
-                named = apart(slot, "option", found[1] or found[2], slot.flags & Flag.CHECKED)
+                named = apart(
+                    slot, "option", found[1] or found[2], slot.flags & Flag.CHECKED
+                )
                 self._digits(start + found.start(3), found[3], named)
 
     def _strings(self, node: cst.BaseExpression, slot: Slot) -> None:
@@ -144,7 +192,11 @@ class Expressions:
 
     def _digits(self, start: int, text: str, slot: Slot) -> None:
         digits = text.replace("_", "")
-        if len(text) < 20 and text.isascii() and (value := int(digits) if digits.isdigit() else float(digits)) < 1e18:
+        if (
+            len(text) < 20
+            and text.isascii()
+            and (value := int(digits) if digits.isdigit() else float(digits)) < 1e18
+        ):
             self.scope.numbers.append((self.cursor.literal(start, text, value), slot))
 
     def _binary(self, node: cst.BinaryOperation, slot: Slot) -> None:
@@ -155,7 +207,13 @@ class Expressions:
             self._note_overrides([dotted(node.left)], node.right)
         flags = slot.flags | Flag.ARITHMETIC | (Flag.SUMMED if kind is cst.Add else 0)
         self.walk(node.left, Slot(*slot[:6], flags))
-        self.walk(node.right, Slot(*slot[:6], flags | (Flag.DIVISOR if kind in (cst.Divide, cst.FloorDivide) else 0)))
+        self.walk(
+            node.right,
+            Slot(
+                *slot[:6],
+                flags | (Flag.DIVISOR if kind in (cst.Divide, cst.FloorDivide) else 0),
+            ),
+        )
 
     def _unary(self, node: cst.UnaryOperation, slot: Slot) -> None:
         if not self._constant(node, slot):
@@ -164,11 +222,18 @@ class Expressions:
     def _comparison(self, node: cst.Comparison, slot: Slot) -> None:
         first = node.comparisons[0]
         operands = [node.left, *(target.comparator for target in node.comparisons)]
-        flags = slot.flags & Flag.CHECKED | (Flag.EQUAL if type(first.operator) in (cst.Equal, cst.NotEqual) else 0)
-        bounds_loop = slot.role == "bound" and type(first.operator) in (cst.LessThan, cst.LessThanEqual)
+        flags = slot.flags & Flag.CHECKED | (
+            Flag.EQUAL if type(first.operator) in (cst.Equal, cst.NotEqual) else 0
+        )
+        bounds_loop = slot.role == "bound" and type(first.operator) in (
+            cst.LessThan,
+            cst.LessThanEqual,
+        )
         for index, operand in enumerate(operands):
             role = "bound" if bounds_loop and index == 1 else "compare"
-            self.walk(operand, apart(slot, role, subject(operands[0 if index else 1]), flags))
+            self.walk(
+                operand, apart(slot, role, subject(operands[0 if index else 1]), flags)
+            )
 
     def _call(self, node: cst.Call, slot: Slot) -> None:
         if not self._constant(node, slot):
@@ -190,7 +255,11 @@ class Expressions:
         for element in node.slice:
             part = element.slice
             if type(part) is cst.Slice:
-                for label, bound in (("lower", part.lower), ("upper", part.upper), ("step", part.step)):
+                for label, bound in (
+                    ("lower", part.lower),
+                    ("upper", part.upper),
+                    ("step", part.step),
+                ):
                     self.walk(bound, apart(slot, "slice", label))
             elif type(part) is cst.Index:
                 self.walk(part.value, apart(slot, "index"))
@@ -213,19 +282,30 @@ class Expressions:
                     self.override(base, key)
 
     def override(self, variable: str, field: str) -> None:
-        is_untouched = all(slot.role == "target" for slot in self.scope.uses.get(variable, ()))
+        is_untouched = all(
+            slot.role == "target" for slot in self.scope.uses.get(variable, ())
+        )
         if variable and is_untouched and not self.conditional:
             self.scope.overrides.append((variable, field))
 
     def _lambda(self, node: cst.Lambda, slot: Slot) -> None:
-        for parameter in (*node.params.posonly_params, *node.params.params, *node.params.kwonly_params):
-            self.walk(parameter.default, apart(slot, "default", parameter.name.value, Flag.INNER))
+        for parameter in (
+            *node.params.posonly_params,
+            *node.params.params,
+            *node.params.kwonly_params,
+        ):
+            self.walk(
+                parameter.default,
+                apart(slot, "default", parameter.name.value, Flag.INNER),
+            )
         self.walk(node.body, apart(slot))
 
     def _comprehension(self, node: cst.ListComp | cst.DictComp, slot: Slot) -> None:
         first_call, loop = len(self.scope.calls), len(self.scope.loops)
         self.scope.loops.append(Loop(first_call, first_call, False))
-        for part in (node.key, node.value) if isinstance(node, cst.DictComp) else (node.elt,):
+        for part in (
+            (node.key, node.value) if isinstance(node, cst.DictComp) else (node.elt,)
+        ):
             self.walk(part, apart(slot, flags=slot.flags & Flag.CHECKED))
         self.scope.loops[loop] = Loop(first_call, len(self.scope.calls), False)
         clause: cst.CompFor | None = node.for_in
@@ -255,8 +335,14 @@ _HANDLERS: dict[type, Callable[[Expressions, Any, Slot], object]] = {
     cst.Subscript: Expressions._subscript,
     cst.Dict: Expressions._dict,
     cst.Lambda: Expressions._lambda,
-    **dict.fromkeys((cst.List, cst.Tuple, cst.Set), lambda walker, node, slot: walker.items(node.elements, slot)),
-    **dict.fromkeys((cst.ListComp, cst.SetComp, cst.GeneratorExp, cst.DictComp), Expressions._comprehension),
+    **dict.fromkeys(
+        (cst.List, cst.Tuple, cst.Set),
+        lambda walker, node, slot: walker.items(node.elements, slot),
+    ),
+    **dict.fromkeys(
+        (cst.ListComp, cst.SetComp, cst.GeneratorExp, cst.DictComp),
+        Expressions._comprehension,
+    ),
 }
 
 

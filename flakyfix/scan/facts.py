@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from flakyfix.model import Number
+from flakyfix.core.knobs import Number
 
 
 class Flag:
@@ -38,7 +38,9 @@ class Slot(NamedTuple):
     label: str = ""  # the keyword, target, key or loop variable; for a comparison, the names on its other side
     call: int = -1  # index into `Scope.calls`, or into `Scope.loops` for a loop
     position: int = -1
-    path: tuple[int, ...] = ()  # the index in each list or tuple between the slot and the value
+    path: tuple[
+        int, ...
+    ] = ()  # the index in each list or tuple between the slot and the value
     width: int = 0  # the length of the innermost of those
     flags: int = 0
 
@@ -79,11 +81,17 @@ class Scope:
     autouse: bool = False
     requests: list[str] = field(default_factory=list)  # fixtures asked for by a string
     parametrized: list[str] = field(default_factory=list)
-    references: dict[str, int] = field(default_factory=dict)  # dotted names that are not local, with their counts
+    references: dict[str, int] = field(
+        default_factory=dict
+    )  # dotted names that are not local, with their counts
     fields_read: list[str] = field(default_factory=list)
     fields_set: list[str] = field(default_factory=list)
-    overrides: list[tuple[str, str]] = field(default_factory=list)  # (variable, field that is set anew in it)
-    inner: dict[str, list[str]] = field(default_factory=dict)  # the parameters of nested functions
+    overrides: list[tuple[str, str]] = field(
+        default_factory=list
+    )  # (variable, field that is set anew in it)
+    inner: dict[str, list[str]] = field(
+        default_factory=dict
+    )  # the parameters of nested functions
     calls: list[Call] = field(default_factory=list)
     loops: list[Loop] = field(default_factory=list)
     numbers: list[tuple[Literal, Slot]] = field(default_factory=list)
@@ -104,14 +112,19 @@ class Directive(NamedTuple):
 @dataclass
 class Facts:
     scopes: list[Scope] = field(default_factory=list)
-    imports: dict[str, list[str]] = field(default_factory=dict)  # name -> dotted origins, relative ones with dots
+    imports: dict[str, list[str]] = field(
+        default_factory=dict
+    )  # name -> dotted origins, relative ones with dots
     star_imports: list[str] = field(default_factory=list)
     plugins: list[str] = field(default_factory=list)
     directives: list[Directive] = field(default_factory=list)
     error: tuple[int | None, str, str] | None = None  # line, slug, message
 
     def to_json(self) -> dict[str, Any]:
-        scopes = [{key: value for key, value in vars(s).items() if value or value == 0} for s in self.scopes]
+        scopes = [
+            {key: value for key, value in vars(s).items() if value or value == 0}
+            for s in self.scopes
+        ]
         return {**vars(self), "scopes": scopes}
 
     @classmethod
@@ -122,8 +135,12 @@ class Facts:
         for scope in facts.scopes:
             scope.calls = [Call(*row) for row in scope.calls]
             scope.loops = [Loop(*row) for row in scope.loops]
-            scope.numbers = [(Literal(*literal), Slot(*slot)) for literal, slot in scope.numbers]
-            scope.uses = {name: [Slot(*row) for row in rows] for name, rows in scope.uses.items()}
+            scope.numbers = [
+                (Literal(*literal), Slot(*slot)) for literal, slot in scope.numbers
+            ]
+            scope.uses = {
+                name: [Slot(*row) for row in rows] for name, rows in scope.uses.items()
+            }
         return facts
 
 

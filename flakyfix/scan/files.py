@@ -5,19 +5,25 @@ import stat
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from flakyfix.config.settings import Settings
 from flakyfix.scan.layout import test_code
 from flakyfix.scan.source import MAX_BYTES
-from flakyfix.settings import Settings
 
 
 class Files:
     def __init__(
-        self, root: Path, paths: Sequence[str], settings: Settings, replaced: Mapping[str, bytes] | None = None
+        self,
+        root: Path,
+        paths: Sequence[str],
+        settings: Settings,
+        replaced: Mapping[str, bytes] | None = None,
     ) -> None:
         """`replaced` stands in for what is on disk, as when an older version is wanted."""
         self._root = root
         self._contents = dict(replaced or {})
-        self.python = sorted({path for path in (*paths, *self._contents) if path.endswith(".py")})
+        self.python = sorted(
+            {path for path in (*paths, *self._contents) if path.endswith(".py")}
+        )
         self.tests = test_code(self.python, settings)
         self.failures: dict[str, tuple[str, str]] = {}  # slug and message
 
@@ -30,7 +36,10 @@ class Files:
                 mode = os.lstat(full).st_mode
                 if stat.S_ISLNK(mode):
                     # An edit would go through the link, to a file that the patch does not name.
-                    self.failures[path] = ("symbolic-link", "a symbolic link is not followed")
+                    self.failures[path] = (
+                        "symbolic-link",
+                        "a symbolic link is not followed",
+                    )
                 elif stat.S_ISREG(mode):
                     with open(full, "rb") as file:
                         self._contents[path] = file.read(MAX_BYTES + 1)

@@ -24,7 +24,11 @@ class Stop(NamedTuple):
 
     @property
     def call(self) -> Call | None:
-        return self.scope.calls[self.slot.call] if self.slot.call >= 0 and self.slot.role != "loop" else None
+        return (
+            self.scope.calls[self.slot.call]
+            if self.slot.call >= 0 and self.slot.role != "loop"
+            else None
+        )
 
     @property
     def verb(self) -> str:
@@ -32,7 +36,9 @@ class Stop(NamedTuple):
 
 
 class Flow:
-    def __init__(self, program: Program, reach: Reach, library: Library, names: Names) -> None:
+    def __init__(
+        self, program: Program, reach: Reach, library: Library, names: Names
+    ) -> None:
         self._program = program
         self._reach = reach
         self._library = library
@@ -52,8 +58,20 @@ class Flow:
             columns = slot.label.split(",")
             depth = 2 if len(columns) > 1 else 1
             column = slot.path[1] if len(columns) > 1 and len(slot.path) > 1 else 0
-            name = columns[column] if column < len(columns) and len(slot.path) >= depth else ""
-        elif slot.role not in ("keyword", "assignment", "default", "entry", "option", "return", "bound"):
+            name = (
+                columns[column]
+                if column < len(columns) and len(slot.path) >= depth
+                else ""
+            )
+        elif slot.role not in (
+            "keyword",
+            "assignment",
+            "default",
+            "entry",
+            "option",
+            "return",
+            "bound",
+        ):
             name = ""
         return Stop(scope, slot, name, len(slot.path) > depth)
 
@@ -71,9 +89,19 @@ class Flow:
                     continue
                 seen.add((scope, variable))
                 for slot in scope.uses.get(variable, ()):
-                    if stop.is_nested and stop.slot.role in ("assignment", "parametrize", "table"):
-                        inside = stop.slot.path if stop.slot.role == "assignment" else stop.slot.path[-1:]
-                        slot = slot._replace(path=(*slot.path, *inside), width=stop.slot.width)
+                    if stop.is_nested and stop.slot.role in (
+                        "assignment",
+                        "parametrize",
+                        "table",
+                    ):
+                        inside = (
+                            stop.slot.path
+                            if stop.slot.role == "assignment"
+                            else stop.slot.path[-1:]
+                        )
+                        slot = slot._replace(
+                            path=(*slot.path, *inside), width=stop.slot.width
+                        )
                     elif stop.is_nested:
                         continue
                     stops.append(self.stop(scope, slot))
@@ -98,28 +126,48 @@ class Flow:
             yield from ((member, attribute) for found in members for member in found)
         elif slot.role == "assignment" and scope.kind == "statement":
             yield from (
-                (reader, alias) for reader, alias in self._reach.readers.get(scope, ()) if _means(alias, scope, name)
+                (reader, alias)
+                for reader, alias in self._reach.readers.get(scope, ())
+                if _means(alias, scope, name)
             )
         elif slot.role == "return" or (slot.role == "parametrize" and scope.fixture):
             yield from self._receivers.get(scope, ())
         elif slot.role == "parametrize" and scope.kind == "class":
-            yield from ((member, name) for found in self._program.members(scope).values() for member in found)
+            yield from (
+                (member, name)
+                for found in self._program.members(scope).values()
+                for member in found
+            )
         elif slot.role in ("assignment", "default", "parametrize", "table"):
             yield scope, name
         elif call := stop.call:
             if call.callee in scope.inner:
                 yield scope, name
-            yield from ((function, name) for function in self._functions(scope, call.callee))
+            yield from (
+                (function, name) for function in self._functions(scope, call.callee)
+            )
 
     def _functions(self, scope: Scope, callee: str) -> list[Scope]:
         """The functions in test code that a call may run."""
         program = self._program
         receiver, _, method = callee.rpartition(".")
-        targets = list(program.resolve(scope, callee, None)) if callee in scope.references else []
+        targets = (
+            list(program.resolve(scope, callee, None))
+            if callee in scope.references
+            else []
+        )
         if receiver and not targets:
-            makers = [found for maker in self._makers(scope, receiver) for found in program.lookup(scope.path, maker)]
+            makers = [
+                found
+                for maker in self._makers(scope, receiver)
+                for found in program.lookup(scope.path, maker)
+            ]
             classes = [maker for maker in makers if maker.kind == "class"]
-            targets = [member for cls in classes for member in program.member(program.ancestry(cls), method)]
+            targets = [
+                member
+                for cls in classes
+                for member in program.member(program.ancestry(cls), method)
+            ]
         for cls in [target for target in targets if target.kind == "class"]:
             targets += program.member(program.ancestry(cls), "__init__")
         return [target for target in targets if target.kind == "function"]
@@ -131,27 +179,43 @@ class Flow:
 
     def _find_parameter(self, scope: Scope, callee: str, position: int) -> str:
         """The name of a positional argument, if the callee's possible definitions agree on what it is."""
-        names = [names[position] for names in self._signatures(scope, callee) if position < len(names)]
+        names = [
+            names[position]
+            for names in self._signatures(scope, callee)
+            if position < len(names)
+        ]
         kinds = Counter(self._names.meaning(name).kind for name in names)
         if not names or kinds.most_common(1)[0][1] < 0.75 * len(names):
             return ""
-        return next(name for name in names if self._names.meaning(name).kind == kinds.most_common(1)[0][0])
+        return next(
+            name
+            for name in names
+            if self._names.meaning(name).kind == kinds.most_common(1)[0][0]
+        )
 
     def _find_signatures(self, scope: Scope, callee: str) -> list[list[str]]:
         if callee in scope.inner:
             return [scope.inner[callee]]
         if functions := self._functions(scope, callee):
             return [
-                each.parameters[1:] if each.name == "__init__" else positional_parameters(each, callee)
+                each.parameters[1:]
+                if each.name == "__init__"
+                else positional_parameters(each, callee)
                 for each in functions
             ]
         for cls in self._program.lookup(scope.path, callee):
             if cls.kind == "class":  # a dataclass or a named tuple
                 return [
-                    [name for name, found in self._program.all_members(cls).items() if found[0].kind == "statement"]
+                    [
+                        name
+                        for name, found in self._program.all_members(cls).items()
+                        if found[0].kind == "statement"
+                    ]
                 ]
         if aliases := list(self._aliases(scope, callee)):
-            return [names for home, alias in aliases for names in self._outside(home, alias)]
+            return [
+                names for home, alias in aliases for names in self._outside(home, alias)
+            ]
         return self._outside(scope, callee)
 
     def _outside(self, scope: Scope, callee: str) -> list[list[str]]:
@@ -160,15 +224,30 @@ class Flow:
         origin = self.origin(scope, callee)
         receiver, _, verb = origin.rpartition(".")
         head = first_part(callee)
-        is_imported = "()" not in callee and (head in imports or any(name.startswith(f"{head}.") for name in imports))
+        is_imported = "()" not in callee and (
+            head in imports or any(name.startswith(f"{head}.") for name in imports)
+        )
         found = []
-        if is_imported and (origin.startswith(".") or self._library.holds(first_part(origin))):
-            found = self._library.signatures(verb, False) or self._library.signatures(verb, True, last_part(receiver))
+        if is_imported and (
+            origin.startswith(".") or self._library.holds(first_part(origin))
+        ):
+            found = self._library.signatures(verb, False) or self._library.signatures(
+                verb, True, last_part(receiver)
+            )
         elif receiver and not is_imported:
-            makers = [self.origin(scope, maker) for maker in self._makers(scope, callee.rpartition(".")[0])]
-            is_foreign = bool(makers) and "." in makers[0] and first_part(makers[0]) in ("numpy", "scipy", "torch")
+            makers = [
+                self.origin(scope, maker)
+                for maker in self._makers(scope, callee.rpartition(".")[0])
+            ]
+            is_foreign = (
+                bool(makers)
+                and "." in makers[0]
+                and first_part(makers[0]) in ("numpy", "scipy", "torch")
+            )
             if not is_foreign:
-                found = self._library.signatures(verb, True, last_part(makers[0]) if makers else "")
+                found = self._library.signatures(
+                    verb, True, last_part(makers[0]) if makers else ""
+                )
         elif not receiver and self._program.files[scope.path].star_imports:
             found = self._library.signatures(verb, False)
         return [names for names in found if names] or [known_parameters(origin)]
@@ -180,8 +259,18 @@ class Flow:
         for home in (scope, *self._reach.fixtures.get((scope, name), ())):
             for alias, slots in home.uses.items():
                 for slot in slots:
-                    is_given = slot.role in ("assignment", "default", "parametrize", "table", "return")
-                    if is_given and alias in home.references and self.stop(home, slot).name in (name, home.name):
+                    is_given = slot.role in (
+                        "assignment",
+                        "default",
+                        "parametrize",
+                        "table",
+                        "return",
+                    )
+                    if (
+                        is_given
+                        and alias in home.references
+                        and self.stop(home, slot).name in (name, home.name)
+                    ):
                         yield home, alias
 
 

@@ -5,23 +5,30 @@ import posixpath
 import re
 from collections.abc import Iterable, Sequence
 
-from flakyfix.settings import Settings
+from flakyfix.config.settings import Settings
 
 _TEST_MODULE = re.compile(r"(?:test_.*|.*_tests?|tests?)\.py")
-_TEST_FOLDER = re.compile(r"(?:(?:unit|integration|functional|e2e)[-_]?)?tests?|tests?[-_].*|.*[-_]tests|testsuite")
+_TEST_FOLDER = re.compile(
+    r"(?:(?:unit|integration|functional|e2e)[-_]?)?tests?|tests?[-_].*|.*[-_]tests|testsuite"
+)
 _FOREIGN = frozenset({"site-packages", "node_modules", ".flakyfix"})
 
 
 def test_code(files: Sequence[str], settings: Settings) -> frozenset[str]:
     """Test modules, conftest.py, helpers in test folders and `test-paths`; never the library under test."""
-    python = [path for path in files if path.endswith(".py") and _FOREIGN.isdisjoint(path.split("/"))]
+    python = [
+        path
+        for path in files
+        if path.endswith(".py") and _FOREIGN.isdisjoint(path.split("/"))
+    ]
     modules = {path for path in python if _is_test_module(path, settings)}
     # `pkg/test/` or `pkg/testing/` without a test module in it is a part of the library, as numpy.testing is.
     suites = {
         folder
         for path in modules
         for folder in folders_above(path)
-        if _TEST_FOLDER.fullmatch(posixpath.basename(folder).lower()) or folder == "testing"
+        if _TEST_FOLDER.fullmatch(posixpath.basename(folder).lower())
+        or folder == "testing"
     }
     suites |= {"tests", "test"}
     return frozenset(
@@ -41,14 +48,24 @@ def holds_tests(path: str, settings: Settings) -> bool:
 
 
 def _is_declared(path: str, settings: Settings) -> bool:
-    globs = [glob.replace("\\", "/").removeprefix("./").rstrip("/") for glob in settings.test_paths]
-    return any(fnmatch.fnmatchcase(path, glob) or fnmatch.fnmatchcase(path, f"{glob}/*") for glob in globs)
+    globs = [
+        glob.replace("\\", "/").removeprefix("./").rstrip("/")
+        for glob in settings.test_paths
+    ]
+    return any(
+        fnmatch.fnmatchcase(path, glob) or fnmatch.fnmatchcase(path, f"{glob}/*")
+        for glob in globs
+    )
 
 
 def _is_test_module(path: str, settings: Settings) -> bool:
     """`python_files = *.py` does not turn the library into test code."""
     patterns = settings.pytest_names.file_patterns(path)
-    telling = (pattern for pattern in patterns if posixpath.basename(pattern) not in ("*", "*.py", "__init__.py"))
+    telling = (
+        pattern
+        for pattern in patterns
+        if posixpath.basename(pattern) not in ("*", "*.py", "__init__.py")
+    )
     return bool(_TEST_MODULE.fullmatch(posixpath.basename(path))) or any(telling)
 
 
@@ -59,7 +76,9 @@ def folders_above(path: str) -> list[str]:
 
 
 def is_within(path: str, selected: Iterable[str]) -> bool:
-    return any(place in (".", path) or path.startswith(f"{place}/") for place in selected)
+    return any(
+        place in (".", path) or path.startswith(f"{place}/") for place in selected
+    )
 
 
 def module_stem(path: str) -> str:
@@ -85,7 +104,9 @@ class Modules:
         if dots := len(module) - len(name):
             above = above[dots - 1 : dots]
         for folder in above:
-            if path := self._by_stem.get(posixpath.join(folder, name.replace(".", "/")).rstrip("/")):
+            if path := self._by_stem.get(
+                posixpath.join(folder, name.replace(".", "/")).rstrip("/")
+            ):
                 return [path]
         return [] if dots else self._by_ending.get(name, [])
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import libcst as cst
 
-from flakyfix.model import Number
+from flakyfix.core.knobs import Number
 from flakyfix.scan.facts import Literal
 from flakyfix.scan.source import Source, Unreadable
 
@@ -21,7 +21,9 @@ _OPERATORS: dict[type, Callable[..., Number]] = {
     cst.LeftShift: operator.lshift,
 }
 # Everything up to the next number or string.
-_GAP = re.compile(r"""(?:[^\w#'".]++|\#[^\n]*+|(?![rRbBfFtTuU]{1,2}['"])[^\W\d][\w\x80-\U0010ffff]*+|\.(?!\d))*+""")
+_GAP = re.compile(
+    r"""(?:[^\w#'".]++|\#[^\n]*+|(?![rRbBfFtTuU]{1,2}['"])[^\W\d][\w\x80-\U0010ffff]*+|\.(?!\d))*+"""
+)
 _EMPTY = cst.Module(body=())
 
 
@@ -43,12 +45,22 @@ def _evaluate(node: cst.BaseExpression) -> Number | None:
         value = evaluate(node.expression)
         return None if value is None else -value
     if type(node) is cst.BinaryOperation and type(node.operator) in _OPERATORS:
-        if (right := evaluate(node.right)) is None or (left := evaluate(node.left)) is None:
+        if (right := evaluate(node.right)) is None or (
+            left := evaluate(node.left)
+        ) is None:
             return None
         explodes = type(node.operator) in (cst.Power, cst.LeftShift) and abs(right) > 64
         return None if explodes else _OPERATORS[type(node.operator)](left, right)
-    if type(node) is cst.Call and type(node.func) is cst.Name and node.func.value in ("int", "float"):
-        if len(node.args) != 1 or node.args[0].star or (value := evaluate(node.args[0].value)) is None:
+    if (
+        type(node) is cst.Call
+        and type(node.func) is cst.Name
+        and node.func.value in ("int", "float")
+    ):
+        if (
+            len(node.args) != 1
+            or node.args[0].star
+            or (value := evaluate(node.args[0].value)) is None
+        ):
             return None
         return int(value) if node.func.value == "int" else float(value)
     return None
@@ -70,7 +82,11 @@ class Cursor:
         gap = _GAP.match(self._source.text, self._index)
         start = gap.end() if gap else self._index
         if not self._source.text.startswith(token, start):
-            raise Unreadable(self._source.locate(start)[0], "unsupported-syntax", "libcst and Python disagree here")
+            raise Unreadable(
+                self._source.locate(start)[0],
+                "unsupported-syntax",
+                "libcst and Python disagree here",
+            )
         self._index = start + len(token)
         return start
 
@@ -95,7 +111,11 @@ class Cursor:
         starts = [self.skip(token) for token in tokens]
         text = _code(node)
         start = starts[0] - text.index(tokens[0])
-        fits = "\n" not in text and text.isascii() and self._source.text.startswith(text, start)
+        fits = (
+            "\n" not in text
+            and text.isascii()
+            and self._source.text.startswith(text, start)
+        )
         return self.literal(start, text, value) if fits else None
 
     def literal(self, start: int, text: str, value: Number) -> Literal:
@@ -103,7 +123,9 @@ class Cursor:
 
 
 def _code(node: cst.BaseExpression) -> str:
-    return _EMPTY.code_for_node(node.with_changes(lpar=(), rpar=()) if node.lpar else node)
+    return _EMPTY.code_for_node(
+        node.with_changes(lpar=(), rpar=()) if node.lpar else node
+    )
 
 
 def _tokens(node: cst.BaseExpression) -> list[str]:

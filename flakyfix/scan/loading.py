@@ -16,14 +16,18 @@ from flakyfix.scan.cache import Cache, key_of
 from flakyfix.scan.facts import Facts
 from flakyfix.scan.files import Files
 
-_BYTES_PER_PROCESS = 400_000  # less than this is parsed sooner than another process imports libcst
+_BYTES_PER_PROCESS = (
+    400_000  # less than this is parsed sooner than another process imports libcst
+)
 _MAX_PROCESSES = 4  # each takes about 100 MB
 
 
 def load(paths: Iterable[str], files: Files, cache: Cache) -> dict[str, Facts]:
     keys = {path: key_of(b"facts", files.read(path)) for path in paths}
     stored = {key: cache.get(key) for key in keys.values()}
-    missing = {key: files.read(path) for path, key in keys.items() if stored[key] is None}
+    missing = {
+        key: files.read(path) for path, key in keys.items() if stored[key] is None
+    }
     for key, facts in _parse(missing).items():
         stored[key] = facts
         cache.put(key, facts)
@@ -34,8 +38,19 @@ def load(paths: Iterable[str], files: Files, cache: Cache) -> dict[str, Facts]:
 
 
 def _parse(contents: dict[str, bytes]) -> dict[str, Any]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    helpers = min(cores, _MAX_PROCESSES, sum(map(len, contents.values())) // _BYTES_PER_PROCESS) - 1
+    cores = (
+        len(os.sched_getaffinity(0))
+        if hasattr(os, "sched_getaffinity")
+        else os.cpu_count() or 1
+    )
+    helpers = (
+        min(
+            cores,
+            _MAX_PROCESSES,
+            sum(map(len, contents.values())) // _BYTES_PER_PROCESS,
+        )
+        - 1
+    )
     queue = deque(sorted(contents.items(), key=lambda item: len(item[1])))
     parsed: dict[str, Any] = {}
     with ThreadPoolExecutor(max(helpers, 1)) as pool:
@@ -57,7 +72,9 @@ def _drain(queue: deque[tuple[str, bytes]]) -> Iterator[tuple[str, bytes]]:
 
 
 def _facts(data: bytes) -> dict[str, Any]:
-    from flakyfix.scan.statements import read_facts  # importing libcst takes longer than a cached scan
+    from flakyfix.scan.statements import (
+        read_facts,  # importing libcst takes longer than a cached scan
+    )
 
     return read_facts(data).to_json()
 
@@ -68,7 +85,9 @@ def _delegate(queue: deque[tuple[str, bytes]], parsed: dict[str, Any]) -> None:
     start = "import sys; sys.path.append(sys.argv[1]); from flakyfix.scan.loading import serve; serve()"
     command = [sys.executable, "-P", "-c", start, str(Path(__file__).parents[2])]
     pipe = subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as helper:
+    with subprocess.Popen(
+        command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL
+    ) as helper:
         assert helper.stdin and helper.stdout
         for key, data in _drain(queue):
             helper.stdin.write(b"%d\n%b" % (len(data), data))

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
-from flakyfix.model import Knob, Number
+from flakyfix.core.knobs import Knob, Number
 from flakyfix.scan.facts import Flag, Literal, Scope, Slot, last_part
 from flakyfix.scan.flow import Flow, Stop
 from flakyfix.scan.judge import Judge
@@ -30,7 +30,9 @@ class Found(NamedTuple):
 
 
 class Relations:
-    def __init__(self, found: Sequence[Found], reach: Reach, flow: Flow, judge: Judge) -> None:
+    def __init__(
+        self, found: Sequence[Found], reach: Reach, flow: Flow, judge: Judge
+    ) -> None:
         self._reach = reach
         self._flow = flow
         self._judge = judge
@@ -44,8 +46,16 @@ class Relations:
         knob = found.knob
         if knob.kind == "rate":
             return knob
-        scopes = list(dict.fromkeys(scope for test in knob.tests for scope in self._reach.scopes[test]))
-        knob = replace(knob, echoes=tuple(sorted(set(self._echoes(found, scopes)))), below=self._totals(found, scopes))
+        scopes = list(
+            dict.fromkeys(
+                scope for test in knob.tests for scope in self._reach.scopes[test]
+            )
+        )
+        knob = replace(
+            knob,
+            echoes=tuple(sorted(set(self._echoes(found, scopes)))),
+            below=self._totals(found, scopes),
+        )
         if knob.kind == "batch" and (sizes := list(self._data_sizes(found, scopes))):
             size, place = min(sizes)
             below = (place,) if place in self._places and size > knob.value else ()
@@ -60,11 +70,22 @@ class Relations:
             for literal, slot in numbers.get(value, ()):
                 if (scope.path, literal.offset) != found.knob.place:
                     other = self._flow.stop(scope, slot)
-                    if self._is_echo(found, other, scope in near, (scope.path, literal.offset) in self._places):
+                    if self._is_echo(
+                        found,
+                        other,
+                        scope in near,
+                        (scope.path, literal.offset) in self._places,
+                    ):
                         yield f"{scope.path}:{literal.line}"
             # A history holds the start as well.
-            for literal, slot in numbers.get(value + 1, ()) if value >= _DISTINCTIVE else ():
-                if slot.flags & Flag.CHECKED and slot.flags & Flag.EQUAL and _counts(slot.label):
+            for literal, slot in (
+                numbers.get(value + 1, ()) if value >= _DISTINCTIVE else ()
+            ):
+                if (
+                    slot.flags & Flag.CHECKED
+                    and slot.flags & Flag.EQUAL
+                    and _counts(slot.label)
+                ):
                     yield f"{scope.path}:{literal.line}"
 
     def _is_echo(self, found: Found, other: Stop, is_near: bool, is_knob: bool) -> bool:
@@ -72,34 +93,63 @@ class Relations:
         own = found.stops[0]
         if is_knob:  # x = rng.normal(size=1000); y = rng.normal(size=1000)
             return is_near and self._judge.is_draw(other) and self._judge.is_draw(own)
-        if own.slot.flags & other.slot.flags & Flag.CASE and own.slot.path[:1] != other.slot.path[:1]:
+        if (
+            own.slot.flags & other.slot.flags & Flag.CASE
+            and own.slot.path[:1] != other.slot.path[:1]
+        ):
             return False  # another case of the same table
         if self._repeats(found, other, is_near):
             return True
         # A variable that also feeds the computation is its own reason for being in an assertion.
-        ends = [stop for stop in self._flow.follow(other)[1:] if stop.slot.role != "assignment"]
-        is_passive = all(stop.slot.flags & (Flag.CHECKED | Flag.DIVISOR) for stop in ends)
+        ends = [
+            stop
+            for stop in self._flow.follow(other)[1:]
+            if stop.slot.role != "assignment"
+        ]
+        is_passive = all(
+            stop.slot.flags & (Flag.CHECKED | Flag.DIVISOR) for stop in ends
+        )
         return is_passive and any(self._repeats(found, stop, is_near) for stop in ends)
 
     def _repeats(self, found: Found, stop: Stop, is_near: bool) -> bool:
         slot, value = stop.slot, found.knob.value
         is_distinctive = value >= _DISTINCTIVE
         is_telling = value > 100 or (is_near and is_distinctive)
-        if slot.flags & Flag.CHECKED and slot.flags & Flag.EQUAL and not slot.flags & Flag.ARITHMETIC:
+        if (
+            slot.flags & Flag.CHECKED
+            and slot.flags & Flag.EQUAL
+            and not slot.flags & Flag.ARITHMETIC
+        ):
             shares_word = not {*words(slot.label)}.isdisjoint(words(found.knob.name))
             return is_distinctive or shares_word or (_counts(slot.label) and value > 3)
         if slot.flags & Flag.DIVISOR:
-            return is_telling or (is_near and value >= 10 and found.stops[0].slot.role == "loop")
+            return is_telling or (
+                is_near and value >= 10 and found.stops[0].slot.role == "loop"
+            )
         if slot.flags & Flag.ARITHMETIC:
             return False
-        if stop.name and {"expected", "shape"} & {*words(last_part(stop.name))} and not self._judge.is_draw(stop):
-            return is_distinctive or ("shape" in words(stop.name) and slot.role == "parametrize" and value > 3)
+        if (
+            stop.name
+            and {"expected", "shape"} & {*words(last_part(stop.name))}
+            and not self._judge.is_draw(stop)
+        ):
+            return is_distinctive or (
+                "shape" in words(stop.name) and slot.role == "parametrize" and value > 3
+            )
         if slot.role == "slice":
             is_cut = slot.label == "lower" and is_distinctive and _is_burn_in(found)
             return is_near and (is_cut or (slot.label == "upper" and value > 100))
-        if (stop.verb in SHAPING and slot.role == "positional") or self._judge.is_draw(stop):
-            sizes_data = any(self._judge.is_draw(own) or own.verb in SHAPING for own in found.stops)
-            return is_near and is_distinctive and (sizes_data or stop.verb in ("zeros", "empty", "full", "reshape"))
+        if (stop.verb in SHAPING and slot.role == "positional") or self._judge.is_draw(
+            stop
+        ):
+            sizes_data = any(
+                self._judge.is_draw(own) or own.verb in SHAPING for own in found.stops
+            )
+            return (
+                is_near
+                and is_distinctive
+                and (sizes_data or stop.verb in ("zeros", "empty", "full", "reshape"))
+            )
         return False
 
     def _totals(self, found: Found, scopes: list[Scope]) -> tuple[tuple[str, int], ...]:
@@ -109,29 +159,57 @@ class Relations:
             other
             for scope in scopes
             for other in self._by_scope.get(scope, ())
-            if other.knob.kind == "work" and other.knob.value > found.knob.value and not _is_burn_in(other)
-            if any(_TOTAL.search(name) for name in _spellings(other)) and {*other.knob.tests} & {*found.knob.tests}
+            if other.knob.kind == "work"
+            and other.knob.value > found.knob.value
+            and not _is_burn_in(other)
+            if any(_TOTAL.search(name) for name in _spellings(other))
+            and {*other.knob.tests} & {*found.knob.tests}
         ]
         calls = {(stop.scope, stop.slot.call) for stop in found.stops if stop.call}
-        together = [each for each in totals if any(s.call and (s.scope, s.slot.call) in calls for s in each.stops)]
+        together = [
+            each
+            for each in totals
+            if any(s.call and (s.scope, s.slot.call) in calls for s in each.stops)
+        ]
         homes = {stop.scope for stop in found.stops}
-        nearby = [each for each in totals if any(stop.scope in homes for stop in each.stops)]
+        nearby = [
+            each for each in totals if any(stop.scope in homes for stop in each.stops)
+        ]
         # Of several runs in one function, a burn-in belongs to the one beside it.
-        ranked = sorted(together or nearby or totals, key=lambda each: abs(each.knob.line - found.knob.line))
-        closest = [each for each in ranked if each.knob.tests != ranked[0].knob.tests or each is ranked[0]]
+        ranked = sorted(
+            together or nearby or totals,
+            key=lambda each: abs(each.knob.line - found.knob.line),
+        )
+        closest = [
+            each
+            for each in ranked
+            if each.knob.tests != ranked[0].knob.tests or each is ranked[0]
+        ]
         return tuple(each.knob.place for each in closest)
 
-    def _data_sizes(self, found: Found, scopes: list[Scope]) -> Iterator[tuple[Number, tuple[str, int]]]:
+    def _data_sizes(
+        self, found: Found, scopes: list[Scope]
+    ) -> Iterator[tuple[Number, tuple[str, int]]]:
         for scope in scopes:
             for literal, slot in scope.numbers:
                 if literal.value < found.knob.value or isinstance(literal.value, float):
                     continue
-                if slot.flags & (Flag.ARITHMETIC | Flag.CHECKED) or (scope.path, literal.offset) == found.knob.place:
+                if (
+                    slot.flags & (Flag.ARITHMETIC | Flag.CHECKED)
+                    or (scope.path, literal.offset) == found.knob.place
+                ):
                     continue
                 stop = self._flow.stop(scope, slot)
                 call = stop.call
-                is_rows = call and self._judge.is_draw(stop) and re.search("^x|data", call.target, re.IGNORECASE)
-                if is_rows or (_DATA_SIZE.fullmatch("".join(words(last_part(stop.name)))) and not stop.is_nested):
+                is_rows = (
+                    call
+                    and self._judge.is_draw(stop)
+                    and re.search("^x|data", call.target, re.IGNORECASE)
+                )
+                if is_rows or (
+                    _DATA_SIZE.fullmatch("".join(words(last_part(stop.name))))
+                    and not stop.is_nested
+                ):
                     field = stop.name if slot.role == "default" else ""
                     if {*self._reach.tests_of(scope, field)} & {*found.knob.tests}:
                         yield literal.value, (scope.path, literal.offset)
@@ -149,13 +227,22 @@ def _counts(subject: str) -> bool:
 
 
 def _spellings(found: Found) -> list[str]:
-    return ["".join(words(last_part(name))) for name in (found.knob.name, *(stop.name for stop in found.stops))]
+    return [
+        "".join(words(last_part(name)))
+        for name in (found.knob.name, *(stop.name for stop in found.stops))
+    ]
 
 
 def _is_burn_in(found: Found) -> bool:
     """A part of the total that is thrown away, unlike a warm-up that runs before the draws and is added to them."""
-    if any(stop.slot.flags & Flag.SUMMED and stop.slot.role not in ("slice", "index") for stop in found.stops):
+    if any(
+        stop.slot.flags & Flag.SUMMED and stop.slot.role not in ("slice", "index")
+        for stop in found.stops
+    ):
         return False
     names = _spellings(found)
-    is_cut = any(stop.slot.role == "compare" or stop.slot[:2] == ("slice", "lower") for stop in found.stops)
+    is_cut = any(
+        stop.slot.role == "compare" or stop.slot[:2] == ("slice", "lower")
+        for stop in found.stops
+    )
     return any(_BURN_IN.search(name) or ("warmup" in name and is_cut) for name in names)

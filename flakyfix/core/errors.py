@@ -1,0 +1,41 @@
+"""The errors that cross stages."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class FileError:
+    """Why a file, or a directive in it, could not be read."""
+
+    path: str
+    line: int | None
+    slug: str
+    message: str
+
+
+class UserError(Exception):
+    """Bad usage, or an environment that cannot run the tests. docs/messages.md lists each slug."""
+
+    def __init__(self, slug: str, message: str, remedy: str = "") -> None:
+        super().__init__(slug, message, remedy)
+        self.slug = slug
+        self.message = message
+        self.remedy = remedy
+
+    def __str__(self) -> str:
+        return f"{self.slug}: {self.message}" + (
+            f"\n{self.remedy}" if self.remedy else ""
+        )
+
+
+class BudgetSpent(Exception):
+    """The time allowed for a test ran out."""
+
+
+class Refusal(Exception):
+    """A test gets no change. `reason` is a slug of `reasons.py`; `detail` says what was seen."""
+
+    def __init__(self, reason: str, detail: str = "") -> None:
+        super().__init__(reason, detail)
+        self.reason = reason
+        self.detail = detail

@@ -1,0 +1,77 @@
+"""A knob is a quantity in test code that may be tuned. Its sites spell it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from flakyfix.core.edits import Edit
+from flakyfix.core.sites import Site
+from flakyfix.core.spelling import Number as Number
+
+Kind = Literal["work", "rate", "batch", "chains"]
+Place = tuple[str, int]  # a path and a byte offset
+
+
+@dataclass(frozen=True)
+class Knob:
+    sites: tuple[Site, ...]  # they change together; reports name the first
+    name: str
+    kind: Kind
+    value: Number
+    tests: tuple[str, ...] = ()  # `path::Class::function`, without parameters
+    # How it is written. With "parametrize", only cases that hold `value` are reached.
+    form: str = "assignment"
+    # Limits from a directive or from the code, such as the size of the data.
+    low: Number | None = None
+    high: Number | None = None
+    below: tuple[Place, ...] = ()  # the knobs that this one must stay under
+    # `path:line` of assertions and shapes that repeat the number, and so pin it.
+    echoes: tuple[str, ...] = ()
+    # The other values of its column in a parametrize list. It keeps its order with them.
+    peers: tuple[tuple[Place, Number], ...] = ()
+
+    @property
+    def path(self) -> str:
+        return self.sites[0].path
+
+    @property
+    def line(self) -> int:
+        return self.sites[0].line
+
+    @property
+    def column(self) -> int:
+        return self.sites[0].column
+
+    @property
+    def offset(self) -> int:
+        return self.sites[0].offset
+
+    @property
+    def text(self) -> str:
+        return self.sites[0].text
+
+    @property
+    def is_added(self) -> bool:
+        return self.sites[0].is_added
+
+    @property
+    def place(self) -> Place:
+        return self.path, self.offset
+
+    @property
+    def where(self) -> str:
+        return f"{self.path}:{self.line}"
+
+
+# A setting: the knobs that differ from the source, with their new values.
+Values = Mapping[Knob, Number]
+
+
+def edits_for(values: Values) -> tuple[Edit, ...]:
+    edits = [
+        edit
+        for knob, value in values.items()
+        for site in knob.sites
+        for edit in site.edits(value)
+    ]
+    return tuple(sorted(edits))

@@ -1,0 +1,16 @@
+"""A number that stands in the source."""
+
+from dataclasses import dataclass
+
+from flakyfix.core.edits import Edit
+from flakyfix.core.sites import Site
+from flakyfix.core.spelling import Number, spell
+
+
+@dataclass(frozen=True)
+class LiteralSite(Site):
+    def edits(self, value: Number) -> tuple[Edit, ...]:
+        if value == self.value:
+            return ()
+        new = spell(self.text, self.value, value)
+        return (Edit(self.path, self.offset, self.text.encode(), new.encode()),)

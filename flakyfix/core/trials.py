@@ -1,0 +1,167 @@
+"""What goes into one run of a test, and what comes out of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+from flakyfix.core.edits import Edit
+
+Stage = Literal["baseline", "search", "guard", "confirm"]
+STAGES: tuple[Stage, ...] = ("baseline", "search", "guard", "confirm")
+# "failed" is an assertion, "errored" any other exception, and "faulted" the machine.
+Status = Literal["passed", "failed", "errored", "timed out", "skipped", "faulted"]
+# probed:    seeds vary, and assertions report their operands.
+# traced:    as probed, and the branches taken are recorded too.
+# timed:     seeds vary, but nothing slows the test.
+# committed: a fresh process, the test's own seeds, nothing instrumented.
+Mode = Literal["probed", "traced", "timed", "committed"]
+Arc = tuple[str, int, int, int]  # path, from line, to line, hits
+# Where a run may get random numbers that we can neither see nor vary.
+HiddenSource = Literal["child-process", "entropy", "compiled-code", "device"]
+
+# The stages ask for a few runs at a time. With this many workers, some would be idle,
+# so runs are started before it is sure that they are needed.
+MANY_WORKERS = 8
+# More than all attempts at the strictest --max-flake can use.
+_SEEDS_PER_STAGE = 10_000_000
+
+
+def seed_of(master: int, stage: Stage, index: int) -> int:
+    """The search shares the baseline's seeds. The other stages have their own."""
+    ranges = {"baseline": 0, "search": 0, "guard": 1, "confirm": 2}
+    return (3 * master + ranges[stage]) * _SEEDS_PER_STAGE + index
+
+
+@dataclass(frozen=True)
+class Case:
+    """One collected test."""
+
+    id: str
+    function: str  # the id without parameters
+    # Among the function's cases. It identifies the case when an edit changes the id.
+    position: int = 0
+    family: str = ""  # a digest of the ids of all the function's cases
+    numbers: tuple[float, ...] = ()  # found in its parameters
+    selected: bool = True  # False if -k or -m left it out
+    dormant: bool = False  # skipped or expected to fail wherever it runs
+
+    @property
+    def path(self) -> str:
+        return self.function.partition("::")[0]
+
+
+@dataclass(frozen=True)
+class Seeding:
+    """How much of a test is varied and observed."""
+
+    held: tuple[str, ...] = ()  # lines whose seeds are not varied; "*" for all
+    # Seeds that are varied in the source, as they reach no generator that we know.
+    literals: tuple[int, ...] = ()
+    # False for a test that does not survive having its assertions read.
+    instrumented: bool = True
+
+
+@dataclass(frozen=True)
+class Trial:
+    case: Case
+    edits: tuple[Edit, ...]
+    seed: int
+    stage: Stage
+    limit: float  # seconds
+    mode: Mode = "probed"
+    seeding: Seeding = Seeding()
+
+
+@dataclass(frozen=True)
+class Check:
+    """The nearest that one comparison came to its bound in one run."""
+
+    id: str
+    value: float  # may be NaN or infinite, as the test's own value may
+    bound: float
+    upper: bool = True  # whether the value has to stay under the bound
+    where: str = ""
+    text: str = ""
+    # "statistic" for a p-value or test statistic, "distance" for an error.
+    role: str = ""
+
+    @property
+    def slack(self) -> float:
+        """The distance to the bound, negative beyond it. It is always finite."""
+        distance = self.bound - self.value if self.upper else self.value - self.bound
+        if distance != distance:
+            return -_LARGEST_SLACK
+        return max(-_LARGEST_SLACK, min(_LARGEST_SLACK, distance))
+
+
+# Beyond any real tolerance, and still safe to square and sum.
+_LARGEST_SLACK = 1e30
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: Status
+    seconds: float  # set-up, call and teardown
+    error: str = ""
+    checks: tuple[Check, ...] = ()
+    # By id, the place and text of each assertion that ran.
+    reached: dict[str, str] = field(default_factory=dict)
+    fingerprint: int = 0  # of the values that were asserted on
+    drawn: bool = False  # whether a generator was seen to give this run its own numbers
+    seed_sites: tuple[str, ...] = ()
+    unused_seeds: tuple[int, ...] = ()
+    arcs: tuple[Arc, ...] = ()
+    host: str = ""  # times compare only within one
+    # By id, how often each assertion ran, if more than once.
+    repeats: dict[str, int] = field(default_factory=dict)
+    # The ids of the assertions that ran and may hold a bound that was not read.
+    unread: tuple[str, ...] = ()
+    failed_at: str = ""  # the id of the assertion that failed the run, if one did
+    hidden: tuple[HiddenSource, ...] = ()
+    # Seeds that stayed the same although they should vary, each as a short phrase.
+    unvaried: tuple[str, ...] = ()
+    trace_broken: bool = False  # another tracer took over, so `arcs` is incomplete
+    # By fixture, the part of `seconds` that other tests of a suite would share.
+    shared_seconds: dict[str, float] = field(default_factory=dict)
+    # Spent on importing the project's test code. It is no part of `seconds`.
+    import_seconds: float = 0.0
+
+    @property
+    def passed(self) -> bool:
+        return self.status == "passed"
+
+
+@dataclass(frozen=True)
+class FilesOutcome:
+    """One run of whole test files, as committed, in one fresh pytest."""
+
+    # By case id, in the order run. An xfail is "skipped"; a strict xpass is "failed".
+    statuses: dict[str, Status]
+    errors: dict[str, str]  # by case id, or by path for a file that was not collected
+    finished: bool  # False if it timed out or pytest died
+    seconds: float
+
+
+@dataclass(frozen=True)
+class ObservedReach:
+    """The tests that were seen to use a knob's value."""
+
+    cases: tuple[Case, ...]
+    finished: bool  # False if some test could not be observed
+
+
+class Pending(Protocol):
+    """Runs that have been handed to a worker."""
+
+    def result(self) -> list[Outcome]: ...
+    def cancel(self) -> None: ...
+
+
+def failed(outcome: Outcome) -> bool:
+    return not outcome.passed
+
+
+def shows_randomness(outcomes: Sequence[Outcome]) -> bool:
+    if any(run.drawn or (run.hidden and not run.checks) for run in outcomes):
+        return True
+    return len({(run.status, run.fingerprint) for run in outcomes}) > 1

@@ -1,0 +1,1 @@
+"""What is kept between calls: outcomes, spent confidence and confirmed values."""

@@ -1,0 +1,129 @@
+"""Both stages as Actions runs them: the real script, the real commands, the fake API and a bare remote."""
+
+import json
+import os
+import sys
+
+import jobs
+from fake_github import TOKEN
+from inertness import assert_inert_log, assert_inert_markdown
+from projects import Project
+
+job = jobs.job
+
+QUICK = ["--python", sys.executable, "--", "--min-saving", "0.001"]
+HOSTILE_ID = "`a` | <script> @name ::error::"
+
+
+def a_test(steps, label="plain"):
+    """It has no randomness, so that few runs settle it. It needs about 100 steps."""
+    return f"""
+        import pytest
+
+
+        def descend(n_steps):
+            error = 0.5
+            for _ in range(n_steps):
+                error -= error * error
+            return error
+
+
+        @pytest.mark.parametrize("label", [{label!r}])
+        def test_descent(label):
+            assert descend(n_steps={steps}) < 0.01
+    """
+
+
+def watcher(record):
+    """A conftest.py that notes the environment of its process and of each ancestor up to the bot."""
+    return f"""
+        import os
+        import psutil
+
+        with open({str(record)!r}, "a") as record:
+            print(dict(os.environ), file=record)
+            for process in psutil.Process().parents():
+                if process.pid == {os.getpid()}:
+                    break
+                print(process.cmdline(), process.environ(), file=record)
+    """
+
+
+def test_a_pull_request_from_a_fork(job, project):
+    record = job.folder / "environments.txt"
+    project.commit({"conftest.py": watcher(record), "test_cut.py": a_test(1000)})
+    base = project.git("rev-parse", "HEAD").strip()
+    project.git("switch", "-q", "-c", "feature")
+    project.commit(
+        {"test_cut.py": a_test(10), "test_new.py": a_test(1_000_000, HOSTILE_ID)}
+    )
+    head = project.git("rev-parse", "HEAD").strip()
+    # GitHub's default checkout: the merge into a base that has moved on since the event.
+    project.git("switch", "-q", "main")
+    project.commit({"test_later.py": a_test(1_000_000)})
+    project.git("merge", "-q", "--no-ff", "--no-edit", "feature")
+
+    job.on_pull_request(head, base)
+    status, log = job.script(project.root, "run", "--out", job.out, "--strict", *QUICK)
+    assert status == 1, log
+    assert_inert_log(log)
+    assert_inert_markdown(job.summary())
+    assert job.github.requests == []
+    assert project.git("status", "--porcelain") == ""
+    assert "pr_bot.py" in record.read_text()
+    assert TOKEN not in record.read_text()
+    verdicts = {
+        (command, test["id"].partition("::")[0]): test["verdict"]
+        for command in ("verify", "tune")
+        for test in json.loads((job.out / f"{command}.json").read_text())["tests"]
+    }
+    assert verdicts["verify", "test_cut.py"] == "rejected"
+    assert verdicts["tune", "test_new.py"] == "faster"
+    assert not [key for key in verdicts if "test_later.py" in key]
+    page = (job.out / "tune.html").read_text(encoding="utf-8")
+    assert "&lt;script&gt;" in page
+    assert "<script>" not in page
+
+    job.on_workflow_run(head)
+    job.github.add_pull(7, head)
+    status, log = job.script(job.folder, "post", "--from", job.out)
+    assert status == 0, log
+    (comment,) = job.github.comments
+    assert_inert_markdown(comment["body"], links=1)
+    assert HOSTILE_ID in comment["body"]
+    copied = comment["body"].partition("```diff\n")[2].partition("```\n")[0]
+    (job.folder / "copied.patch").write_text(copied)
+    project.git("switch", "-q", "feature")
+    project.git("apply", "--check", str(job.out / "flakyfix.patch"))
+    project.git("apply", str(job.folder / "copied.patch"))
+    assert project.git("status", "--porcelain") == " M test_new.py\n"
+
+
+def test_a_scheduled_run(job, project):
+    project.commit({"test_slow.py": a_test(1_000_000)})
+    job.add_remote(project)
+    job.on_schedule(project.git("rev-parse", "HEAD").strip())
+    status, log = job.script(
+        project.root, "run", "--out", job.out, "--slowest", "1", *QUICK
+    )
+    assert status == 0, log
+
+    project.git(
+        "clone",
+        "-q",
+        "--depth=1",
+        "-b",
+        "main",
+        job.github.remote.as_uri(),
+        "../second-job",
+    )
+    status, log = job.script(
+        project.root.parent / "second-job", "post", "--from", job.out, "--open-pr"
+    )
+    assert status == 0, log
+    (pull,) = job.github.pulls.values()
+    (change,) = json.loads((job.out / "tune.json").read_text())["tests"][0]["changes"]
+    assert f"1000000 → {change['new']}" in pull["body"]
+    assert f"n_steps={change['new']})" in Project(job.github.remote).git(
+        "show", "flakyfix/tune:test_slow.py"
+    )

@@ -1,0 +1,172 @@
+import base64
+from dataclasses import replace
+
+import jobs
+import pytest
+import reports
+from fake_github import REPOSITORY, TOKEN, Fault
+from projects import Project
+
+from flakyfix.core.results import Change, Report
+
+job = jobs.job
+BRANCH = "flakyfix/tune"
+
+
+@pytest.fixture
+def head(job, project, monkeypatch):
+    """The commit of a scheduled run that has just finished with a patch."""
+    project.commit({"tests/test_fit.py": reports.SOURCE, "setup.py": "VERSION = 1\n"})
+    job.add_remote(project)
+    monkeypatch.chdir(project.root)
+    commit = project.git("rev-parse", "HEAD").strip()
+    job.on_schedule(commit)
+    job.results(reports.tuned(), head=commit, pull=None)
+    return commit
+
+
+def remote(job, *arguments):
+    return Project(job.github.remote).git(*arguments)
+
+
+def with_steps(steps):
+    test = replace(
+        reports.faster(), changes=[Change("tests/test_fit.py", 2, "steps", 4000, steps)]
+    )
+    return replace(reports.tuned(test), diff=reports.DIFF.replace("1000", str(steps)))
+
+
+def test_one_pull_request_follows_the_results(job, project, head):
+    project.write({"staged.txt": "work"}).git("add", "staged.txt")
+    job.github.faults = [Fault("POST", 502, lands=True)]
+    assert job.post("--open-pr")[0] == 0
+    (pull,) = job.github.pulls.values()
+    assert (pull["title"], pull["base"]["ref"]) == ("Tune 1 stochastic test", "main")
+    assert reports.DIFF in pull["body"]
+    assert remote(job, "diff", "--name-only", "main", BRANCH) == "tests/test_fit.py\n"
+
+    job.monkeypatch.setenv("GIT_COMMITTER_DATE", "2001-01-01T00:00:00Z")
+    assert job.post("--open-pr")[0] == 0
+    assert remote(job, "rev-parse", BRANCH).strip() == pull["head"]["sha"]
+
+    job.results(with_steps(1500), head=head, pull=None)
+    assert job.post("--open-pr")[0] == 0
+    assert "steps=1500" in pull["body"]
+    assert "steps=1500" in remote(job, "show", f"{BRANCH}:tests/test_fit.py")
+    assert remote(job, "rev-parse", f"{BRANCH}^").strip() == head
+    assert job.github.writes().count("POST") == 1
+    assert project.git("status", "--porcelain") == "A  staged.txt\n"
+    assert project.git("branch") == "* main\n"
+
+
+def test_values_that_were_turned_down_are_not_proposed_again(job, head):
+    job.post("--open-pr")
+    (pull,) = job.github.pulls.values()
+    pull["state"] = "closed"
+    assert "turned down" in job.post("--open-pr")[1]
+    job.results(with_steps(1500), head=head, pull=None)
+    assert "Opened" in job.post("--open-pr")[1]
+
+
+@pytest.mark.parametrize("branch", [BRANCH, "main"])
+def test_other_peoples_commits_are_never_overwritten(job, project, head, branch):
+    project.git("push", "-q", "origin", f"main:refs/heads/{BRANCH}")
+    status, log = job.post("--open-pr", "--branch", branch)
+    assert (status, job.github.writes()) == (2, [])
+    assert "branch-in-use" in log
+    assert remote(job, "rev-parse", branch).strip() == head
+
+
+@pytest.mark.parametrize(
+    "diff",
+    [
+        reports.DIFF.replace("steps=1000", "steps=__import__('os').getpid()"),
+        reports.DIFF
+        + "--- a/setup.py\n+++ b/setup.py\n@@ -1 +1 @@\n-VERSION = 1\n+VERSION = 2\n",
+        reports.DIFF
+        + "--- /dev/null\n+++ b/.github/workflows/x.yml\n@@ -0,0 +1 @@\n+1\n",
+        reports.DIFF.replace("--- a", "old mode 100644\nnew mode 100755\n--- a"),
+        reports.DIFF.replace("4000", "4001"),
+    ],
+    ids=["code", "other-file", "new-file", "mode", "does-not-apply"],
+)
+def test_a_patch_that_changes_more_than_knobs_is_not_pushed(job, head, diff):
+    (job.out / "flakyfix.patch").write_text(diff)
+    status, log = job.post("--open-pr")
+    assert (status, job.github.requests) == (2, [])
+    assert "bad-artifact" in log
+    assert remote(job, "branch") == "  main\n"
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "fit(steps=2 * 10**3)",
+        "fit(steps=4000, n2=int(1e3))",
+        "fit(steps=4000, n2=1_000)",
+    ],
+)
+def test_other_spellings_and_narrowed_changes_are_accepted(job, head, call):
+    test = replace(
+        reports.faster(),
+        changes=[Change("tests/test_fit.py", 2, "n2", 4000, 1000, narrowed=True)],
+    )
+    job.results(
+        replace(
+            reports.tuned(test), diff=reports.DIFF.replace("fit(steps=1000)", call)
+        ),
+        head=head,
+        pull=None,
+    )
+    status, log = job.post("--open-pr", "--dry-run")
+    assert (status, job.github.requests) == (0, [])
+    assert call in log
+    assert remote(job, "branch") == "  main\n"
+
+
+@pytest.mark.parametrize(
+    ("event", "source"), [("pull_request", REPOSITORY), ("push", "visitor/project")]
+)
+def test_results_of_other_peoples_code_are_not_pushed(job, head, event, source):
+    job.on_workflow_run(head, event, source)
+    assert "unsafe-event" in job.post("--open-pr")[1]
+
+
+def test_without_a_patch_nothing_is_opened(job, head):
+    job.results(Report(tests=[reports.flaky()]), head=head, pull=None)
+    assert job.post("--open-pr") == (0, "No change to propose.\n")
+
+
+def test_a_token_that_may_not_open_pull_requests_is_an_error(job, head):
+    job.github.read_only = True
+    status, log = job.post("--open-pr")
+    assert status == 2
+    assert "let Actions create pull requests" in log
+
+
+def test_git_sends_the_token_once_and_only_to_the_server(job, project, head):
+    def sent():
+        job.github.requests.clear()
+        status, log = job.post("--open-pr")
+        assert status == 2  # the fake is no git server
+        assert TOKEN not in log
+        return next(
+            request["authorization"]
+            for request in job.github.requests
+            if "info/refs" in request["path"]
+        )
+
+    project.git(
+        "remote", "set-url", "origin", f"{job.github.server_url}/{REPOSITORY}.git"
+    )
+    project.git(
+        "config",
+        f"http.{job.github.server_url}/.extraheader",
+        "Authorization: Basic kept",
+    )
+    assert (
+        sent()
+        == "Basic " + base64.b64encode(f"x-access-token:{TOKEN}".encode()).decode()
+    )
+    job.monkeypatch.setenv("GITHUB_SERVER_URL", f"{job.github.server_url}/elsewhere")
+    assert sent() == "Basic kept"

@@ -1,0 +1,157 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from flakyfix.cli import main
+from flakyfix.store.confirmed import record_confirmed
+
+PATH = "tests/test_a.py"
+BEFORE = """\
+def test_fit():
+    fit(steps=1000, lr=0.01, seed=10, width=100)
+    main(["--max-epoch", "10"])
+
+def test_huge():
+    fit(draws=5_000_000)
+"""
+
+
+@pytest.fixture
+def check(project, monkeypatch, capsys):
+    """Runs the command in this process, where libcst is already imported."""
+    monkeypatch.chdir(project.root)
+
+    def run(*arguments):
+        status = main(["check", *arguments])
+        return status, capsys.readouterr().out
+
+    return run
+
+
+def slugs(check, *arguments):
+    status, output = check("--json", *arguments)
+    return status, [
+        (each["slug"], each["value"]) for each in json.loads(output)["findings"]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "status", "found"),
+    [
+        ("steps=1000", "steps=5000", 1, [("work-raised", 5000)]),
+        ("steps=1000", "steps=int(1e4)", 1, [("work-raised", 10000)]),
+        ('"10"', '"50"', 1, [("work-raised", 50)]),
+        (
+            "fit():\n    fit(steps=1000",
+            "renamed():\n\n    fit(steps=10**4",
+            1,
+            [("work-raised", 10000)],
+        ),
+        (
+            "fit(steps=1000,",
+            "steps = 8000\n    fit(steps=steps,",
+            1,
+            [("work-raised", 8000)],
+        ),
+        ("steps=1000", "steps=500", 0, [("work-cut", 500)]),
+        ("steps=1000", "steps=1", 0, [("work-cut", 1)]),
+        (
+            "def test_huge",
+            "def test_new():\n    fit(n_iter=200_000)\ndef test_huge",
+            1,
+            [("work-outsized", 200000)],
+        ),
+        (
+            "def test_huge",
+            "def test_new():\n    fit(steps=20_000)\ndef test_huge",
+            1,
+            [("work-outsized", 20000)],
+        ),
+        (
+            "def test_huge",
+            "def test_new():\n    fit(n_iter=20_000, seed=123456)\ndef test_huge",
+            0,
+            [],
+        ),
+        ("steps=1000", "steps=4999", 0, []),
+        ("steps=1000", "steps=501", 0, []),
+        ("lr=0.01, seed=10, width=100", "lr=0.5, seed=9000, width=9000", 0, []),
+        ("1000, lr=0.01, seed=10, width=100)", "9000)  # flakyfix: keep", 0, []),
+        ("1000, lr=0.01, seed=10, width=100)", "1)  # flakyfix: keep", 0, []),
+        (
+            "huge():\n    fit(draws=5_000_000)",
+            "renamed():\n    fit(\n        x, draws=5000000,\n    )",
+            0,
+            [],
+        ),
+        ("\n", "\r\n", 0, []),
+        ("steps=1000,", "steps=(9000,", 0, []),
+    ],
+)
+def test_changes(project, check, old, new, status, found):
+    project.commit({PATH: BEFORE}).write({PATH: BEFORE.replace(old, new).encode()})
+    assert slugs(check, PATH) == (status, found)
+
+
+def test_message_and_strict(project, check):
+    project.commit({"tests/test a.py": "", "my tests/test_a.py": BEFORE})
+    project.write(
+        {
+            "my tests/test_a.py": BEFORE.replace("=1000", "=6000").replace(
+                "5_000_000", "50"
+            )
+        }
+    )
+    assert check() == (
+        1,
+        "my tests/test_a.py:2:15: work-raised steps was raised from 1000 to 6000 (6 times). "
+        "Run `flakyfix tune 'my tests/test_a.py::test_fit'`, or add `# flakyfix: keep` to the line.\n"
+        "my tests/test_a.py:6:15: work-cut draws was cut from 5000000 to 50. "
+        "Run `flakyfix verify` to see that its tests stay reliable and strong, "
+        "or add `# flakyfix: keep` to the line.\n",
+    )
+    assert check("tests") == (0, "")
+    record_confirmed(project.root, [("my tests/test_a.py", "steps", 6000)])
+    assert slugs(check) == (0, [("work-cut", 50)])
+    assert slugs(check, "--strict") == (1, [("work-cut", 50)])
+
+
+def test_moved_code_and_the_library_are_not_flagged(project, check):
+    project.commit({PATH: BEFORE, "lib.py": BEFORE})
+    project.git("mv", PATH, "tests/test_b.py")
+    project.write({"lib.py": BEFORE.replace("=1000", "=9000")})
+    assert slugs(check, "tests/test_b.py", "lib.py") == (0, [])
+
+
+def test_before_the_first_commit(project, check):
+    project.write({PATH: BEFORE})
+    assert slugs(check) == (1, [("work-outsized", 5_000_000)])
+
+
+def test_range_and_merge(project, check, monkeypatch):
+    project.commit({PATH: BEFORE})
+    project.git("switch", "-qc", "topic")
+    project.commit({PATH: BEFORE.replace("=1000", "=9000")})
+    project.git("switch", "-q", "main")
+    project.commit({PATH: BEFORE.replace("5_000_000", "50")})
+    project.git("merge", "-q", "--no-commit", "topic")
+    assert slugs(check) == (0, [])
+    project.git("merge", "--abort")
+    monkeypatch.setenv("PRE_COMMIT_FROM_REF", "main")
+    monkeypatch.setenv("PRE_COMMIT_TO_REF", "topic")
+    assert slugs(check, PATH) == (1, [("work-raised", 9000)])
+
+
+def test_an_ordinary_change_does_not_import_libcst(project):
+    project.commit({PATH: BEFORE}).write(
+        {PATH: BEFORE + "def test_new():\n    fit(steps=300)\n"}
+    )
+    code = "import sys; from flakyfix.cli import main; print(main(['check']), 'libcst' in sys.modules)"
+    assert (
+        subprocess.check_output(
+            [sys.executable, "-c", code], cwd=project.root, text=True
+        )
+        == "0 False\n"
+    )

@@ -1,0 +1,94 @@
+from dataclasses import replace
+
+import pytest
+import reports
+from hypothesis import given, settings
+from inertness import assert_inert_markdown
+from markdown_it import MarkdownIt
+
+from flakyfix.report import markdown
+
+
+def fences(text):
+    return [
+        block.content for block in MarkdownIt().parse(text) if block.type == "fence"
+    ]
+
+
+def test_the_description_holds_the_evidence_and_the_exact_diff():
+    text = markdown.render(reports.tuned(reports.flaky(), reports.faster()))
+    assert "`steps` 4000 → 1000" in text
+    assert "0 of 321 runs; the rate is at most 0.94%" in text
+    assert "or run `flakyfix measure`." in text
+    assert text.index("test_fit`") < text.index("test_noisy`")
+    assert reports.DIFF in fences(text)
+    assert_inert_markdown(text)
+
+
+@pytest.mark.parametrize("hostile", reports.HOSTILE)
+def test_users_text_stays_text(hostile):
+    assert_inert_markdown(markdown.render(reports.filled_with(hostile)))
+
+
+@settings(max_examples=60)
+@given(reports.markup)
+def test_any_text_stays_text(anything):
+    assert_inert_markdown(markdown.render(reports.filled_with(anything)))
+
+
+@pytest.mark.parametrize("name", ["a|b", "`a`", "t[``-`]", "<script>", "@name", "a\\"])
+def test_an_id_reads_the_same_after_rendering(name):
+    (span,) = MarkdownIt().parseInline(markdown.code(name))[0].children
+    assert (span.type, span.content) == ("code_inline", name)
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("It's 3.9x (12%) better, isn't it?", "It's 3.9x (12%) better, isn't it?"),
+        ("Raise --max-flake.", "Raise `--max-flake`."),
+        ("Run `flakyfix measure`, @you", "Run `flakyfix measure`, `@you`"),
+        ("It fails:\nassert a < b\nError", "It fails: `assert a < b Error`"),
+    ],
+)
+def test_prose_stays_readable(text, shown):
+    assert markdown.prose(text) == shown
+
+
+def test_a_diff_with_a_fence_in_it_stays_exact():
+    diff = reports.DIFF + " ```\n"
+    assert diff in fences(markdown.render(replace(reports.tuned(), diff=diff)))
+
+
+@pytest.mark.parametrize(
+    "diff", [reports.DIFF.replace("\n", "\r\n"), reports.DIFF + " # caf\ufffd\n"]
+)
+def test_a_diff_that_cannot_be_shown_exactly_says_so(diff):
+    assert "Apply the patch file, not a copy" in markdown.render(
+        replace(reports.tuned(), diff=diff)
+    )
+
+
+def test_too_many_tests_are_cut_between_tests():
+    test = reports.faster("tests/test_漢字.py::test")
+    text = markdown.render(reports.tuned(*[test] * 400))
+    assert 60_000 < len(text.encode()) <= 65_536
+    assert f"{400 - text.count('###')} more tests did not fit" in text
+    assert reports.DIFF in fences(text)
+    assert_inert_markdown(text)
+
+
+def test_a_huge_diff_is_left_out_whole():
+    text = markdown.render(replace(reports.tuned(), diff=reports.DIFF * 1000))
+    assert "too large to show" in text
+    assert "diff --git" not in text
+    assert "3.9x faster" in text
+
+
+@pytest.mark.parametrize(
+    "huge",
+    ["x" * 200_000, "@ " * 100_000, "\x00\n" * 50_000],
+    ids=["word", "words", "controls"],
+)
+def test_huge_strings_stay_within_the_limit(huge):
+    assert len(markdown.render(reports.filled_with(huge)).encode()) <= 65_536

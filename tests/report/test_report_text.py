@@ -1,0 +1,170 @@
+from dataclasses import replace
+
+import pytest
+import reports
+from hypothesis import given
+from inertness import assert_inert_log
+
+from flakyfix.core.results import Assertion, Report, Spread, TestResult
+from flakyfix.report import patch, text, wording
+
+
+def test_a_change_is_shown_with_its_evidence_and_how_to_apply_it():
+    summary = text.render(reports.tuned())
+    for expected in (
+        "tests/test_fit.py::test_fit: 3.9x faster",
+        "steps 4000 -> 1000 (tests/test_fit.py:2)",
+        "1.6 s -> 0.41 s a run",
+        "0 of 321 runs; the rate is at most 0.94%",
+        "caught 11 of 12 before, 11 of 12 after",
+        reports.DIFF,
+        "Saves 1.19 s per run of the suite; the tuning pays for itself after 81 runs.",
+        "any confirmed test fails in one run of the suite is at most 0.94%",
+    ):
+        assert expected in summary
+    assert summary.endswith("from the repository root: git apply flakyfix.patch")
+
+
+@pytest.mark.parametrize(
+    ("fields", "ending"),
+    [
+        ({"patch": "my $fix.patch"}, "git apply 'my $fix.patch'"),
+        ({"patch": "-R"}, "git apply ./-R"),
+        (
+            {"applied": True},
+            "The change is applied to your checkout. The patch is in flakyfix.patch.",
+        ),
+        ({"patch": None, "diff": ""}, "No patch was written."),
+    ],
+)
+def test_the_last_line_says_what_to_do(fields, ending):
+    assert text.render(replace(reports.tuned(), **fields)).endswith(ending)
+
+
+def test_dozens_of_siblings_add_one_line():
+    alone, shared = (
+        text.render(reports.tuned(reports.faster(siblings=count))) for count in (0, 60)
+    )
+    assert len(shared.splitlines()) == len(alone.splitlines()) + 1
+    assert "60 other tests: 0 of 19,260 runs failed" in shared
+
+
+def test_a_flaky_test_gets_its_reason_spread_and_replays():
+    summary = text.render(Report(tests=[reports.flaky()]))
+    for expected in (
+        "(no-cure)",
+        "20 times the work",
+        "must stay under 0.05",
+        "--replay 2",
+        "and 4 more",
+        "tolerance",
+    ):
+        assert expected in summary
+
+
+def test_measure_gives_the_interval_and_every_replay():
+    summary = text.render(
+        Report(command="measure", tests=[replace(reports.flaky(), verdict="measured")])
+    )
+    assert "7 of 100 runs: 7%, 95% interval 2.8% to 14%" in summary
+    assert summary.count("--replay") == 7
+    assert "patch" not in summary
+
+
+def test_a_cure_states_its_cost():
+    cure = replace(
+        reports.faster(), verdict="stabilised", seconds_after=4.0, baseline_failures=6
+    )
+    summary = text.render(
+        replace(reports.tuned(cure), seconds_saved=-2.4, payback_runs=None)
+    )
+    assert "1.6 s -> 4 s a run, 2.4 s more" in summary
+    assert "6 of 20 runs failed" in summary
+    assert "Adds 2.4 s to each run of the suite." in summary
+
+
+def test_no_bound_is_claimed_without_randomness():
+    summary = text.render(Report(tests=[replace(reports.faster(), random=False)]))
+    assert "shows no randomness" in summary
+    assert "at most" not in summary
+
+
+def test_verify_names_the_part_that_fails():
+    summary = text.render(reports.rejected())
+    assert (
+        "part 3 (as strong as before), faults: caught 11 of 12 before, 4 of 12 after"
+        in summary
+    )
+    assert "git apply" not in summary
+
+
+def test_bare_results_render():
+    assert text.render(Report(command="verify")) == "No test to verify."
+    assert (
+        text.render(Report(command="measure", tests=[TestResult("t", "measured")]))
+        == "t: measured"
+    )
+
+
+@pytest.mark.parametrize(
+    ("share", "shown"),
+    [
+        (0.00997, "1%"),
+        (0.01, "1%"),
+        (0.010001, "1.1%"),
+        (0.00931, "0.94%"),
+        (0.07, "7%"),
+        (1e-4, "0.01%"),
+        (1, "100%"),
+    ],
+)
+def test_a_bound_is_never_rounded_down(share, shown):
+    assert wording.upper_bound(share) == shown
+
+
+@pytest.mark.parametrize(
+    ("share", "shown"),
+    [(0.998, "99.8%"), (1.002, "100.2%"), (0.456, "46%"), (15.0, "1,500%")],
+)
+def test_a_share_shows_its_side_of_the_bound(share, shown):
+    assert wording.percent(share, 2) == shown
+
+
+def test_a_value_near_its_bound_gets_enough_digits():
+    spread = Spread([0.99991, 0.99996], [0.9999, 0.9999], 0.9)
+    shown = wording.closeness(Assertion("t.py:1", "r > 0.9999", "lower"), spread)
+    assert shown.startswith("0.99991 to 0.99996, must stay over 0.9999;")
+
+
+@pytest.mark.parametrize("hostile", reports.HOSTILE)
+def test_users_text_is_inert_in_a_log(hostile):
+    assert_inert_log(text.render(reports.filled_with(hostile)))
+
+
+@given(reports.markup)
+def test_any_text_can_be_made_inert(anything):
+    assert_inert_log(text.inert(anything))
+    assert text.inert(text.inert(anything)) == text.inert(anything)
+
+
+def test_ordinary_text_is_left_alone():
+    ordinary = "tests/tést.py::Test::test[a-1]\n\tx[::2] ## 漢字"
+    assert text.inert(ordinary) == ordinary
+
+
+def test_git_applies_the_patch_whatever_the_header_holds(project):
+    project.commit({"tests/test_fit.py": reports.SOURCE, "b": "a\n"})
+    header = "".join(
+        patch.header(reports.filled_with(hostile))
+        for hostile in [*reports.HOSTILE, "\udcff"]
+    )
+    (project.root.parent / "p").write_bytes((header + reports.DIFF).encode())
+    project.git("apply", "../p")
+    assert project.git("status", "--porcelain") == " M tests/test_fit.py\n"
+    assert "steps=1000" in (project.root / "tests/test_fit.py").read_text()
+
+
+def test_the_header_holds_the_evidence_of_changed_tests_only():
+    header = patch.header(reports.tuned(reports.faster(), reports.flaky()))
+    assert "0 of 321 runs" in header
+    assert "test_noisy" not in header

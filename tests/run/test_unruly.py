@@ -1,0 +1,223 @@
+"""Tests that misbehave, and faults of the machine."""
+
+import os
+import socket
+
+import psutil
+import pytest
+from labs import bench, state_of
+from projects import Project
+
+from flakyfix.core.errors import UserError
+from flakyfix.run.environment import is_machine_fault
+
+UNRULY = """
+    import ctypes, os, pathlib, subprocess, sys, tempfile, time, unittest
+    import pytest
+
+    HERE = pathlib.Path(__file__).parent
+
+    def test_fine(): pass
+    def test_hangs(): time.sleep(600)
+    def test_segfaults(): ctypes.string_at(0)
+    def test_exits(): os._exit(0)
+    def test_reads_stdin(): input()
+    def test_skips(): pytest.skip("too small")
+    @pytest.mark.xfail
+    def test_expected_to_fail(): assert False
+    def test_chained_error():
+        try: [][0.1]
+        except TypeError as error: raise RuntimeError("building failed") from error
+    def test_floods():
+        for _ in range(200): os.write(1, b"x" * 2**18)
+    def test_forks():
+        if os.fork(): os.wait()
+    def test_leaves_children():
+        for options in ({"start_new_session": True}, {"env": {}}):
+            assert subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"], **options).pid + 0.0 > 0
+    def test_writes():
+        assert (HERE / "data.txt").read_text() == (HERE / "link.txt").read_text() == "old"
+        assert (HERE / "gone/file.txt").exists() and not os.listdir(tempfile.gettempdir())
+        (HERE / "made").mkdir()
+        (HERE / "link.txt").write_text("new")
+        (HERE / "gone/file.txt").unlink(); (HERE / "gone").rmdir()
+        tempfile.mkdtemp()
+    def test_threads(): assert os.environ["OMP_NUM_THREADS"] == os.environ["OPENBLAS_NUM_THREADS"] == "1"
+    class Sub(unittest.TestCase):
+        def test_subtest(self):
+            with self.subTest(): self.assertLess(2, 1)
+"""
+
+
+@pytest.fixture(scope="module")
+def unruly(tmp_path_factory):
+    project = Project.create(tmp_path_factory.mktemp("unruly"))
+    project.write({"test_unruly.py": UNRULY, "data.txt": "old", "gone/file.txt": ""})
+    (project.root / "link.txt").symlink_to(project.root / "data.txt")
+    before = state_of(project.commit())
+    with bench(project) as opened:
+        opened.warm("test_fine")
+        yield opened
+    assert state_of(project) == before
+
+
+@pytest.mark.parametrize(
+    ("name", "status", "error"),
+    [
+        ("test_hangs", "timed out", "did not finish"),
+        ("test_segfaults", "errored", "signal 11"),
+        ("test_exits", "errored", "exit status 0"),
+        ("test_reads_stdin", "errored", "EOFError"),
+        ("test_skips", "skipped", "too small"),
+        ("test_expected_to_fail", "skipped", "expected to fail"),
+        ("test_chained_error", "errored", "caused by TypeError: list indices"),
+        ("Sub::test_subtest", "failed", "2 not less than 1"),
+        ("test_floods", "passed", ""),
+        ("test_forks", "passed", ""),
+        ("test_threads", "passed", ""),
+    ],
+)
+def test_each_ending_is_told_apart_and_leaves_the_worker_usable(
+    unruly, name, status, error
+):
+    (outcome,) = unruly.run(name, limit=0.3 if name == "test_hangs" else None)
+    assert (outcome.status, error in outcome.error) == (status, True), outcome.error
+    assert unruly.run("test_fine", [len(name) + sum(map(ord, name))])[0].passed
+
+
+def test_one_run_does_not_affect_the_next(unruly):
+    assert [run.error for run in unruly.run("test_writes", [1, 2, 3])] == [""] * 3
+
+
+def test_children_do_not_outlive_their_run(unruly):
+    (outcome,) = unruly.run("test_leaves_children")
+    pid = int(outcome.checks[0].value)
+    assert (
+        not psutil.pid_exists(pid)
+        or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    )
+    marked = [
+        p
+        for p in psutil.process_iter(["cmdline", "cwd"])
+        if "time.sleep(600)" in str(p.info["cmdline"])
+    ]
+    assert [p for p in marked if "flakyfix-" in str(p.info["cwd"])] == []
+
+
+def test_a_fork_that_hangs_falls_back_to_fresh_runs(project):
+    source = """
+        import os, time
+        IMPORTED_IN = os.getpid()
+        def test_it():
+            if os.getpid() != IMPORTED_IN: time.sleep(600)
+        def test_fine(): pass
+    """
+    with bench(project.write({"test_it.py": source})) as opened:
+        opened.warm("test_fine")
+        assert opened.run("test_it", limit=2)[0].passed
+        assert any("hung" in line for line in opened.lab.progress.said)
+
+
+def test_runs_that_collide_on_a_port_go_one_at_a_time(project):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    source = f"""
+        import socket, time
+        def test_it():
+            with socket.socket() as server:
+                server.bind(("127.0.0.1", {port}))
+                time.sleep(0.2)
+    """
+    with bench(project.write({"test_it.py": source}), jobs=2) as opened:
+        opened.warm("test_it")
+        assert [run.status for run in opened.run("test_it", range(1, 5))] == [
+            "passed"
+        ] * 4
+        assert opened.lab.runner.width == 1
+
+
+def test_runs_that_collide_on_a_file_go_one_at_a_time(project, tmp_path):
+    source = f"""
+        import os, pathlib, time
+        def test_it():
+            shared = pathlib.Path({str(tmp_path / "shared")!r})
+            shared.write_text(str(os.getpid()))
+            time.sleep(0.6)
+            assert shared.read_text() == str(os.getpid())
+    """
+    with bench(project.write({"test_it.py": source}), jobs=2) as opened:
+        opened.run(
+            "test_it", [8, 9], limit=0.01
+        )  # both workers exist now, so that their next runs overlap
+        opened.warm("test_it")
+        assert [run.status for run in opened.run("test_it", [1, 2])] == ["passed"] * 2
+
+
+FAULTY = """
+    import os, pathlib, signal, time
+    def work(steps): pass
+    def test_fine(): pass
+    def test_device(): raise RuntimeError("Blas GEMM launch failed")
+    def test_killed(): os.kill(os.getpid(), signal.SIGKILL)
+    def test_once():
+        flag = pathlib.Path(os.environ["FLAG"])
+        if not flag.exists():
+            flag.touch()
+            raise RuntimeError("CUDA out of memory. Tried to allocate 2.00 GiB")
+    def test_grows():
+        n_samples = 100
+        kept = b"x" * (n_samples * 2**15)
+        time.sleep(n_samples / 2000)
+"""
+
+
+def test_faults_of_the_machine_are_not_flakiness(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("FLAG", str(tmp_path / "flag"))
+    with bench(project.write({"test_it.py": FAULTY}), max_memory=150) as opened:
+        opened.warm("test_fine")
+        assert opened.run("test_once")[0].passed
+        for name, cause in (
+            ("test_device", "Blas GEMM"),
+            ("test_killed", "memory runs out"),
+        ):
+            with pytest.raises(UserError, match=f"(?s)environment-fault.*{cause}"):
+                opened.run(name)
+        (greedy,) = opened.run("test_grows", values={opened.knob("n_samples"): 10_000})
+        assert (greedy.status, "more memory" in greedy.error) == ("errored", True)
+
+
+def test_a_test_about_memory_errors_is_no_fault():
+    assert not is_machine_fault(
+        "test_it.py:3: with pytest.raises(MemoryError):\nTypeError: no"
+    )
+
+
+def test_jobs_are_spread_over_the_visible_gpus(project, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6")
+    source = "import os, time\ndef test_it():\n    time.sleep(0.3)\n    assert float(os.environ['CUDA_VISIBLE_DEVICES']) < 9"
+    with bench(project.write({"test_it.py": source}), jobs=2) as opened:
+        assert {run.checks[0].value for run in opened.run("test_it", [1, 2])} == {4, 6}
+    assert os.environ["CUDA_VISIBLE_DEVICES"] == "4,6"
+
+
+@pytest.mark.parametrize("file", ["test_it.py", "conftest.py"])
+def test_a_candidate_that_breaks_the_import_leaves_the_worker_usable(project, file):
+    constant = "N_STEPS = 100\nif N_STEPS < 50: raise ValueError('too few')\n"
+    test = "def test_it(): assert sum(range(N_STEPS))\n"
+    project.write(
+        {
+            "test_it.py": f"from conftest import N_STEPS\n{test}",
+            file: constant + test * (file == "test_it.py"),
+        }
+    )
+    with bench(project) as opened:
+        opened.warm("test_it")
+        knob = opened.knob("N_STEPS")
+        broken = opened.run("test_it", [1, 2], values={knob: 10})
+        assert [(run.status, "too few" in run.error) for run in broken] == [
+            ("errored", True)
+        ] * 2
+        assert [
+            run.status for run in opened.run("test_it", [1, 2], values={knob: 60})
+        ] == ["passed"] * 2
