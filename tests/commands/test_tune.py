@@ -5,7 +5,15 @@ import json
 import textwrap
 
 import pytest
-from labs import DESCENT, DESCENT_TEST, NOISY, NOISY_TEST, QUICK, InProcess, state_of
+from harness import (
+    DESCENT,
+    DESCENT_TEST,
+    LENIENT,
+    NOISY,
+    NOISY_TEST,
+    InProcess,
+    state_of,
+)
 
 from flakyfix.evidence.baseline import FIRST_RUNS
 
@@ -100,7 +108,7 @@ def test_the_patch_changes_only_the_literals(project):
         "core.autocrlf": "input",
     }.items():
         project.git("config", key, value)
-    report = project.json("tune", "mes tests", *QUICK, env={"GIT_DIFF_OPTS": "-u0"})
+    report = project.json("tune", "mes tests", *LENIENT, env={"GIT_DIFF_OPTS": "-u0"})
     project.git("apply", "flakyfix.patch")
     for test, (path, old) in zip(report["tests"], files.items(), strict=True):
         assert (test["verdict"], test["random"], test["flake_bound"]) == (
@@ -116,7 +124,7 @@ def test_the_patch_changes_only_the_literals(project):
 def test_without_forking_from_a_windows_path_and_applied(project):
     project.commit({"descent.py": DESCENT, "tests/test_it.py": DESCENT_TEST})
     done = project.flakyfix(
-        "tune", "tests\\test_it.py::test_descent", "--no-fork", "--apply", *QUICK
+        "tune", "tests\\test_it.py::test_descent", "--no-fork", "--apply", *LENIENT
     )
     assert (done.returncode, "applied to your checkout" in done.stdout) == (0, True), (
         done.stderr
@@ -130,7 +138,7 @@ def test_apply_refuses_if_the_lines_changed_meanwhile(project):
     project.commit(
         {"descent.py": DESCENT, "test_it.py": DESCENT_TEST, "conftest.py": meddling}
     )
-    done = project.flakyfix("tune", "test_it.py", "--apply", *QUICK)
+    done = project.flakyfix("tune", "test_it.py", "--apply", *LENIENT)
     assert (done.returncode, "source-changed" in done.stderr) == (2, True)
     assert (
         file.read_text() == "# edited meanwhile"
@@ -147,9 +155,9 @@ def test_a_shorter_loop_around_an_assertion_is_pointed_out(project):
                 time.sleep(1e-4)
                 assert random.random() != 2
     """
-    (test,) = project.commit({"test_it.py": source}).json("tune", "test_it.py", *QUICK)[
-        "tests"
-    ]
+    (test,) = project.commit({"test_it.py": source}).json(
+        "tune", "test_it.py", *LENIENT
+    )["tests"]
     expected = f"The assertion at test_it.py:6 runs {test['changes'][0]['new']} of its former 1,000 times."
     assert [note for note in test["notes"] if note.startswith(expected)]
 
@@ -168,7 +176,7 @@ def test_a_sibling_in_the_way_narrows_the_edit(project):
             check(0.0009)
     """
     project.commit({"descent.py": DESCENT, "test_it.py": source})
-    (test,) = project.json("tune", "test_it.py::test_rough", *QUICK)["tests"]
+    (test,) = project.json("tune", "test_it.py::test_rough", *LENIENT)["tests"]
     project.git("apply", "flakyfix.patch")
     expected = (
         textwrap.dedent(source)
@@ -199,7 +207,7 @@ def test_a_sibling_that_needs_the_lesser_count_leaves_the_main_saving(project):
             assert swarm(STEPS, PARTICLES)[14] > 0
     """
     project.commit({"swarm.py": library, "test_it.py": source})
-    (test,) = project.json("tune", "test_it.py::test_runs", *QUICK)["tests"]
+    (test,) = project.json("tune", "test_it.py::test_runs", *LENIENT)["tests"]
     assert any(
         "PARTICLES" in note and "test_has_neighbours" in note for note in test["notes"]
     )
@@ -222,7 +230,7 @@ def test_a_sibling_that_was_flaky_already_is_named_as_such(project):
             assert descend(STEPS) < 0.02 and random.random() < 0.5
     """
     project.commit({"descent.py": DESCENT, "test_it.py": source})
-    (test,) = project.json("tune", "test_it.py::test_sound", *QUICK)["tests"]
+    (test,) = project.json("tune", "test_it.py::test_sound", *LENIENT)["tests"]
     assert test["reason"] == "sibling" and "test_it.py::test_shaky: " in test["message"]
     assert "Without the change it fails too" in test["message"]
 
@@ -238,7 +246,7 @@ def test_a_parametrize_value_and_the_cases_that_share_it(project):
             assert descend(steps) < tolerance
     """
     project.commit({"descent.py": DESCENT, "test_it.py": source})
-    (test,) = project.json("tune", "test_it.py::test_it[1500-0.02]", *QUICK)["tests"]
+    (test,) = project.json("tune", "test_it.py::test_it[1500-0.02]", *LENIENT)["tests"]
     assert {count["test"] for count in test["confirmations"]} == {
         f"test_it.py::test_it[1500-{t}]" for t in (0.02, 0.005)
     }
@@ -255,7 +263,7 @@ def test_rate_and_steps_move_together(project):
     """
     test = "from fit import fit\ndef test_it():\n    assert abs(fit(learning_rate=2e-4, steps=20_000)) < 0.03\n"
     (result,) = project.commit({"fit.py": library, "test_it.py": test}).json(
-        "tune", *QUICK
+        "tune", *LENIENT
     )["tests"]
     new = {change["name"]: change["new"] for change in result["changes"]}
     assert new["steps"] <= 4000 and new["learning_rate"] >= 1e-3

@@ -2,9 +2,9 @@ import codecs
 import textwrap
 
 import pytest
+from harness import DESCENT, DESCENT_TEST, LENIENT, InProcess
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from labs import DESCENT, DESCENT_TEST, QUICK, InProcess
 
 from flakyfix.core.errors import UserError
 from flakyfix.git.checkout import Checkout
@@ -32,7 +32,7 @@ def test_the_uncommitted_change(project, old, new, reason, part):
     project.commit({"descent.py": DESCENT, "test_it.py": ORIGINAL}).write(
         {"test_it.py": ORIGINAL.replace(old, new)}
     )
-    (test,) = project.json("verify", *QUICK, status=1 if reason else 0)["tests"]
+    (test,) = project.json("verify", *LENIENT, status=1 if reason else 0)["tests"]
     assert test["reason"] == reason
     assert [guard["part"] for guard in test["guards"] if not guard["passed"]] == (
         [part] if part else []
@@ -47,7 +47,7 @@ def test_an_edit_that_breaks_an_inherited_copy(tmp_path):
     )
     project.git("diff", "--output", "theirs.patch")
     project.git("checkout", ".")
-    report = project.json("verify", "theirs.patch", *QUICK, status=1)
+    report = project.json("verify", "theirs.patch", *LENIENT, status=1)
     verdicts = {test["id"].split("::")[1]: test["verdict"] for test in report["tests"]}
     assert verdicts == {"TestQuick": "accepted", "TestSlow": "rejected"}
 

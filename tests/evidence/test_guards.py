@@ -1,7 +1,7 @@
 """Each trap is stopped by its own guard: with that guard turned off, the reason below is not given."""
 
 import pytest
-from labs import QUICK, InProcess, bench
+from harness import LENIENT, InProcess, bench
 
 from flakyfix.core.errors import Refusal
 from flakyfix.core.trials import Outcome
@@ -110,7 +110,7 @@ def test_tune_gives_each_its_reason(tmp_path):
         f"tests/test_traps.py::{names[1]}",
         "--replay",
         str(replay["seed"]),
-        *QUICK,
+        *LENIENT,
     )
     assert again["tests"][0]["failures"] == again["cost"]["runs"]["baseline"] == 1
 

@@ -11,7 +11,7 @@ from projects import Project
 
 job = jobs.job
 
-QUICK = ["--python", sys.executable, "--", "--min-saving", "0.001"]
+LENIENT = ["--python", sys.executable, "--", "--min-saving", "0.001"]
 HOSTILE_ID = "`a` | <script> @name ::error::"
 
 
@@ -64,7 +64,9 @@ def test_a_pull_request_from_a_fork(job, project):
     project.git("merge", "-q", "--no-ff", "--no-edit", "feature")
 
     job.on_pull_request(head, base)
-    status, log = job.script(project.root, "run", "--out", job.out, "--strict", *QUICK)
+    status, log = job.script(
+        project.root, "run", "--out", job.out, "--strict", *LENIENT
+    )
     assert status == 1, log
     assert_inert_log(log)
     assert_inert_markdown(job.summary())
@@ -104,7 +106,7 @@ def test_a_scheduled_run(job, project):
     job.add_remote(project)
     job.on_schedule(project.git("rev-parse", "HEAD").strip())
     status, log = job.script(
-        project.root, "run", "--out", job.out, "--slowest", "1", *QUICK
+        project.root, "run", "--out", job.out, "--slowest", "1", *LENIENT
     )
     assert status == 0, log
 

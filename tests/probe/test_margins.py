@@ -1,5 +1,5 @@
 import pytest
-from labs import bench
+from harness import bench
 from projects import Project
 
 # statement -> (value, bound, whether the bound is an upper one), for each check that it makes

@@ -1,5 +1,5 @@
 import pytest
-from labs import bench
+from harness import bench
 from projects import Project
 
 from flakyfix.run.jobs import Warmth
@@ -94,22 +94,22 @@ def test_equal_seeds_stay_equal_and_others_apart(opened):
 
 
 def test_a_seed_that_no_known_generator_takes_is_varied_in_the_source(opened):
-    baseline = opened.lab.baseline(opened.cases["test_own_generator"])
+    baseline = opened.baseline("test_own_generator")
     assert baseline.seeding.literals == (7,)
     assert len({run.checks[0].value for run in baseline.runs}) == len(baseline.runs) > 2
 
 
 def test_seeding_alone_is_no_randomness(opened):
-    assert not opened.lab.baseline(opened.cases["test_seeds_without_drawing"]).random
+    assert not opened.baseline("test_seeds_without_drawing").random
 
 
 @pytest.mark.parametrize("name", ["test_child_process", "test_system_entropy"])
 def test_randomness_out_of_sight_is_assumed_where_no_margin_could_show_it(opened, name):
-    assert opened.lab.baseline(opened.cases[name]).random
+    assert opened.baseline(name).random
 
 
 def test_only_the_seed_behind_hard_coded_values_is_held(opened):
-    baseline = opened.lab.baseline(opened.cases["test_hard_coded_data"])
+    baseline = opened.baseline("test_hard_coded_data")
     assert baseline.seeding.held == ("test_seeds.py:32",)
     assert (baseline.failures, baseline.random) == (0, True)
 
@@ -155,4 +155,4 @@ def test_draws_on_a_device_are_assumed(project):
             {"cupy.py": "", "test_it.py": "import cupy\ndef test_it(): assert cupy"}
         )
     ) as opened:
-        assert opened.lab.baseline(opened.cases["test_it"]).random
+        assert opened.baseline("test_it").random

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import psutil
 import pytest
-from labs import DESCENT, DESCENT_TEST, QUICK, bench
+from harness import DESCENT, DESCENT_TEST, LENIENT, bench
 from local_cluster import cluster
 from processes import eventually, is_running
 
@@ -30,7 +30,9 @@ def test_a_real_cluster(project, tmp_path, monkeypatch):
         }
     )
     with cluster(tmp_path / "cluster", workers=2) as (address, workers):
-        report = project.json("tune", "test_descent.py", "--scheduler", address, *QUICK)
+        report = project.json(
+            "tune", "test_descent.py", "--scheduler", address, *LENIENT
+        )
         assert (report["tests"][0]["verdict"], report["environment"]["jobs"]) == (
             "faster",
             "2",

@@ -9,7 +9,7 @@ import venv
 from pathlib import Path
 
 import pytest
-from labs import bench, state_of
+from harness import bench, state_of
 from projects import Project
 
 from flakyfix.core.errors import UserError

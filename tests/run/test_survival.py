@@ -7,7 +7,7 @@ import subprocess
 
 import psutil
 import pytest
-from labs import NOISY, NOISY_TEST, bench, state_of
+from harness import NOISY, NOISY_TEST, bench, state_of
 from processes import eventually, is_running
 
 from flakyfix.core.errors import Refusal, UserError
@@ -102,7 +102,7 @@ def test_a_recorded_failure_cannot_be_washed_out(project, tmp_path):
     project.commit({"test_it.py": source})
     with bench(project) as opened:
         values = {opened.knob("n_steps"): 50}
-        subject = opened.lab.baseline(opened.cases["test_it"]).subject
+        subject = opened.baseline("test_it").subject
         flag.touch()
         assert not subject.run([Request(values, "confirm", 7)])[0].passed
         flag.unlink()
@@ -124,7 +124,7 @@ def test_stored_runs_hold_only_for_the_same_source_and_environment(
 
     def key(**settings):
         with bench(project, **settings) as opened:
-            return opened.lab.runner.identity.key()
+            return opened.runner.identity.key()
 
     first = key()
     project.write(

@@ -5,7 +5,7 @@ import socket
 
 import psutil
 import pytest
-from labs import bench, state_of
+from harness import bench, state_of
 from projects import Project
 
 from flakyfix.core.errors import UserError
@@ -115,7 +115,7 @@ def test_a_fork_that_hangs_falls_back_to_fresh_runs(project):
     with bench(project.write({"test_it.py": source})) as opened:
         opened.warm("test_fine")
         assert opened.run("test_it", limit=2)[0].passed
-        assert any("hung" in line for line in opened.lab.progress.said)
+        assert any("hung" in line for line in opened.said)
 
 
 def test_runs_that_collide_on_a_port_go_one_at_a_time(project):
@@ -134,7 +134,7 @@ def test_runs_that_collide_on_a_port_go_one_at_a_time(project):
         assert [run.status for run in opened.run("test_it", range(1, 5))] == [
             "passed"
         ] * 4
-        assert opened.lab.runner.width == 1
+        assert opened.runner.width == 1
 
 
 def test_runs_that_collide_on_a_file_go_one_at_a_time(project, tmp_path):

@@ -55,7 +55,7 @@ def in_test(body):
         "steps: int = «steps 15_000»",
         "config.n_iter = «n_iter int(5e6)»; config['n_samples'] = «n_samples 10**4»",
         "run(steps=(«steps 2 * 1000»), max_steps=«max_steps 1e5»)",
-        "steps = «steps 100» if QUICK else «steps 5000»",
+        "steps = «steps 100» if LENIENT else «steps 5000»",
         "steps = int(os.environ.get('N_STEPS', «N_STEPS 300»))",
         "for _ in range(«iterations 150»):\n    optimizer.step()",
         "for epoch in tqdm(range(1, «epochs 21»)):\n    go()",

@@ -164,7 +164,7 @@ def test_classes(tmp_path):
             True,
         ),
         (
-            "config = copy.copy(CONFIG)\n    if QUICK: config.max_steps = None\n    train(config)",
+            "config = copy.copy(CONFIG)\n    if LENIENT: config.max_steps = None\n    train(config)",
             True,
         ),
     ],

@@ -19,7 +19,7 @@ from flakyfix.pipeline.lab import open_lab
 from flakyfix.report.progress import Progress
 
 # Few confirming runs, and any saving will do: these keep end-to-end tests short.
-QUICK = ("--max-flake", "0.3", "--min-saving", "0")
+LENIENT = ("--max-flake", "0.3", "--min-saving", "0")
 
 
 class InProcess(Project):
@@ -47,6 +47,8 @@ class Recorder(Progress):
 class Bench:
     def __init__(self, lab):
         self.lab = lab
+        self.workspace, self.runner = lab.workspace, lab.runner
+        self.said = lab.progress.said
         self.catalogue = Catalogue(lab)
         self.cases = {
             case.id.partition("::")[2]: case
@@ -72,6 +74,12 @@ class Bench:
             )
         )
         return warmings[self.cases[name].function]
+
+    def baseline(self, name):
+        return self.lab.baseline(self.cases[name])
+
+    def scan(self):
+        return self.lab.scan([])
 
     def knob(self, name, test=""):
         return next(
