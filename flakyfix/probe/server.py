@@ -104,6 +104,10 @@ def main() -> None:
     sys.argv[0] = "pytest"
     server.reply()
     request = server.next_request()
+    if request["op"] == "task":
+        module = importlib.import_module(f"{__package__}.{request['module']}")
+        server.reply(result=module.run(request["request"], server.loader))
+        return
     server.prepare(request)
     from .session import (
         Session,  # imports pytest, which has to see the patched generators

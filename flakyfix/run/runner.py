@@ -8,8 +8,9 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Generic
+from typing import Any, Generic
 
+from flakyfix.core.edits import Edit
 from flakyfix.core.errors import BudgetSpent, UserError
 from flakyfix.core.trials import Outcome, Stage, Trial
 from flakyfix.run import environment
@@ -89,6 +90,24 @@ class Runner:
         future: Future[list[Outcome]] = Future()
         future.set_result(stored)
         return Ticket(self, future, threading.Event())
+
+    def run_task(
+        self,
+        module: str,
+        request: dict[str, Any],
+        edits: tuple[Edit, ...],
+        limit: float,
+    ) -> dict[str, Any] | None:
+        """Call `run(request, loader)` of a probe module in a fresh process.
+
+        Returns None if the process timed out or died.
+        """
+        task = partial(
+            Worker.run_task, module=module, request=request, edits=edits, limit=limit
+        )
+        result, cpu_seconds = self.start(partial(self.use, task)).result()
+        self.charge("guard", cpu_seconds)
+        return result
 
     def start(self, work: Callable[[threading.Event], T]) -> Ticket[T]:
         cancel = threading.Event()

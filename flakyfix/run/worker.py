@@ -5,10 +5,12 @@ import os
 import signal
 import threading
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from flakyfix.core.edits import Edit
 from flakyfix.core.errors import UserError
 from flakyfix.core.trials import Case, Check, Outcome, Status, Trial
 from flakyfix.run import environment
@@ -52,6 +54,11 @@ class _Tier:
 
 class _TooWarm(Exception):
     """Importing drew random numbers, which every fork would repeat, or started threads, which a fork would lack."""
+
+
+def is_uncollected(outcome: Outcome) -> bool:
+    """Whether the run ended because pytest could not find or import the test."""
+    return outcome.error.startswith(UNCOLLECTED)
 
 
 class Worker:
@@ -129,6 +136,27 @@ class Worker:
             reply["output"] = self._local(probe.output()) if "stopped" in reply else ""
             self.close()
         return {**reply, "seconds": seconds}, self._cpu_seconds() - cpu
+
+    def run_task(
+        self,
+        module: str,
+        request: dict[str, Any],
+        edits: tuple[Edit, ...],
+        limit: float,
+    ) -> tuple[dict[str, Any] | None, float]:
+        cpu, result = self._cpu_seconds(), None
+        self.close()
+        self._tree.hold(edits)
+        probe = self._start(self._layout.hash_seed)
+        request = {**request, "pytest_args": list(self._layout.pytest_args)}
+        try:
+            with suppress(Ended):
+                reply = probe.ask("task", limit, module=module, request=request)
+                result = reply["result"]
+                probe.answer(10)
+        finally:
+            self.close()
+        return result, self._cpu_seconds() - cpu
 
     def close(self) -> None:
         if self._probe:
