@@ -17,28 +17,23 @@ class Edit:
 
 
 def apply(source: bytes, edits: Iterable[Edit]) -> bytes:
-    """Splice `edits` into one file. All other bytes stay as they are."""
+    """Splice `edits` into one file. All other bytes stay as they are.
+
+    Printing an edited libcst tree would not do: it changes bytes that nobody edited,
+    such as form feeds and line endings that are a lone carriage return.
+    """
     pieces: list[bytes] = []
-    done = 0
-    # Of insertions at one offset, only one can open an argument list; it has no leading comma and goes first.
-    for edit in sorted(
-        edits,
-        key=lambda edit: (edit.offset, edit.old, edit.new.startswith(b","), edit.new),
-    ):
-        end = edit.offset + len(edit.old)
-        if (
-            not done <= edit.offset <= end <= len(source)
-            or source[edit.offset : end] != edit.old
-        ):
+    copied = 0
+    for edit in sorted(edits):
+        overlaps_previous = edit.offset < copied
+        if overlaps_previous or not source.startswith(edit.old, edit.offset):
+            old = edit.old.decode(errors="replace")
             raise UserError(
                 "source-changed",
-                f"{edit.path} no longer has {edit.old.decode(errors='replace')!r} where it was found.",
+                f"{edit.path} no longer has {old!r} where it was found.",
                 "The file changed meanwhile. Repeat the command.",
             )
-        follows_insertion = bool(pieces) and done == edit.offset and not edit.old
-        separator = (
-            b", " if follows_insertion and not edit.new.startswith(b",") else b""
-        )
-        pieces += [source[done : edit.offset], separator, edit.new]
-        done = end
-    return b"".join([*pieces, source[done:]])
+        pieces += [source[copied : edit.offset], edit.new]
+        copied = edit.offset + len(edit.old)
+    pieces.append(source[copied:])
+    return b"".join(pieces)

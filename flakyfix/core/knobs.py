@@ -1,5 +1,6 @@
 """A knob is a quantity in test code that may be tuned. Its sites spell it."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
@@ -14,6 +15,8 @@ Place = tuple[str, int]  # a path and a byte offset
 
 @dataclass(frozen=True)
 class Knob:
+    """A quantity such as a number of steps, with what is known from the source."""
+
     sites: tuple[Site, ...]  # they change together; reports name the first
     name: str
     kind: Kind
@@ -27,7 +30,8 @@ class Knob:
     below: tuple[Place, ...] = ()  # the knobs that this one must stay under
     # `path:line` of assertions and shapes that repeat the number, and so pin it.
     echoes: tuple[str, ...] = ()
-    # The other values of its column in a parametrize list. It keeps its order with them.
+    # The other values of its column in a parametrize list or a like table, knobs or
+    # not. It has to keep its order with them.
     peers: tuple[tuple[Place, Number], ...] = ()
 
     @property
@@ -68,10 +72,12 @@ Values = Mapping[Knob, Number]
 
 
 def edits_for(values: Values) -> tuple[Edit, ...]:
-    edits = [
-        edit
-        for knob, value in values.items()
-        for site in knob.sites
-        for edit in site.edits(value)
-    ]
+    """The edits that give every site of each knob its new value, in source order."""
+    by_place: dict[tuple[type[Site], str, int], list[Edit]] = defaultdict(list)
+    for knob, value in values.items():
+        for site in knob.sites:
+            by_place[type(site), site.path, site.offset] += site.edits(value)
+    edits: list[Edit] = []
+    for (site_type, _, _), at_one_place in by_place.items():
+        edits += site_type.combine(sorted(at_one_place))
     return tuple(sorted(edits))

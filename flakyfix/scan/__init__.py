@@ -5,12 +5,13 @@ number, judge.py decides on it, and finder.py and relations.py make the knobs.
 """
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from flakyfix.config.settings import Settings
+from flakyfix.core.edits import Edit
 from flakyfix.core.errors import FileError
 from flakyfix.core.knobs import Knob
 from flakyfix.core.sites.literal import LiteralSite
@@ -23,7 +24,7 @@ from flakyfix.scan.source import collector_paused
 if TYPE_CHECKING:  # the analysis is imported on first use: a cached scan and most commit checks need none of it
     from flakyfix.scan.finder import Finder
 
-__all__ = ["Decision", "Scan", "scan", "test_code"]
+__all__ = ["Decision", "Scan", "scan", "test_code", "verify_edits"]
 
 
 def scan(
@@ -143,3 +144,10 @@ def _knob(row: list[Any]) -> Knob:
 
 def _frozen(value: Any) -> Any:
     return tuple(map(_frozen, value)) if isinstance(value, list) else value
+
+
+def verify_edits(source: bytes, edits: Iterable[Edit]) -> None:
+    """Raise if `edits` would do more to the syntax tree of one file than they say."""
+    from flakyfix.scan.edit_check import check_edits
+
+    check_edits(source, list(edits))

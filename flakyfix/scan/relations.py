@@ -43,7 +43,7 @@ class Relations:
         self._numbers = cache(_numbers_by_value)
 
     def completed(self, found: Found) -> Knob:
-        knob = found.knob
+        knob = replace(found.knob, peers=_peers(found))
         if knob.kind == "rate":
             return knob
         scopes = list(
@@ -246,3 +246,15 @@ def _is_burn_in(found: Found) -> bool:
         for stop in found.stops
     )
     return any(_BURN_IN.search(name) or ("warmup" in name and is_cut) for name in names)
+
+
+def _peers(found: Found) -> tuple[tuple[tuple[str, int], Number], ...]:
+    scope, own = found.stops[0].scope, found.stops[0].slot
+    if found.knob.form != "parametrize" and own.role != "table":
+        return ()
+    return tuple(
+        ((scope.path, literal.offset), literal.value)
+        for literal, slot in scope.numbers
+        if (slot[:4], slot.path[1:], slot.flags) == (own[:4], own.path[1:], own.flags)
+        and literal.offset != found.knob.offset
+    )

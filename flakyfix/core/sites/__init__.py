@@ -1,6 +1,11 @@
-"""The places that spell a knob. Each kind of edit is one module of this package."""
+"""The places that spell a knob. Each kind of edit is one module of this package.
+
+Such a module defines a frozen dataclass that derives from `Site`, and whose fields are
+numbers, strings or tuples of those. Nothing else has to list it.
+"""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -24,3 +29,8 @@ class Site(ABC):
     @abstractmethod
     def edits(self, value: Number) -> tuple[Edit, ...]:
         """The edits that give this site `value`. None if it has that value now."""
+
+    @classmethod
+    def combine(cls, edits: Sequence[Edit]) -> Sequence[Edit]:
+        """Reconcile the edits that several sites of this kind make at one offset."""
+        return edits

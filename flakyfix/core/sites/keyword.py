@@ -1,11 +1,14 @@
 """A keyword argument to add to a call, which overrides a default for that call."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from flakyfix.core.edits import Edit
 from flakyfix.core.sites import Site
 from flakyfix.core.spelling import Number, spell
+
+SEPARATOR = ", "
 
 
 @dataclass(frozen=True)
@@ -21,3 +24,13 @@ class KeywordSite(Site):
             return ()
         argument = self.prefix + spell(self.text, self.value, value)
         return (Edit(self.path, self.offset, b"", argument.encode()),)
+
+    @classmethod
+    def combine(cls, edits: Sequence[Edit]) -> Sequence[Edit]:
+        """In a call without arguments, each keyword but the first needs a comma."""
+        if not edits:
+            return ()
+        separator = SEPARATOR.encode()
+        first, *later = edits
+        arguments = [first.new, *(edit.new.removeprefix(separator) for edit in later)]
+        return (replace(first, new=separator.join(arguments)),)

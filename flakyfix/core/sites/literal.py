@@ -9,6 +9,8 @@ from flakyfix.core.spelling import Number, spell
 
 @dataclass(frozen=True)
 class LiteralSite(Site):
+    """`text` is replaced by the new value, spelled in the same style."""
+
     def edits(self, value: Number) -> tuple[Edit, ...]:
         if value == self.value:
             return ()

@@ -1,0 +1,125 @@
+"""Checks on libcst's tree that spliced bytes did what was meant, and nothing more.
+
+An edit may replace a constant, replace digits in a string, add keyword arguments at
+the end of a call, or put a subscript after an expression.
+"""
+
+import dataclasses
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import libcst as cst
+
+from flakyfix.core.edits import Edit, apply
+from flakyfix.core.sites.keyword import SEPARATOR
+from flakyfix.scan.literals import _code as code_of
+from flakyfix.scan.literals import evaluate
+from flakyfix.scan.source import Source, Unreadable
+
+_NUMBER_IN_STRING = re.compile(r"((?<![\w.])\.?\d[\d_.]*(?:[eE][-+]?\d+)?)")
+
+# The old and the new text of one change. The old one is empty for an addition.
+_Change = tuple[str, str]
+
+
+class UnintendedEdit(Exception):
+    """Edits did something else than they were meant to. That is a bug in flakyfix."""
+
+
+def check_edits(source: bytes, edits: Sequence[Edit]) -> None:
+    """Raise unless the trees before and after differ in exactly these edits."""
+    if not edits:
+        return
+    path = edits[0].path
+    try:
+        before = cst.parse_module(Source(source).text)
+        after = cst.parse_module(Source(apply(source, edits)).text)
+        observed = Counter(_changes(before, after))
+    except (Unreadable, cst.ParserSyntaxError, UnintendedEdit) as error:
+        raise UnintendedEdit(f"The edits break {path}: {error}") from error
+    intended = Counter(_intended(edits))
+    if observed != intended:
+        raise UnintendedEdit(
+            f"The edits of {path} were to change {sorted(intended.elements())}, "
+            f"but they change {sorted(observed.elements())}."
+        )
+
+
+def _intended(edits: Sequence[Edit]) -> Iterator[_Change]:
+    for edit in edits:
+        if edit.old == edit.new:
+            continue
+        if edit.old:
+            yield edit.old.decode(), edit.new.decode()
+            continue
+        # One insertion can hold several arguments.
+        for added in edit.new.decode().removeprefix(SEPARATOR).split(SEPARATOR):
+            yield "", added
+
+
+def _changes(old: object, new: object) -> Iterator[_Change]:
+    """How two nodes, or two values of a node's field, differ."""
+    if isinstance(old, cst.CSTNode) and isinstance(new, cst.CSTNode):
+        yield from _node_changes(old, new)
+    elif isinstance(old, list | tuple) and isinstance(new, list | tuple):
+        if len(old) != len(new):
+            raise UnintendedEdit("code was added or removed")
+        for old_item, new_item in zip(old, new, strict=True):
+            yield from _changes(old_item, new_item)
+    elif old != new:
+        raise UnintendedEdit(f"{old!r} became {new!r}")
+
+
+def _node_changes(old: cst.CSTNode, new: cst.CSTNode) -> Iterator[_Change]:
+    if isinstance(old, cst.BaseExpression) and isinstance(new, cst.BaseExpression):
+        if evaluate(old) is not None and evaluate(new) is not None:
+            if not old.deep_equals(new):
+                yield code_of(old), code_of(new)
+            return
+        if isinstance(new, cst.Subscript) and old.deep_equals(new.value):
+            yield "", "[" + code_of(new).rpartition("[")[2]
+            return
+    if isinstance(old, cst.SimpleString) and isinstance(new, cst.SimpleString):
+        yield from _string_changes(old.value, new.value)
+        return
+    if isinstance(old, cst.Call) and isinstance(new, cst.Call):
+        for argument in new.args[len(old.args) :]:
+            yield "", _keyword_text(argument)
+        new = _first_arguments(new, len(old.args))
+    if type(old) is not type(new):
+        raise UnintendedEdit(f"{type(old).__name__} became {type(new).__name__}")
+    for field in dataclasses.fields(old):
+        yield from _changes(getattr(old, field.name), getattr(new, field.name))
+
+
+def _string_changes(old: str, new: str) -> Iterator[_Change]:
+    """The numbers that differ in a string such as `"train --epochs 10"`."""
+    # Text and numbers alternate in these lists.
+    old_parts = _NUMBER_IN_STRING.split(old)
+    new_parts = _NUMBER_IN_STRING.split(new)
+    if old_parts[::2] != new_parts[::2]:
+        raise UnintendedEdit(f"{old} became {new}")
+    for old_number, new_number in zip(old_parts[1::2], new_parts[1::2], strict=True):
+        if old_number != new_number:
+            yield old_number, new_number
+
+
+def _keyword_text(argument: cst.Arg) -> str:
+    if argument.keyword is None or evaluate(argument.value) is None:
+        raise UnintendedEdit("an added argument is not a keyword with a number")
+    return f"{argument.keyword.value}={code_of(argument.value)}"
+
+
+def _first_arguments(call: cst.Call, count: int) -> cst.Call:
+    """The call as it was before any arguments were added after the first `count`."""
+    if len(call.args) <= count:
+        return call
+    kept = list(call.args[:count])
+    if kept:
+        # A trailing comma or comment now follows the last added argument.
+        last = call.args[-1]
+        kept[-1] = kept[-1].with_changes(
+            comma=last.comma, whitespace_after_arg=last.whitespace_after_arg
+        )
+    return call.with_changes(args=kept)
