@@ -28,6 +28,7 @@ class Settings:
     total_budget: float | None = None
     goal: str = "auto"
     max_flake: float = 0.01
+    quick: bool = False
     headroom: float = 1.5
     min_saving: float = 0.1
     fork: bool = True
@@ -126,6 +127,7 @@ PARSERS: Mapping[str, Callable[[object], Any]] = {
         lambda text: float(text.removesuffix("s")), 0, 1e6, "seconds, such as 0.1"
     ),
     "fork": _switch,
+    "quick": _switch,
     "max_memory": bounded(int, 16, 2**24, "megabytes, 16 or more"),
     "scheduler": _text,
     "pytest_args": _list_of(
@@ -167,6 +169,8 @@ def load(start: Path, root: Path, options: Mapping[str, object]) -> Settings:
     for name, value in options.items():
         if name in PARSERS and value is not None:
             values[name] = _parse(name, value, "--" + name.replace("_", "-"))
+    if values.get("quick") and options.get("max_flake") is None:
+        values["max_flake"] = 0.1
     inside = [
         folder for folder in (start, *start.parents) if folder.is_relative_to(root)
     ]
@@ -234,3 +238,15 @@ def _table(path: Path) -> dict[str, Any]:
 def _unquoted(value: str) -> str:
     quoted = re.fullmatch(r"""(["'])([^"']*)\1""", value)
     return quoted[2] if quoted else value
+
+
+def whole_number(typed: str | None, flag: str, least: int, most: int) -> int | None:
+    """The value of an option that is no setting; None if it was not given."""
+    if typed is None:
+        return None
+    wanted = f"a whole number from {least} to {most:,}"
+    try:
+        return int(bounded(int, least, most, wanted)(typed))
+    except ValueError:
+        message = f"{flag} is {typed!r}; expected {wanted}."
+        raise UserError("bad-setting", message) from None
