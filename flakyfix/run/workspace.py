@@ -22,15 +22,24 @@ from flakyfix.run.runner import Runner
 from flakyfix.run.scratch import repository_lock, scratch_folder
 from flakyfix.run.snapshot import Snapshot
 from flakyfix.store.database import Store
+from flakyfix.store.format1 import Format1
+from flakyfix.store.functions import Functions
 from flakyfix.store.identity import Identity, digest
+from flakyfix.store.ledger import Ledger
+
+# Picks the test code from a list of files.
+TestCode = Callable[[Sequence[str]], frozenset[str]]
 
 
 @dataclass(frozen=True)
 class Workspace:
+    """One call's frozen copy of the project, and the means to run its tests."""
+
     checkout: Checkout
     snapshot: Snapshot
     interpreter: Interpreter
     runner: Runner
+    ledger: Ledger
 
 
 @contextmanager
@@ -38,50 +47,89 @@ def open_workspace(
     checkout: Checkout,
     settings: Settings,
     places: Sequence[str],
-    test_code: Callable[[Sequence[str]], frozenset[str]],
+    test_code: TestCode,
     say: Callable[[str], None],
     overlay: Mapping[str, bytes | None],
 ) -> Iterator[Workspace]:
-    """`places` are the current folder and then the paths of the tests; they tell which project is meant."""
-    cwd = checkout.root / places[0]
-    folders = [
-        folder for folder in (cwd, *cwd.parents) if folder.is_relative_to(checkout.root)
-    ]
-    interpreter = Interpreter.find(settings.python, folders)
+    """`places` are the current folder and then the paths of the tests.
+
+    In a repository with several projects, they tell which one is meant.
+    """
+    interpreter = _find_interpreter(checkout, settings, places[0])
     with ExitStack() as stack:
         scratch = stack.enter_context(scratch_folder(checkout))
         snapshot = Snapshot.take(checkout, scratch / "snapshot", overlay)
         if snapshot.left_out:
             say(
-                f"{len(snapshot.left_out)} large ignored files are not copied, such as {snapshot.left_out[0]}."
+                f"{len(snapshot.left_out)} large ignored files are not copied, "
+                f"such as {snapshot.left_out[0]}."
             )
+        support = filter(layouts.is_test_support, snapshot.sources)
         layout = Layout(
             checkout=str(checkout.root),
             cwd=places[0],
             packages=layouts.packages(snapshot.digests, places),
-            test_code=test_code(snapshot.sources)
-            | set(filter(layouts.is_test_support, snapshot.sources)),
+            test_code=test_code(snapshot.sources).union(support),
             pytest_args=settings.pytest_args,
             hash_seed=os.environ.get("PYTHONHASHSEED"),
             max_memory=settings.max_memory,
         )
-        store = stack.enter_context(closing(Store(checkout.state_folder(), say)))
+        context = _context(checkout, settings, snapshot, layout, interpreter)
+        identity = Identity(context, snapshot.key, settings.fork)
+
+        store = Store(checkout.state_folder(), say, settings.fork)
+        stack.callback(store.close)
+        format1 = _format1(settings, snapshot, layout, interpreter)
+        store.database.use(format1.note_project)
+        functions = Functions(snapshot.read, layout.test_code)
+        ledger = Ledger(store, identity, functions, format1)
+
         backend = _backend(checkout, settings, scratch, snapshot, layout, interpreter)
         stack.callback(backend.close)
-        context = digest(
-            (
-                interpreter.version,
-                interpreter.platform,
-                sorted(interpreter.packages.items()),
-            ),
-            (layout.cwd, layout.pytest_args, settings.test_paths, settings.max_memory),
-            relevant_variables(snapshot.variables),
-            [file.read_bytes() for file in sorted(PROBE_SOURCE.glob("*.py"))],
-        )
-        runner = stack.enter_context(
-            closing(Runner(backend, store, Identity(context, snapshot.key), say))
-        )
-        yield Workspace(checkout, snapshot, interpreter, runner)
+        runner = stack.enter_context(closing(Runner(backend, store, identity, say)))
+        yield Workspace(checkout, snapshot, interpreter, runner, ledger)
+
+
+def _find_interpreter(checkout: Checkout, settings: Settings, cwd: str) -> Interpreter:
+    start = checkout.root / cwd
+    upwards = (start, *start.parents)
+    folders = [folder for folder in upwards if folder.is_relative_to(checkout.root)]
+    return Interpreter.find(settings.python, folders)
+
+
+def _context(
+    checkout: Checkout,
+    settings: Settings,
+    snapshot: Snapshot,
+    layout: Layout,
+    interpreter: Interpreter,
+) -> str:
+    """A digest of all that can change a run's result, but for the project's source."""
+    probe = [file.read_bytes() for file in sorted(PROBE_SOURCE.rglob("*.py"))]
+    return digest(
+        interpreter.version,
+        interpreter.platform,
+        sorted(interpreter.packages.items()),
+        (layout.cwd, layout.pytest_args, settings.test_paths, settings.max_memory),
+        relevant_variables(snapshot.variables),
+        probe,
+    )
+
+
+def _format1(
+    settings: Settings, snapshot: Snapshot, layout: Layout, interpreter: Interpreter
+) -> Format1:
+    return Format1(
+        python=interpreter.version,
+        platform=interpreter.platform,
+        packages=interpreter.packages,
+        cwd=layout.cwd,
+        pytest_args=layout.pytest_args,
+        test_paths=settings.test_paths,
+        max_memory=settings.max_memory,
+        variables_in_code=snapshot.variables,
+        source_key=snapshot.key,
+    )
 
 
 def _backend(
@@ -99,6 +147,7 @@ def _backend(
                 "--scheduler needs dask.distributed.",
                 "Install flakyfix's `dask` extra.",
             )
+        # Imported late, as Dask is optional.
         from flakyfix.run.cluster import Cluster
 
         return Cluster(settings.scheduler, snapshot, layout, python, settings.jobs)
@@ -107,17 +156,12 @@ def _backend(
         with repository_lock(checkout):
             worktrees.add(checkout, folder)
 
+    width = settings.jobs or _usable_cores()
+    return Pool(scratch, snapshot, layout, python.executable, width, add_worktree)
+
+
+def _usable_cores() -> int:
     process = psutil.Process()
-    cores = (
-        len(process.cpu_affinity())
-        if hasattr(process, "cpu_affinity")
-        else psutil.cpu_count()
-    )
-    return Pool(
-        scratch,
-        snapshot,
-        layout,
-        python.executable,
-        settings.jobs or cores or 1,
-        add_worktree,
-    )
+    if hasattr(process, "cpu_affinity"):  # macOS has none
+        return len(process.cpu_affinity())
+    return psutil.cpu_count() or 1

@@ -1,29 +1,36 @@
-"""The knob values that `tune` or `verify` confirmed. Apart from the run store, so that `check` reads them quickly."""
+"""The knob values that `tune` or `verify` confirmed.
+
+They have a file of their own, so that `check` need not open the database.
+"""
 
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from flakyfix.core.knobs import Number
 from flakyfix.git.checkout import STATE_FOLDER
 
+ConfirmedValue = tuple[str, str, Number]  # path, knob name, value
+
 _FILE = "confirmed-1.jsonl"
 
 
-def confirmed_values(root: Path) -> frozenset[tuple[str, str, Number]]:
-    """(path, knob name, value). A damaged line confirms nothing."""
+def confirmed_values(root: Path) -> frozenset[ConfirmedValue]:
+    """All values on record. A damaged line confirms nothing."""
     file = root / STATE_FOLDER / _FILE
+    if not file.is_file():
+        return frozenset()
     values = set()
-    for line in file.read_bytes().splitlines() if file.is_file() else []:
-        try:
+    for line in file.read_bytes().splitlines():
+        with suppress(ValueError, TypeError):
             path, name, value = json.loads(line)
             values.add((path, name, value))
-        except (ValueError, TypeError):
-            continue
     return frozenset(values)
 
 
-def record_confirmed(root: Path, values: Iterable[tuple[str, str, Number]]) -> None:
+def record_confirmed(root: Path, values: Iterable[ConfirmedValue]) -> None:
+    """Append the values that are not on record yet."""
     new = set(values) - confirmed_values(root)
     with (root / STATE_FOLDER / _FILE).open("a", encoding="utf-8") as file:
         file.writelines(json.dumps(value) + "\n" for value in sorted(new))
