@@ -1,0 +1,296 @@
+"""A task that runs tests to see which of them use certain numbers.
+
+Each literal is replaced by a marker, whose first use ends the test. What a marker
+cannot follow, such as a value computed at import, is followed by name and by line.
+"""
+
+from __future__ import annotations
+
+import inspect
+import sys
+import tempfile
+import threading
+import traceback
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import CodeType, FrameType
+from typing import Any, TypedDict
+
+import pytest
+from _pytest.runner import runtestprotocol
+
+from . import markers
+from .derived import Derived, Line, derive
+from .loading import Loader
+from .whole_suite import case_id, repository_path, run_pytest
+
+# Code that mentions one of these can read a name that it does not spell.
+_REFLECTION = frozenset({"getattr", "globals", "vars", "__dict__"})
+
+
+class Site(TypedDict):
+    path: str
+    line: int
+    offset: int
+    length: int  # in bytes; 0 for a site that is not to be replaced by a marker
+
+
+class Request(TypedDict):
+    sites: list[Site]
+    paths: list[str]
+    known: list[str]  # ids of the cases that need not run
+    case_count: int  # how many pytest collects from the unchanged files
+    pytest_args: list[str]
+
+
+class Reply(TypedDict):
+    collected: list[str]
+    reached: list[str]
+    finished: bool
+
+
+class _Reached(pytest.skip.Exception):  # type: ignore[name-defined,misc]
+    """Ends a test at once.
+
+    As a skip, it passes through `except Exception` and Hypothesis, and a module or
+    session fixture raises it again for each test that requests the fixture.
+    """
+
+
+def run(request: Request, loader: Loader) -> Reply:
+    unmarked = _write_markers(request["sites"], loader)
+    with tempfile.TemporaryDirectory() as folder:
+        observer = _Observer(request, loader, unmarked, Path(folder, "used"))
+        arguments = [*request["pytest_args"], "--assert=plain"]
+        ended = run_pytest(arguments, request["paths"], observer, loader)
+    return Reply(
+        collected=[case_id(item, loader) for item in observer.items],
+        reached=observer.reached,
+        finished=ended and observer.finished,
+    )
+
+
+def _write_markers(sites: list[Site], loader: Loader) -> set[Line]:
+    """Edit the worktree's files. Returns the sites that cannot take a marker."""
+    unmarked = set()
+    for path in {site["path"] for site in sites}:
+        file = Path(loader.tree, path)
+        source = file.read_bytes()
+        spans = []
+        for site in sites:
+            if site["path"] != path:
+                continue
+            span = site["offset"], site["length"]
+            if site["length"] and markers.can_mark(source, *span):
+                spans.append(span)
+            else:
+                unmarked.add((path, site["line"]))
+        if spans:
+            file.unlink()  # it may be read-only
+            file.write_bytes(markers.marked(source, spans))
+    return unmarked
+
+
+class _Observer:
+    """The pytest plugin."""
+
+    def __init__(
+        self, request: Request, loader: Loader, origins: set[Line], flag: Path
+    ) -> None:
+        self.items: list[pytest.Item] = []
+        self.reached: list[str] = []
+        self.finished = False
+        self._request = request
+        self._loader = loader
+        self._flag = flag
+        self._origins = origins  # the statements to follow by name
+        self._derived = Derived()
+        self._reaches_all = False
+        self._collecting = True
+        self._may_interrupt = False
+        self._uses = 0
+        self._used_fixtures: set[str] = set()
+        self._watched: dict[CodeType, bool] = {}
+        markers.listen(self._on_use, str(flag))
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        # Deselected tests count too: another job of the project's CI may run them.
+        self.items.append(item)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self) -> bool:
+        if len(self.items) != self._request["case_count"]:
+            return True  # the markers have disturbed the collection
+        self._collecting = False
+        self._reaches_all |= self._flag.exists()
+        if self._origins:
+            self._derived = derive(self._imported_test_code(), self._origins)
+        pending = self._sort_out()
+        for item, following in zip(pending, [*pending[1:], None]):
+            uses = self._count_uses()
+            with self._watching():
+                runtestprotocol(item, log=False, nextitem=following)
+            fixtures = getattr(item, "fixturenames", ())
+            if self._count_uses() > uses or self._used_fixtures.intersection(fixtures):
+                self.reached.append(case_id(item, self._loader))
+        self.finished = True
+        return True
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_setup(self) -> Iterator[None]:
+        self._may_interrupt = True
+        yield
+        self._may_interrupt = False
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_call(self) -> Iterator[None]:
+        self._may_interrupt = True
+        yield
+        self._may_interrupt = False
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, None]:
+        uses = self._count_uses()
+        outcome = yield
+        # It got through in spite of a use, as in a thread, and its result is cached.
+        is_shared = fixturedef.scope != "function"
+        if is_shared and outcome.excinfo is None and self._count_uses() > uses:
+            self._used_fixtures.add(fixturedef.argname)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Iterator[None]:
+        yield  # unittest's own failures get into `call` here
+        if call.excinfo and _is_caused_by_marker(call.excinfo.value):
+            self._uses += 1
+
+    def _sort_out(self) -> list[pytest.Item]:
+        """Note the tests that count as reached without a run, and return the rest."""
+        known = set(self._request["known"])
+        test_files = {repository_path(item, self._loader) for item in self.items}
+        # A helper's or a conftest's effect may show anywhere.
+        self._reaches_all |= not self._derived.opaque_files <= test_files
+        pending = []
+        for item in self.items:
+            name = case_id(item, self._loader)
+            if self._reaches_all or name in known or self._is_derived(item):
+                self.reached.append(name)
+            else:
+                pending.append(item)
+        return pending
+
+    def _is_derived(self, item: pytest.Item) -> bool:
+        """Whether the test itself was made from a derived value."""
+        names = {getattr(item, "originalname", item.name)}
+        files = {repository_path(item, self._loader)}
+        for node in item.listchain():
+            if isinstance(node, pytest.Class):
+                names.add(node.name)
+                names.update(base.__name__ for base in node.obj.__mro__)
+        function = getattr(item, "function", None)
+        code = getattr(function, "__code__", None)
+        if code:
+            files.add(self._loader.relative(code.co_filename) or "")
+        names.update(getattr(item, "fixturenames", ()))
+        if files & self._derived.opaque_files:
+            return True
+        return bool(names & self._derived.names)
+
+    def _imported_test_code(self) -> dict[str, bytes]:
+        paths = {self._loader.relative(file) for _, file in self._loader.modules()}
+        paths.update(self._loader.loaded)
+        return {
+            path: Path(self._loader.tree, path).read_bytes()
+            for path in paths
+            if path and path in self._loader.test_code
+        }
+
+    def _count_uses(self) -> int:
+        if self._flag.exists():
+            self._flag.unlink()
+            self._uses += 1
+        return self._uses
+
+    def _on_use(self) -> None:
+        if self._collecting:
+            self._note_use_in_collection()
+            return
+        self._uses += 1
+        # An exception in another thread could leave the test waiting for ever.
+        is_main = threading.current_thread() is threading.main_thread()
+        if self._may_interrupt and is_main:
+            raise _Reached("it uses the number")
+
+    def _note_use_in_collection(self) -> None:
+        in_project = False
+        for frame, line in traceback.walk_stack(inspect.currentframe()):
+            code = frame.f_code
+            path = self._loader.relative(code.co_filename)
+            if path is None and code.co_name.startswith("_idval"):
+                return  # pytest is only spelling a case's id
+            if path is None:
+                continue
+            in_project = True
+            # Only the code of a function has this flag. The rest runs at import.
+            if not code.co_flags & inspect.CO_OPTIMIZED:
+                self._origins.add((path, line))
+                return
+        # A hook such as `pytest_generate_tests` may hand the result to any test.
+        self._reaches_all |= in_project
+
+    @contextmanager
+    def _watching(self) -> Iterator[None]:
+        if not (self._derived.names or self._derived.lines):
+            yield
+            return
+        sys.settrace(self._on_call)
+        threading.settrace(self._on_call)
+        try:
+            yield
+        finally:
+            sys.settrace(None)
+
+    def _on_call(self, frame: FrameType, event: str, argument: object) -> Any:
+        code = frame.f_code
+        path = self._loader.relative(code.co_filename)
+        is_text = code.co_filename.startswith(("<string>", "<doctest"))
+        if not is_text and path not in self._loader.test_code:
+            return None
+        if code not in self._watched:
+            self._watched[code] = self._mentions_derived(code, is_text)
+        if self._watched[code]:
+            self._on_use()
+        return self._on_line
+
+    def _on_line(self, frame: FrameType, event: str, argument: object) -> Any:
+        path = self._loader.relative(frame.f_code.co_filename)
+        if event == "line" and (path, frame.f_lineno) in self._derived.lines:
+            self._on_use()
+        return self._on_line
+
+    def _mentions_derived(self, code: CodeType, is_text: bool) -> bool:
+        watched = self._derived.names | self._derived.holders
+        if not watched:
+            return False
+        # Libraries such as dataclasses compile text too, and it is full of `getattr`.
+        if not is_text and _REFLECTION.intersection(code.co_names):
+            return True
+        strings = [value for value in code.co_consts if isinstance(value, str)]
+        return not watched.isdisjoint([code.co_name, *code.co_names, *strings])
+
+
+def _is_caused_by_marker(error: BaseException) -> bool:
+    """Compiled code, or `type(n) is int`, may refuse a marker without using it."""
+    if isinstance(error, _Reached):
+        return True
+    if isinstance(error, pytest.skip.Exception):
+        return False
+    if markers.FlakyfixMarker.__name__ in repr(error):
+        return True
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    if not frames:
+        return False
+    innermost = frames[-1]
+    values = list(innermost.f_locals.values())
+    values += [innermost.f_globals.get(name) for name in innermost.f_code.co_names]
+    return any(type(value) is markers.FlakyfixMarker for value in values)

@@ -1,0 +1,221 @@
+"""Which tests are seen to use a number. A test with `yes` in its id does."""
+
+import re
+import textwrap
+from collections.abc import Iterator
+
+import harness
+import pytest
+from projects import Project
+
+from flakyfix.core.knobs import Knob
+from flakyfix.core.sites import Site
+from flakyfix.core.sites.keyword import KeywordSite
+from flakyfix.core.sites.literal import LiteralSite
+from flakyfix.run.collection import collect
+from flakyfix.run.reach import observe_reach
+from flakyfix.run.runner import Runner
+
+# Each 4000 is a literal site, and each `fit( )` takes a keyword.
+MARKED = """
+    import concurrent.futures, json, multiprocessing, subprocess, sys, unittest
+    import pytest
+
+    STEPS = 4000
+    OPTIONS = {"steps": 4000, "rate": 0.1}
+
+    def fit(steps=4000):
+        return len(range(steps))
+
+    @pytest.fixture(scope="module")
+    def model():
+        return fit()
+
+    @pytest.fixture(scope="module")
+    def threaded():
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            return pool.submit(fit).result()
+
+    alias = model
+
+    def test_yes_default(): fit()
+    def test_no_overridden(): fit(5)
+    def test_no_other_key(): assert OPTIONS["rate"]
+    def test_no_failing(): assert False
+    def test_yes_key(): fit(OPTIONS["steps"])
+    def test_yes_fixture(model): pass
+    def test_yes_cached_fixture(model): pass
+    def test_yes_alias(alias): pass
+    def test_yes_requested(request): request.getfixturevalue("mod" + "el")
+    def test_yes_thread(threaded): pass
+    def test_yes_cached_thread(threaded): pass
+    def test_yes_getattr(): fit(getattr(sys.modules[__name__], "STE" + "PS"))
+    def test_yes_exec(): exec("fit(STEPS)")
+    def test_yes_calls_a_test(): test_yes_default()
+    def test_yes_exact_type(): assert type(STEPS) is int
+    def test_yes_serialised(): json.dumps(OPTIONS)
+
+    def test_yes_swallowed():
+        try:
+            fit()
+        except BaseException:
+            pass
+
+    def test_yes_forked():
+        child = multiprocessing.get_context("fork").Process(target=fit)
+        child.start()
+        child.join()
+
+    def test_yes_started():
+        subprocess.run([sys.executable, "-c", "import test_marked"], check=True)
+
+    def yes_doctest():
+        '''
+        >>> fit() > 0
+        True
+        '''
+
+    @pytest.mark.parametrize("n", [5, 4000], ids=["no", "yes"])
+    def test_case(n): fit(n)
+
+    @pytest.mark.xfail(strict=True)
+    def test_yes_xfail(): assert STEPS < 0
+
+    @pytest.mark.slow
+    def test_yes_deselected(): fit()
+
+    globals()["test_yes_generated"] = lambda model: None
+
+    class Checks:
+        def test_it(self): fit(self.steps)
+
+    TestMade_yes = type("TestMade_yes", (Checks,), {"steps": STEPS})
+    TestMade_no = type("TestMade_no", (Checks,), {"steps": 5})
+
+    class Shared(unittest.TestCase):
+        @classmethod
+        def setUpClass(cls): fit()
+        def test_yes_one(self): pass
+        def test_yes_two(self): pass
+"""
+DERIVED = """
+    import pytest
+
+    SIZE = 4000
+    HALF = SIZE // 2
+    def quarter(): return HALF // 2
+    TABLE = {"n": quarter()}
+    COMMAND = "--steps 4000"
+
+    def fit(steps=9): pass
+
+    @pytest.fixture(params=[HALF])
+    def size(request): return request.param
+
+    def test_yes_half(): assert HALF
+    def test_yes_table(): assert TABLE["n"]
+    def test_yes_helper(): quarter()
+    def test_yes_fixture(size): pass
+    def test_yes_string(): assert COMMAND
+    def test_yes_exec(): exec("assert HALF")
+    def test_no_plain(): fit()
+
+    @pytest.mark.parametrize("n", [HALF + 1])
+    def test_yes_parameter(n): pass
+
+    @pytest.mark.parametrize("taken", [False, True], ids=["no", "yes"])
+    def test_keyword(taken):
+        if taken:
+            fit( )
+"""
+SPELLED = """
+    import pytest
+
+    @pytest.mark.parametrize("n", [4000], ids=lambda n: f"yes{n}")
+    def test_named(n): range(n)
+
+    @pytest.mark.parametrize("n", [5, 4000])
+    def test_numbered(n): assert n == 5 or n > 0
+"""
+REFUSED = """
+    SIZE = 4000
+    assert type(SIZE) is int
+
+    def test_yes(): assert SIZE
+    def test_no(): pass
+"""
+OPAQUE = """
+    import os
+
+    os.environ.update(SIZE=str(4000))
+
+    def test_yes_anything(): pass
+"""
+DYING = """
+    import os
+
+    def test_known(): os._exit(1), 4000
+    def test_other(): pass
+"""
+SOURCES = {
+    f"test_{name}.py": textwrap.dedent(text).lstrip()
+    for name, text in dict(
+        marked=MARKED,
+        derived=DERIVED,
+        spelled=SPELLED,
+        refused=REFUSED,
+        opaque=OPAQUE,
+        dying=DYING,
+    ).items()
+}
+LIMIT = 300.0
+
+
+@pytest.fixture(scope="module")
+def runner(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Runner]:
+    project = Project.create(tmp_path_factory.mktemp("reach"))
+    settings = "[pytest]\naddopts = --doctest-modules -m 'not slow'\nmarkers = slow"
+    with harness.bench(project.commit({**SOURCES, "pytest.ini": settings})) as bench:
+        yield bench.runner
+
+
+def knobs_in(path: str) -> list[Knob]:
+    source = SOURCES[path]
+    sites: list[Site] = []
+    for match in re.finditer(r"4000|(?<=fit\() \)", source):
+        line = source.count("\n", 0, match.start()) + 1
+        place = path, line, 1, match.start()
+        if match[0] == "4000":
+            sites.append(LiteralSite(*place, "4000", 4000))
+        else:
+            sites.append(KeywordSite(*place, "9", 9, "steps="))
+    return [Knob((site,), "steps", "work", site.value) for site in sites]
+
+
+@pytest.mark.parametrize("name", ["marked", "derived", "refused", "opaque"])
+def test_exactly_the_users_are_reached(runner: Runner, name: str) -> None:
+    path = f"test_{name}.py"
+    observed = observe_reach(runner, knobs_in(path), [path], (), LIMIT)
+    expected = [case for case in collect(runner, [path]).cases if "yes" in case.id]
+    assert [case.id for case in observed.cases] == [case.id for case in expected]
+    assert observed.cases == tuple(expected)
+    assert observed.finished
+    assert expected
+
+
+def test_an_id_that_spells_the_number_is_no_use_of_it(runner: Runner) -> None:
+    path = "test_spelled.py"
+    observed = observe_reach(runner, knobs_in(path), [path], (), LIMIT)
+    names = [case.id.partition("::")[2] for case in observed.cases]
+    assert names == ["test_named[yes4000]", "test_numbered[4000]"]
+    runs = runner.runs.total()
+    assert observe_reach(runner, knobs_in(path), [path], (), LIMIT) == observed
+    assert runner.runs.total() == runs
+
+
+def test_a_known_test_is_not_run_and_a_dying_one_spoils_all(runner: Runner) -> None:
+    path = "test_dying.py"
+    known = [f"{path}::test_known"]
+    observed = observe_reach(runner, knobs_in(path), [path], known, LIMIT)
+    assert ([case.id for case in observed.cases], observed.finished) == (known, True)
+    assert not observe_reach(runner, knobs_in(path), [path], (), LIMIT).finished
