@@ -1,160 +1,194 @@
-"""Rewrites test code so that assertions report their operands and seed literals can be varied."""
+"""Rewrites test code so that assertions report their operands and seeds can vary."""
 
 from __future__ import annotations
 
 import ast
-import re
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+import builtins
 
-from . import roles
-from .rewriting import ALIAS, Function, hook_call, is_compiled
+from . import conditions, predicates, roles, traits, uninstrumented
+from .bindings import Bindings
+from .rewriting import ALIAS, Function, hook_call, is_compiler
 from .seed_literals import SeedMarker
-
-_SYMBOLS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "=="}
+from .term_hooks import TermRewriter
+from .terms import NEGATED, WHOLE, Position, Term
 
 
 def instrument(source: bytes, path: str) -> ast.Module:
+    tree = ast.parse(source, path)
     try:
-        tree: ast.Module = SeedMarker().visit(
-            _Rewriter(path).visit(ast.parse(source, path))
-        )
+        _rewrite_assertions(tree, path)
+        tree = SeedMarker().visit(tree)
+        ast.fix_missing_locations(tree)
     except RecursionError:
-        return ast.parse(source, path)
-    position = 0 if ast.get_docstring(tree) is None else 1
-    while (
-        getattr(next(iter(tree.body[position:]), None), "module", None) == "__future__"
-    ):
-        position += 1
-    tree.body.insert(position, ast.Import([ast.alias(f"{__package__}.margins", ALIAS)]))
-    return ast.fix_missing_locations(tree)
+        tree = ast.parse(source, path)
+        whole_file = Term(path, f"{path}:1", "code that is nested too deeply to read")
+        _prepend(tree, uninstrumented.standing_report(whole_file))
+    _prepend(tree, ast.Import([ast.alias(f"{__package__}.margins", ALIAS)]))
+    return tree
 
 
-class _Rewriter(ast.NodeTransformer):
-    def __init__(self, path: str) -> None:
+def _prepend(tree: ast.Module, statement: ast.stmt) -> None:
+    """Inserts a statement as early as Python allows."""
+    index = 0
+    if ast.get_docstring(tree) is not None:
+        index = 1
+    for first in tree.body[index:]:
+        if not isinstance(first, ast.ImportFrom) or first.module != "__future__":
+            break
+        index += 1
+    tree.body.insert(index, ast.fix_missing_locations(statement))
+
+
+def _rewrite_assertions(tree: ast.Module, path: str) -> None:
+    aliases = conditions.aliases_of(tree)
+    compiled = uninstrumented.compiled_functions(tree)
+    module = Bindings(tree)
+    _ScopeRewriter(path, (), module, aliases, compiled).rewrite()
+    # Lambdas come last, so that the texts of assertions hold no hooks.
+    _LambdaRewriter(path, module, aliases, compiled).visit(tree)
+    uninstrumented.report_uses(tree, path, compiled, aliases)
+
+
+class _ScopeRewriter(ast.NodeTransformer):
+    """Rewrites the assertions of one module, class or function."""
+
+    def __init__(
+        self,
+        path: str,
+        names: tuple[str, ...],
+        scope: Bindings,
+        aliases: conditions.Aliases,
+        compiled: list[Function],
+    ) -> None:
         self._path = path
-        self._scope: list[str] = []
-        self._names = roles.Names()
-        self._seen: Counter[str] = Counter()
+        self._names = names
+        self._scope = scope
+        self._aliases = aliases
+        self._compiled = compiled
+        self._terms = TermRewriter(path, ".".join(names), scope, aliases)
+        self._escapes = conditions.escapes_from_failure(scope.node, aliases)
 
-    def _site(
-        self, node: ast.expr, text: str, role: str = ""
-    ) -> tuple[str, str, str, str]:
-        """The id leaves out numbers and lines, so that it survives edits to knobs, tolerances and other code."""
-        shape = re.sub(r"(?<![\w.])\d[\d_.]*(e[-+]?\d+)?", "#", text)
-        name = f"{self._path}::{'.'.join(self._scope)}: {shape}"
-        self._seen[name] += 1
-        return (
-            f"{name} {self._seen[name]}",
-            f"{self._path}:{node.lineno}",
-            text[:160],
-            role,
-        )
+    def rewrite(self) -> None:
+        self.generic_visit(self._scope.node)
+        predicates.rewrite_stores(self._terms, self._aliases)
 
-    @contextmanager
-    def _within(self, name: str) -> Iterator[None]:
-        self._scope.append(name)
-        yield
-        self._scope.pop()
-
-    def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
-        with self._within(node.name):
-            return self.generic_visit(node)
-
-    def visit_FunctionDef(self, node: Function) -> ast.AST:
-        if is_compiled(node):
+    def visit(self, node: ast.AST) -> ast.AST:
+        if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
+            if node not in self._compiled:
+                names = (*self._names, node.name)
+                scope = self._scope.inner[node]
+                _ScopeRewriter(
+                    self._path, names, scope, self._aliases, self._compiled
+                ).rewrite()
             return node
-        outer, self._names = self._names, roles.Names(node)
-        with self._within(node.name):
-            self.generic_visit(node)
-        self._names = outer
-        return node
-
-    def visit_AsyncFunctionDef(self, node: ast.AsyncFunctionDef) -> ast.AST:
-        return self.visit_FunctionDef(node)
+        if isinstance(node, ast.stmt) and conditions.is_failure(node, self._aliases):
+            return _reporting_error(node)
+        result: ast.AST = super().visit(node)
+        return result
 
     def visit_Assert(self, node: ast.Assert) -> ast.AST:
-        reached = hook_call(
-            "reached", node.test, self._site(node.test, ast.unparse(node.test))
-        )
-        node.test = ast.copy_location(
-            ast.BoolOp(ast.And(), [reached, self._claim(node.test, True)]), node.test
-        )
+        node.test = self._assertion(node.test, WHOLE)
+        return _reporting_error(node)
+
+    def visit_If(self, node: ast.If) -> ast.AST:
+        """`if error > limit: fail()` is an assertion too."""
+        if self._fails(node.body, node.test):
+            node.test = self._assertion(node.test, NEGATED)
+        elif self._fails(node.orelse, node.test) or node in self._escapes:
+            node.test = self._assertion(node.test, WHOLE)
+        return self.generic_visit(node)
+
+    def _fails(self, block: list[ast.stmt], test: ast.expr) -> bool:
+        if not block:
+            return False
+        if conditions.is_failure(block[-1], self._aliases):
+            return True
+        # Other exceptions mostly reject an argument, or are what is being tested.
+        terms = conditions.terms_of(test, self._aliases)
+        is_raise = isinstance(block[-1], ast.Raise)
+        return is_raise and any(traits.applies_tolerance(term) for term, _ in terms)
+
+    def _assertion(self, test: ast.expr, position: Position) -> ast.expr:
+        text = ast.unparse(test)
+        if position == NEGATED:
+            text = ast.unparse(ast.UnaryOp(ast.Not(), test))
+        term = tuple(self._terms.term(test, text, position))
+        begin = hook_call("begin_assertion", test, term)
+        condition = self._terms.condition(test, position)
+        return hook_call("conclude", test, term, begin, condition)
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST:
+        call = node.value
+        if not isinstance(call, ast.Call) or not self._may_be_assertion(call):
+            return self.generic_visit(node)
+        term = tuple(self._terms.call_term(call))
+        self.generic_visit(node)
+        call.func = hook_call("watch_if_assertion", call, term, call.func)
         return node
+
+    def _may_be_assertion(self, call: ast.Call) -> bool:
+        """For a call whose result is dropped: it may be a partial, or renamed."""
+        name = conditions.called_name(call, self._aliases)
+        if roles.names_assertion(name):
+            return False  # `visit_Call` takes it
+        if roles.names_check(name):
+            return bool(call.args or call.keywords)
+        is_starred = any(isinstance(each, ast.Starred) for each in call.args)
+        if len(call.args) + len(call.keywords) < 2 and not is_starred:
+            return False
+        if isinstance(call.func, ast.Attribute):
+            return roles.last_name(call.func.value) in ("self", "cls")
+        return not hasattr(builtins, name)
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        name = roles.last_name(node.func)
-        if "assert" not in name.lower():
+        if not roles.names_assertion(conditions.called_name(node, self._aliases)):
             return self.generic_visit(node)
-        text = ast.unparse(node)
-        if name in ("assertTrue", "assert_", "assertFalse") and node.args:
-            node.args[0] = self._claim(node.args[0], name != "assertFalse")
-        return self._watched(node, text)
-
-    def _watched(self, node: ast.Call, text: str) -> ast.Call:
-        swapped = len(node.args) > 1 and roles.bound_is_left(node.args[0], node.args[1])
-        role = self._names.role(node.args[swapped]) if node.args else ""
-        fixed = len(node.args) > 1 and roles.is_literal(node.args[not swapped])
-        node.func = hook_call(
-            "watch", node, self._site(node, text, role), node.func, swapped, fixed
-        )
+        term = self._terms.call_term(node)
+        asserted = conditions.asserted_argument(node, self._aliases)
+        if asserted is not None:
+            argument, position = asserted
+            begin = hook_call("begin", argument)
+            condition = self._terms.condition(argument, position)
+            passing = hook_call("passing", argument, term.id, begin, condition)
+            node.args[node.args.index(argument)] = passing
+        self.generic_visit(node)
+        node.func = hook_call("watch", node, tuple(term), node.func)
         return node
 
-    def _claim(self, node: ast.expr, holds: bool) -> ast.expr:
-        """Instrument the comparisons that must each be `holds` for the assertion to pass."""
-        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
-            node.operand = self._claim(node.operand, not holds)
-        elif isinstance(node, ast.BoolOp) and isinstance(
-            node.op, ast.And if holds else ast.Or
-        ):
-            node.values = [self._claim(value, holds) for value in node.values]
-        elif isinstance(node, ast.BinOp) and isinstance(
-            node.op, (ast.BitAnd, ast.Mult) if holds else ast.BitOr
-        ):
-            node.left, node.right = (
-                self._claim(node.left, holds),
-                self._claim(node.right, holds),
-            )
-        elif isinstance(node, (ast.GeneratorExp, ast.ListComp)):
-            node.elt = self._claim(node.elt, holds)
-        elif isinstance(node, ast.Compare) and all(
-            type(op) in _SYMBOLS for op in node.ops
-        ):
-            return (
-                self._comparison(node, holds) if holds or len(node.ops) == 1 else node
-            )
-        elif isinstance(node, ast.Call):
-            name = roles.last_name(node.func)
-            if name in ("all" if holds else "any", "bool", "item"):
-                if node.args:
-                    node.args[0] = self._claim(node.args[0], holds)
-                elif isinstance(node.func, ast.Attribute):
-                    node.func.value = self._claim(node.func.value, holds)
-            elif holds and name in ("isclose", "allclose"):
-                return self._watched(node, ast.unparse(node))
-        return node
 
-    def _comparison(self, node: ast.Compare, holds: bool) -> ast.expr:
-        operands = [node.left, *node.comparators]
-        links = []
-        for index, op in enumerate(node.ops):
-            left, right = operands[index : index + 2]
-            swapped = index == 0 and (
-                len(node.ops) > 1 or roles.bound_is_left(left, right)
-            )
-            value, bound = (right, left) if swapped else (left, right)
-            text = ("" if holds else "not ") + ast.unparse(
-                ast.Compare(left, [op], [right])
-            )
-            rule = (_SYMBOLS[type(op)], swapped, holds, roles.is_literal(bound))
-            # A chain evaluates its middle operand once.
-            first = hook_call("middle", node) if index else left
-            chained = index + 1 < len(node.ops)
-            site = self._site(node, text, self._names.role(value))
-            links.append(hook_call("compare", node, site, rule, first, right, chained))
-        return (
-            links[0]
-            if len(links) == 1
-            else ast.copy_location(ast.BoolOp(ast.And(), links), node)
-        )
+def _reporting_error(statement: ast.stmt) -> ast.stmt:
+    """Wraps a statement in `try: ... except: raising(); raise`."""
+    at = ast.copy_location(ast.Constant(None), statement)
+    report = ast.Expr(hook_call("raising", at))
+    handler = ast.ExceptHandler(None, None, [report, ast.Raise(None, None)])
+    return ast.copy_location(ast.Try([statement], [handler], [], []), statement)
+
+
+class _LambdaRewriter(ast.NodeVisitor):
+    """Rewrites the lambdas that return a condition."""
+
+    def __init__(
+        self,
+        path: str,
+        module: Bindings,
+        aliases: conditions.Aliases,
+        compiled: list[Function],
+    ) -> None:
+        self._path = path
+        self._module = module
+        self._aliases = aliases
+        self._compiled = compiled
+
+    def generic_visit(self, node: ast.AST) -> None:
+        if isinstance(node, ast.Call) and is_compiler(node):
+            return
+        if node not in self._compiled:
+            super().generic_visit(node)
+
+    def visit_Lambda(self, node: ast.Lambda) -> None:
+        scope = Bindings(node, self._module)
+        if predicates.is_condition(node.body, scope, self._aliases):
+            terms = TermRewriter(self._path, "<lambda>", scope, self._aliases)
+            predicates.rewrite_lambda(terms, node)
+        else:
+            self.generic_visit(node)

@@ -1,201 +1,264 @@
-"""What instrumented test code calls. Each hook gives the test exactly the result that it would have had."""
+"""The hooks that instrumented test code calls.
+
+Each gives the test exactly the result that it would have had. They take a `Term` as a
+plain tuple, since only that can be a constant of the test's bytecode.
+"""
 
 from __future__ import annotations
 
-import numbers
 import operator
 import sys
-import threading
-import warnings
-import zlib
-from typing import Any, Callable, TypedDict, cast
+from typing import Any, Callable
 
-from . import closeness
-from .operands import Reading, excess, worst
-from .rewriting import ALIAS
+from . import callees, comparisons, operands, origins, roles
+from .assertion_record import RECORD as RECORD
+from .assertion_record import AssertionSummary as AssertionSummary
+from .callees import Callee, Kind
+from .origins import STATE, Call, Origin
+from .origins import begin as begin
 from .seeds import SEEDER
+from .terms import WHOLE, Position, Term, is_negated
 
-Site = tuple[str, str, str, str]  # id, path:line, text, role
-MAX_CHECKS = 200
-_OPERATORS = {
+Fields = tuple[Any, ...]
+
+_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "<": operator.lt,
     "<=": operator.le,
     ">": operator.gt,
     ">=": operator.ge,
     "==": operator.eq,
+    "!=": operator.ne,
 }
-_ORDERED = {
-    "assertLess": True,
-    "assertLessEqual": True,
-    "assert_array_less": True,
-    "assertGreater": False,
-    "assertGreaterEqual": False,
-}
-_chain = threading.local()
+_READ_KINDS = (Kind.UPPER, Kind.LOWER, Kind.CLOSE, Kind.NOT_CLOSE, Kind.EXACT)
+_TRUTH_ASSERTIONS = ("assertTrue", "assertFalse", "assert_")
+
 seed_literal = SEEDER.literal
 
 
-class AssertionSummary(TypedDict):
-    """The fields of an `Outcome` that tell of a run's assertions."""
-
-    checks: list[dict[str, Any]]
-    reached: dict[str, str]
-    repeats: dict[str, int]
-    fingerprint: int
-    unread: list[str]
-    failed_at: str
+# Statements that assert: `assert`, and an `if` that leads to a failure.
 
 
-class Record:
-    def __init__(self) -> None:
-        self.reached: dict[str, str] = {}
-        self.repeats: dict[str, int] = {}
-        self.checks: dict[str, dict[str, Any]] = {}
-        self.fingerprint = 0
-        self._callers: dict[str, list[int]] = {}
-
-    def note(self, site: Site, reading: Reading | None, upper: bool) -> None:
-        if reading is None:
-            return
-        self.mix(reading[0])
-        name, where, text, role = site
-        # A helper that is called from several lines makes a check of each.
-        line = _outermost_line()
-        callers = self._callers.setdefault(name, [])
-        if line not in callers:
-            callers.append(line)
-        if callers.index(line):
-            name, text = (
-                f"{name}@{callers.index(line)}",
-                f"{text} (called from line {line})",
-            )
-        known = self.checks.get(name)
-        if known is None and len(self.checks) >= MAX_CHECKS:
-            return
-        if known is None or excess(reading, upper) > excess(
-            (known["value"], known["bound"]), upper
-        ):
-            value, bound = reading
-            self.checks[name] = dict(
-                id=name,
-                where=where,
-                text=text,
-                role=role,
-                upper=upper,
-                value=value,
-                bound=bound,
-            )
-
-    def summary(self, passed: bool) -> AssertionSummary:
-        checks = list(self.checks.values())
-        if passed:  # a check that missed its bound in a passing run was caught, or expected to fail
-            checks = [
-                check
-                for check in checks
-                if excess((check["value"], check["bound"]), check["upper"]) <= 0
-            ]
-        return {
-            "checks": checks,
-            "reached": self.reached,
-            "repeats": {
-                name: count for name, count in self.repeats.items() if count > 1
-            },
-            "fingerprint": self.fingerprint,
-            "unread": [],
-            "failed_at": "",
-        }
-
-    def mix(self, value: object) -> None:
-        if isinstance(value, numbers.Real) and abs(cast(float, value)) < 1e300:
-            self.fingerprint = zlib.crc32(b"%.8g" % float(value), self.fingerprint)
+def begin_assertion(fields: Fields) -> Origin:
+    RECORD.reach(Term(*fields))
+    return origins.begin()
 
 
-RECORD = Record()
+def conclude(fields: Fields, origin: Origin, value: Any) -> bool:
+    __tracebackhide__ = True
+    assertion = Term(*fields)
+    origins.end(origin)
+    truth = bool(value)
+    RECORD.conclude(assertion, origin, truth != is_negated(assertion.position))
+    return truth
 
 
-def _outermost_line() -> int:
-    frame = sys._getframe(1)
-    while frame.f_back and ALIAS not in frame.f_globals:
-        frame = frame.f_back
-    while frame.f_back and ALIAS in frame.f_back.f_globals:
-        frame = frame.f_back
-    return frame.f_lineno
+def raising() -> None:
+    RECORD.note_error(sys.exc_info()[1])
 
 
-def _quietly(read: Callable[[], Reading | None]) -> Reading | None:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return read()
-    except Exception:
-        return None
+# Calls that assert.
 
 
-def _order(value: Any, bound: Any, upper: bool, fixed: bool) -> Reading | None:
-    if (
-        not fixed
-        and isinstance(value, numbers.Integral)
-        and isinstance(bound, numbers.Integral)
-    ):
-        return None  # such as len(history) <= steps: structure, not a tolerance
-    if (
-        type(value) in (int, float)
-        and type(bound) in (int, float)
-        and abs(value) + abs(bound) < 1e30
-    ):
-        return float(value), float(bound)
-    return _quietly(lambda: worst(value, bound, lambda a, b: (a, b), upper))
-
-
-def reached(site: Site) -> bool:
-    RECORD.reached[site[0]] = f"{site[1]}: {site[2]}"
-    RECORD.repeats[site[0]] = RECORD.repeats.get(site[0], 0) + 1
-    return True
-
-
-def middle() -> Any:
-    return _chain.operand
-
-
-def compare(
-    site: Site, rule: tuple[str, bool, bool, bool], left: Any, right: Any, chained: bool
-) -> Any:
-    symbol, swapped, holds, fixed = rule
-    result = _OPERATORS[symbol](left, right)
-    if symbol != "==":
-        upper = (symbol[0] == "<") == (holds != swapped)
-        RECORD.note(
-            site,
-            _order(*((right, left) if swapped else (left, right)), upper, fixed),
-            upper,
-        )
-    elif holds and (closeness.is_approx(right) or closeness.is_approx(left)):
-        actual, approx = (left, right) if closeness.is_approx(right) else (right, left)
-        RECORD.note(site, _quietly(lambda: closeness.of_approx(actual, approx)), True)
-    else:
-        RECORD.mix(left)
-    if chained:
-        _chain.operand = right
-    return result
-
-
-def watch(site: Site, function: Any, swapped: bool, fixed: bool) -> Any:
-    reached(site)
-    name = getattr(function, "__name__", "")
-    if not isinstance(name, str) or not (name in _ORDERED or closeness.knows(name)):
+def watch(fields: Fields, function: Any) -> Any:
+    """Gives what to call in place of a function whose name says that it asserts."""
+    assertion = Term(*fields)
+    RECORD.reach(assertion)
+    callee = callees.resolve(function)
+    kind = callees.kind_of(callee)
+    if kind is Kind.TEST_CODE:
         return function
 
     def watched(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        if name not in _ORDERED:
-            RECORD.note(
-                site, _quietly(lambda: closeness.of_call(function, args, kwargs)), True
-            )
-        elif len(args) > 1:
-            upper = _ORDERED[name] != swapped
-            RECORD.note(
-                site, _order(args[swapped], args[not swapped], upper, fixed), upper
-            )
-        return function(*args, **kwargs)
+        origin = _origin_of_call(assertion, callee, kind, args, kwargs)
+        try:
+            result = function(*args, **kwargs)
+        except BaseException as error:
+            RECORD.conclude(assertion, origin, passed=False)
+            RECORD.note_error(error)
+            raise
+        RECORD.conclude(assertion, origin, passed=True)
+        return result
 
     return watched
+
+
+def watch_if_assertion(fields: Fields, function: Any) -> Any:
+    """For a call that may be an assertion under another name."""
+    callee = callees.resolve(function)
+    if callee.code is not None:
+        return function
+    if roles.names_assertion(callee.name):
+        return watch(fields, function)
+    if roles.names_check(callee.name) and callees.takes_tolerance(callee):
+        return watch(fields, function)
+    return function
+
+
+def passing(assertion_id: str, origin: Origin, value: Any) -> Any:
+    """The condition that is given to `assertTrue` or the like."""
+    STATE.arguments[assertion_id] = origins.end(origin)
+    return value
+
+
+def _origin_of_call(
+    assertion: Term,
+    callee: Callee,
+    kind: Kind,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+) -> Origin:
+    if assertion.id in STATE.arguments:
+        return STATE.arguments.pop(assertion.id)
+    origin = Origin()
+    if callee.name in _TRUTH_ASSERTIONS:
+        comparisons.read_value(origin, assertion, [*args, *kwargs.values()])
+    else:
+        comparisons.read_call(origin, assertion, callee, kind, args, kwargs)
+    return origin
+
+
+# Assertions that cannot be instrumented.
+
+
+def using_unread(fields: Fields, function: Any) -> Any:
+    RECORD.mark_unread(Term(*fields))
+    return function
+
+
+def always_unread(fields: Fields) -> None:
+    RECORD.mark_always_unread(Term(*fields))
+
+
+# The terms of a condition.
+
+
+def compare(
+    fields: Fields, symbol: str, left: Any, right: Any, is_continued: bool
+) -> Any:
+    __tracebackhide__ = True
+    result = _OPERATORS[symbol](left, right)
+    comparisons.read_operator(origins.current(), Term(*fields), symbol, left, right)
+    if is_continued:
+        STATE.middle = [right]
+    return result
+
+
+def middle() -> Any:
+    """The right operand of the last link of a chained comparison."""
+    return STATE.middle.pop()
+
+
+def exact(fields: Fields, value: Any) -> Any:
+    comparisons.read_exact(origins.current(), Term(*fields), [value])
+    return value
+
+
+def other(fields: Fields, value: Any) -> Any:
+    comparisons.read_value(origins.current(), Term(*fields), value)
+    return value
+
+
+def named(fields: Fields, key: str, value: Any) -> Any:
+    term = Term(*fields)
+    origin = STATE.named.get(key)
+    if origin is None or not origin.is_explained or not _may_be_boolean(value):
+        return other(fields, value)
+    origins.current().include(origin, term.position)
+    return value
+
+
+def calling(fields: Fields, function: Any) -> Any:
+    """Gives what to call in place of a function whose result is a term."""
+    term = Term(*fields)
+    callee = callees.resolve(function)
+    kind = callees.kind_of(callee)
+    call = origins.current().call = Call(term.id, callee.code)
+    if kind not in _READ_KINDS:
+        return function
+
+    def watched(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        result = function(*args, **kwargs)
+        alone = term._replace(position=WHOLE)
+        comparisons.read_call(call.origin, alone, callee, kind, args, kwargs)
+        call.result_id = id(result)
+        return result
+
+    return watched
+
+
+def called(fields: Fields, result: Any) -> Any:
+    term = Term(*fields)
+    origin = origins.current()
+    call, origin.call = origin.call, None
+    if call is None or call.term_id != term.id or call.result_id != id(result):
+        return other(fields, result)
+    if not call.origin.is_explained or not _may_be_boolean(result):
+        return other(fields, result)
+    if call.code is None:
+        origin.include(call.origin, term.position)
+    else:
+        origin.include(call.origin, term.position, caller=term.id)
+    return result
+
+
+def mapped(fields: Fields, function: Any) -> Any:
+    """For the function in `all(map(function, values))`."""
+
+    def reporting(*args: Any) -> Any:
+        __tracebackhide__ = True
+        return called(fields, calling(fields, function)(*args))
+
+    return reporting
+
+
+def may_skip(term_id: str, position: Position, value: Any) -> Any:
+    origins.current().skipped[term_id] = position
+    return value
+
+
+def not_skipped(term_id: str, value: Any) -> Any:
+    origins.current().skipped.pop(term_id, None)
+    return value
+
+
+def _may_be_boolean(value: Any) -> bool:
+    try:
+        return operands.may_be_boolean(value)
+    except Exception:
+        return False
+
+
+# Conditions that are named or returned before they are asserted.
+
+
+def storing(key: str, join: Position | None, origin: Origin, value: Any) -> Any:
+    origins.end(origin)
+    if join is not None and key in STATE.named:
+        origin.include(STATE.named[key], join)
+    STATE.named[key] = origin
+    return value
+
+
+def is_awaited() -> bool:
+    """Whether the function that asks was called as a term of a condition."""
+    call = STATE.stack[-1].call
+    return call is not None and call.code is sys._getframe(1).f_code
+
+
+def deciding(origin: Origin, value: Any) -> Any:
+    """The test of `if ...: return False` in a helper."""
+    origins.end(origin)
+    call = origins.current().call
+    if call is not None:
+        call.origin.include(origin, WHOLE)
+    return value
+
+
+def returning(origin: Origin, value: Any) -> Any:
+    deciding(origin, value)
+    call = origins.current().call
+    if call is not None:
+        call.result_id = id(value)
+    return value

@@ -3,30 +3,74 @@
 from __future__ import annotations
 
 import ast
+import copy
 import re
-from typing import Any, Union
+from collections.abc import Mapping
+from typing import Any, TypeVar, Union
 
+# The global name under which instrumented code finds the hooks.
 ALIAS = "_flakyfix_"
+
 Function = Union[ast.FunctionDef, ast.AsyncFunctionDef]
-_COMPILED = re.compile(
-    r"jit|script|vectorize|tf\.function|torch\.compile|cfunc"
-)  # these reject our calls
+Node = TypeVar("Node", bound=ast.AST)
+
+# These compile a function's bytecode or trace it, and reject calls of our hooks.
+_COMPILER = re.compile(
+    r"(^|\.)(\w?jit|filter_jit|script|script_method|(gu)?vectorize|cfunc)($|\.)"
+    r"|^(tf|tensorflow)\.function$|^torch\.compile$"
+)
 
 
 def hook_call(name: str, at: ast.expr, *arguments: Any) -> ast.expr:
-    nodes = [
-        item if isinstance(item, ast.expr) else ast.Constant(item) for item in arguments
-    ]
-    return ast.copy_location(
-        ast.Call(
-            ast.Attribute(ast.Name(ALIAS, ast.Load()), name, ast.Load()), nodes, []
-        ),
-        at,
-    )
+    """A call of one of the hooks. Arguments that are not nodes become constants."""
+    nodes = []
+    for argument in arguments:
+        if not isinstance(argument, ast.expr):
+            argument = ast.Constant(argument)
+        nodes.append(argument)
+    hook = ast.Attribute(ast.Name(ALIAS, ast.Load()), name, ast.Load())
+    return ast.copy_location(ast.Call(hook, nodes, []), at)
 
 
 def is_compiled(node: Function) -> bool:
-    return any(
-        _COMPILED.search(ast.unparse(getattr(each, "func", each)))
-        for each in node.decorator_list
-    )
+    """Whether a decorator hands the function to a compiler."""
+    return any(is_compiler(decorator) for decorator in node.decorator_list)
+
+
+def is_compiler(node: ast.expr) -> bool:
+    """Whether this is `jit`, `jit(...)`, `partial(jit, ...)` or the like."""
+    if isinstance(node, ast.Call):
+        if dotted_name(node.func).endswith("partial") and node.args:
+            return is_compiler(node.args[0])
+        return is_compiler(node.func)
+    name = dotted_name(node)
+    is_pytest_mark = "mark" in name.split(".")
+    return not is_pytest_mark and bool(_COMPILER.search(name))
+
+
+def dotted_name(node: ast.expr) -> str:
+    """Such as `np.testing.assert_allclose`. Parts that are no names are empty."""
+    if isinstance(node, ast.Attribute):
+        return f"{dotted_name(node.value)}.{node.attr}"
+    if isinstance(node, ast.Name):
+        return node.id
+    return ""
+
+
+def copied(node: Node, replacements: Mapping[ast.AST, ast.AST]) -> Node:
+    """A deep copy, in which some nodes are replaced."""
+
+    def copy_of(value: Any) -> Any:
+        if isinstance(value, list):
+            return [copy_of(item) for item in value]
+        if not isinstance(value, ast.AST):
+            return value
+        if value in replacements:
+            return replacements[value]
+        clone = copy.copy(value)
+        for field, child in ast.iter_fields(value):
+            setattr(clone, field, copy_of(child))
+        return clone
+
+    result: Node = copy_of(node)
+    return result

@@ -1,67 +1,136 @@
-"""Reads from the source what the sides of a comparison stand for."""
+"""Reads from names and spelling what an expression of test code stands for."""
 
 from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Iterable
 
-_STATISTIC = re.compile(
-    r"(\w+_)?p_?val(ue)?s?(_\w+)?|kstest|ks_[12]samp|kuiper\w*|chisquare|chi2_contingency|ttest_\w+|normaltest|shapiro"
-    r"|anderson\w*|mannwhitneyu|wilcoxon|kruskal|binom_?test|cramervonmises\w*|jarque_bera|f_oneway|levene|bartlett"
-    r"|fisher_exact|power_divergence|\w+_goodness_of_fit|permutation_test",
+STATISTIC = re.compile(
+    r"(\w+_)?p_?val(ue)?s?(_\w+)?|kstest|ks_[12]samp|kuiper\w*|chisquare"
+    r"|chi2_contingency|ttest_\w+|normaltest|shapiro|anderson\w*|mannwhitneyu"
+    r"|wilcoxon|kruskal|binom_?test|cramervonmises\w*|jarque_bera|f_oneway|levene"
+    r"|bartlett|fisher_exact|power_divergence|\w+_goodness_of_fit|permutation_test",
     re.IGNORECASE,
 )
-_DISTANCE = re.compile(
-    r"(\w+_)?(f?abs|err|errors?|dist|distance|diff|loss|r?mse|mae|kl|divergence)(_\w+)?",
-    re.I,
+DISTANCE = re.compile(
+    r"(\w+_)?(f?abs|err|errors?|dist|distance|diff|loss|r?mse|mae|kl|divergence)"
+    r"(_\w+)?",
+    re.IGNORECASE,
 )
-_BOUND = re.compile(
-    r"[A-Z][A-Z\d_]+|\w*(tol|tolerance|thresh|threshold|bound|limit|eps)"
+TOLERANCE = re.compile(
+    r"(\w*(tol|tolerance|thresh|threshold|bound|limit|slack|allowed|allowance)"
+    r"|(\w+_)?eps(ilon)?)\d?(_\w+)?",
+    re.IGNORECASE,
 )
+# A count of good or bad outcomes, which chance moves.
+TALLY = re.compile(
+    r"(\w+_)?(miss(es|ed)?|fail(s|ed|ures?)?|errors?|wrong|bad|outliers?|outside"
+    r"|violations?|reject(s|ed|ions)|accept(s|ed)|hits|wins|correct|success(es)?"
+    r"|divergen\w+)(_\w+)?",
+    re.IGNORECASE,
+)
+# A count that the structure of the work decides, or an index into it.
+SIZE = re.compile(
+    r"len|shape|size|ndim|numel|[ijkn]|(n|num)_?\w*(s|_)"
+    r"|\w*(steps?|iters?|iterations?|epochs?|index|idx|indices|length|size)_?",
+    re.IGNORECASE,
+)
+# Their results differ between two runs on one seed.
+VOLATILE = re.compile(
+    r"(time|perf_counter|monotonic|process_time)(_ns)?|default_timer|timeit|now|utcnow"
+    r"|id|hash|getpid|get_ident|uuid[14]|st_[acm]time|getm?time|memory_info"
+)
+# Calls and attributes that give a boolean without holding anything to a bound.
+EXACT_PREDICATE = re.compile(
+    r"is_?(instance|subclass|finite|nan|nat|na|null|(pos|neg)?inf|scalar|real|complex"
+    r"|real_?obj|complex_?obj|sparse|spmatrix\w*|subdtype|tensor|floating_point|leaf"
+    r"|cuda|contiguous|available|in|subset|superset|disjoint|file|dir|digit|alpha"
+    r"|integer|empty|unique|alive|closed|set|monotonic\w*|\w+_dtype|dataclass)"
+    r"|not(na|null)|hasattr|callable|startswith|endswith|exists|signbit"
+    r"|array_equal|array_equiv|equals?|not_equal|eq|ne|identical|in1d"
+    r"|(may_)?shares?_memory|called|empty|closed|training|requires_grad|writeable"
+    r"|[cf]_contiguous|(ones|zeros)(_like)?"
+)
+CLOSENESS = re.compile(r"(is|all)_?close|approx")
+_ASSERTION = re.compile(r"assert(?!ion)", re.IGNORECASE)
+_EXACT_ASSERTION = re.compile(
+    r"equal|same|identical|raise|warn|logs|regex|called|_call|await|shape|size|rank"
+    r"|type|dim|axis|len$|empty|none|finite|instance|subclass|startswith|endswith|hasattr"
+    r"|contain|assert_?(is|is_?not|in|not_?in|true|false)?$",
+    re.IGNORECASE,
+)
+_APPROXIMATE = re.compile(
+    r"close|almost|approx|near|less|greater|ulp|distribution|statistic", re.IGNORECASE
+)
+_CHECK = re.compile(
+    r"check|verify|validate|expect|compare|close|equal|match", re.IGNORECASE
+)
+_ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 
 
 def last_name(node: ast.AST) -> str:
-    return str(getattr(node, "attr", None) or getattr(node, "id", ""))
+    """`c` for both `c` and `a.b.c`. Empty for other nodes."""
+    if isinstance(node, ast.Attribute):
+        return node.attr
+    if isinstance(node, ast.Name):
+        return node.id
+    return ""
+
+
+def mentions(pattern: re.Pattern[str], nodes: Iterable[ast.AST]) -> bool:
+    return any(pattern.fullmatch(last_name(node)) for node in nodes)
+
+
+def names_assertion(name: str) -> bool:
+    return bool(_ASSERTION.search(name))
+
+
+def names_exact_assertion(name: str) -> bool:
+    return bool(_EXACT_ASSERTION.search(name)) and not names_approximation(name)
+
+
+def names_approximation(name: str) -> bool:
+    return bool(_APPROXIMATE.search(name))
+
+
+def names_check(name: str) -> bool:
+    """Whether a function of this name may assert, although it does not say so."""
+    return bool(_CHECK.search(name))
+
+
+def is_ordering(node: ast.AST) -> bool:
+    if not isinstance(node, ast.Compare):
+        return False
+    return any(isinstance(operator, _ORDERINGS) for operator in node.ops)
+
+
+def truth_literal(node: ast.AST | None) -> bool | None:
+    """The value of a `True` or `False` in the source. None for other nodes."""
+    if isinstance(node, ast.Constant) and isinstance(node.value, bool):
+        return node.value
+    return None
 
 
 def is_literal(node: ast.expr) -> bool:
-    return not any(
-        isinstance(inner, ast.Name) and not inner.id.isupper()
-        for inner in ast.walk(node)
-    )
+    """Whether the expression is made of numbers alone."""
+    return not any(isinstance(inner, ast.Name) for inner in ast.walk(node))
 
 
 def bound_is_left(left: ast.expr, right: ast.expr) -> bool:
-    def rank(node: ast.expr) -> tuple[bool, bool]:
-        return is_literal(node), bool(_BOUND.fullmatch(last_name(node)))
-
-    return rank(left) > rank(right)
+    """Which side of a comparison is the bound. In doubt it is the right one."""
+    return _likeness_to_bound(left) > _likeness_to_bound(right)
 
 
-class Names:
-    """The local names of a function that hold the result of a statistical test."""
-
-    def __init__(self, function: ast.AST | None = None) -> None:
-        self._statistics: set[str] = set()
-        assignments = (
-            [node for node in ast.walk(function) if isinstance(node, ast.Assign)]
-            if function
-            else []
-        )
-        for node in sorted(assignments, key=lambda node: node.lineno):
-            if self.role(node.value) == "statistic":
-                self._statistics.update(
-                    inner.id
-                    for inner in ast.walk(node.targets[0])
-                    if isinstance(inner, ast.Name)
-                )
-        self._statistics -= {"_", "self"}
-
-    def role(self, value: ast.expr) -> str:
-        """ "statistic" for a p-value or test statistic, "distance" for an error, else nothing."""
-        names = [last_name(node) for node in ast.walk(value)]
-        if any(
-            name in self._statistics or _STATISTIC.fullmatch(name) for name in names
-        ):
-            return "statistic"
-        return "distance" if any(_DISTANCE.fullmatch(name) for name in names) else ""
+def _likeness_to_bound(node: ast.expr) -> tuple[bool, ...]:
+    """The signs that an expression is a bound, the strongest first."""
+    nodes = list(ast.walk(node))
+    names = [inner.id for inner in nodes if isinstance(inner, ast.Name)]
+    is_measured = mentions(DISTANCE, nodes) or mentions(TALLY, nodes)
+    return (
+        not names,
+        bool(TOLERANCE.fullmatch(last_name(node))),
+        all(name.isupper() for name in names),
+        mentions(TOLERANCE, nodes),
+        not is_measured,
+    )
