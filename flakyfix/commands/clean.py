@@ -10,8 +10,11 @@ from flakyfix.git.checkout import Checkout
 from flakyfix.run.scratch import clear_leftovers
 from flakyfix.run.tree import remove
 
+_MEGABYTE = 1e6
+
 
 def run(options: argparse.Namespace) -> int:
+    """Remove the whole state folder, unless another call is using it."""
     checkout = Checkout.find(Path.cwd())
     cleared, running = clear_leftovers(checkout)
     if running:
@@ -23,11 +26,11 @@ def run(options: argparse.Namespace) -> int:
     folder = checkout.state_folder()
     size = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
     remove(folder)
+    removed = f"Removed {size / _MEGABYTE:.1f} MB of stored runs"
     if options.json:
         print(json.dumps({"schema": SCHEMA, "bytes": size, "leftovers": cleared}))
+    elif cleared:
+        print(f"{removed} and {cleared} sets of worktrees.")
     else:
-        print(
-            f"Removed {size / 1e6:.1f} MB of stored runs"
-            + (f" and {cleared} sets of worktrees." if cleared else ".")
-        )
+        print(f"{removed}.")
     return 0

@@ -1,204 +1,172 @@
-"""Makes imports take the worktree's code, instruments test code, and records what was really compiled."""
+"""Imports the worktree's code, instruments test code, and records what was compiled."""
 
 from __future__ import annotations
 
+import ast
 import hashlib
 import marshal
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib.machinery import ModuleSpec, SourceFileLoader
-from importlib.util import spec_from_file_location
 from types import CodeType, ModuleType
 from typing import Any, Callable, cast
 
 from .instrument import instrument
+from .outside import OutsideImports
+from .redirects import Redirects, path_inside
 
+Callback = Callable[[ModuleType], None]
 
-def _inside(path: str, folder: str) -> str | None:
-    prefix = folder + os.sep
-    return (
-        path[len(prefix) :]
-        if os.path.normcase(path).startswith(os.path.normcase(prefix))
-        else None
-    )
+_KEEP_ASSERTS = 0  # levels of `compile(optimize=...)`
+_AS_INTERPRETER = -1
 
 
 class Loader:
-    def __init__(self, layout: dict[str, Any]) -> None:
+    """A finder at the front of `sys.meta_path`, and the compiler of worktree files."""
+
+    def __init__(self, layout: Mapping[str, Any]) -> None:
         self.tree: str = layout["tree"]
         self.test_code = frozenset(layout["test_code"])
         self.instrumenting = False
-        self.loaded: dict[
-            str, str
-        ] = {}  # path -> digest of the source that was compiled
+        # By repository path, a digest of the source that was compiled.
+        self.loaded: dict[str, str] = {}
         self._checkout: str = layout["checkout"]
-        self._packages: dict[str, str] = layout["packages"]
         self._cache: str = layout["cache"]
-        self._callbacks: dict[str, Callable[[ModuleType], None]] = {}
+        self._redirects = Redirects(self._checkout, self.tree, layout["packages"])
+        self._outside = OutsideImports(self._checkout, os.path.dirname(self.tree))
+        self._callbacks: dict[str, list[Callback]] = {}
         self._relative: dict[str, str | None] = {}
         self._asking: set[str] = set()
 
     def install(self) -> None:
-        sys.path[:] = [self._twin(entry or os.getcwd()) or entry for entry in sys.path]
+        """Take over imports for the rest of this process's life."""
+        sys.path[:] = [
+            self._redirects.in_worktree(entry or os.getcwd()) or entry
+            for entry in sys.path
+        ]
         sys.meta_path.insert(0, self)
         ordinary = SourceFileLoader.get_code
 
+        # Patched on the class, so as to see files that are loaded without a finder.
         def get_code(loader: SourceFileLoader, fullname: str) -> CodeType | None:
             path = self.relative(loader.path)
-            return (
-                ordinary(loader, fullname)
-                if path is None
-                else self._compile(loader.path, path)
-            )
+            if path is None:
+                self._outside.note(os.fspath(loader.path))
+                return ordinary(loader, fullname)
+            return self._compile(loader.path, path)
 
         SourceFileLoader.get_code = get_code  # type: ignore[method-assign,assignment]
 
     def relative(self, filename: str) -> str | None:
-        """The repository path of a file in the worktree."""
+        """The repository path of a file in the worktree; None for any other."""
         if filename not in self._relative:
-            inner = (
-                None
-                if filename.startswith("<")
-                else _inside(os.path.abspath(filename), self.tree)
-            )
-            self._relative[filename] = inner and inner.replace(os.sep, "/")
+            self._relative[filename] = self._find_relative(os.fspath(filename))
         return self._relative[filename]
 
-    def when_imported(self, name: str, callback: Callable[[ModuleType], None]) -> None:
+    def when_imported(self, name: str, callback: Callback) -> None:
+        """Call back as soon as a module is imported, without importing it."""
         if name in sys.modules:
             callback(sys.modules[name])
         else:
-            self._callbacks[name] = callback
+            self._callbacks.setdefault(name, []).append(callback)
 
     def modules(self) -> list[tuple[str, str]]:
-        """Name and file of each imported module, in the order in which their imports ended."""
+        """Name and file of each imported module, in the order that imports ended."""
         found = []
         for name, module in list(sys.modules.items()):
             with suppress(AttributeError):
-                # Plain attribute access would wake lazy modules.
+                # Plain attribute access would make a lazy module load.
                 attributes = object.__getattribute__(module, "__dict__")
-                if (
-                    isinstance(attributes.get("__file__"), str)
-                    and attributes.get("__name__") == name
-                ):
-                    found.append((name, attributes["__file__"]))
+                file = attributes.get("__file__")
+                if isinstance(file, str) and attributes.get("__name__") == name:
+                    found.append((name, file))
         return found
 
     def foreign(self) -> list[str]:
-        """Source files that were imported from the user's checkout although the worktree has them."""
-        prefix = self._checkout + os.sep
+        """Source files that came from the checkout although the worktree has them."""
+        sources = [file for _, file in self.modules() if file.endswith(".py")]
         return [
-            f
-            for _, f in self.modules()
-            if f.startswith(prefix) and f.endswith(".py") and self._twin(f)
+            file
+            for file in sources
+            if path_inside(file, self._checkout) and self._redirects.in_worktree(file)
         ]
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if (
-            name in self._asking
-        ):  # another finder that, like this one, asks all the others
-            return None
+        if name in self._asking:
+            return None  # another finder asks all the others, as this one does
         self._asking.add(name)
         try:
-            finders = (
-                finder
-                for finder in sys.meta_path
-                if finder is not self and hasattr(finder, "find_spec")
-            )
-            spec = next(
-                filter(
-                    None, (finder.find_spec(name, path, target) for finder in finders)
-                ),
-                None,
-            )
+            spec = self._ask_other_finders(name, path, target)
         finally:
             self._asking.discard(name)
-        spec = self._redirect(name, spec)
-        if spec and spec.loader and name in self._callbacks:
+        spec = self._redirects.apply(name, spec)
+        if spec is None:
+            return None
+        if spec.has_location and spec.origin:
+            self._outside.note(os.fspath(spec.origin))
+        if spec.loader and name in self._callbacks:
             _call_after_import(spec.loader, self._callbacks[name])
         return spec
 
-    def _redirect(self, name: str, spec: ModuleSpec | None) -> ModuleSpec | None:
-        origin = spec.origin if spec and spec.has_location else None
-        twin = self._twin(origin) if origin and origin.endswith(".py") else None
-        if (
-            name in self._packages
-            and not twin
-            and not (origin and self.relative(origin))
-        ):
-            twin = os.path.join(self.tree, *self._packages[name].split("/"))
-        if twin:
-            spec = spec_from_file_location(name, twin)
-        if (
-            name in self._packages
-            and spec
-            and spec.submodule_search_locations is not None
-        ):
-            # An installed copy may hold compiled and generated modules that the checkout lacks.
-            installed = (
-                os.path.join(entry, name)
-                for entry in sys.path
-                if entry.endswith("-packages")
-            )
-            spec.submodule_search_locations.extend(filter(os.path.isdir, installed))
-        elif (
-            name.partition(".")[0] in self._packages
-            and spec
-            and spec.submodule_search_locations
-            and origin
-        ):
-            parent, _, child = name.rpartition(".")
-            others = (
-                os.path.join(entry, child)
-                for entry in list(getattr(sys.modules[parent], "__path__", []))[1:]
-            )
-            spec.submodule_search_locations.extend(filter(os.path.isdir, others))
-        return spec
+    def _ask_other_finders(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None
+    ) -> ModuleSpec | None:
+        for finder in list(sys.meta_path):
+            if finder is not self and hasattr(finder, "find_spec"):
+                spec = finder.find_spec(name, path, target)
+                if spec is not None:
+                    return spec
+        return None
 
-    def _twin(self, path: str) -> str | None:
-        """The worktree's counterpart of a path in the user's checkout."""
-        if self.relative(path):
+    def _find_relative(self, filename: str) -> str | None:
+        if filename.startswith("<"):  # such as "<string>", which names no file
             return None
-        path = os.path.realpath(path)
-        inner = "" if path == self._checkout else _inside(path, self._checkout)
-        twin = (
-            None if inner is None else os.path.normpath(os.path.join(self.tree, inner))
-        )
-        return twin if twin and os.path.exists(twin) else None
+        inner = path_inside(os.path.abspath(filename), self.tree)
+        if inner is None:
+            return None
+        return inner.replace(os.sep, "/")
 
     def _compile(self, filename: str, path: str) -> CodeType:
-        """Cached by content, not by time stamp, so that a same-size edit can never run stale bytecode."""
+        """Cached by content, so that a same-size edit can never run stale bytecode."""
         with open(filename, "rb") as file:
             source = file.read()
-        digest = self.loaded[path] = hashlib.sha256(source).hexdigest()
+        self.loaded[path] = hashlib.sha256(source).hexdigest()
         instrumented = self.instrumenting and path in self.test_code
-        cached = os.path.join(
-            self._cache,
-            hashlib.sha256(repr((digest, filename, instrumented)).encode()).hexdigest(),
-        )
+        key = ascii((self.loaded[path], filename, instrumented))
+        cached = os.path.join(self._cache, hashlib.sha256(key.encode()).hexdigest())
+        # A file that a killed run left half written fails here, and is made again.
         with suppress(OSError, EOFError, ValueError), open(cached, "rb") as file:
             return cast(CodeType, marshal.loads(file.read()))
-        code: CodeType = compile(
-            instrument(source, path) if instrumented else source,
-            filename,
-            "exec",
-            dont_inherit=True,
-        )
+        code = self._translate(source, filename, path, instrumented)
         with suppress(OSError), open(cached, "wb") as output:
             output.write(marshal.dumps(code))
         return code
 
+    def _translate(
+        self, source: bytes, filename: str, path: str, instrumented: bool
+    ) -> CodeType:
+        program: bytes | ast.Module = source
+        if instrumented:
+            program = instrument(source, path)
+        # pytest's own rewriting keeps the asserts of tests under PYTHONOPTIMIZE.
+        # Most runs turn that rewriting off.
+        optimize = _AS_INTERPRETER
+        if path in self.test_code or os.path.basename(path) == "conftest.py":
+            optimize = _KEEP_ASSERTS
+        return compile(program, filename, "exec", dont_inherit=True, optimize=optimize)
 
-def _call_after_import(loader: Any, callback: Callable[[ModuleType], None]) -> None:
+
+def _call_after_import(loader: Any, callbacks: list[Callback]) -> None:
     ordinary = loader.exec_module
 
     def exec_module(module: ModuleType) -> None:
         del loader.exec_module
         ordinary(module)
-        callback(module)
+        for callback in callbacks:
+            callback(module)
 
     loader.exec_module = exec_module

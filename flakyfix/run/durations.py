@@ -3,15 +3,26 @@
 import json
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 from xml.etree.ElementTree import ParseError
 
 from defusedxml import ElementTree
 
 from flakyfix.core.errors import UserError
 
-MAX_DURATIONS_BYTES = 100_000_000
+MAX_DURATIONS_BYTES = 100_000_000  # about a million cases; more is the wrong file
+_SNIFFED_BYTES = 200  # room for a byte order mark and white space
+# What a file of another shape makes the parsers raise, besides ValueError.
+_WRONG_SHAPE = (
+    ParseError,
+    TypeError,
+    AttributeError,
+    LookupError,
+    OverflowError,
+    RecursionError,
+)
 
 
 def read(file: Path, ids: Iterable[str]) -> dict[str, float]:
@@ -21,61 +32,57 @@ def read(file: Path, ids: Iterable[str]) -> dict[str, float]:
             raise ValueError(f"it is larger than {MAX_DURATIONS_BYTES:,} bytes")
         recorded = parse(file.read_bytes())
     except (OSError, ValueError) as error:
-        remedy = "Give the output of `pytest --junitxml FILE`, or pytest-split's .test_durations."
         raise UserError(
-            "bad-durations", f"Cannot read {file}: {error}.", remedy
+            "bad-durations",
+            f"Cannot read {file}: {error}.",
+            "Give the output of `pytest --junitxml FILE`, "
+            "or pytest-split's .test_durations.",
         ) from None
     found = {}
-    for name in ids:
-        # A class name cannot be turned back into a path, and pytest's root may lie below the repository's.
-        dotted = _dotted(name)
-        tails = (
-            dotted[dot.end() :]
-            for dot in re.finditer(r"^|\.", dotted.partition("[")[0])
-        )
-        if (
-            match := next((tail for tail in tails if tail in recorded), None)
-        ) is not None:
-            found[name] = recorded[match]
+    for node_id in ids:
+        for name in _possible_names(node_id):
+            if name in recorded:
+                found[node_id] = recorded[name]
+                break
     return found
 
 
 def parse(content: bytes) -> dict[str, float]:
-    """By dotted name. Raises ValueError for anything else than the two formats."""
+    """Seconds by dotted name. Raises ValueError for anything but the two formats."""
+    durations: dict[str, float] = {}
     try:
-        if b"<" in content[:200].partition(b"{")[0].partition(b"[")[0]:
-            cases = ElementTree.fromstring(content.lstrip()).iter("testcase")
-            pairs = [
-                (
-                    f"{c.get('classname', '')}.{c.get('name', '')}".lstrip("."),
-                    c.get("time") or 0,
-                )
-                for c in cases
-            ]
-        else:
-            pairs = [
-                (_dotted(name), value)
-                for name, value in dict(json.loads(content)).items()
-            ]
-        durations: dict[str, float] = {}
-        for name, value in pairs:
-            if not 0 <= float(value) < math.inf:
+        for name, value in _entries(content):
+            seconds = float(value)
+            if not 0 <= seconds < math.inf:
                 raise ValueError(f"the time of {name} is {value}")
-            durations[name] = max(
-                float(value), durations.get(name, 0.0)
-            )  # a retry repeats its case
-        return durations
-    except (
-        ParseError,
-        TypeError,
-        AttributeError,
-        LookupError,
-        OverflowError,
-        RecursionError,
-    ) as error:
-        raise ValueError(
-            f"it is neither JUnit XML nor a JSON table of times ({error})"
-        ) from None
+            # A retry repeats its case.
+            durations[name] = max(seconds, durations.get(name, 0.0))
+    except _WRONG_SHAPE as error:
+        problem = f"it is neither JUnit XML nor a JSON table of times ({error})"
+        raise ValueError(problem) from None
+    return durations
+
+
+def _entries(content: bytes) -> Iterator[tuple[str, Any]]:
+    first_bracket = re.search(rb"[<{\[]", content[:_SNIFFED_BYTES])
+    if first_bracket and first_bracket[0] == b"<":
+        for case in ElementTree.fromstring(content.lstrip()).iter("testcase"):
+            name = f"{case.get('classname', '')}.{case.get('name', '')}"
+            yield name.lstrip("."), case.get("time") or 0
+    else:
+        for node_id, value in dict(json.loads(content)).items():
+            yield _dotted(node_id), value
+
+
+def _possible_names(node_id: str) -> Iterator[str]:
+    """The dotted name and its tails: pytest's root may lie below the repository's.
+
+    The other way is closed, as JUnit's class name cannot be turned back into a path.
+    """
+    name, bracket, parameters = _dotted(node_id).partition("[")
+    parts = name.split(".")
+    for start in range(len(parts)):
+        yield ".".join(parts[start:]) + bracket + parameters
 
 
 def _dotted(node_id: str) -> str:

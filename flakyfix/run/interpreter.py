@@ -2,102 +2,162 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from flakyfix.core.errors import UserError
 
-_DESCRIBE = """
-import sys
-sys.path.pop(0)
-import json, platform
-packages = {}
-if sys.version_info >= (3, 9):
-    import email.parser, importlib.metadata
-    for found in importlib.metadata.distributions():
-        head = (found.read_text("METADATA") or found.read_text("PKG-INFO") or "")[:2000]
-        fields = email.parser.HeaderParser().parsestr(head)
-        packages.setdefault(str(fields["Name"]).lower().replace("_", "-"), str(fields["Version"]))
-print("\\n" + json.dumps([platform.python_version(), platform.system() + " " + platform.machine(), packages]))
-"""
+_OLDEST_PYTHON = (3, 9)  # the probe is written for these two
+_OLDEST_PYTEST = 7
+_DESCRIBE_SECONDS = 120  # a large environment on a cold network disk takes a minute
+_DESCRIBE_SCRIPT = Path(__file__).with_name("describe.py")
+_NAME_ANOTHER = "Name the interpreter that runs your tests with --python."
+_MODULE_ENDINGS = (".py", ".so", ".pyd")
+
+
+def normalised(name: str) -> str:
+    """A distribution's name, spelled so that two spellings of it are equal."""
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """What an installed distribution's metadata says beyond its version."""
+
+    files_digest: str  # differs once it is installed again with other contents
+    top_level: list[str]  # the names that it makes importable
+    source: str  # the local folder that it was installed from, if any
+    editable: bool
 
 
 @dataclass(frozen=True)
 class Interpreter:
+    """A Python that can run the project's tests."""
+
     executable: str
     version: str
     platform: str
-    packages: dict[str, str]
+    packages: dict[str, str]  # versions, by name
+    distributions: dict[str, Distribution] = field(default_factory=dict)
+    path: list[str] = field(default_factory=list)  # `sys.path`
+    # Folders on the path, or behind an editable install, that no installer fills.
+    linked: list[str] = field(default_factory=list)
+    # By importable name, where the finders of editable installs send it.
+    mapped: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def find(cls, wanted: str | None, folders: list[Path]) -> "Interpreter":
+        """The one named, or else the first that is active, in `folders` or on PATH."""
         if wanted is None:
             found = next(_candidates(folders), None)
+            problem = "No Python was found for the project's tests."
         else:
             wanted = os.path.expanduser(wanted)
-            found = (
-                next(_inside(Path(wanted)), None)
-                if os.path.isdir(wanted)
-                else shutil.which(wanted)
-            )
+            found = next(_inside(Path(wanted)), None) or shutil.which(wanted)
+            problem = f"There is no Python at {wanted}."
         if found is None:
-            message = (
-                f"There is no Python at {wanted}."
-                if wanted
-                else "No Python was found for the project's tests."
-            )
-            raise UserError(
-                "no-python", message, "Name the project's interpreter with --python."
-            )
-        # Not resolved: a virtual environment's python is a link to one that lacks its packages.
+            remedy = "Name the project's interpreter with --python."
+            raise UserError("no-python", problem, remedy)
+        # Not resolved: a virtual environment's python links to one without packages.
         return cls.describe(os.path.abspath(found))
 
     @classmethod
     def describe(cls, executable: str) -> "Interpreter":
-        other = "Name the interpreter that runs your tests with --python."
+        """Ask the interpreter. Raises UserError if it cannot run the tests."""
         try:
-            done = subprocess.run(
-                [executable, "-c", _DESCRIBE],
-                capture_output=True,
-                stdin=subprocess.DEVNULL,
-                timeout=120,
-                check=True,
-            )
-            found = cls(executable, *json.loads(done.stdout.splitlines()[-1]))
-        except (OSError, subprocess.SubprocessError, ValueError, IndexError, TypeError):
-            raise UserError(
-                "no-python", f"{executable} does not run as Python.", other
-            ) from None
-        if tuple(map(int, found.version.split(".")[:2])) < (3, 9):
+            answer = _ask(executable)
+            distributions = {
+                normalised(name): Distribution(**fields)
+                for name, fields in answer.pop("distributions").items()
+            }
+            interpreter = cls(executable, distributions=distributions, **answer)
+        except (
+            OSError,
+            subprocess.SubprocessError,
+            ValueError,
+            LookupError,
+            TypeError,
+            AttributeError,
+        ):
+            problem = f"{executable} does not run as Python."
+            raise UserError("no-python", problem, _NAME_ANOTHER) from None
+        interpreter._require_recent_python()
+        interpreter._require_recent_pytest()
+        return interpreter
+
+    def locate(self, name: str) -> Path | None:
+        """The file or folder that `import name` leads to, away from the project."""
+        if name in self.mapped:
+            return Path(self.mapped[name])
+        namespace = None
+        for entry in map(Path, self.path):
+            if os.path.isfile(entry / name / "__init__.py"):
+                return entry / name
+            for file in (entry / f"{name}.py", *entry.glob(f"{name}.*")):
+                if file.suffix in _MODULE_ENDINGS and os.path.isfile(file):
+                    return file
+            if namespace is None and os.path.isdir(entry / name):
+                namespace = entry / name
+        return namespace
+
+    def providers(self, name: str) -> set[str]:
+        """The distributions that say they installed an importable name."""
+        return {
+            provider
+            for provider, distribution in self.distributions.items()
+            if name in distribution.top_level
+        }
+
+    def _require_recent_python(self) -> None:
+        major, minor = self.version.split(".")[:2]
+        if (int(major), int(minor)) < _OLDEST_PYTHON:
             raise UserError(
                 "no-python",
-                f"{executable} is Python {found.version}; 3.9 or newer is needed.",
-                other,
+                f"{self.executable} is Python {self.version}; 3.9 or newer is needed.",
+                _NAME_ANOTHER,
             )
-        pytest = found.packages.get("pytest")
-        if pytest is None or int(pytest.partition(".")[0]) < 7:
-            state = f"has pytest {pytest}" if pytest else "has no pytest"
-            remedy = f"Run `{executable} -m pip install -U pytest`, or name another interpreter with --python."
-            raise UserError(
-                "no-pytest",
-                f"{executable} {state}; pytest 7 or newer is needed.",
-                remedy,
-            )
-        return found
+
+    def _require_recent_pytest(self) -> None:
+        version = self.packages.get("pytest")
+        if version is None:
+            state = "has no pytest"
+        elif int(version.partition(".")[0]) < _OLDEST_PYTEST:
+            state = f"has pytest {version}"
+        else:
+            return
+        raise UserError(
+            "no-pytest",
+            f"{self.executable} {state}; pytest {_OLDEST_PYTEST} or newer is needed.",
+            f"Run `{self.executable} -m pip install -U pytest`, "
+            "or name another interpreter with --python.",
+        )
+
+
+def _ask(executable: str) -> Any:
+    done = subprocess.run(
+        [executable, "-c", _DESCRIBE_SCRIPT.read_text("utf-8")],
+        capture_output=True,
+        stdin=subprocess.DEVNULL,
+        timeout=_DESCRIBE_SECONDS,
+        check=True,
+    )
+    # The last line only, as a sitecustomize may print too.
+    return json.loads(done.stdout.splitlines()[-1])
 
 
 def _inside(environment: Path) -> Iterator[str]:
-    places = (
-        environment / name
-        for name in ("bin/python", "Scripts/python.exe", "python.exe")
-    )
-    return (str(place) for place in places if place.is_file())
+    for name in ("bin/python", "Scripts/python.exe", "python.exe"):
+        if os.path.isfile(environment / name):
+            yield str(environment / name)
 
 
 def _belongs_to_pre_commit(environment: Path) -> bool:
+    """In a hook, the active environment is the hook's own, which has no pytest."""
     return environment.name.startswith("py_env-")
 
 
@@ -109,7 +169,9 @@ def _candidates(folders: list[Path]) -> Iterator[str]:
         for name in (".venv", "venv", "env"):
             yield from _inside(folder / name)
     for entry in os.get_exec_path():
-        if not _belongs_to_pre_commit(Path(entry).parent):
-            yield from filter(
-                None, (shutil.which(name, path=entry) for name in ("python", "python3"))
-            )
+        if _belongs_to_pre_commit(Path(entry).parent):
+            continue
+        for name in ("python", "python3"):
+            found = shutil.which(name, path=entry)
+            if found:
+                yield found

@@ -1,56 +1,165 @@
-"""Works out from a list of files which packages a repository provides."""
+"""Works out which importable names stand for the repository's own code."""
 
+import configparser
+import re
 import sys
-from collections.abc import Collection, Iterable
-from pathlib import PurePosixPath
+import tomllib
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
 
+from flakyfix.run.interpreter import Interpreter, normalised
+from flakyfix.run.snapshot import Snapshot
+
+NOT_LIBRARY = frozenset({"setup", "conftest", "noxfile"})
 _PROJECT_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
-_SOURCE_FOLDERS = ("src", "lib", "python", ".")
-_NOT_PACKAGES = {"setup", "conftest", "noxfile", *sys.stdlib_module_names}
+_SOURCE_FOLDERS = ("src", "lib", "python")
+_SUPPORT_NAMES = ("test", "testing", "test_utils")
+# `name="x"` in setup.py, `NAME = "x"` above it, or `Name: x` in PKG-INFO.
+_DECLARED_NAME = re.compile(
+    r"""\b(?:name|NAME|DISTNAME)\s*=\s*["']([\w.-]+)["']|^Name: (\S+)""", re.MULTILINE
+)
 
 
-def packages(files: Collection[str], places: Iterable[str]) -> dict[str, str]:
-    """Importable name -> file, for the projects that hold `places`. The innermost project wins."""
-    folders = {
-        folder
-        for place in places
-        for folder in (PurePosixPath(place), *PurePosixPath(place).parents)
+def packages(
+    checkout: Path, snapshot: Snapshot, places: Iterable[str], interpreter: Interpreter
+) -> dict[str, str]:
+    """By name, the files that imports are sent to, for the projects holding `places`.
+
+    A name that the environment gives to other code is left out. Whether the project's
+    module hides that code is then up to `sys.path`, as under plain pytest.
+    """
+    projects = _projects(snapshot.digests, places)
+    own_names = {
+        normalised(name)
+        for project in projects
+        for name in _declared_names(snapshot.folder / project)
     }
-    projects = [
-        f
-        for f in folders
-        if not f.parts or any(str(f / name) in files for name in _PROJECT_FILES)
-    ]
-    roots = [
-        p / name
-        for p in sorted(projects, key=lambda p: (-len(p.parts), p))
-        for name in _SOURCE_FOLDERS
-    ]
-    roots = [
-        root
-        for root in roots
-        if root.name not in _SOURCE_FOLDERS or str(root / "__init__.py") not in files
-    ]
-    by_root: dict[PurePosixPath, dict[str, str]] = {root: {} for root in roots}
-    for file in sorted(files):
-        if file.endswith(".py"):
-            module = PurePosixPath(
-                file.removesuffix("/__init__.py").removesuffix(".py")
+    for name, distribution in interpreter.distributions.items():
+        if distribution.source and Path(distribution.source) in (
+            checkout / project for project in projects
+        ):
+            own_names.add(name)
+
+    found = {}
+    for name, file in _modules(snapshot.digests, projects).items():
+        installed = interpreter.locate(name)
+        if installed is None:
+            is_ours = not _is_imported_through_its_folder(snapshot, file)
+        elif snapshot.has_copy_of(installed, checkout):
+            is_ours = True
+        else:
+            is_ours = _is_install_of_ours(
+                snapshot, file, installed, own_names, interpreter.providers(name)
             )
-            if (
-                module.parent in by_root
-                and module.name.isidentifier()
-                and module.name not in _NOT_PACKAGES
-            ):
-                by_root[module.parent][module.name] = file
-    return {
-        name: file for root in reversed(roots) for name, file in by_root[root].items()
-    }
+        if is_ours:
+            found[name] = file
+    return found
 
 
 def is_test_support(path: str) -> bool:
-    """A library's own assertion helpers, such as `pkg/testing.py`: instrumented like test code, and never faulted."""
-    parts = path.removesuffix(".py").split("/")
-    return path.endswith(".py") and any(
-        part.strip("_") in ("test", "testing", "test_utils") for part in parts[1:]
-    )
+    """Whether this is a library's assertion helper, such as `pkg/testing.py`.
+
+    Such a file is instrumented like test code, and gets no injected faults.
+    """
+    if not path.endswith(".py"):
+        return False
+    _, *inner_parts = path.removesuffix(".py").split("/")
+    return any(part.strip("_") in _SUPPORT_NAMES for part in inner_parts)
+
+
+def _projects(files: Collection[str], places: Iterable[str]) -> list[PurePosixPath]:
+    """The root, and each folder with a project file above a place. Innermost first."""
+    projects = {PurePosixPath()}
+    for place in map(PurePosixPath, places):
+        for folder in (place, *place.parents):
+            if any(str(folder / name) in files for name in _PROJECT_FILES):
+                projects.add(folder)
+    return sorted(projects, key=lambda folder: (-len(folder.parts), folder))
+
+
+def _modules(
+    files: Collection[str], projects: Sequence[PurePosixPath]
+) -> dict[str, str]:
+    """The top-level modules and packages of the projects. The innermost wins."""
+    by_root: dict[str, dict[str, str]] = {}
+    for project in projects:
+        for folder in _SOURCE_FOLDERS:
+            if str(project / folder / "__init__.py") not in files:  # else a package
+                by_root[str(project / folder)] = {}
+        by_root[str(project)] = {}
+    unusable = NOT_LIBRARY | sys.stdlib_module_names | {"__init__"}
+    for file in sorted(file for file in files if file.endswith(".py")):
+        module = file.removesuffix("/__init__.py").removesuffix(".py")
+        root, _, name = module.rpartition("/")
+        in_root = by_root.get(root or ".")
+        if in_root is not None and name.isidentifier() and name not in unusable:
+            in_root[name] = file
+    modules: dict[str, str] = {}
+    for in_root in reversed(by_root.values()):
+        modules.update(in_root)
+    return modules
+
+
+def _declared_names(project: Path) -> Iterator[str]:
+    """The names under which a project may be installed."""
+    unreadable = (OSError, ValueError, LookupError, TypeError, configparser.Error)
+    for table in (("project",), ("tool", "poetry")):
+        with suppress(*unreadable):
+            section = tomllib.loads((project / "pyproject.toml").read_text("utf-8"))
+            for key in table:
+                section = section[key]
+            yield str(section["name"])
+    with suppress(*unreadable):
+        parser = configparser.ConfigParser(interpolation=None)
+        parser.read(project / "setup.cfg", "utf-8")
+        yield parser["metadata"]["name"]
+    for file in ("setup.py", "PKG-INFO"):
+        with suppress(*unreadable):
+            text = (project / file).read_text("utf-8")
+            for in_code, in_metadata in _DECLARED_NAME.findall(text):
+                yield in_code or in_metadata
+
+
+def _is_imported_through_its_folder(snapshot: Snapshot, file: str) -> bool:
+    """Whether the code says `src.name`, so that `src/` is not on the path."""
+    module = PurePosixPath(file.removesuffix("/__init__.py"))
+    folder = module.parent.name
+    return folder in _SOURCE_FOLDERS and folder in snapshot.imported_names
+
+
+def _is_install_of_ours(
+    snapshot: Snapshot,
+    file: str,
+    installed: Path,
+    own_names: set[str],
+    providers: set[str],
+) -> bool:
+    """`providers` are the distributions that are known to have installed the name."""
+    if providers and own_names:
+        return not providers.isdisjoint(own_names)
+    if normalised(installed.stem) in own_names:  # such as another clone, editable
+        return True
+    return _resembles(snapshot, file, installed)
+
+
+def _resembles(snapshot: Snapshot, file: str, installed: Path) -> bool:
+    """With no metadata to go by: the same first file, or mostly the same file names."""
+    first = installed
+    if installed.is_dir():
+        first = installed / "__init__.py"
+    with suppress(OSError):
+        content = snapshot.read(file)
+        if content.strip() and content == first.read_bytes():
+            return True
+    if not file.endswith("/__init__.py"):
+        return False
+    folder = file.removesuffix("__init__.py")
+    ours = [
+        path.removeprefix(folder)
+        for path in snapshot.digests
+        if path.startswith(folder) and path.endswith(".py")
+    ]
+    shared = [path for path in ours if (installed / path).is_file()]
+    # Any two packages share __init__.py.
+    return len(shared) > 1 and len(shared) >= len(ours) / 2

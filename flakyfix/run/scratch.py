@@ -1,7 +1,12 @@
-"""A call's temporary folder. It is written down before it exists, so that the next call can clear up after a kill."""
+"""A call's temporary folder.
 
+It is written down before it exists, so that the next call can clear up after a kill.
+"""
+
+import os
 import re
 import secrets
+import string
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,61 +20,89 @@ from flakyfix.git.checkout import Checkout
 from flakyfix.run.tree import remove
 from flakyfix.run.watchdog import Family
 
-_NAME = re.compile(r"flakyfix-[0-9a-f]{10}")
+# The name is part of every temporary path of a test, and a Unix socket's path may have
+# about 100 bytes. Eight random characters still rule out a collision.
+_RANDOM_CHARACTERS = 8
+_ALPHABET = string.ascii_lowercase + string.digits
+_NAME = re.compile(r"ff[a-z0-9]{8}|flakyfix-[0-9a-f]{10}")  # the second is 0.1.0's
+_SHORT_PARENT = Path("/tmp")
+_WORKER_FOLDER = "t0"  # stands for a worker's own folder when lengths are compared
 
 
 def new_name() -> str:
-    return f"flakyfix-{secrets.token_hex(5)}"
+    """A name for a scratch folder, which also marks its processes and worktrees."""
+    characters = [secrets.choice(_ALPHABET) for _ in range(_RANDOM_CHARACTERS)]
+    return "ff" + "".join(characters)
+
+
+def new_folder_path() -> Path:
+    """Where to make a scratch folder: in the temporary folder, as a rule.
+
+    Tests would then see longer paths than under plain pytest. So /tmp is taken where
+    that avoids it, unless the user's choice is on another disk.
+    """
+    usual = Path(tempfile.gettempdir()).resolve()
+    name = new_name()
+    with suppress(OSError):
+        short = _SHORT_PARENT.resolve()
+        is_no_longer = len(str(short / name / _WORKER_FOLDER)) <= len(str(usual))
+        is_same_disk = short.stat().st_dev == usual.stat().st_dev
+        if is_no_longer and is_same_disk and os.access(short, os.W_OK):
+            return short / name
+    return usual / name
 
 
 def repository_lock(checkout: Checkout) -> FileLock:
-    """Held while worktrees are added or removed: git trips over another call's half-made one."""
+    """Held to add or remove worktrees: git fails on another call's half-made one."""
     return FileLock(checkout.state_folder() / "lock")
 
 
 @contextmanager
 def scratch_folder(checkout: Checkout) -> Iterator[Path]:
-    folder = Path(tempfile.gettempdir()).resolve() / new_name()
-    if folder.is_relative_to(checkout.root):
-        raise UserError(
-            "bad-setting",
-            f"The temporary folder {folder.parent} is in the checkout.",
-            "Set TMPDIR.",
-        )
+    """A new folder, which is removed with its worktrees at the end."""
+    folder = new_folder_path()
+    for parent in (Path(tempfile.gettempdir()).resolve(), folder.parent):
+        if parent.is_relative_to(checkout.root):
+            problem = f"The temporary folder {parent} is in the checkout."
+            raise UserError("bad-setting", problem, "Set TMPDIR.")
     clear_leftovers(checkout)
     record = _records(checkout) / folder.name
-    alive = FileLock(record.with_suffix(".lock"))
+    # The system releases this lock however we end, which tells others that we have.
+    running = FileLock(record.with_suffix(".lock"))
     with repository_lock(checkout):
-        alive.acquire()
+        running.acquire()
         record.write_text(str(folder.parent), encoding="utf-8")
     try:
         folder.mkdir(mode=0o700)
         yield folder
     finally:
         with repository_lock(checkout):
-            alive.release()
+            running.release()
             _clear(checkout, record)
 
 
 def clear_leftovers(checkout: Checkout) -> tuple[int, int]:
-    """Returns how many dead calls were cleared up after, and how many calls are running."""
+    """Clear up after killed calls. Returns their number, and that of running calls."""
     cleared = running = 0
     with repository_lock(checkout):
-        for name in {
-            entry.stem
-            for entry in _records(checkout).iterdir()
-            if _NAME.fullmatch(entry.stem)
-        }:
+        names = {entry.stem for entry in _records(checkout).iterdir()}
+        for name in filter(_NAME.fullmatch, names):
             record = _records(checkout) / name
-            try:
-                with FileLock(record.with_suffix(".lock"), blocking=False):
-                    Family(name).kill()
-            except Timeout:
+            if _is_running(record):
                 running += 1
-            else:
-                _clear(checkout, record)
-                cleared += 1
+                continue
+            Family(name).kill()
+            _clear(checkout, record)
+            cleared += 1
     return cleared, running
+
+
+def _is_running(record: Path) -> bool:
+    try:
+        with FileLock(record.with_suffix(".lock"), blocking=False):
+            return False
+    except Timeout:
+        return True
 
 
 def _records(checkout: Checkout) -> Path:
@@ -81,6 +114,8 @@ def _records(checkout: Checkout) -> Path:
 def _clear(checkout: Checkout, record: Path) -> None:
     worktrees.unregister(checkout, record.name)
     with suppress(FileNotFoundError, ValueError):
-        remove(Path(record.read_text(encoding="utf-8")) / record.name)
+        parent = Path(record.read_text(encoding="utf-8"))
+        if parent.is_absolute():  # a kill can leave the record empty
+            remove(parent / record.name)
     remove(record)
     remove(record.with_suffix(".lock"))

@@ -1,51 +1,46 @@
-"""One worker's copy of the snapshot: takes a candidate's edits, and is put back after every run."""
+"""One worker's copy of the snapshot. It takes edits, and is put back after each run."""
 
 import hashlib
 import os
 import shutil
 import stat
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from flakyfix.core.edits import Edit
+from flakyfix.run.differences import Differences, Stamp, lies_behind_link
+from flakyfix.run.inotify import Watcher
 from flakyfix.run.snapshot import Snapshot, copy_file
 
-Stamp = tuple[int, int, int]
-_FOLDER: Stamp = (0, 0, 0)
+# A folder that a test made unreadable shows what was added only once it is put back.
+_RESTORE_ROUNDS = 2
 
 
 def remove(path: str | Path) -> None:
     """Remove a file or a folder, also one that a test made read-only."""
-    with suppress(OSError):
-        if os.path.islink(path) or not os.path.isdir(path):
-            return os.unlink(path)
+    is_folder = os.path.isdir(path) and not os.path.islink(path)
+    if not is_folder:
+        _remove_file(path)
+        return
     shutil.rmtree(path, ignore_errors=True)
-    if os.path.lexists(path):
-        with suppress(OSError):
-            os.chmod(path, stat.S_IRWXU)
-            for name in os.listdir(path) if os.path.isdir(path) else []:
-                remove(os.path.join(path, name))
-            (os.rmdir if os.path.isdir(path) else os.unlink)(path)
-    return None
+    with suppress(OSError):  # first of all, that the folder is gone already
+        os.chmod(path, stat.S_IRWXU)
+        for name in os.listdir(path):
+            remove(os.path.join(path, name))
+        os.rmdir(path)
 
 
-def _walk(folder: str) -> Iterator[tuple[str, Stamp]]:
-    with suppress(OSError), os.scandir(folder) as entries:
-        for entry in entries:
-            if not entry.is_dir(follow_symlinks=False):
-                yield entry.path, _stamp(entry.stat(follow_symlinks=False))
-            elif entry.name != "__pycache__":
-                yield entry.path, _FOLDER
-                yield from _walk(entry.path)
-
-
-def _stamp(status: os.stat_result) -> Stamp:
-    return status.st_mtime_ns, status.st_size, status.st_mode
+def _remove_file(path: str | Path) -> None:
+    with suppress(OSError):
+        if os.name == "nt" and not os.path.islink(path):
+            os.chmod(path, stat.S_IWRITE)  # Windows does not delete a read-only file
+        os.unlink(path)
 
 
 class Tree:
+    """`folder` gets the project's files; `temporary` is the runs' temporary folder."""
+
     def __init__(self, snapshot: Snapshot, folder: Path, temporary: Path) -> None:
         self.folder = folder
         self.temporary = temporary
@@ -56,65 +51,71 @@ class Tree:
         for path in snapshot.digests:
             copy_file(snapshot.folder, folder, path)
         temporary.mkdir()
-        self._expected = self._state()
+        self._root = os.path.realpath(folder)
+        roots = [self._root, os.path.realpath(temporary)]
+        self._differences = Differences(roots, Watcher())
 
     def digest(self, path: str) -> str | None:
-        content = self._edited.get(path)
-        return (
-            self._snapshot.digests.get(path)
-            if content is None
-            else hashlib.sha256(content).hexdigest()
-        )
+        """Of what the file should hold now; None if it is not the project's."""
+        if path in self._edited:
+            return hashlib.sha256(self._edited[path]).hexdigest()
+        return self._snapshot.digests.get(path)
 
     def hold(self, edits: tuple[Edit, ...]) -> None:
-        if edits != self._edits:
-            before, self._edited, self._edits = (
-                self._edited,
-                self._snapshot.edited(edits),
-                edits,
-            )
-            for path in before.keys() | self._edited.keys():
-                if before.get(path) != self._edited.get(path):
-                    self._rewrite(path)
+        """Make the files those of the snapshot with `edits`, and no others."""
+        if edits == self._edits:
+            return
+        before = self._edited
+        self._edited = self._snapshot.edited(edits)
+        self._edits = edits
+        for path in before.keys() | self._edited.keys():
+            if before.get(path) != self._edited.get(path):
+                self._rewrite(path)
 
     def changes(self) -> frozenset[str]:
-        """What has been made or changed since the last restore."""
-        return frozenset(
-            name
-            for name, stamp in self._state().items()
-            if self._expected.get(name) != stamp
-        )
+        """What runs have made or changed, and `restore` has not put back."""
+        found = self._differences.find()
+        return frozenset(name for name, stamp in found.items() if stamp is not None)
 
     def restore(self, keep: frozenset[str]) -> None:
-        """Undo what a run did. `keep` is what the warm processes made while importing, and may still need."""
-        self.temporary.mkdir(exist_ok=True)
-        state = self._state()
-        if state == self._expected:
+        """Undo what a run did.
+
+        `keep` is what the warm processes made while importing, and may still need.
+        """
+        for _ in range(_RESTORE_ROUNDS):
+            found = self._differences.find()
+            names = found.keys() - keep
+            if not names:
+                return
+            for name in sorted(names):  # a folder comes before its contents
+                self._put_back(name, found[name])
+
+    def _put_back(self, name: str, present: Stamp | None) -> None:
+        if lies_behind_link(name):
             return
-        for name in state.keys() - self._expected.keys() - keep:
+        expected = self._differences.expected.get(name)
+        if expected is None:
             remove(name)
-        for name, stamp in list(self._expected.items()):
-            if state.get(name) == stamp or name in keep:
-                continue
-            path = Path(name).relative_to(self.folder).as_posix()
-            if stamp == _FOLDER:
+        elif expected.is_folder:
+            if present and not present.is_folder:
                 remove(name)
-                os.makedirs(name)
-            elif path in self._snapshot.digests:
+            os.makedirs(name, exist_ok=True)
+            os.chmod(name, stat.S_IMODE(expected.mode))
+        else:
+            path = Path(name).relative_to(self._root).as_posix()
+            if path in self._snapshot.digests:  # else it is git's own file
                 self._rewrite(path)
 
     def _rewrite(self, path: str) -> None:
-        file = self.folder / path
+        file = Path(self._root, path)
         remove(file)
         copy_file(self._snapshot.folder, self.folder, path)
         if not file.is_symlink():
             if path in self._edited:
                 file.chmod(file.stat().st_mode | stat.S_IWUSR)
                 file.write_bytes(self._edited[path])
-            # Bytecode caches compare size and whole seconds, so a quick same-size edit would run the old value.
+            # Bytecode caches compare size and whole seconds, so a quick edit of the
+            # same size would run the old value.
             self._clock += 1
             os.utime(file, (self._clock, self._clock))
-        self._expected[str(file)] = _stamp(file.lstat())
-
-    def _state(self) -> dict[str, Stamp]:
-        return dict([*_walk(str(self.folder)), *_walk(str(self.temporary))])
+        self._differences.accept(str(file))

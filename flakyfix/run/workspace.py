@@ -14,6 +14,7 @@ from flakyfix.core.errors import UserError
 from flakyfix.git import worktrees
 from flakyfix.git.checkout import Checkout
 from flakyfix.run import layout as layouts
+from flakyfix.run.dependencies import outside_key
 from flakyfix.run.environment import relevant_variables
 from flakyfix.run.interpreter import Interpreter
 from flakyfix.run.jobs import Backend, Layout
@@ -68,7 +69,7 @@ def open_workspace(
         layout = Layout(
             checkout=str(checkout.root),
             cwd=places[0],
-            packages=layouts.packages(snapshot.digests, places),
+            packages=layouts.packages(checkout.root, snapshot, places, interpreter),
             test_code=test_code(snapshot.sources).union(support),
             pytest_args=settings.pytest_args,
             hash_seed=os.environ.get("PYTHONHASHSEED"),
@@ -112,6 +113,7 @@ def _context(
         sorted(interpreter.packages.items()),
         (layout.cwd, layout.pytest_args, settings.test_paths, settings.max_memory),
         relevant_variables(snapshot.variables),
+        outside_key(checkout, snapshot, interpreter),
         probe,
     )
 

@@ -1,32 +1,41 @@
-"""In every layout, the code that runs is the worktree's and the value is the candidate's."""
+"""In every layout, the code that runs is the worktree's, with the candidate's value."""
 
-import importlib.machinery
+import importlib
 import shutil
 import subprocess
 import sys
-import sysconfig
 import venv
 from pathlib import Path
 
 import pytest
-from harness import bench, state_of
+from harness import InProcess, bench, state_of
 from projects import Project
 
 from flakyfix.core.errors import UserError
 
-LIBRARY = "import os\nWHERE = os.path.realpath(__file__)\ndef run(steps):\n    return float(steps)\n"
-TEST = """
-    from pkg import WHERE, run
-
-    def test_it():
-        assert "flakyfix-" in WHERE
-        assert run(steps=4000) < 1e6
+LIBRARY = """
+import os
+WHERE = os.path.realpath(__file__)
+def run(steps):
+    return float(steps)
 """
+TEST = """
+import os
+from pkg import WHERE, run
+
+def test_it():
+    worktree = os.path.commonpath([WHERE, os.path.realpath(__file__)])
+    while not os.path.exists(os.path.join(worktree, ".git")):
+        assert worktree != "/"
+        worktree = os.path.dirname(worktree)
+    assert run(steps=4000) < 1e6
+"""
+PYTEST_AND_ITS_NEEDS = "pytest _pytest pluggy iniconfig packaging pygments py.py"
 
 
-def assert_runs_the_candidate(project, cwd=".", warm=False, **settings):
+def assert_runs_the_candidate(project, cwd=".", warm=False):
     before = state_of(project)
-    with bench(project, cwd, **settings) as opened:
+    with bench(project, cwd) as opened:
         if warm:
             opened.warm("test_it")
         (outcome,) = opened.run("test_it", values={opened.knob("steps"): 3700})
@@ -40,67 +49,72 @@ def site(project, tmp_path):
     venv.create(tmp_path / "env", symlinks=True)
     project.python = str(tmp_path / "env/bin/python")
     (folder,) = (tmp_path / "env").glob("lib/*/site-packages")
-    for entry in Path(sysconfig.get_path("purelib")).iterdir():
-        if entry.name.split("-")[0] in (
-            "pytest",
-            "_pytest",
-            "pluggy",
-            "iniconfig",
-            "packaging",
-            "pygments",
-            "py.py",
-        ):
+    for entry in Path(pytest.__file__).parent.parent.iterdir():
+        if entry.name.split("-")[0] in PYTEST_AND_ITS_NEEDS.split():
             (folder / entry.name).symlink_to(entry)
     return folder
 
 
 @pytest.mark.parametrize("package", ["pkg", "src/pkg"])
 def test_no_install_and_no_commit(project, package):
-    assert_runs_the_candidate(
-        project.write({f"{package}/__init__.py": LIBRARY, "tests/test_it.py": TEST})
-    )
+    project.write({f"{package}/__init__.py": LIBRARY, "tests/test_it.py": TEST})
+    assert_runs_the_candidate(project)
 
 
 def test_editable_install_by_path(project, site):
     (site / "pkg.pth").write_text(str(project.root / "odd"))
-    assert_runs_the_candidate(
-        project.commit({"odd/pkg/__init__.py": LIBRARY, "tests/test_it.py": TEST}),
-        warm=True,
-    )
+    project.commit({"odd/pkg/__init__.py": LIBRARY, "tests/test_it.py": TEST})
+    assert_runs_the_candidate(project, warm=True)
 
 
 def test_editable_install_by_finder(project, site):
     origin = str(project.root / "odd/code/__init__.py")
-    (site / "finder.py").write_text(
-        "import importlib.util, sys\n"
-        "class Finder:\n"
-        "    def find_spec(name, *_):\n"
-        f"        return importlib.util.spec_from_file_location(name, {origin!r}) if name == 'pkg' else None\n"
-        "sys.meta_path.insert(0, Finder)\n"
-    )
-    (site / "pkg.pth").write_text("import finder")
-    assert_runs_the_candidate(
-        project.commit({"odd/code/__init__.py": LIBRARY, "tests/test_it.py": TEST})
-    )
+    finder = f"""
+        import importlib.util, sys
+        class Finder:
+            def find_spec(name, *_):
+                if name == "pkg":
+                    return importlib.util.spec_from_file_location(name, {origin!r})
+        sys.meta_path.insert(0, Finder)
+    """
+    Project(site).write({"finder.py": finder, "pkg.pth": "import finder"})
+    project.commit({"odd/code/__init__.py": LIBRARY, "tests/test_it.py": TEST})
+    assert_runs_the_candidate(project)
 
 
 def test_regular_install_lends_only_what_the_checkout_lacks(project, site):
-    Project(site).write(
-        {
-            "pkg/__init__.py": "stale",
-            "pkg/sub/__init__.py": "stale",
-            "pkg/sub/built.py": "",
-        }
-    )
+    installed = {
+        "pkg/__init__.py": "stale",
+        "pkg/sub/__init__.py": "stale",
+        "pkg/sub/built.py": "",
+    }
+    Project(site).write(installed)
     files = {
         "src/pkg/__init__.py": "import pkg.sub.built\n" + LIBRARY,
         "src/pkg/sub/__init__.py": "",
+        "src/pkg/tests/__init__.py": "",
+        "src/pkg/tests/test_it.py": TEST,
     }
-    assert_runs_the_candidate(
-        project.commit(
-            {**files, "src/pkg/tests/__init__.py": "", "src/pkg/tests/test_it.py": TEST}
-        )
-    )
+    assert_runs_the_candidate(project.commit(files))
+
+
+def test_a_module_under_src_hides_no_installed_one_even_in_a_child(project, site):
+    Project(site).write({"metrics.py": "WHOSE = 'installed'"})
+    check = """
+import metrics, pkg, statistics
+assert metrics.WHOSE == "installed" and statistics.mean([pkg.run(1)])
+"""
+    child = f"""
+import subprocess, sys
+subprocess.run([sys.executable, "-c", {check!r}], check=True)
+"""
+    files = {
+        "src/pkg/__init__.py": LIBRARY,
+        "src/metrics.py": "WHOSE = 'ours'",
+        "src/statistics.py": "",
+        "tests/test_it.py": check + child + TEST,
+    }
+    assert_runs_the_candidate(project.commit(files))
 
 
 def test_subfolder_and_importlib_mode(project):
@@ -114,53 +128,46 @@ def test_subfolder_and_importlib_mode(project):
 
 
 def test_uncommitted_generated_and_compiled_files(project):
-    project.commit(
-        {
-            ".gitignore": "_version.py\n*.so\n.venv/",
-            "pkg/__init__.py": "broken",
-            "test_it.py": TEST,
-        }
-    )
-    compiled = importlib.import_module(
-        "psutil._psutil_linux" if sys.platform == "linux" else "psutil._psutil_osx"
-    )
+    committed = {
+        ".gitignore": "_version.py\n*.so\n.venv/",
+        "pkg/__init__.py": "broken",
+        "test_it.py": TEST,
+    }
+    project.commit(committed)
+    extension = {"linux": "_psutil_linux", "darwin": "_psutil_osx"}[sys.platform]
+    compiled = importlib.import_module(f"psutil.{extension}")
     shutil.copy(compiled.__file__, project.root / "pkg")
-    imports = f"import os\nfrom . import _version, {compiled.__name__.split('.')[1]}\nassert not os.path.exists('.venv')\n"
-    project.write(
-        {
-            "pkg/__init__.py": imports + LIBRARY,
-            "pkg/_version.py": "",
-            ".venv/pyvenv.cfg": "",
-        }
-    )
-    assert_runs_the_candidate(project)
+    imports = f"""
+import os
+from . import _version, {extension}
+assert not os.path.exists(".venv")
+"""
+    uncommitted = {
+        "pkg/__init__.py": imports + LIBRARY,
+        "pkg/_version.py": "",
+        ".venv/pyvenv.cfg": "",
+    }
+    assert_runs_the_candidate(project.write(uncommitted))
 
 
 def test_submodule(project, tmp_path):
     inner = Project.create(tmp_path / "inner").commit({"__init__.py": LIBRARY})
-    project.git(
-        "-c", "protocol.file.allow=always", "submodule", "add", str(inner.root), "pkg"
-    )
+    allow_local = ("-c", "protocol.file.allow=always")
+    project.git(*allow_local, "submodule", "add", str(inner.root), "pkg")
     assert_runs_the_candidate(project.commit({"test_it.py": TEST}))
 
 
 def test_shallow_sparse_linked_checkout_with_autocrlf_and_hooks(project, tmp_path):
-    project.commit(
-        {"pkg/__init__.py": LIBRARY, "tests/test_it.py": TEST, "docs/big.txt": "x"}
-    ).commit()
-    project.git(
-        "clone",
-        "--depth=1",
-        "-c",
-        "core.autocrlf=true",
-        project.root.as_uri(),
-        str(tmp_path / "clone"),
-    )
-    Project(tmp_path / "clone").git("worktree", "add", str(tmp_path / "linked"))
+    files = {"pkg/__init__.py": LIBRARY, "tests/test_it.py": TEST, "docs/big.txt": "x"}
+    project.commit(files).commit()
+    clone = Project(tmp_path / "clone")
+    options = ("--depth=1", "-c", "core.autocrlf=true")
+    project.git("clone", *options, project.root.as_uri(), str(clone.root))
     linked = Project((tmp_path / "linked").resolve())
+    clone.git("worktree", "add", str(linked.root))
     linked.git("sparse-checkout", "set", "pkg", "tests")
     linked.git("update-index", "--index-version", "4")
-    hook = tmp_path / "clone/.git/hooks/post-checkout"
+    hook = clone.root / ".git/hooks/post-checkout"
     hook.write_text(f"#!/bin/sh\ntouch {tmp_path}/fired")
     hook.chmod(0o755)
     assert b"\r\n" in (linked.root / "tests/test_it.py").read_bytes()
@@ -169,34 +176,31 @@ def test_shallow_sparse_linked_checkout_with_autocrlf_and_hooks(project, tmp_pat
 
 
 def test_plugins_in_addopts_stay_out_of_the_way(project):
-    plugins = "-p xdist -p pytest_cov.plugin -p pytest_rerunfailures -p pytest_randomly -p pytest_timeout"
-    options = (
-        "-n 2 --cov=pkg --cov-fail-under=100 --reruns 3 --timeout 60 -m 'not slow'"
-    )
-    retried = "\n    tries = []\n    def test_retried():\n        tries.append(1)\n        assert len(tries) == 2\n"
-    project.commit(
-        {
-            "pytest.ini": f"[pytest]\naddopts = {plugins} {options}",
-            "pkg.py": LIBRARY,
-            "test_it.py": TEST + retried,
-        }
-    )
-    with bench(project) as opened:
+    config = """
+        [pytest]
+        addopts = -p xdist -p pytest_cov.plugin -p pytest_rerunfailures
+            -p pytest_randomly -p pytest_timeout
+            -n 2 --cov=pkg --cov-fail-under=100 --reruns 3 --timeout 60 -m 'not slow'
+    """
+    retried = """
+tries = []
+def test_retried():
+    tries.append(1)
+    assert len(tries) == 2
+"""
+    files = {"pytest.ini": config, "pkg.py": LIBRARY, "test_it.py": TEST + retried}
+    with bench(project.commit(files)) as opened:
         assert opened.warm("test_it").warmth == 3
-        assert (
-            opened.run("test_it", values={opened.knob("steps"): 3700})[0]
-            .checks[0]
-            .value
-            == 3700
-        )
+        (outcome,) = opened.run("test_it", values={opened.knob("steps"): 3700})
+        assert outcome.checks[-1].value == 3700
         assert opened.run("test_retried", mode="committed")[0].status == "failed"
 
 
 def test_a_thread_that_a_conftest_starts_rules_out_forking_after_collection(project):
     conftest = """
-    import threading, time
-    def serve(): time.sleep(600)
-    def pytest_configure(): threading.Thread(target=serve, daemon=True).start()
+        import threading, time
+        def serve(): time.sleep(600)
+        def pytest_configure(): threading.Thread(target=serve, daemon=True).start()
     """
     project.commit({"conftest.py": conftest, "test_it.py": "def test_it(): pass"})
     with bench(project) as opened:
@@ -204,41 +208,51 @@ def test_a_thread_that_a_conftest_starts_rules_out_forking_after_collection(proj
 
 
 def test_same_size_edits_never_run_stale_bytecode(project, tmp_path):
-    source = f"def test_it():\n    n_steps = 4000\n    print(n_steps, file=open({str(tmp_path / 'seen')!r}, 'a'))\n"
+    seen = tmp_path / "seen"
+    source = f"""
+        def test_it():
+            n_steps = 4000
+            with open({str(seen)!r}, "a") as file:
+                print(n_steps, file=file)
+    """
     with bench(project.write({"test_it.py": source})) as opened:
+        knob = opened.knob("n_steps")
+        opened.warm("test_it")
         for mode in ("committed", "probed"):
-            opened.warm("test_it") if mode == "probed" else None
-            (tmp_path / "seen").write_text("")
+            seen.write_text("")
             for value in (3700, 3600, 3500):
-                opened.run("test_it", values={opened.knob("n_steps"): value}, mode=mode)
-            assert (tmp_path / "seen").read_text().split() == ["3700", "3600", "3500"]
+                opened.run("test_it", values={knob: value}, mode=mode)
+            assert seen.read_text().split() == ["3700", "3600", "3500"]
 
 
 def test_code_taken_from_the_checkout_is_an_error(project):
+    library = str(project.root / "pkg.py")
     source = f"""
         import importlib.util, sys
-        spec = importlib.util.spec_from_file_location("pkg", {str(project.root / "pkg.py")!r})
+        spec = importlib.util.spec_from_file_location("pkg", {library!r})
         sys.modules["pkg"] = importlib.util.module_from_spec(spec)
         def test_it(): pass
     """
-    with (
-        bench(project.write({"pkg.py": LIBRARY, "test_it.py": source})) as opened,
-        pytest.raises(UserError, match="wrong-code"),
-    ):
+    project.write({"pkg.py": LIBRARY, "test_it.py": source})
+    with bench(project) as opened, pytest.raises(UserError, match="wrong-code"):
         opened.warm("test_it")
 
 
 def test_outside_git(tmp_path):
-    done = Project(tmp_path).flakyfix(
-        "tune", env={"GIT_CEILING_DIRECTORIES": str(tmp_path.parent)}
-    )
-    assert (done.returncode, "git init" in done.stderr) == (2, True)
+    ceiling = {"GIT_CEILING_DIRECTORIES": str(tmp_path.parent)}
+    done = InProcess(tmp_path).flakyfix("tune", env=ceiling)
+    assert done.returncode == 2
+    assert "git init" in done.stderr
 
 
 def test_without_pytest(project, site):
     next(site.glob("pytest-*")).unlink()
-    done = project.flakyfix("tune")
-    assert (done.returncode, "-m pip install -U pytest" in done.stderr) == (2, True)
-    assert subprocess.run(
-        [project.python, "-c", "import flakyfix"], cwd=site, capture_output=True
-    ).returncode
+    done = InProcess(project.root, project.python).flakyfix("tune")
+    assert done.returncode == 2
+    assert "-m pip install -U pytest" in done.stderr
+
+
+def test_the_other_interpreter_lacks_flakyfix(project, site):
+    command = [project.python, "-c", "import flakyfix"]
+    done = subprocess.run(command, cwd=site, capture_output=True, text=True)
+    assert "ModuleNotFoundError" in done.stderr
