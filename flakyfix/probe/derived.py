@@ -7,12 +7,14 @@ are compared across files without regard to scope, which errs towards more tests
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 Line = tuple[str, int]  # a repository path and a line number
 
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_CACHE = re.compile(r"(?i)cache|memo")
 _MUTATING_METHODS = {"add", "append", "extend", "insert", "setdefault", "update"}
 
 
@@ -41,8 +43,13 @@ class _Statement:
     is_opaque: bool = False
 
 
-def derive(sources: Mapping[str, bytes], origins: Iterable[Line]) -> Derived:
-    """What depends on the statements at `origins`, in the test code `sources`."""
+def derive(
+    sources: Mapping[str, bytes], origins: Iterable[Line], called: Iterable[str]
+) -> Derived:
+    """What depends on the statements at `origins`, in the test code `sources`.
+
+    `called` names the functions through which those statements got at the number.
+    """
     derived = Derived()
     statements: list[_Statement] = []
     for path, source in sources.items():
@@ -55,9 +62,12 @@ def derive(sources: Mapping[str, bytes], origins: Iterable[Line]) -> Derived:
         for statement in statements:
             if statement.path == path:
                 _start_from(statement, line, derived, carriers)
+    remembering = _remembering(statements)
+    derived.names |= remembering.intersection(called)
     size = None
     while size != len(derived.names) + len(carriers):
         size = len(derived.names) + len(carriers)
+        derived.names |= remembering & carriers
         for statement in statements:
             known = derived.names | carriers
             if not known.isdisjoint(statement.reads_now):
@@ -67,14 +77,28 @@ def derive(sources: Mapping[str, bytes], origins: Iterable[Line]) -> Derived:
     return derived
 
 
+def _remembering(statements: list[_Statement]) -> set[str]:
+    """The functions that seem to keep a result, and so may not compute it again."""
+    names = set()
+    for statement in statements:
+        function = statement.body
+        if not isinstance(function, FUNCTIONS):
+            continue
+        has_cache = any(_CACHE.search(name) for name in statement.reads_later)
+        sets_global = any(isinstance(node, ast.Global) for node in ast.walk(function))
+        if has_cache or sets_global:
+            names.add(function.name)
+    return names
+
+
 def _start_from(
     statement: _Statement, line: int, derived: Derived, carriers: set[str]
 ) -> None:
     if line in statement.lines:
         _add(statement, derived)
-    elif statement.body and line in _lines(statement.body):
+    elif statement.body and line in lines_of(statement.body):
         carriers |= statement.binds
-        if isinstance(statement.body, _FUNCTIONS):
+        if isinstance(statement.body, FUNCTIONS):
             first = _innermost(statement.body, line).lineno
             for number in range(min(first, line), line + 1):
                 derived.lines.add((statement.path, number))
@@ -85,7 +109,7 @@ def _innermost(function: ast.AST, line: int) -> ast.stmt:
     around = [
         node
         for node in ast.walk(function)
-        if isinstance(node, ast.stmt) and line in _lines(node)
+        if isinstance(node, ast.stmt) and line in lines_of(node)
     ]
     return around[-1]
 
@@ -106,7 +130,7 @@ def _statements(path: str, body: list[ast.stmt], holder: str) -> Iterator[_State
                 if alias.asname:
                     names = {alias.name}
                     yield _Statement(path, range(0), {alias.asname}, names)
-        elif isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
+        elif isinstance(node, (*FUNCTIONS, ast.ClassDef)):
             yield _definition(path, node)
             if isinstance(node, ast.ClassDef):
                 yield from _statements(path, node.body, node.name)
@@ -124,8 +148,8 @@ def _definition(
         header += node.args.defaults
         header += filter(None, node.args.kw_defaults)
     # With the body on the line of the `def`, that line counts as the header's.
-    body_start = max(_lines(node.body[0]).start, node.lineno + 1)
-    lines = range(_lines(node).start, body_start)
+    body_start = max(lines_of(node.body[0]).start, node.lineno + 1)
+    lines = range(lines_of(node).start, body_start)
     return _Statement(
         path,
         lines,
@@ -137,9 +161,9 @@ def _definition(
 
 
 def _plain_statement(path: str, node: ast.stmt, holder: str) -> _Statement:
-    statement = _Statement(path, _lines(node), set(), _mentions([node]), holder)
+    statement = _Statement(path, lines_of(node), set(), _mentions([node]), holder)
     for part in ast.walk(node):
-        if isinstance(part, (*_FUNCTIONS, ast.ClassDef)):
+        if isinstance(part, (*FUNCTIONS, ast.ClassDef)):
             statement.binds.add(part.name)
         elif isinstance(part, ast.Expr) and isinstance(part.value, ast.Call):
             method = part.value.func
@@ -175,7 +199,8 @@ def _mentions(nodes: Iterable[ast.AST]) -> set[str]:
     return names
 
 
-def _lines(node: ast.AST) -> range:
+def lines_of(node: ast.AST) -> range:
+    """A statement's lines, with those of its decorators."""
     parts = [node, *getattr(node, "decorator_list", [])]
     first = min(getattr(part, "lineno", 1) for part in parts)
     return range(first, getattr(node, "end_lineno", first) + 1)

@@ -22,6 +22,7 @@ from _pytest.runner import runtestprotocol
 
 from . import markers
 from .derived import Derived, Line, derive
+from .enclosing import enclosing_functions
 from .loading import Loader
 from .whole_suite import case_id, repository_path, run_pytest
 
@@ -105,6 +106,7 @@ class _Observer:
         self._loader = loader
         self._flag = flag
         self._origins = origins  # the statements to follow by name
+        self._called_at_import: set[str] = set()
         self._derived = Derived()
         self._reaches_all = False
         self._collecting = True
@@ -124,17 +126,26 @@ class _Observer:
             return True  # the markers have disturbed the collection
         self._collecting = False
         self._reaches_all |= self._flag.exists()
+        sources = self._imported_test_code()
         if self._origins:
-            self._derived = derive(self._imported_test_code(), self._origins)
-        pending = self._sort_out()
+            self._derived = derive(sources, self._origins, self._called_at_import)
+        pending = self._sort_out(self._possible_users(sources))
         for item, following in zip(pending, [*pending[1:], None]):
             uses = self._count_uses()
             with self._watching():
-                runtestprotocol(item, log=False, nextitem=following)
+                item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
             fixtures = getattr(item, "fixturenames", ())
             if self._count_uses() > uses or self._used_fixtures.intersection(fixtures):
                 self.reached.append(case_id(item, self._loader))
         self.finished = True
+        return True
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(
+        self, item: pytest.Item, nextitem: pytest.Item | None
+    ) -> bool:
+        # Answering this hook first keeps every retrying plugin out.
+        runtestprotocol(item, log=False, nextitem=nextitem)
         return True
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -164,8 +175,22 @@ class _Observer:
         if call.excinfo and _is_caused_by_marker(call.excinfo.value):
             self._uses += 1
 
-    def _sort_out(self) -> list[pytest.Item]:
-        """Note the tests that count as reached without a run, and return the rest."""
+    def _possible_users(self, sources: dict[str, bytes]) -> set[pytest.Item]:
+        sites = [(site["path"], site["line"]) for site in self._request["sites"]]
+        functions = enclosing_functions(sources, sites)
+        if functions is None:
+            return set(self.items)
+        users = set()
+        for function in functions:
+            # Libraries that generate tests extend the function's name.
+            tests = {item for item in self.items if item.name.startswith(function)}
+            if not tests:  # it is a hook or an autouse fixture
+                return set(self.items)
+            users |= tests
+        return users
+
+    def _sort_out(self, possible_users: set[pytest.Item]) -> list[pytest.Item]:
+        """Note the tests that count as reached without a run. Return those to run."""
         known = set(self._request["known"])
         test_files = {repository_path(item, self._loader) for item in self.items}
         # A helper's or a conftest's effect may show anywhere.
@@ -175,7 +200,7 @@ class _Observer:
             name = case_id(item, self._loader)
             if self._reaches_all or name in known or self._is_derived(item):
                 self.reached.append(name)
-            else:
+            elif item in possible_users:
                 pending.append(item)
         return pending
 
@@ -215,6 +240,8 @@ class _Observer:
         if self._collecting:
             self._note_use_in_collection()
             return
+        if _is_asked_by_fixture_cache():
+            return
         self._uses += 1
         # An exception in another thread could leave the test waiting for ever.
         is_main = threading.current_thread() is threading.main_thread()
@@ -235,6 +262,7 @@ class _Observer:
             if not code.co_flags & inspect.CO_OPTIMIZED:
                 self._origins.add((path, line))
                 return
+            self._called_at_import.add(code.co_name)
         # A hook such as `pytest_generate_tests` may hand the result to any test.
         self._reaches_all |= in_project
 
@@ -279,6 +307,14 @@ class _Observer:
         return not watched.isdisjoint([code.co_name, *code.co_names, *strings])
 
 
+def _is_asked_by_fixture_cache() -> bool:
+    """pytest compares a shared fixture's parameter with the one before it."""
+    frame = inspect.currentframe()
+    while frame and frame.f_globals.get("__package__") == __package__:
+        frame = frame.f_back
+    return frame is not None and frame.f_globals.get("__name__") == "_pytest.fixtures"
+
+
 def _is_caused_by_marker(error: BaseException) -> bool:
     """Compiled code, or `type(n) is int`, may refuse a marker without using it."""
     if isinstance(error, _Reached):
@@ -287,10 +323,8 @@ def _is_caused_by_marker(error: BaseException) -> bool:
         return False
     if markers.FlakyfixMarker.__name__ in repr(error):
         return True
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    if not frames:
-        return False
-    innermost = frames[-1]
-    values = list(innermost.f_locals.values())
-    values += [innermost.f_globals.get(name) for name in innermost.f_code.co_names]
+    values: list[object] = []
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        values += frame.f_locals.values()
+        values += map(frame.f_globals.get, frame.f_code.co_names)
     return any(type(value) is markers.FlakyfixMarker for value in values)

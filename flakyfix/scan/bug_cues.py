@@ -37,7 +37,8 @@ _REGRESSION_TEST = re.compile(
     # After any other word, as in "logistic regression test", it is the model.
     | (?: ^ | [(;,:]\ ? | \b(?:a|is|are|as|adds?|added|this|also)\ )
       regression[-\ ](?:tests?|guard|pin|check)
-      (?: \ (?:for|of|to|that|against|from|where|case\ for)\b | \ ?[:(\#\u2013\u2014] | \ - )
+      (?: \ (?:for|of|to|that|against|from|where|case\ for)\b
+        | \ ?[:(\#\u2013\u2014] | \ - )
     | \b(?:a|for|the)\ regression\ (?:introduced|reported|in\ v?\d+\.\d)
     | \b(?:against|fix(?:es|ed)?)\ (?:a|the)\ regression\ (?:where|in\ which)
     """
@@ -59,9 +60,10 @@ _OLD_FAILURE = re.compile(
 _NOT_A_FIXED_BUG = re.compile(
     r"\b(?:TODO|FIXME|XXX)\b|(?i:\bwork(?:s|ing)?[- ]?around|\bupstream\b"
     r"|\bbecause of\b|\bdue to\b|\buntil\b|\bonce\b.*\bfixed\b|\bknown (?:bug|issue)"
-    r"|\bnot an? (?:\w+ )?bug\b|\bflak(?:y|iness)\b)"
+    r"|\bflak(?:y|ed?|iness)\b)"
 )
-_IMAGINED = re.compile(r"(?i)\b(?:would|could|might|may|if|any)\b")
+_DENIAL = re.compile(r"(?i)\bnot an? (?:\w+ )?(?:bug|regression)\b")
+_IMAGINED = re.compile(r"(?i)\b(?:would|could|might|may|if|any|detects?)\b")
 _NAME = re.compile(
     r"(?:^|_)(?:(?:issue|gh|ticket|bug)_?(\d+)|bug|bugfix|non_?regression)(?:_|$)"
 )
@@ -102,6 +104,8 @@ def cue_in_text(text: str, where: str, citation_counts: bool = True) -> Cue | No
     issues = cited_issues(text)
     sentences = re.split(r"(?<=[.!?])\s+(?=[A-Z])|\n\s*\n", text.strip())
     for sentence in (" ".join(sentence.split()) for sentence in sentences):
+        if _DENIAL.search(sentence):
+            continue
         if _REGRESSION_TEST.search(sentence):
             return Cue(sentence, where, issues)
         if _NOT_A_FIXED_BUG.search(text):

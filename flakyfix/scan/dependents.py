@@ -41,7 +41,7 @@ def affected_files(
 ) -> list[str]:
     """The test modules that could use a site of `knobs`, sorted by path."""
     search = _Search(test_code, read, names)
-    files = set()
+    files: set[str] = set()
     for knob in knobs:
         files.update(test.partition("::")[0] for test in knob.tests)
         for site in knob.sites:

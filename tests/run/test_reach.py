@@ -78,6 +78,11 @@ MARKED = """
     @pytest.mark.parametrize("n", [5, 4000], ids=["no", "yes"])
     def test_case(n): fit(n)
 
+    @pytest.fixture(scope="module", params=[4000, 5], ids=["yes", "no"])
+    def shared(request): return fit(request.param)
+
+    def test_shared_parameter(shared): pass
+
     @pytest.mark.xfail(strict=True)
     def test_yes_xfail(): assert STEPS < 0
 
@@ -99,7 +104,14 @@ MARKED = """
         def test_yes_two(self): pass
 """
 DERIVED = """
+    import functools
     import pytest
+
+    @functools.cache
+    def kept(): return list(range(4000))
+
+    FIRST = kept()[0]
+    def test_yes_kept(): kept()
 
     SIZE = 4000
     HALF = SIZE // 2
@@ -151,10 +163,22 @@ OPAQUE = """
 
     def test_yes_anything(): pass
 """
+ENCLOSED = """
+    import os
+
+    class TestBase:
+        def test_yes(self): range(4000)
+
+    class TestHeir(TestBase): pass
+
+    def test_no_and_never_run(): os._exit(1)
+"""
 DYING = """
     import os
 
-    def test_known(): os._exit(1), 4000
+    STEPS = 4000
+
+    def test_known(): os._exit(1)
     def test_other(): pass
 """
 SOURCES = {
@@ -165,6 +189,7 @@ SOURCES = {
         spelled=SPELLED,
         refused=REFUSED,
         opaque=OPAQUE,
+        enclosed=ENCLOSED,
         dying=DYING,
     ).items()
 }
@@ -192,7 +217,7 @@ def knobs_in(path: str) -> list[Knob]:
     return [Knob((site,), "steps", "work", site.value) for site in sites]
 
 
-@pytest.mark.parametrize("name", ["marked", "derived", "refused", "opaque"])
+@pytest.mark.parametrize("name", ["marked", "derived", "refused", "opaque", "enclosed"])
 def test_exactly_the_users_are_reached(runner: Runner, name: str) -> None:
     path = f"test_{name}.py"
     observed = observe_reach(runner, knobs_in(path), [path], (), LIMIT)
