@@ -25,6 +25,8 @@ _ROUNDING = 1e-3
 _ERRORS_KEPT = 8
 # JSON's readers keep an integer of this size exact.
 _FINGERPRINTS = 2**53
+# Runs that agree on this many values of one assertion will agree on the rest.
+_MIXES_PER_TERM = 1000
 _FAILURES = (AssertionError, pytest.fail.Exception)
 # An error that ends in one of these modules was reported as a failure.
 _TEST_RUNNERS = ("_pytest.runner", "_pytest.unittest", "unittest.case")
@@ -81,6 +83,7 @@ class Record:
         self._failed_checks: dict[str, _Check] = {}
         self._callers: dict[str, list[int]] = {}
         self._fingerprint = 0
+        self._mixes: Counter[str] = Counter()
         self._failing = ""  # the assertion that is about to raise
         self._errors: deque[tuple[str, BaseException]] = deque(maxlen=_ERRORS_KEPT)
         origins.STATE.clear()
@@ -97,15 +100,19 @@ class Record:
     def mark_always_unread(self, assertion: Term) -> None:
         self._always_unread[assertion.id] = assertion
 
+    def wants_values(self, term: Term) -> bool:
+        return self._mixes.get(term.id, 0) < _MIXES_PER_TERM
+
     def mix(self, term: Term, digests: list[int]) -> None:
         """A sum, so that the order of threads or of a set does not matter."""
+        self._mixes[term.id] += 1
         digest = zlib.crc32(repr((term.id, digests)).encode(errors="replace"))
         self._fingerprint = (self._fingerprint + digest) % _FINGERPRINTS
 
     def conclude(self, assertion: Term, origin: Origin, passed: bool) -> None:
         """Turns the comparisons behind an assertion into checks."""
         is_read = not origin.is_unread
-        if not all(map(is_required, origin.skipped.values())):
+        if origin.skipped and not all(map(is_required, origin.skipped.values())):
             is_read = False
         for (_, position), (term, span) in origin.comparisons.items():
             check = _check_of(term, span, position)

@@ -13,7 +13,7 @@ from .callees import Callee, Kind
 from .origins import Origin
 from .terms import IN_ALL, NEGATED, WHOLE, Position, Term, within
 
-# Reading these can give no warning, which spares the cost of catching warnings.
+# These hold no approx, and reading them gives no warning.
 _PLAIN = frozenset((bool, int, float, str, type(None)))
 
 
@@ -21,20 +21,16 @@ _PLAIN = frozenset((bool, int, float, str, type(None)))
 def _reading(origin: Origin, term: Term, values: Sequence[Any]) -> Iterator[None]:
     """Fingerprints the values. Whatever goes wrong makes the term unread."""
     try:
-        if _PLAIN.issuperset(map(type, values)):
-            yield
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             _mix(term, values)
-        else:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                yield
-                _mix(term, values)
+            yield
     except Exception:
         origin.add_unread()
 
 
 def _mix(term: Term, values: Sequence[Any]) -> None:
-    if term.volatile:
+    if term.volatile or not RECORD.wants_values(term):
         return
     try:
         RECORD.mix(term, [fingerprints.digest(value) for value in values])
@@ -77,10 +73,27 @@ def read_ordering(
             origin.add(term, operands.ordering(value, bound, upper))
 
 
+def _read_floats(
+    origin: Origin, term: Term, left: float, right: float, left_is_less: bool
+) -> None:
+    """As `read_ordering`, but cheaper: floats can neither warn nor fail."""
+    _mix(term, (left, right))
+    if term.bound_first:
+        origin.add(term, operands.of_floats(right, left, not left_is_less))
+    else:
+        origin.add(term, operands.of_floats(left, right, left_is_less))
+
+
 def read_operator(
     origin: Origin, term: Term, symbol: str, left: Any, right: Any
 ) -> None:
-    if symbol == "==":
+    is_equality = symbol in ("==", "!=")
+    if is_equality and type(left) in _PLAIN and type(right) in _PLAIN:
+        _mix(term, (left, right))
+        origin.add(term, None)
+    elif isinstance(left, float) and isinstance(right, float) and not is_equality:
+        _read_floats(origin, term, float(left), float(right), symbol.startswith("<"))
+    elif symbol == "==":
         read_equality(origin, term, left, right)
     elif symbol == "!=":
         read_equality(origin, term, left, right, NEGATED)

@@ -44,9 +44,9 @@ _EQUALITY_ASSERTIONS = frozenset(
 )
 
 
-def aliases_of(tree: ast.Module) -> dict[str, str]:
+def aliases_of(nodes: list[ast.AST]) -> dict[str, str]:
     aliases = {}
-    for node in ast.walk(tree):
+    for node in nodes:
         if isinstance(node, ast.alias) and node.asname:
             aliases[node.asname] = node.name
     return aliases
@@ -199,14 +199,13 @@ def is_failure(statement: ast.stmt, aliases: Aliases) -> bool:
     return False
 
 
-def escapes_from_failure(scope: ast.AST, aliases: Aliases) -> set[ast.If]:
+def escapes_from_failure(nodes: list[ast.AST], aliases: Aliases) -> set[ast.If]:
     """Each `if ...: break` or `if ...: return` that is the way round a failure."""
     escapes: set[ast.If] = set()
-    if not isinstance(scope, (ast.FunctionDef, ast.AsyncFunctionDef)):
-        return escapes
-    for node in ast.walk(scope):
-        if node is scope and is_failure(scope.body[-1], aliases):
-            escapes.update(_ifs_ending_in(scope.body, (ast.Return,)))
+    for node in nodes:
+        if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
+            if is_failure(node.body[-1], aliases):
+                escapes.update(_ifs_ending_in(node.body, (ast.Return,)))
         elif isinstance(node, (ast.For, ast.While)):
             if node.orelse and is_failure(node.orelse[-1], aliases):
                 escapes.update(_ifs_ending_in(node.body, (ast.Return, ast.Break)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+from dataclasses import dataclass
 
 from . import conditions, predicates, roles, traits, uninstrumented
 from .bindings import Bindings
@@ -39,34 +40,39 @@ def _prepend(tree: ast.Module, statement: ast.stmt) -> None:
     tree.body.insert(index, ast.fix_missing_locations(statement))
 
 
+@dataclass(frozen=True)
+class _File:
+    """What all the scopes of one file share."""
+
+    path: str
+    aliases: conditions.Aliases
+    compiled: list[Function]  # these are left alone
+    escapes: set[ast.If]
+
+
 def _rewrite_assertions(tree: ast.Module, path: str) -> None:
-    aliases = conditions.aliases_of(tree)
-    compiled = uninstrumented.compiled_functions(tree)
+    nodes = list(ast.walk(tree))
+    aliases = conditions.aliases_of(nodes)
+    compiled = uninstrumented.compiled_functions(nodes)
+    escapes = conditions.escapes_from_failure(nodes, aliases)
+    file = _File(path, aliases, compiled, escapes)
     module = Bindings(tree)
-    _ScopeRewriter(path, (), module, aliases, compiled).rewrite()
+    _ScopeRewriter(file, (), module).rewrite()
     # Lambdas come last, so that the texts of assertions hold no hooks.
-    _LambdaRewriter(path, module, aliases, compiled).visit(tree)
+    if any(isinstance(node, ast.Lambda) for node in nodes):
+        _LambdaRewriter(file, module).visit(tree)
     uninstrumented.report_uses(tree, path, compiled, aliases)
 
 
 class _ScopeRewriter(ast.NodeTransformer):
     """Rewrites the assertions of one module, class or function."""
 
-    def __init__(
-        self,
-        path: str,
-        names: tuple[str, ...],
-        scope: Bindings,
-        aliases: conditions.Aliases,
-        compiled: list[Function],
-    ) -> None:
-        self._path = path
+    def __init__(self, file: _File, names: tuple[str, ...], scope: Bindings) -> None:
+        self._file = file
         self._names = names
         self._scope = scope
-        self._aliases = aliases
-        self._compiled = compiled
-        self._terms = TermRewriter(path, ".".join(names), scope, aliases)
-        self._escapes = conditions.escapes_from_failure(scope.node, aliases)
+        self._aliases = file.aliases
+        self._terms = TermRewriter(file.path, ".".join(names), scope, file.aliases)
 
     def rewrite(self) -> None:
         self.generic_visit(self._scope.node)
@@ -74,12 +80,9 @@ class _ScopeRewriter(ast.NodeTransformer):
 
     def visit(self, node: ast.AST) -> ast.AST:
         if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
-            if node not in self._compiled:
+            if node not in self._file.compiled:
                 names = (*self._names, node.name)
-                scope = self._scope.inner[node]
-                _ScopeRewriter(
-                    self._path, names, scope, self._aliases, self._compiled
-                ).rewrite()
+                _ScopeRewriter(self._file, names, self._scope.inner[node]).rewrite()
             return node
         if isinstance(node, ast.stmt) and conditions.is_failure(node, self._aliases):
             return _reporting_error(node)
@@ -94,7 +97,7 @@ class _ScopeRewriter(ast.NodeTransformer):
         """`if error > limit: fail()` is an assertion too."""
         if self._fails(node.body, node.test):
             node.test = self._assertion(node.test, NEGATED)
-        elif self._fails(node.orelse, node.test) or node in self._escapes:
+        elif self._fails(node.orelse, node.test) or node in self._file.escapes:
             node.test = self._assertion(node.test, WHOLE)
         return self.generic_visit(node)
 
@@ -167,28 +170,21 @@ def _reporting_error(statement: ast.stmt) -> ast.stmt:
 class _LambdaRewriter(ast.NodeVisitor):
     """Rewrites the lambdas that return a condition."""
 
-    def __init__(
-        self,
-        path: str,
-        module: Bindings,
-        aliases: conditions.Aliases,
-        compiled: list[Function],
-    ) -> None:
-        self._path = path
+    def __init__(self, file: _File, module: Bindings) -> None:
+        self._file = file
         self._module = module
-        self._aliases = aliases
-        self._compiled = compiled
 
     def generic_visit(self, node: ast.AST) -> None:
         if isinstance(node, ast.Call) and is_compiler(node):
             return
-        if node not in self._compiled:
+        if node not in self._file.compiled:
             super().generic_visit(node)
 
     def visit_Lambda(self, node: ast.Lambda) -> None:
         scope = Bindings(node, self._module)
-        if predicates.is_condition(node.body, scope, self._aliases):
-            terms = TermRewriter(self._path, "<lambda>", scope, self._aliases)
+        aliases = self._file.aliases
+        if predicates.is_condition(node.body, scope, aliases):
+            terms = TermRewriter(self._file.path, "<lambda>", scope, aliases)
             predicates.rewrite_lambda(terms, node)
         else:
             self.generic_visit(node)

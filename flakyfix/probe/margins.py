@@ -6,6 +6,7 @@ plain tuple, since only that can be a constant of the test's bytecode.
 
 from __future__ import annotations
 
+import functools
 import operator
 import sys
 from typing import Any, Callable
@@ -33,19 +34,21 @@ _READ_KINDS = (Kind.UPPER, Kind.LOWER, Kind.CLOSE, Kind.NOT_CLOSE, Kind.EXACT)
 _TRUTH_ASSERTIONS = ("assertTrue", "assertFalse", "assert_")
 
 seed_literal = SEEDER.literal
+# An assertion in a loop passes the same fields each time.
+_term = functools.cache(Term._make)
 
 
 # Statements that assert: `assert`, and an `if` that leads to a failure.
 
 
 def begin_assertion(fields: Fields) -> Origin:
-    RECORD.reach(Term(*fields))
+    RECORD.reach(_term(fields))
     return origins.begin()
 
 
 def conclude(fields: Fields, origin: Origin, value: Any) -> bool:
     __tracebackhide__ = True
-    assertion = Term(*fields)
+    assertion = _term(fields)
     origins.end(origin)
     truth = bool(value)
     RECORD.conclude(assertion, origin, truth != is_negated(assertion.position))
@@ -61,7 +64,7 @@ def raising() -> None:
 
 def watch(fields: Fields, function: Any) -> Any:
     """Gives what to call in place of a function whose name says that it asserts."""
-    assertion = Term(*fields)
+    assertion = _term(fields)
     RECORD.reach(assertion)
     callee = callees.resolve(function)
     kind = callees.kind_of(callee)
@@ -122,12 +125,12 @@ def _origin_of_call(
 
 
 def using_unread(fields: Fields, function: Any) -> Any:
-    RECORD.mark_unread(Term(*fields))
+    RECORD.mark_unread(_term(fields))
     return function
 
 
 def always_unread(fields: Fields) -> None:
-    RECORD.mark_always_unread(Term(*fields))
+    RECORD.mark_always_unread(_term(fields))
 
 
 # The terms of a condition.
@@ -138,7 +141,7 @@ def compare(
 ) -> Any:
     __tracebackhide__ = True
     result = _OPERATORS[symbol](left, right)
-    comparisons.read_operator(origins.current(), Term(*fields), symbol, left, right)
+    comparisons.read_operator(origins.current(), _term(fields), symbol, left, right)
     if is_continued:
         STATE.middle = [right]
     return result
@@ -150,17 +153,17 @@ def middle() -> Any:
 
 
 def exact(fields: Fields, value: Any) -> Any:
-    comparisons.read_exact(origins.current(), Term(*fields), [value])
+    comparisons.read_exact(origins.current(), _term(fields), [value])
     return value
 
 
 def other(fields: Fields, value: Any) -> Any:
-    comparisons.read_value(origins.current(), Term(*fields), value)
+    comparisons.read_value(origins.current(), _term(fields), value)
     return value
 
 
 def named(fields: Fields, key: str, value: Any) -> Any:
-    term = Term(*fields)
+    term = _term(fields)
     origin = STATE.named.get(key)
     if origin is None or not origin.is_explained or not _may_be_boolean(value):
         return other(fields, value)
@@ -170,7 +173,7 @@ def named(fields: Fields, key: str, value: Any) -> Any:
 
 def calling(fields: Fields, function: Any) -> Any:
     """Gives what to call in place of a function whose result is a term."""
-    term = Term(*fields)
+    term = _term(fields)
     callee = callees.resolve(function)
     kind = callees.kind_of(callee)
     call = origins.current().call = Call(term.id, callee.code)
@@ -189,7 +192,7 @@ def calling(fields: Fields, function: Any) -> Any:
 
 
 def called(fields: Fields, result: Any) -> Any:
-    term = Term(*fields)
+    term = _term(fields)
     origin = origins.current()
     call, origin.call = origin.call, None
     if call is None or call.term_id != term.id or call.result_id != id(result):

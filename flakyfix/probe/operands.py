@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import decimal
 import math
 import numbers
 import sys
@@ -13,7 +12,8 @@ from typing import Any, Callable, NamedTuple
 # Booleans are looked for among this many items of a container, and this deep.
 _ITEMS_SEEN = 100
 _LEVELS_SEEN = 3
-_NUMBERS = (numbers.Number, decimal.Decimal)
+# The common types come first, as a check against an abstract class is slow.
+_NUMBERS = (float, int, numbers.Number)
 
 
 class Unreadable(Exception):
@@ -67,7 +67,7 @@ def widest(spans: Iterable[Span | None]) -> Span | None:
 def ordering(value: Any, bound: Any, upper: bool) -> Span | None:
     """For `value < bound`, element by element. An infinite bound is no bound."""
     if isinstance(value, _NUMBERS) and isinstance(bound, _NUMBERS):
-        return _single(float(value), float(bound), upper)  # type: ignore[arg-type]
+        return of_floats(float(value), float(bound), upper)  # type: ignore[arg-type]
     spans = []
     for one, other in _leaf_pairs(value, bound):
         if isinstance(one, _NUMBERS) and isinstance(other, _NUMBERS):
@@ -110,7 +110,7 @@ def _close_numbers(actual: complex, expected: complex, rule: Tolerance) -> Span 
         bound = sum(parts)
     if bound == 0 and actual == expected:
         return None
-    return _single(abs(actual - expected), bound, upper=True)
+    return of_floats(abs(actual - expected), bound, upper=True)
 
 
 def _close_arrays(left: Any, right: Any, rule: Tolerance) -> Span | None:
@@ -132,7 +132,7 @@ def _close_arrays(left: Any, right: Any, rule: Tolerance) -> Span | None:
         return _extremes(abs(actual - expected), bounds, visible & ~is_exact, True)
 
 
-def _single(value: float, bound: float, upper: bool) -> Span | None:
+def of_floats(value: float, bound: float, upper: bool) -> Span | None:
     if not math.isfinite(bound):
         return None
     reading = Reading(value, bound)

@@ -98,7 +98,9 @@ def hides_bound(operands: Sequence[ast.expr], scope: Bindings) -> bool:
     for node, owner in _ingredients(operands, scope):
         if applies_tolerance(node) and not has_fixed_bound(node, owner):
             return True
-        if isinstance(node, ast.Call) and _rounds_to_computed_digits(node):
+        if not isinstance(node, ast.Call):
+            continue
+        if _rounds_to_computed_digits(node) or _counts_by_tolerance(node, owner):
             return True
     return False
 
@@ -113,6 +115,18 @@ def applies_tolerance(node: ast.expr) -> bool:
     nodes = list(ast.walk(node))
     patterns = (roles.DISTANCE, roles.TOLERANCE)
     return any(roles.mentions(pattern, nodes) for pattern in patterns)
+
+
+def _counts_by_tolerance(call: ast.Call, scope: Bindings) -> bool:
+    """As in `library.count_outliers(values, tolerance)`."""
+    if not roles.mentions(roles.TALLY, [call.func]):
+        return False
+    passed = [(roles.last_name(argument), argument) for argument in call.args]
+    passed += [(keyword.arg or "", keyword.value) for keyword in call.keywords]
+    return any(
+        roles.TOLERANCE.fullmatch(name) and not is_fixed(value, scope)
+        for name, value in passed
+    )
 
 
 def _rounds_to_computed_digits(call: ast.Call) -> bool:

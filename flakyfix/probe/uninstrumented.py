@@ -14,11 +14,11 @@ from .rewriting import Function, hook_call, is_compiled, is_compiler
 from .terms import Term
 
 
-def compiled_functions(tree: ast.Module) -> list[Function]:
+def compiled_functions(nodes: list[ast.AST]) -> list[Function]:
     """Those under a decorator such as `@jit`, and those passed as in `jit(f)`."""
     functions = []
     passed: set[str] = set()
-    for node in ast.walk(tree):
+    for node in nodes:
         if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
             functions.append(node)
         elif isinstance(node, ast.Call) and is_compiler(node):

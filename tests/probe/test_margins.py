@@ -27,6 +27,7 @@ def assert_same_keys(one, other): assert one.keys() == other.keys()
 def check_gradient(value, rtol): assert value < rtol
 def check_input(value, name): return value
 def solve(value): return 1 / value
+def count_outliers(values, tol): return 0
 def items(): return [1, 2]
 def applies(function, value): return function(value) and value < 7
 def jit(function): return function
@@ -207,6 +208,7 @@ EXACT = [
     "np.testing.assert_array_equal(v, v)\nnp.testing.assert_equal(1, 1)",
     "library.assert_same_keys({}, {})\nlibrary.check_input(x, 'x')",
     "with pytest.raises(AssertionError): check(x + 1)",
+    "assert library.count_outliers(v, tol=0.1) == 0",
     "compiled_exact(x)",
 ]
 UNREAD = [
@@ -236,6 +238,7 @@ UNREAD = [
     "assert not [e for e in v if e > tol]",
     "assert len(outliers(v, tol)) == 0",
     "assert datetime.timedelta(1) < datetime.timedelta(n)",
+    "assert library.count_outliers(v, tol) == 0",
     "uses_compiled()",
 ]
 
