@@ -1,4 +1,5 @@
-"""Runs inside the project's interpreter (Python 3.9+, pytest 7+), copied there under another name.
+"""Runs inside the project's interpreter (Python 3.9+, pytest 7+).
 
-It imports only the standard library, pytest and itself, and raises no warning: projects turn warnings into errors.
+It is copied there under another name, and imports only the standard library, pytest
+and itself. It raises no warning, because projects turn warnings into errors.
 """

@@ -1,17 +1,19 @@
 """What crosses between the runner and a worker, which may be on another machine."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
-from flakyfix.core.trials import Outcome, Trial
-
-if TYPE_CHECKING:
-    from flakyfix.run.worker import Worker
+from flakyfix.core.edits import Edit
+from flakyfix.core.trials import Case, Outcome, Trial
 
 T = TypeVar("T")
+
+
+class Cancelled(Exception):
+    """Nobody waits for this work any more."""
 
 
 class Warmth(IntEnum):
@@ -25,9 +27,12 @@ class Warmth(IntEnum):
 
 @dataclass(frozen=True)
 class Warming:
+    """How the runs of one test function start. A fresh run tells what goes in here."""
+
     warmth: Warmth = Warmth.FRESH
-    packages: tuple[str, ...] = ()  # modules to import ahead, learnt from a fresh run
-    library: tuple[str, ...] = ()
+    packages: tuple[str, ...] = ()  # installed modules to import ahead
+    library: tuple[str, ...] = ()  # the project's modules to import ahead
+    uses_hashes: bool = False  # the project's code may depend on the hash seed
 
 
 @dataclass(frozen=True)
@@ -39,29 +44,76 @@ class Layout:
     packages: dict[str, str]  # importable name -> its file in the repository
     test_code: frozenset[str]
     pytest_args: tuple[str, ...]
-    hash_seed: str | None
-    max_memory: int | None
+    hash_seed: str | None  # the user's PYTHONHASHSEED
+    max_memory: int | None  # in MiB
 
 
 @dataclass(frozen=True)
 class Job:
+    """A trial, and how to run it."""
+
     trial: Trial
     warming: Warming = Warming()
     learn: bool = False  # report what was imported
     alone: bool = False  # nothing else runs, so it may take all the memory
+    hash_seed: int | None = None  # for a fresh run, in place of its seed's own
+    # Trials of the same file that the same process runs afterwards.
+    followers: tuple[Trial, ...] = ()
 
 
 @dataclass(frozen=True)
 class Done:
+    """What became of a job."""
+
     outcome: Outcome
-    cpu_seconds: float
-    warming: Warming  # as it was used, or as it was learnt
-    stuck: bool = False
+    warmth: Warmth = Warmth.FRESH  # as it was used, which may be less than was asked
+    # Lower than the highest if the test can never be forked from a warmer process.
+    max_warmth: Warmth = Warmth.COLLECTED
+    hash_seed: int | None = None
+    cpu_seconds: float = 0.0
+    stuck: bool = False  # it timed out while using almost no CPU
+    learnt: Warming | None = None
+    follower_outcomes: tuple[Outcome, ...] = ()  # empty if they gave no result
+
+
+@dataclass(frozen=True)
+class Collection:
+    """What pytest found."""
+
+    cases: list[Case]
+    errors: list[str]
+    skipped: list[str]  # why whole files were skipped
+    seconds: dict[str, float]  # by id, for the cases that were timed
+    stop_output: str | None = None  # what pytest printed, if it stopped early
+
+
+@dataclass(frozen=True)
+class ProbeTask:
+    """A call of `run(request, loader)` in one of the probe's modules."""
+
+    module: str
+    request: dict[str, Any]
+    edits: tuple[Edit, ...]
+    limit: float  # seconds
+
+
+class Executor(Protocol):
+    """What a worker can be asked. Each result comes with the CPU time that it took."""
+
+    def run(self, job: Job) -> Done: ...
+    def run_task(self, task: ProbeTask) -> tuple[dict[str, Any] | None, float]: ...
+    def collect(
+        self, targets: Sequence[str], timed: Sequence[str]
+    ) -> tuple[Collection, float]: ...
 
 
 class Backend(Protocol):
+    """The workers of this machine, or those of a cluster."""
+
     width: int  # runs at a time
     backlog: int  # further runs to hand over early, to hide the way there and back
 
-    def use(self, task: "Callable[[Worker], T]", cancel: threading.Event) -> T: ...
+    def use(self, work: Callable[[Executor], T], cancel: threading.Event) -> T:
+        """Call `work`, which has to be picklable, with a worker that is free."""
+
     def close(self) -> None: ...

@@ -6,22 +6,27 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
 
 from flakyfix.run import watchdog
 from flakyfix.run.environment import visible_gpus
-from flakyfix.run.jobs import Layout, T
+from flakyfix.run.jobs import Executor, Layout, T
 from flakyfix.run.process import PROBE_PACKAGE
 from flakyfix.run.snapshot import Snapshot
+from flakyfix.run.stack import Place
 from flakyfix.run.tree import Tree
-from flakyfix.run.worker import Place, Worker
+from flakyfix.run.worker import Worker
 
 PROBE_SOURCE = Path(__file__).parent.parent / "probe"
+_MEMORY_SHARE = 0.8  # of what is free; the rest is for us and the user's programs
 
 
 class Pool:
+    """A `Backend` that lends its workers to the threads that call it."""
+
     backlog = 0
 
     def __init__(
@@ -35,26 +40,26 @@ class Pool:
         host: str = "",
     ) -> None:
         self.width = width
-        self._scratch, self._snapshot, self._layout, self._python = (
-            scratch,
-            snapshot,
-            layout,
-            python,
-        )
-        self._make_folder, self._host = make_folder, host
-        self._memory = 0.8 * psutil.virtual_memory().available
+        self._scratch = scratch
+        self._snapshot = snapshot
+        self._layout = layout
+        self._python = python
+        self._make_folder = make_folder
+        self._host = host
+        self._memory = _MEMORY_SHARE * psutil.virtual_memory().available
         self._gpus = visible_gpus()
+
         self._shared = scratch / "shared"
-        shutil.copytree(
-            PROBE_SOURCE,
-            self._shared / PROBE_PACKAGE,
-            ignore=shutil.ignore_patterns("__pycache__"),
-        )
+        no_bytecode = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(PROBE_SOURCE, self._shared / PROBE_PACKAGE, ignore=no_bytecode)
         (self._shared / "bytecode").mkdir()
-        # A slot's worker is made when it is first needed, and the warmest is taken first.
-        self._idle: queue.LifoQueue[Worker | int] = queue.LifoQueue()
+
+        # A slot's worker is made when it is first needed. The slot that was used last
+        # is taken first, because its processes are the most likely to be warm.
+        self._workers: dict[int, Worker] = {}
+        self._free_slots: queue.LifoQueue[int] = queue.LifoQueue()
         for slot in reversed(range(width)):
-            self._idle.put(slot)
+            self._free_slots.put(slot)
         self._watchdog = subprocess.Popen(
             [sys.executable, "-P", watchdog.__file__, scratch.name, str(scratch)],
             stdin=subprocess.PIPE,
@@ -64,33 +69,44 @@ class Pool:
             start_new_session=True,
         )
 
-    def use(self, task: Callable[[Worker], T], cancel: threading.Event) -> T:
-        worker = self._idle.get()
+    def use(self, work: Callable[[Executor], T], cancel: threading.Event) -> T:
+        slot = self._free_slots.get()
         try:
-            if isinstance(worker, int):
-                worker = self._hire(worker)
-            worker.cancel = cancel
-            return task(worker)
+            if slot not in self._workers:
+                self._workers[slot] = self._make_worker(slot)
+            worker = self._workers[slot]
+            worker.stop_on(cancel)
+            return work(worker)
         finally:
-            self._idle.put(worker)
+            self._free_slots.put(slot)
 
     def close(self) -> None:
-        watchdog.Family(self._scratch.name).kill()
-        self._watchdog.kill()
-        self._watchdog.communicate()
+        """Let the warm processes of free workers clean up, then kill what is left."""
+        free = filter(None, map(self._workers.get, self._free_slots.queue.copy()))
+        threads = ThreadPoolExecutor(self.width)
+        try:
+            list(threads.map(Worker.close, free))
+        finally:
+            watchdog.MarkedProcesses(self._scratch.name).kill()
+            threads.shutdown()
+            self._watchdog.kill()
+            self._watchdog.communicate()
 
-    def _hire(self, slot: int) -> Worker:
+    def _make_worker(self, slot: int) -> Worker:
         name = f"{self._scratch.name}-{slot}"
         self._make_folder(self._scratch / name)
         tree = Tree(self._snapshot, self._scratch / name, self._scratch / f"t{slot}")
-        gpu = self._gpus[slot % len(self._gpus)] if len(self._gpus) > 1 else None
+        gpu = None
+        if len(self._gpus) > 1:
+            gpu = self._gpus[slot % len(self._gpus)]
         place = Place(
-            self._python,
-            self._shared,
-            f"{name}.",
-            gpu,
-            self._host,
-            self._memory,
-            self.width,
+            python=self._python,
+            shared=self._shared,
+            slot=slot,
+            mark=f"{name}.",  # the dot keeps slot 1 from matching slot 10
+            gpu=gpu,
+            host=self._host,
+            memory=self._memory,
+            workers=self.width,
         )
         return Worker(place, self._layout, tree)

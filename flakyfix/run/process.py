@@ -1,204 +1,264 @@
 """Our end of one probe: requests and replies, under limits on time and memory."""
 
 import json
+import math
 import queue
+import signal
 import subprocess
 import threading
 import time
-from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from enum import Enum, auto
 from pathlib import Path
-from typing import IO, Any
+from typing import cast
 
 import psutil
 
-from flakyfix.run.watchdog import MARK, Family
+from flakyfix.probe.protocol import INTERRUPT_SIGNAL, Message, Request
+from flakyfix.run.jobs import Cancelled, T
+from flakyfix.run.pipes import OutputTail, read_messages
+from flakyfix.run.watchdog import MARK, MarkedProcesses
 
 PROBE_PACKAGE = "_flakyfix_probe"
-TAIL_BYTES = 4096
-_POLL = 0.1
-_PROMPT = 60  # seconds for what takes milliseconds
+# A clean-up gets this long, which covers the 10 s that `docker stop` waits.
+CLEAN_UP_SECONDS = 15.0
+# An interrupted process that says nothing for this long is stuck in compiled code.
+_INTERRUPT_SECONDS = 1.0
+_POLL_SECONDS = 0.1  # between looks at the limits; an answer is seen at once
+_FORK_SECONDS = 60.0  # it takes milliseconds, unless the machine is swapping
+# How long to wait for a dead probe's last messages. The pipe closes at once, unless
+# some process that we cannot find holds it open.
+_DRAIN_SECONDS = 5.0
+_IDLE_SHARE = 0.1  # a run that used less CPU than this share of its limit was stuck
 
 
-class Cancelled(Exception):
-    pass
+class Cause(Enum):
+    EXIT = auto()
+    TIME = auto()
+    MEMORY = auto()
 
 
 @dataclass
 class Ended(Exception):
-    """The listening process ended without an answer."""
+    """The newest process ended without an answer."""
 
-    cause: str  # "exit", "time" or "memory"
-    code: int | None = None
-    idle: bool = False  # it used almost no CPU: it was stuck, not slow
+    cause: Cause
+    exit_code: int = 0  # negative for a signal
+    stuck: bool = False  # it timed out while using almost no CPU
+
+
+@dataclass
+class Limits:
+    """One worker's limits. It changes them from job to job, while a probe lives on."""
+
+    cancel: threading.Event
+    clean_up_seconds: float
+    memory_bytes: float = math.inf
 
 
 class Probe:
+    """A stack of forked processes, of which the newest one takes requests."""
+
     def __init__(
-        self,
-        python: str,
-        layout: Path,
-        cwd: Path,
-        env: dict[str, str],
-        cancel: threading.Event,
+        self, python: str, layout: Path, cwd: Path, env: dict[str, str], limits: Limits
     ) -> None:
-        self.cancel = cancel
-        self.memory_limit = float("inf")
-        self._family = Family(env[MARK])
-        self._replies: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
-        self._tail: deque[bytes] = deque(maxlen=16)
-        pipe = subprocess.PIPE
+        self._limits = limits
+        self._marked = MarkedProcesses(env[MARK])
+        program = f"from {PROBE_PACKAGE}.server import main; main()"
         self._process = subprocess.Popen(
-            [
-                python,
-                "-c",
-                f"from {PROBE_PACKAGE}.server import main; main()",
-                str(layout),
-            ],
-            stdin=pipe,
-            stdout=pipe,
-            stderr=pipe,
+            [python, "-c", program, str(layout)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             cwd=cwd,
             env=env,
             start_new_session=True,  # Ctrl-C is ours to handle; ignored on Windows
         )
-        self._cpu = {self._process.pid: 0.0}  # by process on the stack, oldest first
-        self._starting = True
-        threading.Thread(
-            target=self._read_replies, args=[self._process.stdout], daemon=True
-        ).start()
-        self._drain = threading.Thread(
-            target=self._read_output, args=[self._process.stderr], daemon=True
-        )
-        self._drain.start()
+        assert self._process.stdin and self._process.stdout and self._process.stderr
+        self._requests = self._process.stdin
+        self._messages = read_messages(self._process.stdout)
+        self.output = OutputTail(self._process.stderr)
+        # By process on the stack, oldest first.
+        self._cpu_seconds = {self._process.pid: 0.0}
+        self._started = False
+        self._ended = False
 
     @property
     def cpu_seconds(self) -> float:
-        return sum(self._cpu.values())
+        return sum(self._cpu_seconds.values())
 
     @property
-    def depth(self) -> int:
-        """How many forked processes are on the stack; -1 once the first process has ended."""
-        return len(self._cpu) - 1 if self._process.poll() is None else -1
+    def height(self) -> int:
+        """How many processes are on the stack."""
+        if self._ended:
+            return 0
+        return len(self._cpu_seconds)
 
     def threads(self) -> int:
+        """How many threads the newest process has."""
         with suppress(psutil.Error):
-            return psutil.Process(list(self._cpu)[-1]).num_threads()
+            return psutil.Process(self._newest).num_threads()
         return 0
 
-    def output(self) -> str:
-        self._drain.join(0.05)
-        return b"".join(list(self._tail))[-TAIL_BYTES:].decode(errors="replace").strip()
+    def pids(self) -> frozenset[int]:
+        """The stack, and all that it has started."""
+        return frozenset(process.pid for process in self._marked.members())
 
-    def ask(self, op: str, limit: float, **fields: object) -> dict[str, Any]:
-        if self._starting:
-            self._starting = False
-            self._cpu = {
-                self.answer(limit)["pid"]: 0.0
-            }  # on Windows a launcher stands before the interpreter
-        self._tail.clear()
-        assert self._process.stdin
-        with suppress(OSError):  # a dead probe shows in the answer
-            self._process.stdin.write(json.dumps({"op": op, **fields}).encode() + b"\n")
-            self._process.stdin.flush()
-        return self.answer(limit)
+    def ask(self, request: Request, reply_type: type[T], limit: float) -> T:
+        """Raises `Ended` or `Cancelled`, and then the newest process is gone."""
+        if not self._started:
+            self.answer(object, limit)
+        self.output.clear()
+        self._send(request)
+        return self.answer(reply_type, limit)
 
-    def answer(self, limit: float) -> dict[str, Any]:
-        deadline, listener = time.monotonic() + limit, list(self._cpu)[-1]
+    def answer(self, reply_type: type[T], limit: float) -> T:
+        """Wait for the next reply to the last request."""
+        deadline = time.monotonic() + limit
         while True:
-            with suppress(queue.Empty):
-                return self._take(self._replies.get(timeout=_POLL))
-            if (
-                self._process.poll() is not None and self._replies.empty()
-            ):  # its children hold the pipe open
-                self._take(None)
-            if self.cancel.is_set():
-                self._stop(listener)
-                raise Cancelled
-            if time.monotonic() > deadline:
-                raise Ended("time", idle=self._stop(listener) < limit / 10)
-            if self._memory() > self.memory_limit:
-                self._stop(listener)
-                raise Ended("memory")
+            message = self._receive(_POLL_SECONDS)
+            if message is None:
+                self._enforce_limits(deadline, limit)
+            elif message["kind"] == "answer":
+                return cast(T, message["body"])
 
-    def push(self) -> None:
-        with self._uninterrupted():
-            self.ask("fork", _PROMPT)
+    def fork(self) -> None:
+        # Meanwhile it is not known which process is the newest, so none is stopped.
+        self._send({"op": "fork"})
+        if self._receive(_FORK_SECONDS) is None:
+            self._kill_all()
+            raise Ended(Cause.TIME, stuck=True)
 
-    def pop(self, leaving: bool = False) -> None:
-        """End the newest forked process; `leaving` says that it is ending by itself."""
-        self._await_exit(None if leaving else "exit")
+    def end_newest(self) -> None:
+        """Let the newest process clean up and end, or kill it if that takes too long."""
+        self._send({"op": "exit", "pid": self._newest})
+        self._await_exit(self._limits.clean_up_seconds)
 
-    def end_strays(self) -> None:
-        self._family.kill(sparing=[self._process.pid, *self._cpu])
+    def kill_strays(self, sparing: Iterable[int]) -> None:
+        self._marked.kill([self._process.pid, *self._cpu_seconds, *sparing])
 
     def close(self) -> None:
-        self._family.kill()
+        try:
+            while self.height:
+                self.end_newest()
+        finally:
+            self._kill_all()
+            with suppress(OSError):
+                self._requests.close()
+
+    @property
+    def _newest(self) -> int:
+        return next(reversed(self._cpu_seconds))
+
+    def _send(self, request: Request) -> None:
+        with suppress(OSError):  # a dead probe shows when we wait for its answer
+            self._requests.write(json.dumps(request).encode() + b"\n")
+            self._requests.flush()
+
+    def _receive(self, timeout: float) -> Message | None:
+        """The next message, if one comes in time. Raises `Ended` for an exit."""
+        try:
+            message = self._messages.get(timeout=timeout)
+        except queue.Empty:
+            if self._process.poll() is None:
+                return None
+            message = self._message_after_exit()
+        if message is None:
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_DRAIN_SECONDS)  # for the true exit code
+            self._kill_all()
+            raise Ended(Cause.EXIT, self._process.returncode)
+
+        pid = message["pid"]
+        if not self._started:  # on Windows, our own child is only a launcher
+            self._started = True
+            self._cpu_seconds.clear()
+        if message["kind"] == "child-exit":
+            while self._newest != pid:
+                self._cpu_seconds.popitem()  # its time is now part of its parent's
+        self._cpu_seconds[pid] = message["cpu_seconds"]
+        if message["kind"] == "child-exit":
+            raise Ended(Cause.EXIT, cast(int, message["body"]))
+        return message
+
+    def _message_after_exit(self) -> Message | None:
+        """A probe that answered and then exited may have left its answer in the pipe."""
+        if self._ended:
+            return None
+        self._marked.kill()  # its children would keep the pipe open
+        with suppress(queue.Empty):
+            return self._messages.get(timeout=_DRAIN_SECONDS)
+        return None
+
+    def _enforce_limits(self, deadline: float, limit: float) -> None:
+        if self._limits.cancel.is_set():
+            self._interrupt_newest()
+            raise Cancelled
+        if time.monotonic() > deadline:
+            stuck = self._count_unreported_cpu() < _IDLE_SHARE * limit
+            self._interrupt_newest()
+            raise Ended(Cause.TIME, stuck=stuck)
+        if self._memory_bytes() > self._limits.memory_bytes:
+            self._kill_newest()
+            raise Ended(Cause.MEMORY)
+
+    def _interrupt_newest(self) -> None:
+        """Stop the newest process as Ctrl-C would, so that its fixtures are freed."""
+        if not hasattr(signal, INTERRUPT_SIGNAL):
+            self._kill_newest()
+            return
+        with suppress(psutil.Error):
+            psutil.Process(self._newest).send_signal(getattr(signal, INTERRUPT_SIGNAL))
+        with suppress(Ended):
+            if self._receive(_INTERRUPT_SECONDS) is None:
+                self._kill_newest()
+            else:
+                self._await_exit(self._limits.clean_up_seconds)
+
+    def _await_exit(self, limit: float) -> None:
+        if not self._exits_within(limit):
+            # A clean-up that hangs once will hang again, and would slow every run.
+            self._limits.clean_up_seconds = min(limit, _INTERRUPT_SECONDS)
+            self._kill_newest()
+
+    def _kill_newest(self) -> None:
+        self._count_unreported_cpu()
+        with suppress(psutil.Error):
+            psutil.Process(self._newest).kill()
+        if not self._exits_within(_FORK_SECONDS):
+            self._kill_all()
+
+    def _exits_within(self, limit: float) -> bool:
+        deadline = time.monotonic() + limit
+        try:
+            while time.monotonic() < deadline:
+                self._receive(_POLL_SECONDS)  # an answer that comes now is too late
+        except Ended:
+            return True
+        return False
+
+    def _kill_all(self) -> None:
+        self._ended = True
+        self._marked.kill()
         self._process.kill()
         self._process.wait()
-        assert self._process.stdin
-        with suppress(OSError):
-            self._process.stdin.close()
 
-    def _await_exit(self, op: str | None) -> None:
-        with self._uninterrupted(), suppress(Ended):
-            if op:
-                self.ask(op, _PROMPT)
-            while True:
-                self.answer(_PROMPT)  # one that crossed with a kill may come first
-
-    @contextmanager
-    def _uninterrupted(self) -> Iterator[None]:
-        """While a process comes or goes, it is not known which one listens, so none may be killed."""
-        saved = self.cancel, self.memory_limit
-        self.cancel, self.memory_limit = threading.Event(), float("inf")
-        try:
-            yield
-        finally:
-            self.cancel, self.memory_limit = saved
-
-    def _take(self, reply: dict[str, Any] | None) -> dict[str, Any]:
-        if reply is None:
-            self._family.kill(sparing=[self._process.pid])
-            raise Ended("exit", self._process.wait())
-        if "exited" in reply:
-            while list(self._cpu)[-1] != reply["pid"]:
-                self._cpu.popitem()  # its time is now in its parent's
-        self._cpu[reply["pid"]] = reply["cpu"]
-        if "exited" in reply:
-            raise Ended("exit", reply["exited"])
-        return reply
-
-    def _stop(self, pid: int) -> float:
-        """Kill the listener, and return the CPU time that it used since it last spoke."""
-        used = 0.0
+    def _count_unreported_cpu(self) -> float:
+        """Add and return what the newest process has used since its last message."""
         with suppress(psutil.Error):
-            process = psutil.Process(pid)
-            used = sum(process.cpu_times()[:4]) - self._cpu[pid]
-            self._cpu[pid] += used
-            process.kill()
-        self._await_exit(None)
-        return used
+            total: float = sum(psutil.Process(self._newest).cpu_times()[:4])
+            unreported = total - self._cpu_seconds[self._newest]
+            self._cpu_seconds[self._newest] = total
+            return unreported
+        return 0.0
 
-    def _memory(self) -> int:
+    def _memory_bytes(self) -> int:
+        # The warm parents' pages show in the newest process as well.
+        parents = list(self._cpu_seconds)[:-1]
         total = 0
-        for process in self._family.members(leaving_out=list(self._cpu)[:-1]):
+        for process in self._marked.members(leaving_out=parents):
             with suppress(psutil.Error):
                 total += process.memory_info().rss
         return total
-
-    def _read_replies(self, stream: IO[bytes]) -> None:
-        with stream:
-            for line in stream:
-                with suppress(
-                    ValueError
-                ):  # printed by a sitecustomize before the probe took over
-                    self._replies.put(json.loads(line[line.index(b'{"pid"') :]))
-        self._replies.put(None)
-
-    def _read_output(self, stream: Any) -> None:
-        with stream:
-            while chunk := stream.read1(65536):
-                self._tail.append(chunk)

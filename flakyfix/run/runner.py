@@ -1,4 +1,4 @@
-"""Answers trials from the store or from a worker, and keeps the machine's faults out of the answers."""
+"""Answers trials from the store, or hands them to workers."""
 
 import math
 import threading
@@ -11,34 +11,45 @@ from functools import partial
 from typing import Any, Generic
 
 from flakyfix.core.edits import Edit
-from flakyfix.core.errors import BudgetSpent, UserError
+from flakyfix.core.errors import BudgetSpent
 from flakyfix.core.trials import Outcome, Stage, Trial
-from flakyfix.run import environment
+from flakyfix.run.faults import Recovery
 from flakyfix.run.gate import Gate
-from flakyfix.run.jobs import Backend, Done, Job, T, Warming, Warmth
-from flakyfix.run.process import Cancelled
-from flakyfix.run.worker import Worker
+from flakyfix.run.jobs import (
+    Backend,
+    Cancelled,
+    Done,
+    Executor,
+    Job,
+    ProbeTask,
+    T,
+    Warming,
+    Warmth,
+)
+from flakyfix.run.stored_runs import StoredRuns
 from flakyfix.store.database import Store
 from flakyfix.store.identity import Identity
 
-
-def run_jobs(jobs: Sequence[Job], worker: Worker) -> list[Done]:
-    return [worker.run(job) for job in jobs]
+_WAIT_SECONDS = 0.25  # between looks at the deadline, and redraws of the progress
 
 
 @dataclass(frozen=True)
 class Ticket(Generic[T]):
-    runner: "Runner"
+    """Work that has been started. Unlike a future, it can be stopped while it runs."""
+
     future: Future[T]
     cancelled: threading.Event
+    while_waiting: Callable[[], None]
 
     def result(self) -> T:
+        """Raises `BudgetSpent`, and stops the work, when the deadline has passed."""
         while not self.future.done():
-            if time.monotonic() > self.runner.deadline:
+            try:
+                self.while_waiting()
+            except BudgetSpent:
                 self.cancel()
-                raise BudgetSpent
-            self.runner.on_wait()
-            wait([self.future], timeout=0.25)
+                raise
+            wait([self.future], timeout=_WAIT_SECONDS)
         return self.future.result()
 
     def cancel(self) -> None:
@@ -47,6 +58,8 @@ class Ticket(Generic[T]):
 
 
 class Runner:
+    """Runs trials in parallel, stores their outcomes, and counts what they cost."""
+
     def __init__(
         self,
         backend: Backend,
@@ -54,42 +67,58 @@ class Runner:
         identity: Identity,
         say: Callable[[str], None],
     ):
-        self.deadline = math.inf
+        self.store = store
+        self.identity = identity
+        self.say = say
+        self.stored_runs = StoredRuns(store, identity)
+        self.deadline = math.inf  # on the clock of time.monotonic()
         self.on_wait: Callable[[], None] = lambda: None
-        self.runs: Counter[str] = Counter()
-        self.cpu_seconds: defaultdict[str, float] = defaultdict(float)
-        self.reused = 0  # runs that earlier calls made
-        self._counted: set[int] = set()
+        self.runs: Counter[str] = Counter()  # by stage
+        self.cpu_seconds: defaultdict[str, float] = defaultdict(float)  # by stage
         self.warmings: dict[str, Warming] = {}  # by test function
-        self.colliding: set[str] = (
-            set()
-        )  # test functions that cannot run beside themselves
-        self.store, self.say = store, say
-        self._backend, self.identity = backend, identity
-        self._gate = Gate(backend.width + backend.backlog)
-        self._threads = ThreadPoolExecutor(
-            backend.width + backend.backlog, "flakyfix-run"
-        )
+        self.colliding: set[str] = set()  # functions that cannot run beside themselves
+
+        self._backend = backend
+        self._capacity = backend.width + backend.backlog
+        self._gate = Gate(self._capacity)
+        self._threads = ThreadPoolExecutor(self._capacity, "flakyfix-run")
         self._lock = threading.Lock()
-        self._open: set[threading.Event] = set()
+        self._unfinished: set[threading.Event] = set()
 
     @property
     def width(self) -> int:
+        """How many runs go at once."""
         return min(self._gate.limit, self._backend.width)
+
+    @property
+    def reused(self) -> int:
+        """How many runs were taken from earlier calls."""
+        return self.stored_runs.reused
 
     def submit(
         self, trials: Sequence[Trial], anew: bool = False
     ) -> Ticket[list[Outcome]]:
-        """One worker runs the trials in turn. `anew` runs them even if they are stored."""
-        stored = [outcome for trial in trials if (outcome := self._stored(trial))]
+        """One worker runs the trials in turn, so that their times can be compared.
+
+        With `anew`, they are run even if they are stored.
+        """
+        stored = list(filter(None, map(self._stored, trials)))
         if anew or len(stored) < len(trials):
-            return self.start(partial(self._answer, trials))
-        uncounted = set(map(self._mark, trials)) - self._counted
-        self._counted |= uncounted
-        self.reused += len(uncounted)
-        future: Future[list[Outcome]] = Future()
-        future.set_result(stored)
-        return Ticket(self, future, threading.Event())
+            return self.start(partial(self._run_in_turn, trials))
+        return self._from_store(trials, stored)
+
+    def submit_together(self, trials: Sequence[Trial]) -> Ticket[list[Outcome]]:
+        """One process runs the trials in turn, sharing fixtures as pytest would.
+
+        Each outcome is that of a run alone, with the time of the shared set-up. A
+        trial that does not pass is run again alone, and that result counts.
+        """
+        if len(set(map(_process_key, trials))) > 1:
+            raise ValueError("Trials of one process may differ only in their cases.")
+        stored = list(filter(None, map(self._stored, trials)))
+        if len(stored) < len(trials):
+            return self.start(partial(self._run_together, trials))
+        return self._from_store(trials, stored)
 
     def run_task(
         self,
@@ -98,47 +127,68 @@ class Runner:
         edits: tuple[Edit, ...],
         limit: float,
     ) -> dict[str, Any] | None:
-        """Call `run(request, loader)` of a probe module in a fresh process.
+        """Call `run(request, loader)` of a probe module, in a fresh process.
 
-        Returns None if the process timed out or died.
+        The request gains "pytest_args". Returns None if the process timed out or died.
         """
-        task = partial(
-            Worker.run_task, module=module, request=request, edits=edits, limit=limit
-        )
-        result, cpu_seconds = self.start(partial(self.use, task)).result()
+        work = partial(_run_task, ProbeTask(module, request, edits, limit))
+        result, cpu_seconds = self.start(partial(self.use, work)).result()
         self.charge("guard", cpu_seconds)
         return result
 
     def start(self, work: Callable[[threading.Event], T]) -> Ticket[T]:
+        """Call `work` in a thread, with the event that cancels it."""
         cancel = threading.Event()
-        self._open.add(cancel)
+        self._unfinished.add(cancel)
         future = self._threads.submit(work, cancel)
-        future.add_done_callback(lambda _: self._open.discard(cancel))
-        return Ticket(self, future, cancel)
+        future.add_done_callback(lambda _: self._unfinished.discard(cancel))
+        return Ticket(future, cancel, self._while_waiting)
 
     def use(
-        self, task: Callable[[Worker], T], cancel: threading.Event, alone: bool = False
+        self,
+        work: Callable[[Executor], T],
+        cancel: threading.Event,
+        alone: bool = False,
     ) -> T:
+        """Wait for a free worker, and call `work` with it."""
         with self._gate.enter(alone):
             if cancel.is_set():
                 raise Cancelled
-            return self._backend.use(task, cancel)
+            return self._backend.use(work, cancel)
 
     def execute(self, jobs: Sequence[Job], cancel: threading.Event) -> list[Done]:
-        """Run jobs, and run again those that the machine spoilt."""
-        jobs = [replace(job, alone=job.alone or self._gate.limit == 1) for job in jobs]
-        results = zip(jobs, self._once(jobs, cancel), strict=True)
-        return [self._unspoilt(job, done, cancel) for job, done in results]
+        """Run jobs on one worker, and repeat those that the machine spoilt."""
+        if self._gate.limit == 1:
+            jobs = [replace(job, alone=True) for job in jobs]
+        recovery = Recovery(
+            run=lambda job: self._execute_once([job], cancel)[0],
+            on_fork_hang=self._stop_forking,
+            on_crowding=self._halve_jobs,
+        )
+        return list(map(recovery.settle, jobs, self._execute_once(jobs, cancel)))
 
-    def record(self, trial: Trial, outcome: Outcome) -> None:
-        # The search and the guards stop runs early on purpose; only in confirmation is a time-out a failure.
-        failure = not outcome.passed and (
-            outcome.status != "timed out" or trial.stage == "confirm"
-        )
-        self.store.record(
-            self.identity.subject(trial), trial.seed, trial.mode, outcome, failure
-        )
-        self._counted.add(self._mark(trial))
+    def job_for(self, trial: Trial) -> Job:
+        """How the trial would be run now."""
+        function = trial.case.function
+        warming = self.warmings.get(function, Warming())
+        if trial.mode == "committed":
+            warming = Warming()
+        return Job(trial, warming, alone=function in self.colliding)
+
+    def limit_warmth(self, function: str, warmth: Warmth) -> None:
+        """Start a function's runs no warmer than this, in later calls too."""
+        with self._lock:
+            warming = self.warmings.get(function)
+            if warming is None or warming.warmth <= warmth:
+                return
+            self.warmings[function] = replace(warming, warmth=warmth)
+            self.store.remember(self._warmth_key(function), int(warmth))
+
+    def stored_warmth_limit(self, function: str) -> Warmth:
+        stored = self.store.recall(self._warmth_key(function))
+        if stored is None:
+            return Warmth.COLLECTED
+        return Warmth(stored)
 
     def charge(self, stage: Stage, cpu_seconds: float, runs: int = 1) -> None:
         with self._lock:
@@ -146,108 +196,108 @@ class Runner:
             self.cpu_seconds[stage] += cpu_seconds
 
     def restore_jobs(self) -> None:
-        self._gate.resize(self._backend.width + self._backend.backlog)
-
-    def _halve_jobs(self, why: str) -> None:
-        if self.width > 1:
-            self._gate.resize(self.width // 2)
-            self.say(f"Running {self.width} at a time after this error: {why}")
+        """Go back to full width, after faults of the machine have narrowed it."""
+        self._gate.resize(self._capacity)
 
     def cancel_all(self) -> None:
-        for cancel in list(self._open):
+        for cancel in self._unfinished.copy():
             cancel.set()
 
     def close(self) -> None:
         self.cancel_all()
         self._threads.shutdown(cancel_futures=True)
 
-    def _mark(self, trial: Trial) -> int:
-        return hash((self.identity.subject(trial), trial.seed, trial.mode))
+    def _while_waiting(self) -> None:
+        if time.monotonic() > self.deadline:
+            raise BudgetSpent
+        self.on_wait()
+
+    def _warmth_key(self, function: str) -> str:
+        return self.identity.key("warmth limit", function)
 
     def _stored(self, trial: Trial) -> Outcome | None:
-        outcome = self.store.outcome(
-            self.identity.subject(trial), trial.seed, trial.mode
-        )
-        # Limits follow measured times, so they differ a little from call to call.
-        cut_short = (
-            outcome
-            and outcome.status == "timed out"
-            and outcome.seconds < trial.limit / 2
-        )
-        return None if cut_short else outcome
+        return self.stored_runs.find(trial, self.job_for(trial).warming.warmth)
 
-    def _answer(
+    def _from_store(
+        self, trials: Sequence[Trial], outcomes: list[Outcome]
+    ) -> Ticket[list[Outcome]]:
+        for trial in trials:
+            self.stored_runs.count_reuse(trial)
+        future: Future[list[Outcome]] = Future()
+        future.set_result(outcomes)
+        return Ticket(future, threading.Event(), self._while_waiting)
+
+    def _run_in_turn(
         self, trials: Sequence[Trial], cancel: threading.Event
     ) -> list[Outcome]:
-        outcomes = [
-            done.outcome for done in self.execute(list(map(self._job, trials)), cancel)
+        results = self.execute(list(map(self.job_for, trials)), cancel)
+        for trial, done in zip(trials, results, strict=True):
+            self.stored_runs.record(trial, done.warmth, done.outcome)
+        return [done.outcome for done in results]
+
+    def _run_together(
+        self, trials: Sequence[Trial], cancel: threading.Event
+    ) -> list[Outcome]:
+        outcomes = {trial: self._stored(trial) for trial in trials}
+        missing = [trial for trial in outcomes if outcomes[trial] is None]
+        # Only the first case would be seen to take the branches of a shared fixture.
+        if len(missing) > 1 and missing[0].mode != "traced":
+            outcomes.update(self._passes_in_one_process(missing, cancel))
+        return [
+            outcomes[trial] or self._run_in_turn([trial], cancel)[0] for trial in trials
         ]
-        for trial, outcome in zip(trials, outcomes, strict=True):
-            self.record(trial, outcome)
-        return outcomes
 
-    def _job(self, trial: Trial) -> Job:
-        function = trial.case.function
-        warming = (
-            Warming()
-            if trial.mode == "committed"
-            else self.warmings.get(function, Warming())
+    def _passes_in_one_process(
+        self, trials: list[Trial], cancel: threading.Event
+    ) -> dict[Trial, Outcome]:
+        jobs = list(map(self.job_for, trials))
+        job = Job(
+            trials[0],
+            min((job.warming for job in jobs), key=lambda warming: warming.warmth),
+            alone=any(job.alone for job in jobs),
+            followers=tuple(trials[1:]),
         )
-        return Job(trial, warming, alone=function in self.colliding)
+        (done,) = self._execute_once([job], cancel)
+        passes = {}
+        outcomes = (done.outcome, *done.follower_outcomes)
+        for trial, outcome in zip(trials, outcomes, strict=False):
+            if outcome.passed:
+                passes[trial] = outcome
+                self.stored_runs.record(trial, done.warmth, outcome)
+        return passes
 
-    def _once(self, jobs: Sequence[Job], cancel: threading.Event) -> list[Done]:
-        results = self.use(
-            partial(run_jobs, jobs), cancel, any(job.alone for job in jobs)
-        )
+    def _execute_once(self, jobs: Sequence[Job], cancel: threading.Event) -> list[Done]:
+        alone = any(job.alone for job in jobs)
+        results = self.use(partial(_run_jobs, jobs), cancel, alone)
         for job, done in zip(jobs, results, strict=True):
-            self.charge(job.trial.stage, done.cpu_seconds)
+            runs = 1 + len(done.follower_outcomes)
+            self.charge(job.trial.stage, done.cpu_seconds, runs)
+            self.limit_warmth(job.trial.case.function, done.max_warmth)
         return results
 
-    def _unspoilt(self, job: Job, done: Done, cancel: threading.Event) -> Done:
-        first, function = done.outcome, job.trial.case.function
-        if (
-            done.warming.warmth < job.warming.warmth
-            and function in self.warmings
-            and not job.trial.edits
-        ):
-            self.warmings[function] = done.warming
-        if (
-            done.stuck
-            and job.warming.warmth != Warmth.FRESH
-            and function in self.warmings
-        ):
-            (done,) = self._once([replace(job, warming=Warming())], cancel)
-            if (
-                done.outcome.status != "timed out"
-                and done.outcome.seconds < job.trial.limit / 2
-            ):
-                self.warmings[function] = Warming()
-                self.say(
-                    "A forked run hung where a fresh one did not, so every run now starts afresh."
-                )
-        if first.status == "faulted" or (
-            not job.alone and environment.may_be_collision(first.error)
-        ):
-            (done,) = self._once([replace(job, alone=True)], cancel)
-            if done.outcome.passed:
-                self._halve_jobs(first.error.splitlines()[-1])
-        if done.outcome.status != "faulted":
-            return done
-        if job.trial.edits:
-            original = replace(
-                job,
-                trial=replace(job.trial, edits=(), limit=max(job.trial.limit, 600)),
-                alone=True,
-            )
-            if self._once([original], cancel)[0].outcome.status != "faulted":
-                (done,) = self._once([replace(job, alone=True)], cancel)
-                if done.outcome.status == "faulted":  # the fault follows this candidate
-                    return replace(
-                        done, outcome=replace(done.outcome, status="errored")
-                    )
-                return done
-        raise UserError(
-            "environment-fault",
-            f"{job.trial.case.id} cannot run on this machine, even alone:\n{done.outcome.error}",
-            "This is not flakiness. Free the memory, device, disk or port, and repeat the command to continue.",
+    def _stop_forking(self, job: Job) -> None:
+        self.limit_warmth(job.trial.case.function, Warmth.FRESH)
+        self.say(
+            "A forked run hung where a fresh one did not, "
+            "so every run now starts afresh."
         )
+
+    def _halve_jobs(self, error: str) -> None:
+        if self.width > 1:
+            self._gate.resize(self.width // 2)
+            self.say(f"Running {self.width} at a time after this error: {error}")
+
+
+def _process_key(trial: Trial) -> object:
+    return trial.case.path, trial.edits, trial.seed, trial.mode, trial.seeding
+
+
+# A cluster pickles these two, so they cannot be lambdas or methods of the runner.
+
+
+def _run_jobs(jobs: Sequence[Job], worker: Executor) -> list[Done]:
+    return [worker.run(job) for job in jobs]
+
+
+def _run_task(task: ProbeTask, worker: Executor) -> tuple[dict[str, Any] | None, float]:
+    return worker.run_task(task)

@@ -1,118 +1,235 @@
-"""Learns from one fresh run what to import ahead, and takes the warmest start whose runs agree with that one."""
+"""Finds the warmest start whose runs behave as fresh ones do.
+
+`first_run` learns what to import ahead, and assumes the best. `check_warm_start` tests
+that assumption, on a trial that may be much cheaper than the original test.
+"""
 
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
+from enum import Enum, auto
 from functools import partial
 
+from pydantic import TypeAdapter
+
 from flakyfix.core.trials import Outcome, Trial
+from flakyfix.run import hash_seeds
 from flakyfix.run.jobs import Done, Job, Warming, Warmth
 from flakyfix.run.runner import Runner
-from flakyfix.run.worker import UNCOLLECTED
+from flakyfix.run.worker import is_uncollected
 
-Company = Callable[[Outcome], Sequence[Trial]]
+# A warm run that takes this much longer than the fresh one has hung.
+_HANG_FACTOR = 4
+_HANG_EXTRA_SECONDS = 5.0
+# Code that makes sets is tried under more hash seeds, as many as fit in this CPU time.
+_HASH_SEED_SECONDS = 4.0
+# With the first three runs, this misses an even chance about once in 4,000 times.
+_MAX_EXTRA_HASH_SEEDS = 10
 
 
-def warm_up(runner: Runner, trial: Trial, fork: bool, company: Company) -> None:
-    """Settle how the cases of the trial's test function are run from now on.
+class _Difference(Enum):
+    """Why a warm run ended differently from a fresh one with the same seed."""
 
-    `company` gives, from the first outcome, trials for the workers that would stand idle meanwhile.
+    HASH_SEED = auto()
+    WARMTH = auto()
+    CHANCE = auto()  # no run repeats, as with os.urandom
+
+
+def first_run(runner: Runner, trial: Trial, fork: bool) -> Outcome:
+    """Run a trial fresh, and let later runs of its function start as warm as can be."""
+    function = trial.case.function
+    key = runner.identity.key("preloads", function)
+    remembered = runner.store.recall(key)
+    outcome = runner.stored_runs.find(trial, Warmth.FRESH)
+    learnt = None
+    if remembered is not None and outcome is not None:
+        runner.stored_runs.count_reuse(trial)
+        learnt = TypeAdapter(Warming).validate_python(remembered)
+    else:
+        (done,) = _run(runner, Job(trial, learn=True))
+        outcome = done.outcome
+        runner.stored_runs.record(trial, Warmth.FRESH, outcome)
+        if outcome.status != "skipped":  # it may not have got to its imports
+            learnt = done.learnt
+        if outcome.status != "timed out" and not is_uncollected(outcome):
+            runner.store.remember(key, asdict(learnt or Warming()))
+
+    if learnt is None or not fork or not hasattr(os, "fork"):
+        learnt = Warming()
+    if function not in runner.warmings:
+        warmth = min(learnt.warmth, runner.stored_warmth_limit(function))
+        warming = replace(_sharing_preloads(runner, learnt), warmth=warmth)
+        runner.warmings[function] = warming
+    return outcome
+
+
+def check_warm_start(runner: Runner, trial: Trial) -> None:
+    """Lower the warmth of the trial's function until its runs agree with fresh ones.
+
+    It also finds out whether they can run side by side. This takes three runs, or two
+    if the trial is that of `first_run`, and more only if there is cause for doubt.
     """
     function = trial.case.function
-    if function in runner.warmings:
+    if runner.width == 1 and _warmth(runner, trial) == Warmth.FRESH:
         return
-    fork = fork and hasattr(os, "fork")
-    key = runner.identity.key("warming", function, fork, runner.width > 1)
-    known = runner.store.recall(key)
-    if known is None:
-        warming, collides, fresh = _find(runner, trial, fork, company)
-        known = {**asdict(warming), "collides": collides}
-        if fresh.status != "timed out" and not fresh.error.startswith(UNCOLLECTED):
-            runner.store.remember(key, known)
-    if known["collides"]:
+    subject = runner.identity.subject(trial)
+    is_forked = _warmth(runner, trial) != Warmth.FRESH
+    checked = ("warm start", subject, trial.seed, trial.mode, runner.width > 1)
+    collides = runner.store.recall(runner.identity.key(*checked, is_forked))
+    if collides is None:
+        fresh = _fresh_outcome(runner, trial)
+        if fresh.status in ("timed out", "skipped") or is_uncollected(fresh):
+            return  # there is nothing to compare
+        collides = _compare(runner, trial, fresh)
+        # A check of forked runs covers fresh ones too, but not the other way round.
+        for forked in {is_forked, False}:
+            runner.store.remember(runner.identity.key(*checked, forked), collides)
+    if collides and function not in runner.colliding:
         runner.colliding.add(function)
         runner.say(
-            f"{function} fails beside another run of itself, so its runs go one at a time."
+            f"{function} fails beside another run of itself, "
+            "so its runs go one at a time."
         )
-    runner.warmings[function] = Warming(
-        Warmth(known["warmth"]), tuple(known["packages"]), tuple(known["library"])
-    )
+
+
+def warm_up(
+    runner: Runner,
+    trial: Trial,
+    fork: bool,
+    company: Callable[[Outcome], Sequence[Trial]],
+) -> None:
+    """`first_run` and `check_warm_start` on one trial."""
+    if trial.case.function not in runner.warmings:
+        first_run(runner, trial, fork)
+        check_warm_start(runner, trial)
+
+
+def _warmth(runner: Runner, trial: Trial) -> Warmth:
+    return runner.job_for(trial).warming.warmth
 
 
 def _run(runner: Runner, *jobs: Job) -> list[Done]:
+    """Run the jobs side by side, as far as there are workers."""
     tickets = [runner.start(partial(runner.execute, [job])) for job in jobs]
-    return [ticket.result()[0] for ticket in tickets]
+    try:
+        return [ticket.result()[0] for ticket in tickets]
+    finally:
+        for ticket in tickets:
+            ticket.cancel()
 
 
 def _agree(one: Outcome, other: Outcome) -> bool:
-    return (one.status, one.fingerprint, one.reached) == (
-        other.status,
-        other.fingerprint,
-        other.reached,
+    return (
+        one.status == other.status
+        and one.fingerprint == other.fingerprint
+        and one.reached == other.reached
     )
 
 
-def _find(
-    runner: Runner, trial: Trial, fork: bool, company: Company
-) -> tuple[Warming, bool, Outcome]:
-    (first,) = _run(runner, Job(trial, learn=True))
-    fresh = first.outcome
-    if fresh.status in ("timed out", "skipped") or not first.warming.packages:
-        runner.record(trial, fresh)
-        return Warming(), False, fresh
-    warming = _sharing_packages(runner, first.warming) if fork else Warming()
-    patient = replace(trial, limit=min(trial.limit, 4 * fresh.seconds + 5))
-    beside = company(fresh)
-    while True:
-        # Two at once: they show both whether a seed repeats and whether runs get in each other's way.
-        done = _run(
-            runner, *(Job(each, warming) for each in (patient, patient, *beside))
-        )
-        warming, (one, other, *early) = done[0].warming, (each.outcome for each in done)
-        collides = False
-        if (
-            fresh.passed
-            and runner.width > 1
-            and not (one.passed and other.passed)
-            and not done[0].stuck
-        ):
-            one, other = (
-                _run(runner, Job(patient, warming, alone=True))[0].outcome
-                for _ in range(2)
-            )
-            collides = one.passed and other.passed
-        # Where a seed does not repeat, as with os.urandom, only the way in which the runs ended can be compared.
-        unrepeatable = not _agree(one, other) and {one.status, other.status} <= {
-            "passed",
-            "failed",
-            fresh.status,
-        }
-        if (
-            warming.warmth == Warmth.FRESH
-            or unrepeatable
-            or (_agree(fresh, one) and _agree(fresh, other))
-        ):
-            runner.record(trial, one if _agree(fresh, one) else fresh)
-            for each, outcome in (
-                zip(beside, early, strict=True) if not collides else ()
-            ):
-                runner.record(each, outcome)
-            if fork and warming.warmth == Warmth.FRESH:
-                runner.say(
-                    "Forked runs differ from fresh ones here, so every run starts afresh, which is slower."
-                )
-            return warming, collides, fresh
-        warming, beside = replace(warming, warmth=Warmth(warming.warmth - 1)), []
-
-
-def _sharing_packages(runner: Runner, warming: Warming) -> Warming:
-    """Use another test's preloaded modules where they cover ours, so that its warm processes can stay."""
+def _sharing_preloads(runner: Runner, warming: Warming) -> Warming:
+    """Take another test's modules if they cover ours, so that warm processes stay."""
     for other in runner.warmings.values():
         if set(warming.packages) <= set(other.packages):
-            library = (
-                other.library
-                if set(warming.library) <= set(other.library)
-                else warming.library
-            )
-            return replace(warming, packages=other.packages, library=library)
+            if set(warming.library) <= set(other.library):
+                warming = replace(warming, library=other.library)
+            return replace(warming, packages=other.packages)
     return warming
+
+
+def _fresh_outcome(runner: Runner, trial: Trial) -> Outcome:
+    outcome = runner.stored_runs.find(trial, Warmth.FRESH)
+    if outcome is None:
+        outcome = _run(runner, Job(trial))[0].outcome
+        runner.stored_runs.record(trial, Warmth.FRESH, outcome)
+    return outcome
+
+
+def _compare(runner: Runner, trial: Trial, fresh: Outcome) -> bool:
+    """Lower the warmth as far as is needed. Returns whether runs collide."""
+    function = trial.case.function
+    hang_limit = _HANG_FACTOR * fresh.seconds + _HANG_EXTRA_SECONDS
+    limited = replace(trial, limit=min(trial.limit, hang_limit))
+    collides = False
+    while True:
+        pair, collides = _run_pair(runner, limited, fresh, collides)
+        warmth = min(done.warmth for done in pair)
+        if warmth == Warmth.FRESH:
+            return collides
+
+        differing = [done for done in pair if not _agree(done.outcome, fresh)]
+        difference = None
+        if differing:
+            difference = _explain(runner, limited, fresh, differing[0])
+        elif _depends_on_hash_seed(runner, limited, fresh, collides):
+            difference = _Difference.HASH_SEED
+
+        if difference is None:
+            # Its time is the better measure, since a fresh run's includes imports.
+            runner.stored_runs.record(trial, pair[0].warmth, pair[0].outcome)
+            return collides
+        if difference is _Difference.CHANCE:
+            return collides
+        if difference is _Difference.HASH_SEED:
+            runner.limit_warmth(function, Warmth.FRESH)
+            runner.say(
+                f"{function} depends on the hash seed, which forked runs share, "
+                "so every run starts afresh."
+            )
+            return collides
+        runner.limit_warmth(function, Warmth(warmth - 1))
+        if _warmth(runner, trial) == Warmth.FRESH:
+            runner.say(
+                "Forked runs differ from fresh ones here, "
+                "so every run starts afresh, which is slower."
+            )
+            return collides
+
+
+def _run_pair(
+    runner: Runner, trial: Trial, fresh: Outcome, collides: bool
+) -> tuple[list[Done], bool]:
+    """Two runs at once, or one after the other if they get in each other's way."""
+    job = runner.job_for(trial)
+    alone = replace(job, alone=True)
+    if collides or job.alone:
+        return _run(runner, alone, alone), True
+    pair = _run(runner, job, job)
+    if not fresh.passed or runner.width == 1 or _both_pass(pair):
+        return pair, False
+    pair = _run(runner, alone, alone)
+    return pair, _both_pass(pair)
+
+
+def _both_pass(pair: list[Done]) -> bool:
+    return all(done.outcome.passed for done in pair)
+
+
+def _explain(runner: Runner, trial: Trial, fresh: Outcome, warm: Done) -> _Difference:
+    """One more fresh run, with the warm run's hash seed, tells the causes apart."""
+    (control,) = _run(runner, Job(trial, alone=True, hash_seed=warm.hash_seed))
+    if _agree(control.outcome, warm.outcome):
+        return _Difference.HASH_SEED
+    if _agree(control.outcome, fresh):
+        return _Difference.WARMTH
+    # Since no run repeats, only the way in which they ended can be compared.
+    if warm.outcome.status in ("passed", "failed", fresh.status):
+        return _Difference.CHANCE
+    return _Difference.WARMTH
+
+
+def _depends_on_hash_seed(
+    runner: Runner, trial: Trial, fresh: Outcome, alone: bool
+) -> bool:
+    """Try more hash seeds, if the project's code gives cause. Each takes a start."""
+    if not runner.job_for(trial).warming.uses_hashes:
+        return False
+    cpu_seconds = 0.0
+    for number in range(_MAX_EXTRA_HASH_SEEDS):
+        hash_seed = hash_seeds.derive("extra", trial.seed, number)
+        (done,) = _run(runner, Job(trial, alone=alone, hash_seed=hash_seed))
+        if done.outcome.status != "timed out" and not _agree(done.outcome, fresh):
+            return True
+        cpu_seconds += done.cpu_seconds
+        if cpu_seconds > _HASH_SEED_SECONDS:
+            break
+    return False

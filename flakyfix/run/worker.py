@@ -1,27 +1,40 @@
-"""One worktree and one probe. Runs a job from the warmest forked process that is still right for it."""
+"""One worktree and one probe, which do one piece of work at a time."""
 
-import json
 import os
-import signal
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
-from flakyfix.core.edits import Edit
 from flakyfix.core.errors import UserError
-from flakyfix.core.trials import Case, Check, Outcome, Status, Trial
-from flakyfix.run import environment
-from flakyfix.run.jobs import Done, Job, Layout, Warming, Warmth
-from flakyfix.run.process import Cancelled, Ended, Probe
+from flakyfix.core.trials import Outcome, Trial
+from flakyfix.probe.protocol import (
+    CollectRequest,
+    ImportedModule,
+    Listing,
+    PreloadRequest,
+    RunReply,
+    RunRequest,
+    Seeds,
+    Setup,
+    TaskReply,
+    TaskRequest,
+    TimeRequest,
+    Timing,
+)
+from flakyfix.run import hash_seeds, replies
+from flakyfix.run.jobs import Collection, Done, Job, Layout, ProbeTask, Warming, Warmth
+from flakyfix.run.process import Cause, Ended, Probe
+from flakyfix.run.replies import UNCOLLECTED as UNCOLLECTED
+from flakyfix.run.stack import Place, Stack, Step, TooWarm
 from flakyfix.run.tree import Tree
-from flakyfix.run.watchdog import MARK
 
-START_LIMIT = 600.0  # seconds for imports and collection
-UNCOLLECTED = "The test could not be collected."
-_WARM_HASH_SEED = "1"
+# For imports and collection. Large packages take minutes on a cold network disk.
+_START_SECONDS = 600.0
+# Added to a trial's limit for collection in a warm process, where little is left to
+# import. An edit can make a test module hang.
+_WARM_COLLECT_SECONDS = 30.0
 _OUR_ARGUMENTS = [
     "--capture=no",
     "--tb=native",
@@ -32,393 +45,246 @@ _OUR_ARGUMENTS = [
 ]
 
 
-@dataclass(frozen=True)
-class Place:
-    """What a worker needs to know of its machine."""
-
-    python: str
-    shared: Path  # holds the probe's package and the bytecode cache
-    mark: str
-    gpu: str | None
-    host: str
-    memory: float  # bytes for all workers together
-    workers: int
-
-
-@dataclass(frozen=True)
-class _Tier:
-    key: object
-    reply: dict[str, Any]
-    made: frozenset[str]
-
-
-class _TooWarm(Exception):
-    """Importing drew random numbers, which every fork would repeat, or started threads, which a fork would lack."""
-
-
 def is_uncollected(outcome: Outcome) -> bool:
     """Whether the run ended because pytest could not find or import the test."""
     return outcome.error.startswith(UNCOLLECTED)
 
 
 class Worker:
+    """The `Executor` that really runs things. It leaves its tree as it found it."""
+
     def __init__(self, place: Place, layout: Layout, tree: Tree) -> None:
-        self.cancel = threading.Event()
         self._place, self._layout, self._tree = place, layout, tree
-        self._probe: Probe | None = None
-        self._tiers: list[_Tier] = []
-        self._cpu_of_closed = 0.0
-        self._layout_file = tree.temporary.with_suffix(".json")
-        shown = {
-            "tree": str(tree.folder),
-            "cache": str(place.shared / "bytecode"),
-            **asdict(layout),
-        }
-        self._layout_file.write_text(
-            json.dumps(shown, default=sorted), encoding="utf-8"
-        )
+        self._stack = Stack(place, layout, tree)
+
+    def stop_on(self, cancel: threading.Event) -> None:
+        """From now on, work raises `Cancelled` when this event is set."""
+        self._stack.limits.cancel = cancel
 
     def run(self, job: Job) -> Done:
-        cpu, stuck, warming = self._cpu_seconds(), False, job.warming
+        """Run a job as warm as it asks, or cooler if that turns out not to be safe."""
+        cpu_before = self._stack.cpu_seconds
         self._tree.hold(job.trial.edits)
-        try:
+        self._limit_memory(job.alone)
+        warmth, max_warmth = job.warming.warmth, Warmth.COLLECTED
+        done = None
+        while done is None:
             try:
-                outcome, warming = self._attempt(job)
-            except _TooWarm:
-                self._drop_to(len(self._tiers) - 1)
-                cooler = replace(job.warming, warmth=Warmth(job.warming.warmth - 1))
-                return replace(
-                    self.run(replace(job, warming=cooler)),
-                    cpu_seconds=self._cpu_seconds() - cpu,
-                )
+                done = self._attempt(job, warmth)
+            except TooWarm as too_warm:
+                warmth = too_warm.usable
+                if too_warm.always or not job.trial.edits:
+                    max_warmth = warmth
             except Ended as ended:
-                outcome, stuck = self._unanswered(ended, job.trial), ended.idle
-        finally:
-            self._tidy()
-        return Done(
-            replace(outcome, host=self._place.host),
-            self._cpu_seconds() - cpu,
-            warming,
-            stuck,
+                done = self._unanswered(ended, job.trial)
+            finally:
+                self._stack.tidy()
+        return replace(
+            done,
+            outcome=replace(done.outcome, host=self._place.host),
+            warmth=warmth,
+            max_warmth=max_warmth,
+            hash_seed=self._stack.hash_seed,
+            cpu_seconds=self._stack.cpu_seconds - cpu_before,
         )
 
     def collect(
-        self, targets: Sequence[str], timed: Collection[str] = ()
-    ) -> tuple[dict[str, Any], float]:
-        """List the cases under `targets`, and time those in `timed` in one go. Also returns the CPU time spent."""
-        cpu, seconds = self._cpu_seconds(), dict[str, float]()
+        self, targets: Sequence[str], timed: Sequence[str]
+    ) -> tuple[Collection, float]:
+        """List the cases under `targets`, and time those in `timed` in one go."""
+        cpu_before = self._stack.cpu_seconds
         self._tree.hold(())
-        probe = self._start(self._layout.hash_seed)
-        reply: dict[str, Any] = {"cases": [], "errors": []}
+        self._limit_memory(alone=True)
+        listing = Listing(cases=[], errors=[], skipped=[], state=None)
+        seconds: dict[str, float] = {}
+        request = self._collect_request(targets, Setup(instrument=False, seeds=None))
         try:
-            reply = probe.ask(
-                "collect",
-                START_LIMIT,
-                args=self._arguments(targets),
-                instrument=False,
-                seeds=None,
-            )
-            wanted = {
-                index: case["id"]
-                for index, case in enumerate(reply["cases"])
-                if case["id"] in timed
-            }
-            for count, name in enumerate(wanted.values()):
-                answer = (
-                    probe.answer(START_LIMIT)
-                    if count
-                    else probe.ask("time", START_LIMIT, indices=list(wanted))
-                )
-                seconds[name] = answer["seconds"]
-        except Ended:
-            reply["stopped"] = True
+            with suppress(Ended):  # the cases and times that came before still count
+                probe = self._stack.start(hash_seed=None)
+                listing = probe.ask(request, Listing, _START_SECONDS)
+                _time_cases(probe, listing, set(timed), seconds)
+            stop_output = None
+            if listing["state"] is None:
+                stop_output = self._output()
         finally:
-            reply["output"] = self._local(probe.output()) if "stopped" in reply else ""
-            self.close()
-        return {**reply, "seconds": seconds}, self._cpu_seconds() - cpu
+            self._stack.close()
+        cases = list(map(replies.as_case, listing["cases"]))
+        errors, skipped = listing["errors"], listing["skipped"]
+        collection = Collection(cases, errors, skipped, seconds, stop_output)
+        return collection, self._stack.cpu_seconds - cpu_before
 
-    def run_task(
-        self,
-        module: str,
-        request: dict[str, Any],
-        edits: tuple[Edit, ...],
-        limit: float,
-    ) -> tuple[dict[str, Any] | None, float]:
-        cpu, result = self._cpu_seconds(), None
-        self.close()
-        self._tree.hold(edits)
-        probe = self._start(self._layout.hash_seed)
-        request = {**request, "pytest_args": list(self._layout.pytest_args)}
+    def run_task(self, task: ProbeTask) -> tuple[dict[str, Any] | None, float]:
+        """The result is None if the task's process timed out or died."""
+        cpu_before = self._stack.cpu_seconds
+        self._tree.hold(task.edits)
+        self._limit_memory(alone=True)
+        arguments = {**task.request, "pytest_args": list(self._layout.pytest_args)}
+        request = TaskRequest(op="task", module=task.module, arguments=arguments)
         try:
-            with suppress(Ended):
-                reply = probe.ask("task", limit, module=module, request=request)
-                result = reply["result"]
-                probe.answer(10)
+            probe = self._stack.start(hash_seed=None)
+            result = probe.ask(request, TaskReply, task.limit)["result"]
+        except Ended:
+            result = None
         finally:
-            self.close()
-        return result, self._cpu_seconds() - cpu
+            self._stack.close()
+        return result, self._stack.cpu_seconds - cpu_before
 
     def close(self) -> None:
-        if self._probe:
-            self._probe.close()
-            self._cpu_of_closed += self._probe.cpu_seconds
-        self._probe, self._tiers = None, []
-        self._tree.restore(frozenset())
+        self._stack.close()
 
-    def _attempt(self, job: Job) -> tuple[Outcome, Warming]:
-        trial, warmth = job.trial, job.warming.warmth
-        seeds = (
-            None
-            if trial.mode == "committed"
-            else [trial.seed, trial.seeding.held, trial.seeding.literals]
-        )
-        common = {
-            "instrument": trial.mode in ("probed", "traced")
-            and trial.seeding.instrumented,
-            "seeds": seeds,
-        }
-        plain = [] if trial.mode == "committed" else ["--assert=plain"]
-        collect = {"args": self._arguments([trial.case.function, *plain]), **common}
-        if warmth == Warmth.FRESH:
-            probe = self._start(
-                self._layout.hash_seed or (seeds and str(trial.seed % 2**31 + 2))
-            )
-        else:
-            probe = self._warm(job, common, collect)
-            probe.push()
-        share = self._place.memory / (1 if job.alone else self._place.workers)
-        probe.memory_limit = (
-            self._layout.max_memory * 2**20 if self._layout.max_memory else share
-        )
-        start_limit = START_LIMIT if warmth == Warmth.FRESH else trial.limit + 30
-        listing = (
-            self._tiers[-1].reply
-            if warmth == Warmth.COLLECTED
-            else probe.ask("collect", start_limit, **collect)
-        )
-        index = _find(trial.case, listing["cases"])
-        if index is None:
-            return self._uncollected(listing, probe), job.warming
-        edited = sorted({edit.path for edit in trial.edits})
-        reply = probe.ask(
-            "run",
-            trial.limit,
-            index=index,
-            trace=trial.mode == "traced",
-            learn=job.learn,
-            edited=edited,
-            **common,
-        )
-        if warmth != Warmth.FRESH:
-            probe.pop(leaving=True)
-        self._prove(reply)
-        return _outcome(reply), self._learn(
-            reply["modules"]
-        ) if job.learn else job.warming
+    def _limit_memory(self, alone: bool) -> None:
+        limit = self._place.memory
+        if self._layout.max_memory:
+            limit = self._layout.max_memory * 2**20
+        elif not alone:
+            limit /= self._place.workers
+        self._stack.limits.memory_bytes = limit
 
-    def _warm(self, job: Job, common: dict[str, Any], collect: dict[str, Any]) -> Probe:
-        trial, warming = job.trial, job.warming
-        variant = common["instrument"], trial.seeding
-        steps: list[tuple[object, str, dict[str, Any]]] = [
-            (
-                warming.packages,
-                "import",
-                {
-                    **common,
-                    "instrument": False,
-                    "installed": True,
-                    "modules": warming.packages,
-                },
-            ),
-            (
-                (warming.library, variant),
-                "import",
-                {**common, "modules": warming.library},
-            ),
-            ((trial.case.function, trial.edits), "collect", collect),
-        ]
-        del steps[warming.warmth :]
-        usable = 0
-        for tier, (key, _, _) in zip(self._tiers, steps, strict=False):
-            loaded = tier.reply.get("loaded", {})
-            if tier.key != key or any(
-                self._tree.digest(path) not in (loaded[path], None) for path in loaded
-            ):
+    def _attempt(self, job: Job, warmth: Warmth) -> Done:
+        trials = [job.trial, *job.followers]
+        probe, listing = self._collected_process(job, warmth)
+        indices = []
+        for trial in trials:
+            index = replies.index_of(trial.case, listing)
+            if index is None:
                 break
-            usable += 1
-        self._drop_to(usable)
-        probe = self._probe or self._start(self._layout.hash_seed or _WARM_HASH_SEED)
-        probe.cancel = self.cancel
-        for key, op, fields in steps[usable:]:
-            if self._tiers:
-                probe.push()
-            reply = probe.ask(
-                op, trial.limit + 30 if op == "collect" else START_LIMIT, **fields
-            )
-            self._tiers.append(_Tier(key, reply, self._tree.changes()))
-            # Threads do not survive a fork. Those of installed packages are mostly harmless, and get a trial.
-            threaded = len(self._tiers) > 1 and probe.threads() > 1 + reply.get(
-                "plugin_threads", 0
-            )
-            if reply.get("frozen") or "stopped" in reply or threaded:
-                raise _TooWarm
-        return probe
+            indices.append(index)
+        if not indices:
+            return Done(replies.uncollected(listing, self._output()))
 
-    def _drop_to(self, tiers: int) -> None:
-        if tiers == 0 or self._probe is None:
-            return self.close()
-        while self._probe.depth >= tiers:
-            self._probe.pop()
-        if self._probe.depth < 0:
-            return self.close()
-        dropped, self._tiers = (
-            len(self._tiers) > self._probe.depth + 1,
-            self._tiers[: self._probe.depth + 1],
+        request = RunRequest(
+            op="run",
+            setup=_setup(job.trial),
+            indices=indices,
+            trace=job.trial.mode == "traced",
+            learn=job.learn,
         )
-        return self._tree.restore(self._tiers[-1].made) if dropped else None
+        reply = probe.ask(request, RunReply, sum(trial.limit for trial in trials))
+        self._check_code(reply, job.trial)
+        first, *later = map(replies.answered, reply["results"])
+        self._stack.count_run(first.seconds)
+        later = [replace(outcome, host=self._place.host) for outcome in later]
+        done = Done(first, follower_outcomes=tuple(later))
+        if job.learn:
+            return replace(done, learnt=self._learn(reply["modules"]))
+        return done
 
-    def _tidy(self) -> None:
-        self._drop_to(len(self._tiers))
-        if self._probe:
-            self._probe.end_strays()
-            self._tree.restore(self._tiers[-1].made)
+    def _collected_process(self, job: Job, warmth: Warmth) -> tuple[Probe, Listing]:
+        """A process for this job alone, in which pytest has collected its test."""
+        trial = job.trial
+        target = trial.case.function
+        if job.followers:
+            target = trial.case.path
+        collect = self._collect_request([target], _setup(trial))
+        if trial.mode != "committed":
+            # Our loader has to compile the test modules, not pytest's.
+            collect["args"].append("--assert=plain")
 
-    def _start(self, hash_seed: object) -> Probe:
-        self.close()
-        place, tree = self._place, self._tree
-        env = environment.for_run(
-            self._layout, tree.folder, tree.temporary, place.shared, place.gpu
-        )
-        env[MARK] = place.mark
-        if hash_seed:
-            env["PYTHONHASHSEED"] = str(hash_seed)
-        (tree.folder / self._layout.cwd).mkdir(parents=True, exist_ok=True)
-        if self.cancel.is_set():
-            raise Cancelled
-        self._probe = Probe(
-            place.python,
-            self._layout_file,
-            tree.folder / self._layout.cwd,
-            env,
-            self.cancel,
-        )
-        return self._probe
+        if warmth == Warmth.FRESH:
+            probe = self._stack.start(_fresh_hash_seed(job))
+            return probe, probe.ask(collect, Listing, _START_SECONDS)
+        limit = trial.limit + _WARM_COLLECT_SECONDS
+        steps = [*_preload_steps(job), Step((target, trial.edits), collect, limit)]
+        probe, listing = self._stack.fork(steps[:warmth], trial.seed)
+        return probe, listing or probe.ask(collect, Listing, limit)
 
-    def _arguments(self, targets: Sequence[str]) -> list[str]:
-        located = [
-            target if target[0] == "-" else os.path.join(self._tree.folder, target)
-            for target in targets
-        ]
-        return [*self._layout.pytest_args, *_OUR_ARGUMENTS, *located]
+    def _collect_request(self, targets: Sequence[str], setup: Setup) -> CollectRequest:
+        paths = [os.path.join(self._tree.folder, target) for target in targets]
+        args = [*self._layout.pytest_args, *_OUR_ARGUMENTS, *paths]
+        return CollectRequest(op="collect", setup=setup, args=args)
 
-    def _prove(self, reply: dict[str, Any]) -> None:
-        wrong = [
-            *reply["foreign"],
-            *(
-                path
-                for path, got in reply["loaded"].items()
-                if got != self._tree.digest(path)
-            ),
-        ]
+    def _check_code(self, reply: RunReply, trial: Trial) -> None:
+        """Make sure that the test ran the worktree's code, with the trial's edits."""
+        wrong = list(reply["foreign"])
+        for path in sorted({edit.path for edit in trial.edits}):
+            if reply["loaded"].get(path) not in (None, self._tree.digest(path)):
+                wrong.append(path)
         if wrong:
             raise UserError(
                 "wrong-code",
-                f"The test ran {wrong[0]} instead of the worktree's copy, so no result could be trusted.",
-                "Look for an absolute path to the checkout in the tests or their configuration.",
+                f"The test ran {wrong[0]} instead of the worktree's copy, "
+                "so no result could be trusted.",
+                "Look for an absolute path to the checkout in the tests "
+                "or their configuration.",
             )
 
-    def _learn(self, modules: list[tuple[str, str | None]]) -> Warming:
-        ours = {name.partition(".")[0] for name, path in modules if path}
-        packages = [
-            name
-            for name, _ in modules
-            if name.partition(".")[0] not in ours and name != "__main__"
-        ]
-        library = [
-            name
-            for name, path in modules
-            if path and path not in self._layout.test_code
-        ]
-        return Warming(Warmth.COLLECTED, tuple(packages), tuple(library))
+    def _learn(self, modules: list[ImportedModule]) -> Warming:
+        paths = {each["name"]: each["path"] for each in modules if each["path"]}
+        # An installed part of one of the project's packages would import the rest.
+        not_installed = {"__main__", *map(_top_level, paths)}
+        names = [module["name"] for module in modules]
+        packages = [name for name in names if _top_level(name) not in not_installed]
+        library = [name for name in paths if paths[name] not in self._layout.test_code]
+        uses_hashes = False
+        if hash_seeds.fixed_by_user(self._layout) is None:
+            uses_hashes = any(map(self._uses_hashes, paths.values()))
+        return Warming(Warmth.COLLECTED, tuple(packages), tuple(library), uses_hashes)
 
-    def _uncollected(self, listing: dict[str, Any], probe: Probe) -> Outcome:
-        if listing["skipped"] and not listing["errors"]:
-            return Outcome("skipped", 0.0, listing["skipped"][0])
-        error = next(iter(listing["errors"]), None) or self._local(probe.output())
-        return _judged("errored", 0.0, f"{UNCOLLECTED}\n{error}")
+    def _uses_hashes(self, path: str) -> bool:
+        if path.endswith(".py"):
+            with suppress(OSError):  # the test may have removed it
+                return hash_seeds.uses_hashes((self._tree.folder / path).read_bytes())
+        return False
 
-    def _unanswered(self, ended: Ended, trial: Trial) -> Outcome:
-        if ended.cause == "time":
-            return Outcome(
-                "timed out",
-                trial.limit,
-                f"The test did not finish in {trial.limit:.3g} s.",
-            )
-        if ended.cause == "memory":
-            return Outcome(
-                "faulted",
-                0.0,
-                "The test took more memory than one run is allowed (see --max-memory).",
-            )
-        code = ended.code or 0
-        if code == -9:
-            return Outcome(
-                "faulted",
-                0.0,
-                "The test's process was killed, as happens when memory runs out.",
-            )
-        how = (
-            f"signal {-code} ({signal.strsignal(-code)})"
-            if code < 0
-            else f"exit status {code}"
-        )
-        tail = self._local(self._probe.output())[-1500:] if self._probe else ""
-        return _judged(
-            "errored", 0.0, f"The test's process ended with {how}.\n{tail}".strip()
-        )
+    def _unanswered(self, ended: Ended, trial: Trial) -> Done:
+        output = ""
+        if ended.cause is Cause.EXIT:
+            output = self._output()
+        return Done(replies.unanswered(ended, trial.limit, output), stuck=ended.stuck)
 
-    def _local(self, text: str) -> str:
-        return text.replace(f"{self._tree.folder}{os.sep}", "")
-
-    def _cpu_seconds(self) -> float:
-        return self._cpu_of_closed + (self._probe.cpu_seconds if self._probe else 0.0)
+    def _output(self) -> str:
+        return self._stack.output().replace(f"{self._tree.folder}{os.sep}", "")
 
 
-def _find(case: Case, listed: list[dict[str, Any]]) -> int | None:
-    for index, other in enumerate(listed):
-        same = (
-            other["id"] == case.id
-            if other["family"] == case.family
-            else other["position"] == case.position
-        )
-        if same and other["function"] == case.function:
-            return index
-    return None
+def _top_level(module: str) -> str:
+    return module.partition(".")[0]
 
 
-def _judged(status: Status, seconds: float, error: str) -> Outcome:
-    return Outcome(
-        "faulted"
-        if status == "errored" and environment.is_machine_fault(error)
-        else status,
-        seconds,
-        error,
+def _setup(trial: Trial) -> Setup:
+    if trial.mode == "committed":
+        return Setup(instrument=False, seeds=None)
+    seeding = trial.seeding
+    held, literals = list(seeding.held), list(seeding.literals)
+    return Setup(
+        instrument=trial.mode != "timed" and seeding.instrumented,
+        seeds=Seeds(seed=trial.seed, held=held, literals=literals),
     )
 
 
-def _outcome(reply: dict[str, Any]) -> Outcome:
-    return replace(
-        _judged(reply["status"], reply["seconds"], reply["error"]),
-        checks=tuple(Check(**check) for check in reply["checks"]),
-        reached=reply["reached"],
-        repeats=reply["repeats"],
-        fingerprint=reply["fingerprint"],
-        drawn=reply["drawn"],
-        unread=tuple(reply["unread"]),
-        failed_at=reply["failed_at"],
-        hidden=tuple(reply["hidden"]),
-        unvaried=tuple(reply["unvaried"]),
-        seed_sites=tuple(reply["seed_sites"]),
-        unused_seeds=tuple(reply["unused_seeds"]),
-        arcs=tuple(map(tuple, reply["arcs"])),
+def _fresh_hash_seed(job: Job) -> int | None:
+    if job.trial.mode == "committed":
+        return None
+    return job.hash_seed or hash_seeds.derive("fresh", job.trial.seed)
+
+
+def _preload_steps(job: Job) -> list[Step]:
+    """The steps up to `Warmth.LIBRARY`."""
+    warming, setup = job.warming, _setup(job.trial)
+    packages = PreloadRequest(
+        op="preload",
+        setup=Setup(instrument=False, seeds=setup["seeds"]),
+        modules=list(warming.packages),
+        installed=True,
     )
+    library = PreloadRequest(
+        op="preload", setup=setup, modules=list(warming.library), installed=False
+    )
+    library_key = (warming.library, setup["instrument"], job.trial.seeding)
+    return [
+        Step(warming.packages, packages, _START_SECONDS),
+        Step(library_key, library, _START_SECONDS),
+    ]
+
+
+def _time_cases(
+    probe: Probe, listing: Listing, timed: set[str], seconds: dict[str, float]
+) -> None:
+    """Fill `seconds` case by case, so that it keeps its times if the probe dies."""
+    ids = [case["id"] for case in listing["cases"]]
+    indices = [index for index, case_id in enumerate(ids) if case_id in timed]
+    if not indices:
+        return
+    request = TimeRequest(op="time", indices=indices)
+    seconds[ids[indices[0]]] = probe.ask(request, Timing, _START_SECONDS)["seconds"]
+    for index in indices[1:]:
+        seconds[ids[index]] = probe.answer(Timing, _START_SECONDS)["seconds"]

@@ -1,0 +1,66 @@
+"""Measures the time spent in the module bodies of the project's test code."""
+
+from __future__ import annotations
+
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from types import ModuleType
+from typing import Any
+
+_IMPORT_SYSTEM: Any = sys.modules["_frozen_importlib"]
+
+
+class ImportTimer:
+    """A clock that runs during a test module's body, and stops for what it imports."""
+
+    def __init__(self, is_test_file: Callable[[str], bool]) -> None:
+        self.seconds = 0.0
+        self._is_test_file = is_test_file
+        self._running_since: float | None = None
+        # Each import of a module that is not loaded yet goes through this function.
+        self._find_and_load = _IMPORT_SYSTEM._find_and_load
+
+    def install(self) -> None:
+        # `create_module` has returned before a body runs. Wrapping `exec_module` for
+        # all modules would add a frame, and change whom their warnings blame.
+        def create_module(loader: Any, spec: ModuleSpec) -> None:
+            if self._is_test_file(loader.path):
+                loader.exec_module = lambda module: self._execute(loader, module)
+
+        SourceFileLoader.create_module = create_module  # type: ignore[method-assign,assignment]
+
+    def _execute(self, loader: SourceFileLoader, module: ModuleType) -> None:
+        code: Any = loader.get_code(module.__name__)  # compiling is not the test's time
+        with self._clock(running=True):
+            exec(code, module.__dict__)
+
+    def _import_untimed(self, *args: object) -> object:
+        with self._clock(running=False):
+            return self._find_and_load(*args)
+
+    @contextmanager
+    def _clock(self, running: bool) -> Iterator[None]:
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        was_running = self._running_since is not None
+        self._switch(running)
+        try:
+            yield
+        finally:
+            self._switch(was_running)
+
+    def _switch(self, running: bool) -> None:
+        now = time.perf_counter()
+        if self._running_since is not None:
+            self.seconds += now - self._running_since
+        if running:
+            self._running_since = now
+            _IMPORT_SYSTEM._find_and_load = self._import_untimed
+        else:
+            self._running_since = None
+            _IMPORT_SYSTEM._find_and_load = self._find_and_load

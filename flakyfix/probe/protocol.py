@@ -1,0 +1,163 @@
+"""What the driver and the probe say to each other, one JSON object on each line.
+
+A probe is a stack of forked processes, of which only the newest reads requests.
+
+    fork      starts a new process on top of the stack        -> no body
+    preload   imports modules ahead of the runs               -> Preloaded
+    collect   starts pytest, and stops it after collection    -> Listing
+    run       runs collected cases, and ends the process      -> RunReply
+    time      times collected cases, and ends the process     -> one Timing for each
+    task      calls a module of the probe, and ends it too    -> TaskReply
+    exit      ends the process
+
+Without `fork`, the same requests make a fresh run.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Union
+
+if TYPE_CHECKING:  # the driver imports this module, and has no use for the others
+    from .margins import AssertionSummary
+    from .seeds import RandomnessSummary
+
+# The signal that asks a process to give up its work and clean up. Tests and event
+# loops install their own handlers for SIGINT.
+INTERRUPT_SIGNAL = "SIGUSR2"
+
+
+class Seeds(TypedDict):
+    seed: int
+    held: list[str]
+    literals: list[int]
+
+
+class Setup(TypedDict):
+    """How the code that is imported or run next is changed."""
+
+    instrument: bool
+    seeds: Seeds | None  # None leaves the test's own seeds alone
+
+
+class ForkRequest(TypedDict):
+    op: Literal["fork"]
+
+
+class ExitRequest(TypedDict):
+    op: Literal["exit"]
+    # The process that is meant. If it has ended already, its parent reads the request.
+    pid: int
+
+
+class PreloadRequest(TypedDict):
+    op: Literal["preload"]
+    setup: Setup
+    modules: list[str]
+    installed: bool  # the modules are installed packages, not the project's
+
+
+class CollectRequest(TypedDict):
+    op: Literal["collect"]
+    setup: Setup
+    args: list[str]
+
+
+class RunRequest(TypedDict):
+    op: Literal["run"]
+    setup: Setup
+    indices: list[int]  # into the listing's cases
+    trace: bool
+    learn: bool  # report what was imported
+
+
+class TimeRequest(TypedDict):
+    op: Literal["time"]
+    indices: list[int]
+
+
+class TaskRequest(TypedDict):
+    op: Literal["task"]
+    module: str
+    arguments: dict[str, Any]  # their form is up to the module
+
+
+WorkRequest = Union[ExitRequest, CollectRequest, RunRequest, TimeRequest, TaskRequest]
+Request = Union[ForkRequest, PreloadRequest, WorkRequest]
+
+
+class Message(TypedDict):
+    """Each line from the probe."""
+
+    pid: int
+    cpu_seconds: float  # of that process and its ended children
+    # "answer" carries a reply. "alive" only shows that the process is cleaning up.
+    # With "child-exit", the sender is the newest process again.
+    kind: Literal["answer", "alive", "child-exit"]
+    body: object  # the reply, or the child's exit code
+
+
+class Preloaded(TypedDict):
+    """The state of a process, as far as it decides whether runs may fork from it."""
+
+    loaded: dict[str, str]  # project file -> digest of the source that was compiled
+    holds_randomness: bool  # each fork would repeat numbers that should vary
+    has_clean_up: bool  # project code wants to run when this process ends
+    plugin_threads: int  # threads that installed pytest plugins run for themselves
+
+
+class ListedCase(TypedDict):
+    """The fields of a `Case`."""
+
+    id: str
+    function: str
+    position: int
+    family: str
+    numbers: list[float]
+    selected: bool
+    dormant: bool
+
+
+class Listing(TypedDict):
+    cases: list[ListedCase]
+    errors: list[str]
+    skipped: list[str]  # why whole files were skipped
+    state: Preloaded | None  # None if pytest stopped before collection was over
+
+
+class Execution(TypedDict):
+    """The fields of an `Outcome` that tell how a case ran."""
+
+    status: Literal["passed", "failed", "errored", "skipped"]
+    error: str
+    seconds: float
+    shared_seconds: dict[str, float]
+    import_seconds: float
+    arcs: list[tuple[str, int, int, int]]
+    trace_broken: bool
+
+
+class CaseResult(TypedDict):
+    execution: Execution
+    assertions: AssertionSummary
+    randomness: RandomnessSummary
+
+
+class ImportedModule(TypedDict):
+    name: str
+    path: str | None  # in the repository; None for an installed module
+
+
+class RunReply(TypedDict):
+    results: list[CaseResult]
+    loaded: dict[str, str]
+    # These two are empty unless the request said `learn`.
+    modules: list[ImportedModule]
+    foreign: list[str]  # files that came from the checkout instead of the worktree
+
+
+class Timing(TypedDict):
+    seconds: float
+
+
+class TaskReply(TypedDict):
+    result: dict[str, Any]

@@ -1,0 +1,129 @@
+"""Runs collected cases once each, in turn, and gathers what was observed."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack
+from typing import Any
+
+import pytest
+
+from .branches import Tracer
+from .endings import MAX_ERROR_CHARACTERS, Ending, local_text
+from .fixture_time import FixtureTimer
+from .listener import Listener
+from .margins import RECORD
+from .protocol import CaseResult, Execution, RunReply, RunRequest, Timing
+from .seeds import SEEDER
+
+
+class _SharedAssertions:
+    """A pytest plugin that notices when a shared fixture asserts something."""
+
+    def __init__(self) -> None:
+        self.seen = False
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_fixture_setup(self, request: Any) -> Generator[None, Any, None]:
+        before = _assertions_so_far()
+        yield
+        if request.scope != "function" and _assertions_so_far() != before:
+            self.seen = True
+
+
+def _assertions_so_far() -> int:
+    summary = RECORD.summary(passed=False)
+    return len(summary["reached"]) + sum(summary["repeats"].values())
+
+
+def time_cases(items: list[pytest.Item], listener: Listener) -> None:
+    """Run cases as a suite would, and send the time of each as soon as it is known."""
+    for item, next_item in _with_next(items):
+        start = time.perf_counter()
+        item.config.hook.pytest_runtest_protocol(item=item, nextitem=next_item)
+        listener.reply(Timing(seconds=time.perf_counter() - start))
+
+
+def run_cases(
+    items: list[pytest.Item], request: RunRequest, listener: Listener
+) -> RunReply:
+    """The cases share fixtures, and each result counts the time of those it uses.
+
+    Results after the first are left out if they would differ from a run alone.
+    """
+    loader = listener.loader
+    import_seconds = listener.import_timer.seconds
+    fixtures = FixtureTimer()
+    items[0].config.pluginmanager.register(fixtures)
+    shared_assertions = _SharedAssertions()
+    if len(items) > 1:
+        items[0].config.pluginmanager.register(shared_assertions)
+
+    results: list[CaseResult] = []
+    for item, next_item in _with_next(items):
+        if results:
+            RECORD.reset()
+            # In the first case's phase, it would draw the same numbers again as the
+            # fixtures did.
+            listener.prepare(request["setup"], f"run {len(results)}")
+        else:
+            listener.prepare(request["setup"], "run")
+        shared_before = fixtures.total()
+        result = _run_case(item, next_item, request["trace"], listener)
+        result["execution"]["seconds"] -= fixtures.total() - shared_before
+        results.append(result)
+
+    # Only now have all the shared fixtures been torn down.
+    for item, result in zip(items, results):
+        execution = result["execution"]
+        execution["shared_seconds"] = fixtures.shared_seconds(item)
+        execution["seconds"] += sum(execution["shared_seconds"].values())
+        execution["import_seconds"] = import_seconds
+    if shared_assertions.seen:
+        del results[1:]
+
+    reply = RunReply(results=results, loaded=loader.loaded, modules=[], foreign=[])
+    if request["learn"]:
+        reply["foreign"] = loader.foreign()
+        for name, file in loader.modules():
+            reply["modules"].append({"name": name, "path": loader.relative(file)})
+    return reply
+
+
+def _with_next(
+    items: list[pytest.Item],
+) -> Iterator[tuple[pytest.Item, pytest.Item | None]]:
+    """pytest keeps the fixtures that the next item needs, and tears the others down."""
+    next_items: list[pytest.Item | None] = [*items[1:], None]
+    return zip(items, next_items)
+
+
+def _run_case(
+    item: pytest.Item, next_item: pytest.Item | None, trace: bool, listener: Listener
+) -> CaseResult:
+    ending, tracer = Ending(), Tracer(listener.loader)
+    item.config.pluginmanager.register(ending)
+    with ExitStack() as stack:
+        if trace:
+            stack.enter_context(tracer)
+        start = time.perf_counter()
+        item.config.hook.pytest_runtest_protocol(item=item, nextitem=next_item)
+        seconds = time.perf_counter() - start
+    if next_item is not None:
+        item.config.pluginmanager.unregister(ending)
+
+    execution = Execution(
+        status=ending.status,
+        error=local_text(ending.error, listener.loader.tree)[:MAX_ERROR_CHARACTERS],
+        seconds=seconds,
+        shared_seconds={},
+        import_seconds=0.0,
+        arcs=tracer.arcs(),
+        trace_broken=tracer.broken,
+    )
+    return {
+        "execution": execution,
+        "assertions": RECORD.summary(passed=ending.status == "passed"),
+        "randomness": SEEDER.summary(),
+    }
