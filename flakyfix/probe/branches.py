@@ -30,7 +30,7 @@ class Tracer:
         self._on_call = self._make_call_hook()
 
     def __enter__(self) -> None:
-        sys.settrace = self._replace_tracer  # type: ignore[assignment]
+        sys.settrace = self._replace_tracer
         threading.settrace(self._on_call)
         self._settrace(self._on_call)
 

@@ -27,7 +27,7 @@ class ExitHandlerWatch:
         self._register = atexit.register
 
     def install(self) -> None:
-        atexit.register = self._noting_register  # type: ignore[assignment]
+        atexit.register = self._noting_register
 
     def _noting_register(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if self._is_project_file(sys._getframe(1).f_code.co_filename):

@@ -55,7 +55,7 @@ class FixtureTimer:
         return {key: self.seconds[key] for key in self.used_by.get(item, [])}
 
     def _key(self, fixturedef: Any, request: Any) -> str:
-        """Where the fixture is defined, what it lives as long as, and its parameters."""
+        """Where the fixture is defined, its parameters, and the node it lives with."""
         # A fixture is made anew for each parameter of the fixtures that it uses.
         parameters = []
         for name in fixturedef.argnames:

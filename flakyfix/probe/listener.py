@@ -68,7 +68,7 @@ class Listener:
                 return request
 
     def prepare(self, setup: Setup, phase: str) -> None:
-        """Apply `setup` to what comes next. Each phase has random streams of its own."""
+        """Apply `setup` to what comes next. Each phase has its own random streams."""
         self.loader.instrumenting = setup["instrument"]
         seeds = setup["seeds"]
         if seeds is None:

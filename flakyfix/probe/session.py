@@ -1,4 +1,4 @@
-"""One pytest session: it collects, lists the cases, and waits to be told what to run."""
+"""One pytest session: it collects, lists the cases, and is told what to run."""
 
 from __future__ import annotations
 

@@ -132,7 +132,7 @@ class Probe:
             raise Ended(Cause.TIME, stuck=True)
 
     def end_newest(self) -> None:
-        """Let the newest process clean up and end, or kill it if that takes too long."""
+        """Let the newest process clean up and end. It is killed if that hangs."""
         self._send({"op": "exit", "pid": self._newest})
         self._await_exit(self._limits.clean_up_seconds)
 
@@ -184,7 +184,7 @@ class Probe:
         return message
 
     def _message_after_exit(self) -> Message | None:
-        """A probe that answered and then exited may have left its answer in the pipe."""
+        """A probe that answered and exited may have left its answer in the pipe."""
         if self._ended:
             return None
         self._marked.kill()  # its children would keep the pipe open
