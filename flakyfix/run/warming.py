@@ -224,12 +224,28 @@ def _depends_on_hash_seed(
     if not runner.job_for(trial).warming.uses_hashes:
         return False
     cpu_seconds = 0.0
+    margins_repeat = True
     for number in range(_MAX_EXTRA_HASH_SEEDS):
         hash_seed = hash_seeds.derive("extra", trial.seed, number)
-        (done,) = _run(runner, Job(trial, alone=alone, hash_seed=hash_seed))
-        if done.outcome.status != "timed out" and not _agree(done.outcome, fresh):
+        job = Job(trial, alone=alone, hash_seed=hash_seed)
+        (done,) = _run(runner, job)
+        if done.outcome.status == "timed out":
+            return False
+        if not _agree(done.outcome, fresh):
             return True
+        # The fingerprint leaves out hashes, along with times and addresses. Of these,
+        # only a hash is the same again under the same hash seed.
+        if margins_repeat and _margins(done.outcome) != _margins(fresh):
+            (again,) = _run(runner, job)
+            if _margins(again.outcome) == _margins(done.outcome):
+                return True
+            margins_repeat = False
         cpu_seconds += done.cpu_seconds
         if cpu_seconds > _HASH_SEED_SECONDS:
             break
     return False
+
+
+def _margins(outcome: Outcome) -> dict[str, str]:
+    """The compared values, without the digits that the order of a sum can change."""
+    return {check.id: f"{check.value:.4g}" for check in outcome.checks}
