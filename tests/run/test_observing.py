@@ -1,0 +1,201 @@
+"""What one run reports besides its assertions: endings, branches and shared time."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pytest
+from harness import bench
+from projects import Project
+
+from flakyfix.core.trials import Outcome, Trial
+
+# Time passes only where the project says so, which makes measured times exact.
+CLOCK = """
+    import time
+    now = 0
+    time.perf_counter = lambda: now
+
+    def spend(seconds):
+        global now
+        now += seconds
+"""
+LIBRARY = """
+    import clock
+    clock.spend(1000)
+
+    def sign(x):
+        if x < 0:
+            return -1
+        return 1
+"""
+HELPER = """
+    import clock
+    clock.spend(20)
+"""
+CONFTEST = """
+    import clock
+    import pytest
+
+    @pytest.fixture(scope="session")
+    def database():
+        clock.spend(100)
+        yield
+        clock.spend(200)
+
+    @pytest.fixture(scope="session", params=["small", "large"])
+    def size(request):
+        return request.param
+"""
+SHARING = """
+    import os, unittest
+    import clock, library, pytest, test_helper
+    clock.spend(3)
+    RAN = []
+
+    @pytest.fixture(scope="module")
+    def model(request):
+        clock.spend(10)
+        request.getfixturevalue("database")
+        yield
+        clock.spend(30)
+
+    @pytest.fixture(scope="module")
+    def data(size): clock.spend(5)
+
+    @pytest.fixture(scope="module")
+    def checked(): assert RAN == []
+
+    @pytest.fixture
+    def own(): clock.spend(1)
+
+    def test_first(model, database, own):
+        RAN.append(1)
+        clock.spend(2)
+        assert os.getpid() + 0.0 > 0
+
+    def test_second(database):
+        clock.spend(4)
+        assert os.getpid() + 0.0 > 0
+
+    def test_needs_to_be_first(): assert not RAN
+    def test_data(data): pass
+    def test_same_data(data): pass
+    def test_checked(checked): pass
+    def test_checked_too(checked): pass
+
+    class TestOld(unittest.TestCase):
+        @classmethod
+        def setUpClass(cls): clock.spend(7)
+        def test_it(self): pass
+"""
+ENDINGS = """
+    import os, sys
+    import pytest
+    from library import sign
+
+    def test_assertions(): raise ExceptionGroup("", [AssertionError("one")] * 2)
+    def test_mixed(): raise ExceptionGroup("", [AssertionError(), KeyError("k")])
+    def test_surrogate(): raise ValueError(os.fsdecode(b"\\xff.csv"))
+    def test_quits(): pytest.exit("enough")
+    def test_fails(): assert sign(1) < 0
+
+    def test_traced():
+        for x in (1, 2, 3): sign(x)
+        sys.settrace(None)
+        sign(-1)
+
+    def test_debugged():
+        sys.settrace(lambda *args: None)
+        sign(1)
+        sys.settrace(None)
+"""
+ADDOPTS = "--pdb --trace --sw --lf -x"
+
+
+@pytest.fixture(scope="module")
+def opened(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Any]:
+    project = Project.create(tmp_path_factory.mktemp("observing"))
+    files: dict[str, str | bytes] = {
+        "pytest.ini": f"[pytest]\naddopts = {ADDOPTS}",
+        "clock.py": CLOCK,
+        "library.py": LIBRARY,
+        "conftest.py": CONFTEST,
+        "test_helper.py": HELPER,
+        "test_sharing.py": SHARING,
+        "test_endings.py": ENDINGS,
+    }
+    with bench(project.write(files)) as opened:
+        opened.warm("test_first")
+        yield opened
+
+
+@pytest.mark.parametrize(
+    ("name", "status", "error"),
+    [
+        ("test_assertions", "failed", "AssertionError: one"),
+        ("test_mixed", "errored", "KeyError: 'k'"),
+        ("test_surrogate", "errored", "ValueError: \\udcff.csv"),
+        ("test_quits", "errored", "exit status"),
+        ("test_fails", "failed", "test_endings.py:9: def test_fails()"),
+    ],
+)
+def test_endings_with_interactive_options_in_addopts(
+    opened: Any, name: str, status: str, error: str
+) -> None:
+    (outcome,) = opened.run(name)
+    assert outcome.status == status
+    assert error in outcome.error
+
+
+def test_tracing_survives_being_switched_off(opened: Any) -> None:
+    (outcome,) = opened.run("test_traced", mode="traced")
+    arcs = [arc for arc in outcome.arcs if arc[0] == "library.py"]
+    hits = {(start, end): hits for _, start, end, hits in arcs}
+    assert hits == {(0, 5): 4, (5, 7): 3, (7, 0): 3, (5, 6): 1, (6, 0): 1}
+    assert not outcome.trace_broken
+
+
+def test_another_tracer_breaks_the_trace(opened: Any) -> None:
+    assert opened.run("test_debugged", mode="traced")[0].trace_broken
+
+
+def test_shared_fixtures_are_timed_apart_from_each_other(opened: Any) -> None:
+    (first,), (second,) = opened.run("test_first"), opened.run("test_second")
+    assert (first.seconds, sorted(first.shared_seconds.values())) == (343, [40, 300])
+    assert (second.seconds, list(second.shared_seconds.values())) == (304, [300])
+    assert second.shared_seconds.keys() < first.shared_seconds.keys()
+    assert list(opened.run("TestOld::test_it")[0].shared_seconds.values()) == [7]
+
+
+def test_a_fixture_is_shared_only_for_equal_parameters(opened: Any) -> None:
+    names = ["test_data[small]", "test_same_data[small]", "test_data[large]"]
+    small, same, large = (opened.run(name)[0].shared_seconds for name in names)
+    assert small == same
+    assert small.keys().isdisjoint(large)
+
+
+def test_import_time_is_that_of_test_code_only(opened: Any) -> None:
+    assert opened.run("test_first", [5])[0].import_seconds == 23
+
+
+def run_together(opened: Any, *names: str) -> list[Outcome]:
+    trials = [Trial(opened.cases[name], (), 77, "confirm", 60) for name in names]
+    outcomes: list[Outcome] = opened.runner.submit_together(trials).result()
+    runs = opened.runner.runs.total()
+    assert opened.runner.submit(trials).result() == outcomes
+    assert opened.runner.runs.total() == runs
+    return outcomes
+
+
+def test_cases_in_one_process_are_reported_as_if_alone(opened: Any) -> None:
+    names = ["test_first", "test_second", "test_needs_to_be_first"]
+    first, second, third = run_together(opened, *names)
+    assert (first.seconds, second.seconds) == (343, 304)
+    assert [check.value for check in second.checks] == [first.checks[0].value]
+    assert third.passed
+
+
+def test_each_case_is_credited_with_the_assertions_of_its_fixtures(opened: Any) -> None:
+    first, second = run_together(opened, "test_checked", "test_checked_too")
+    assert len(first.reached) == 1
+    assert second.reached == first.reached

@@ -1,0 +1,95 @@
+"""The first run, the check of the warm start, and the hash seed."""
+
+from typing import Any
+
+import pytest
+from harness import bench
+from projects import Project
+
+from flakyfix.core.trials import Trial
+from flakyfix.run import hash_seeds
+from flakyfix.run.jobs import Warmth
+from flakyfix.run.warming import check_warm_start, first_run
+
+
+@pytest.fixture(autouse=True)
+def _without_hash_seed(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
+
+
+def trial_of(opened: Any, name: str, seed: int = 0) -> Trial:
+    return Trial(opened.cases[name], (), seed, "baseline", 60)
+
+
+def warmth_of(opened: Any, name: str) -> Warmth:
+    return Warmth(opened.runner.warmings[opened.cases[name].function].warmth)
+
+
+def test_warming_takes_three_runs_and_a_later_call_none(project: Project) -> None:
+    project.write({"test_it.py": "def test_it(): pass"})
+    for expected_runs in ([1, 3], [0, 0]):
+        with bench(project) as opened:
+            runner, trial = opened.runner, trial_of(opened, "test_it")
+            assert first_run(runner, trial, fork=True).passed
+            runs = [runner.runs.total()]
+            check_warm_start(runner, trial)
+            assert [*runs, runner.runs.total()] == expected_runs
+            assert warmth_of(opened, "test_it") == Warmth.COLLECTED
+
+
+def test_a_run_that_was_too_warm_answers_for_no_cooler_one(project: Project) -> None:
+    source = """
+        import os
+        IMPORTED_IN = os.getpid()
+        def test_it(): assert os.getpid() == IMPORTED_IN
+    """
+    with bench(project.write({"test_it.py": source})) as opened:
+        runner, later = opened.runner, trial_of(opened, "test_it", seed=1)
+        first_run(runner, trial_of(opened, "test_it"), fork=True)
+        assert runner.submit([later]).result()[0].status == "failed"
+        check_warm_start(runner, trial_of(opened, "test_it"))
+        assert warmth_of(opened, "test_it") == Warmth.LIBRARY
+        assert runner.submit([later]).result()[0].passed
+
+        runner.warmings.clear()  # as in a later call
+        first_run(runner, trial_of(opened, "test_it"), fork=True)
+        assert warmth_of(opened, "test_it") == Warmth.LIBRARY
+
+
+def test_the_order_of_a_set_makes_runs_fresh(project: Project) -> None:
+    source = "def test_it(): assert next(iter({'north', 'south'})) == 'north'"
+    with bench(project.write({"test_it.py": source})) as opened:
+        assert opened.warm("test_it").warmth == Warmth.FRESH
+        assert any("hash seed" in line for line in opened.said)
+
+
+def test_a_warm_process_is_replaced_by_one_with_a_new_hash_seed(
+    project: Project, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setattr(hash_seeds, "_RUNS_PER_SEED", 3)
+    source = """
+        import os
+        def test_it(): assert float(os.environ["PYTHONHASHSEED"]) > 0
+    """
+    with bench(project.write({"test_it.py": source})) as opened:
+        first_run(opened.runner, trial_of(opened, "test_it"), fork=True)
+        trials = [trial_of(opened, "test_it", seed) for seed in range(1, 6)]
+        seen = [run.checks[0].value for run in opened.runner.submit(trials).result()]
+    assert seen == [seen[0]] * 3 + [seen[3]] * 2
+    assert seen[0] != seen[3]
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("names = {'a', 'b'}", True),
+        ("names = {x for x in y}", True),
+        ("groups = defaultdict(set)", True),
+        ("seed = hash(name)", True),
+        ("both = a.keys() & b", True),
+        ("sizes = {'a': 1}; rest = n - len(sizes.keys())", False),
+        ("ax.set_title('hash')", False),
+    ],
+)
+def test_which_code_may_depend_on_the_hash_seed(source: str, expected: bool) -> None:
+    assert hash_seeds.uses_hashes(source.encode()) == expected
