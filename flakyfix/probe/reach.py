@@ -7,14 +7,11 @@ cannot follow, such as a value computed at import, is followed by name and by li
 from __future__ import annotations
 
 import inspect
-import sys
 import tempfile
 import threading
 import traceback
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from types import CodeType, FrameType
 from typing import Any, TypedDict
 
 import pytest
@@ -22,12 +19,14 @@ from _pytest.runner import runtestprotocol
 
 from . import markers
 from .derived import Derived, Line, derive
+from .derived_uses import Tracer
 from .enclosing import enclosing_functions
 from .loading import Loader
 from .whole_suite import case_id, repository_path, run_pytest
 
-# Code that mentions one of these can read a name that it does not spell.
-_REFLECTION = frozenset({"getattr", "globals", "vars", "__dict__"})
+# Functions of pytest and dataclasses that merely spell a value, for a case's id or for
+# a class's docstring. That is no use of it.
+_SPELLERS = ("_idval", "_process_class")
 
 
 class Site(TypedDict):
@@ -113,7 +112,6 @@ class _Observer:
         self._may_interrupt = False
         self._uses = 0
         self._used_fixtures: set[str] = set()
-        self._watched: dict[CodeType, bool] = {}
         markers.listen(self._on_use, str(flag))
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
@@ -130,9 +128,10 @@ class _Observer:
         if self._origins:
             self._derived = derive(sources, self._origins, self._called_at_import)
         pending = self._sort_out(self._possible_users(sources))
+        tracer = Tracer(self._derived, self._loader, self._on_use)
         for item, following in zip(pending, [*pending[1:], None]):
             uses = self._count_uses()
-            with self._watching():
+            with tracer.active():
                 item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
             fixtures = getattr(item, "fixturenames", ())
             if self._count_uses() > uses or self._used_fixtures.intersection(fixtures):
@@ -253,8 +252,8 @@ class _Observer:
         for frame, line in traceback.walk_stack(inspect.currentframe()):
             code = frame.f_code
             path = self._loader.relative(code.co_filename)
-            if path is None and code.co_name.startswith("_idval"):
-                return  # pytest is only spelling a case's id
+            if path is None and code.co_name.startswith(_SPELLERS):
+                return
             if path is None:
                 continue
             in_project = True
@@ -265,46 +264,6 @@ class _Observer:
             self._called_at_import.add(code.co_name)
         # A hook such as `pytest_generate_tests` may hand the result to any test.
         self._reaches_all |= in_project
-
-    @contextmanager
-    def _watching(self) -> Iterator[None]:
-        if not (self._derived.names or self._derived.lines):
-            yield
-            return
-        sys.settrace(self._on_call)
-        threading.settrace(self._on_call)
-        try:
-            yield
-        finally:
-            sys.settrace(None)
-
-    def _on_call(self, frame: FrameType, event: str, argument: object) -> Any:
-        code = frame.f_code
-        path = self._loader.relative(code.co_filename)
-        is_text = code.co_filename.startswith(("<string>", "<doctest"))
-        if not is_text and path not in self._loader.test_code:
-            return None
-        if code not in self._watched:
-            self._watched[code] = self._mentions_derived(code, is_text)
-        if self._watched[code]:
-            self._on_use()
-        return self._on_line
-
-    def _on_line(self, frame: FrameType, event: str, argument: object) -> Any:
-        path = self._loader.relative(frame.f_code.co_filename)
-        if event == "line" and (path, frame.f_lineno) in self._derived.lines:
-            self._on_use()
-        return self._on_line
-
-    def _mentions_derived(self, code: CodeType, is_text: bool) -> bool:
-        watched = self._derived.names | self._derived.holders
-        if not watched:
-            return False
-        # Libraries such as dataclasses compile text too, and it is full of `getattr`.
-        if not is_text and _REFLECTION.intersection(code.co_names):
-            return True
-        strings = [value for value in code.co_consts if isinstance(value, str)]
-        return not watched.isdisjoint([code.co_name, *code.co_names, *strings])
 
 
 def _is_asked_by_fixture_cache() -> bool:

@@ -18,7 +18,8 @@ from flakyfix.run.runner import Runner
 
 # Each 4000 is a literal site, and each `fit( )` takes a keyword.
 MARKED = """
-    import concurrent.futures, json, multiprocessing, subprocess, sys, unittest
+    import concurrent.futures, dataclasses, json, multiprocessing
+    import subprocess, sys, unittest
     import pytest
 
     STEPS = 4000
@@ -37,6 +38,13 @@ MARKED = """
             return pool.submit(fit).result()
 
     alias = model
+
+    @dataclasses.dataclass
+    class Config:
+        steps: int = 4000
+
+    def test_yes_field(): fit(Config().steps)
+    def test_no_field(): fit(Config(5).steps)
 
     def test_yes_default(): fit()
     def test_no_overridden(): fit(5)
