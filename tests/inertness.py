@@ -1,4 +1,4 @@
-"""Checks that users' text stayed text, made by reading our output as its consumer would."""
+"""Checks that users' text stayed text, made by reading our output as its consumer."""
 
 import re
 import unicodedata
@@ -8,38 +8,38 @@ from markdown_it import MarkdownIt
 _OUR_HTML = re.compile(
     r"<details><summary>[A-Za-z ]+</summary>|</details>|<!-- flakyfix( [0-9a-f]+)? -->"
 )
-# What GitHub turns into a mention, a reference, a link, an emoji or mathematics, outside code.
+_OUR_BLOCKS = {"", "h2", "h3", "p", "ul", "li", "code"}
+_OUR_SPANS = {"", "code", "strong", "a"}
+# Outside code, GitHub makes a mention, reference, link, emoji or formula of these.
 _LIVE = re.compile(r"[@#$<`|\\]|://|www\.|:\w+:")
+_CONTROL_OR_SURROGATE = ("Cc", "Cs")
 
 
-def assert_inert_log(log):
-    assert not [
-        line
-        for line in log.splitlines()
-        if line.lstrip().startswith("::") or "##[" in line
-    ]
-    assert not [
-        each
-        for each in log
-        if unicodedata.category(each) in ("Cc", "Cs") and each not in "\n\t"
-    ]
+def assert_inert_log(log: str) -> None:
+    """Neither a terminal nor a CI runner would obey any of `log`."""
+    for line in log.splitlines():
+        assert not line.lstrip().startswith("::"), line
+        assert "##[" not in line, line
+    for character in set(log) - {"\n", "\t"}:
+        assert unicodedata.category(character) not in _CONTROL_OR_SURROGATE
 
 
-def assert_inert_markdown(markdown, links=0):
+def assert_inert_markdown(markdown: str, links: int = 0) -> None:
+    """All the markup is our own, and it has exactly `links` links."""
     assert_inert_log(markdown)
-    blocks = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(markdown)
+    parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+    blocks = parser.parse(markdown)
+    assert {block.tag for block in blocks} <= _OUR_BLOCKS
+
     html = [block.content.strip() for block in blocks if block.type == "html_block"]
     assert all(_OUR_HTML.fullmatch(each) for each in html), html
-    assert markdown.count("\n<details><summary>") == html.count("</details>"), (
-        "a fence swallowed our own markup"
-    )
-    assert {block.tag for block in blocks} <= {"", "h2", "h3", "p", "ul", "li", "code"}
+    opened = markdown.count("\n<details><summary>")
+    assert opened == html.count("</details>"), "a fence swallowed our own markup"
+
     spans = [span for block in blocks for span in block.children or []]
-    assert {span.tag for span in spans} <= {"", "code", "strong", "a"}
-    assert not [span for span in spans if span.type == "html_inline"]
+    assert {span.tag for span in spans} <= _OUR_SPANS
     assert sum(span.type == "link_open" for span in spans) == links
-    assert not [
-        span.content
-        for span in spans
-        if span.type == "text" and _LIVE.search(span.content)
-    ]
+    for span in spans:
+        assert span.type != "html_inline", span.content
+        if span.type == "text":
+            assert not _LIVE.search(span.content), span.content

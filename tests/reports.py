@@ -11,6 +11,7 @@ from flakyfix.core.results import (
     Change,
     Confirmation,
     Cost,
+    Draft,
     Guard,
     Replay,
     Report,
@@ -30,6 +31,7 @@ diff --git a/tests/test_fit.py b/tests/test_fit.py
 +    loss = fit(steps=1000)
      assert loss < 0.05
 """
+DRAFT_DIFF = DIFF.replace("1000", "400")
 HOSTILE = [
     "a`b``c```",
     "a | b \\| c",
@@ -43,13 +45,15 @@ HOSTILE = [
 ]
 
 
-def spread(centre, runs, bound=0.05):
+def spread(centre: float, runs: int, bound: float = 0.05) -> Spread:
+    """Seeded values around `centre`."""
     generator = random.Random(runs)
     values = [centre * generator.lognormvariate(0, 0.25) for _ in range(runs)]
     return Spread(values, [bound] * runs, max(values) / bound)
 
 
-def faster(test=TEST, siblings=0):
+def faster(test: str = TEST, siblings: int = 0) -> TestResult:
+    """A confirmed cut, which also reaches `siblings` other tests."""
     reached = [test, *(f"tests/test_fit.py::test_sibling_{n}" for n in range(siblings))]
     details = [
         ("headroom", 2, "passed 30 of 30 seeds with steps=666"),
@@ -96,7 +100,8 @@ def faster(test=TEST, siblings=0):
     )
 
 
-def flaky():
+def flaky() -> TestResult:
+    """A flaky test that got no change."""
     return TestResult(
         "tests/test_fit.py::test_noisy",
         "unchanged",
@@ -124,7 +129,8 @@ def flaky():
     )
 
 
-def tuned(*tests):
+def tuned(*tests: TestResult) -> Report:
+    """A call that wrote a patch; by default for `faster()`."""
     return Report(
         patch="flakyfix.patch",
         tests=list(tests or [faster()]),
@@ -142,14 +148,38 @@ def tuned(*tests):
     )
 
 
-def rejected():
+def rejected() -> Report:
+    """A call of `verify` that found a weaker test."""
     guard = Guard("faults", 3, TEST, False, "caught 11 of 12 before, 4 of 12 after")
     test = replace(faster(), verdict="rejected", guards=[guard], candidates=[])
     return Report(command="verify", tests=[test], diff=DIFF)
 
 
-def filled_with(text):
-    """A report with `text` in every string that a test's author, or a forged artifact, can choose."""
+def draft() -> TestResult:
+    """A cut whose proof ran out of budget."""
+    change = Change("tests/test_fit.py", 2, "steps", 4000, 400)
+    finish = "flakyfix tune tests/test_fit.py::test_slow --budget 20m"
+    return TestResult(
+        "tests/test_fit.py::test_slow",
+        "unconfirmed",
+        "budget",
+        seconds=12.0,
+        draft=Draft(9.1, 41, 0.0705, [change], ["licence", "confirmation"], finish),
+    )
+
+
+def with_draft(report: Report) -> Report:
+    """`report`, and `draft()` too."""
+    return replace(
+        report,
+        tests=[draft(), *report.tests],
+        draft_patch="flakyfix.draft.patch",
+        draft_diff=DRAFT_DIFF,
+    )
+
+
+def filled_with(text: str) -> Report:
+    """A report with `text` in every string that an author or a forger can choose."""
     test = replace(
         faster(text),
         verdict="rejected",
@@ -163,15 +193,21 @@ def filled_with(text):
         guards=[
             Guard(text, 3, text + "2", True, text),
             Guard(text + "2", 3, text + "2", False, text),
+            Guard(text + "3", 3, text + "2", False, text, "no-evidence"),
         ],
         confirmations=[Confirmation(text + "2", 1, 0, None)],
         replays=[Replay(1, text, text + "2")],
         notes=[text],
         diff=text,
+        unvaried=[text],
     )
+    draft = Draft(2.0, 3, 0.5, test.changes, [text], text)
+    unconfirmed = replace(test, verdict="unconfirmed", changes=[], draft=draft)
     return Report(
         patch=text,
-        tests=[test, test],
+        tests=[test, *[unconfirmed] * 4],
+        draft_patch=text,
+        draft_diff=DIFF + text,
         diff=text,
         environment={text: text},
         repeat=text,
@@ -179,25 +215,6 @@ def filled_with(text):
     )
 
 
-_PIECES = [
-    "`",
-    "```",
-    "|",
-    "\\",
-    "<b>",
-    "@a",
-    "::",
-    "##[",
-    "\n",
-    "\r",
-    " ",
-    "\t",
-    "*",
-    "_",
-    "[",
-    "](x)",
-    "a",
-    "1",
-    ".",
-]
+_PIECES = [*"`|\\\n\r \t*_[a1.\udce9", "```", "<b>", "@a", "::", "##[", "](x)"]
+# Short strings, rich in what Markdown and CI runners act on.
 markup = st.lists(st.sampled_from(_PIECES) | st.characters(), max_size=12).map("".join)

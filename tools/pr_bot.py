@@ -1,4 +1,7 @@
-"""The pull-request bot: `pr_bot.py run --out DIR`, then `pr_bot.py post --from DIR`. See docs/bot.md."""
+"""The pull-request bot: `pr_bot.py run --out DIR`, then `pr_bot.py post --from DIR`.
+
+See docs/bot.md.
+"""
 
 import sys
 

@@ -1,4 +1,5 @@
-# Comments with what flakyfix-run.yml found. This job can write, so never check out or run the pull request here.
+# Comments with what flakyfix-run.yml found.
+# This job can write, so never check out or run the pull request here.
 name: flakyfix post
 
 on:
@@ -24,7 +25,8 @@ jobs:
     steps:
       - id: download
         uses: actions/download-artifact@v5
-        continue-on-error: true # a run that failed before flakyfix started has no artifact
+        # A run that failed before flakyfix started has no artifact.
+        continue-on-error: true
         with:
           name: flakyfix
           path: ${{ runner.temp }}/flakyfix

@@ -1,4 +1,5 @@
-# Runs a pull request's tests, with a read-only token and no secrets. flakyfix-post.yml comments.
+# Runs a pull request's tests, with a read-only token and no secrets.
+# flakyfix-post.yml comments.
 name: flakyfix run
 
 on:

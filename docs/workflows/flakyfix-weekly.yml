@@ -1,4 +1,5 @@
-# Tunes the slowest tests and keeps one pull request open. Only the second job can write, and it runs no test.
+# Tunes the slowest tests and keeps one pull request open.
+# Only the second job can write, and it runs no test.
 name: flakyfix weekly
 
 on:

@@ -20,7 +20,8 @@ def require_writable(checkout: Checkout | Path, file: Path | tuple[str, ...]) ->
     """
     # The former signature, (file, suffixes).
     if isinstance(checkout, Path):
-        checkout, file = Checkout.find(Path.cwd()), checkout
+        file = checkout
+        checkout = Checkout.find(Path.cwd())
     assert isinstance(file, Path)
 
     try:

@@ -1,4 +1,4 @@
-"""`flakyfix report`: render the last stored results again."""
+"""`flakyfix report`: show the last stored results again."""
 
 import argparse
 from contextlib import closing
@@ -6,23 +6,24 @@ from pathlib import Path
 
 from flakyfix.commands import common, outputs
 from flakyfix.core.errors import UserError
-from flakyfix.core.results import Report
 from flakyfix.git.checkout import Checkout
+from flakyfix.report import stored
 from flakyfix.report.progress import Progress
 from flakyfix.store.database import Store
 
 
 def run(options: argparse.Namespace) -> int:
+    """Print the results in the format asked for, and write the page."""
     checkout = Checkout.find(Path.cwd())
     if options.html:
-        outputs.require_writable(Path(options.html), (".html", ".htm"))
+        outputs.require_writable(checkout, Path(options.html))
     with closing(Store(checkout.state_folder(), Progress().say)) as store:
-        stored = store.recall(common.LAST_REPORT)
-    if stored is None:
+        content = store.recall(common.LAST_REPORT)
+    if content is None:
         raise UserError(
             "no-results",
             "No results are stored here.",
             "Run `flakyfix tune`, `measure` or `verify` first.",
         )
-    common.show(Report.from_json(stored), options)
+    common.show(stored.load(content), options)
     return 0

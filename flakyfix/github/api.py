@@ -1,10 +1,14 @@
-"""Calls to GitHub. PyGithub's own retries are off, since they resend a POST that may have gone through."""
+"""Calls to GitHub, with our own retries.
+
+PyGithub's are off, since they resend a POST that may have gone through.
+"""
 
 import os
 import sys
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from http import HTTPStatus
+from typing import NamedTuple, TypeVar
 
 from github import Auth, Github, GithubException, RateLimitExceededException
 from requests import RequestException
@@ -12,23 +16,37 @@ from requests import RequestException
 from flakyfix.core.errors import UserError
 from flakyfix.github.event import variable
 
-T = TypeVar("T")
+_Answer = TypeVar("_Answer")
 
+# With the pauses below, this outlasts an outage of half a minute.
 ATTEMPTS = 4
-PAUSE_SECONDS = 5  # after a server error, times the number of attempts so far
+# After a server error, times the number of attempts so far.
+PAUSE_SECONDS = 5
+# What GitHub's documentation asks for when a rate limit names no time.
+RATE_LIMIT_SECONDS = 60
+# Half of the time limit that the documented workflows give the job.
 MAX_WAIT_SECONDS = 15 * 60
+# The largest page that GitHub serves.
+_PAGE_SIZE = 100
+# An answer may quote the whole request.
+_ANSWER_CHARACTERS = 500
 
 
 class Forbidden(UserError):
+    """GitHub answered 403, and not for a rate limit."""
+
     def __init__(self, answer: str) -> None:
         super().__init__(
             "read-only-token",
             f"The token is not allowed to do this. {answer}",
-            "Give the job `pull-requests: write`. A fork's job never gets that, so post from a workflow_run job.",
+            "Give the job `pull-requests: write`. A fork's job never gets that,"
+            " so post from a workflow_run job.",
         )
 
 
 class Missing(UserError):
+    """GitHub answered 404."""
+
     def __init__(self, answer: str) -> None:
         super().__init__(
             "github-failed",
@@ -37,32 +55,28 @@ class Missing(UserError):
         )
 
 
-def token() -> str:
-    found = (os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or "").strip()
-    if not found:
-        raise UserError(
-            "no-token",
-            "GITHUB_TOKEN is not set.",
-            "Set it for this step, or use --dry-run.",
-        )
-    return found
+class _Failure(NamedTuple):
+    """A failed request: the error to give, and how long to wait if that can help."""
+
+    error: UserError
+    wait: float | None = None
 
 
 class Client:
+    """The job's repository, seen with the job's token."""
+
     def __init__(self) -> None:
+        url = os.environ.get("GITHUB_API_URL") or "https://api.github.com"
         self.github = Github(
             auth=Auth.Token(token()),
-            base_url=(
-                os.environ.get("GITHUB_API_URL") or "https://api.github.com"
-            ).rstrip("/"),
+            base_url=url.rstrip("/"),
             user_agent="flakyfix",
-            per_page=100,
+            per_page=_PAGE_SIZE,
             retry=None,
             seconds_between_requests=None,
         )
-        self.repository = call(
-            lambda: self.github.get_repo(variable("GITHUB_REPOSITORY"))
-        )
+        name = variable("GITHUB_REPOSITORY")
+        self.repository = call(lambda: self.github.get_repo(name))
 
     def login(self) -> str | None:
         """None for the token of a job or an app, which has no user."""
@@ -72,76 +86,103 @@ class Client:
             return None
 
 
-def call(request: Callable[[], T]) -> T:
-    """Make a request, again after a rate limit or a server error. It must be safe to repeat."""
+def token() -> str:
+    """The job's token. Raises `no-token` if there is none."""
+    found = os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or ""
+    if not found.strip():
+        raise UserError(
+            "no-token",
+            "GITHUB_TOKEN is not set.",
+            "Set it for this step, or use --dry-run.",
+        )
+    return found.strip()
+
+
+def call(request: Callable[[], _Answer]) -> _Answer:
+    """Make a request that is safe to repeat, again after a limit or a server error."""
     attempt = 0
     while True:
         attempt += 1
         try:
             return request()
-        except GithubException as error:
-            wait, failure = _diagnose(error, attempt)
-        except RequestException as error:
-            wait, failure = (
-                PAUSE_SECONDS * attempt,
-                _outage(f"GitHub did not answer: {error}"),
-            )
+        except GithubException as exception:
+            error, wait = _diagnose(exception, attempt)
+        except RequestException as exception:
+            error, wait = _outage(f"GitHub did not answer: {exception}", attempt)
         if wait is None or wait > MAX_WAIT_SECONDS or attempt == ATTEMPTS:
-            raise failure
-        print(
-            f"flakyfix: {failure.slug}; trying again in {wait:.0f} s.", file=sys.stderr
-        )
+            raise error
+        print(f"flakyfix: {error.slug}; trying again in {wait:.0f} s.", file=sys.stderr)
         time.sleep(wait)
 
 
-def create_once(create: Callable[[], T], find: Callable[[], list[T]]) -> T:
-    """A POST that ends in a 502 or a dropped connection may have gone through, so look before sending it again."""
-    sent = False
+def create_once(
+    create: Callable[[], _Answer], find: Callable[[], list[_Answer]]
+) -> _Answer:
+    """Send a POST, and look for its effect before sending it again.
 
-    def attempt() -> T:
-        nonlocal sent
-        if sent and (found := find()):
-            return found[0]
-        sent = True
+    One that ends in a 502 or a dropped connection may have gone through.
+    """
+    was_sent = False
+
+    def attempt() -> _Answer:
+        nonlocal was_sent
+        if was_sent:
+            found = find()
+            if found:
+                return found[0]
+        was_sent = True
         return create()
 
     return call(attempt)
 
 
-def _diagnose(error: GithubException, attempt: int) -> tuple[float | None, UserError]:
-    """How long to wait, if waiting can help, and the error to give otherwise."""
-    data = error.data if isinstance(error.data, dict) else {}
-    answer = f"GitHub answered {error.status}: {data.get('message', '')} {data.get('errors', '')}".strip()[
-        :500
-    ]
-    headers = {
-        name.lower(): str(value) for name, value in (error.headers or {}).items()
-    }
-    retry_after, reset = (
-        headers.get("retry-after", ""),
-        headers.get("x-ratelimit-reset", ""),
-    )
-    spent = headers.get("x-ratelimit-remaining") == "0"
-    limited = spent or retry_after or isinstance(error, RateLimitExceededException)
-    if error.status == 429 or (error.status == 403 and limited):
-        wait = 60.0
-        if retry_after.isdecimal():
-            wait = float(retry_after)
-        elif spent and reset.isdecimal():
-            wait = max(float(reset) - time.time(), 0) + 1
-        return wait, UserError(
-            "rate-limited", answer, f"Run this job again in {wait:.0f} s."
-        )
-    if error.status >= 500:
-        return PAUSE_SECONDS * attempt, _outage(answer)
-    if error.status == 403:
-        return None, Forbidden(answer)
-    return None, Missing(answer) if error.status == 404 else UserError(
-        "github-failed", answer
-    )
+def _diagnose(exception: GithubException, attempt: int) -> _Failure:
+    answer = _answer(exception)
+    wait = _rate_limit_wait(exception)
+    if wait is not None:
+        remedy = f"Run this job again in {wait:.0f} s."
+        return _Failure(UserError("rate-limited", answer, remedy), wait)
+    if exception.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+        return _outage(answer, attempt)
+    if exception.status == HTTPStatus.FORBIDDEN:
+        return _Failure(Forbidden(answer))
+    if exception.status == HTTPStatus.NOT_FOUND:
+        return _Failure(Missing(answer))
+    return _Failure(UserError("github-failed", answer))
 
 
-def _outage(message: str) -> UserError:
-    return UserError(
-        "github-failed", message, "Run this job again: that is always safe."
-    )
+def _answer(exception: GithubException) -> str:
+    answer = f"GitHub answered {exception.status}:"
+    if isinstance(exception.data, dict):
+        for key in ("message", "errors"):
+            answer += f" {exception.data.get(key, '')}"
+    return answer.strip()[:_ANSWER_CHARACTERS]
+
+
+def _rate_limit_wait(exception: GithubException) -> float | None:
+    """The seconds until a rate limit ends; None if the answer is about no limit."""
+    sent = exception.headers or {}
+    headers = {name.lower(): str(value) for name, value in sent.items()}
+    retry_after = headers.get("retry-after", "")
+    reset = headers.get("x-ratelimit-reset", "")
+    is_spent = headers.get("x-ratelimit-remaining") == "0"
+
+    # A 403 is also the answer to a token that lacks a permission.
+    if exception.status == HTTPStatus.FORBIDDEN:
+        says_so = isinstance(exception, RateLimitExceededException)
+        if not (is_spent or retry_after or says_so):
+            return None
+    elif exception.status != HTTPStatus.TOO_MANY_REQUESTS:
+        return None
+
+    if retry_after.isdecimal():
+        return float(retry_after)
+    if is_spent and reset.isdecimal():
+        return max(float(reset) - time.time(), 0) + 1
+    return RATE_LIMIT_SECONDS
+
+
+def _outage(message: str, attempt: int) -> _Failure:
+    remedy = "Run this job again: that is always safe."
+    error = UserError("github-failed", message, remedy)
+    return _Failure(error, PAUSE_SECONDS * attempt)

@@ -9,65 +9,82 @@ from pathlib import Path
 
 from flakyfix.core.errors import UserError
 from flakyfix.github import post, run, tokens
-from flakyfix.report.text import inert
+from flakyfix.report.escaping import inert
+
+# The same as those of the `flakyfix` command.
+_DONE = 0
+_NOT_ACCEPTED = 1
+_USER_ERROR = 2
+_BUG = 3
+_INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Returns the exit status. Without `argv` this is the whole process, and may restart it."""
-    words = list(sys.argv[1:] if argv is None else argv)
-    if argv is None and words[:1] == ["run"]:
-        tokens.restart_without_secrets()
+    """Returns the exit status.
+
+    Without `argv` this is the whole process, and `run` may restart it.
+    """
+    if argv is None:
+        argv = sys.argv[1:]
+        if argv[:1] == ["run"]:
+            tokens.restart_without_secrets()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8")
-    split = words.index("--") if "--" in words and words[0] == "run" else len(words)
     try:
-        options = _parser().parse_args(words[:split])
-        return (
-            _run(options, words[split + 1 :])
-            if options.stage == "run"
-            else _post(options)
-        )
+        return _dispatch(list(argv))
     except SystemExit as stop:
-        return int(stop.code or 0)
+        return int(stop.code or _DONE)
     except UserError as error:
-        return _fail(str(error), 2)
+        return _fail(str(error), _USER_ERROR)
     except OSError as error:
-        return _fail(f"system-error: {error}", 2)
+        return _fail(f"system-error: {error}", _USER_ERROR)
     except KeyboardInterrupt:
-        return _fail("interrupted.", 130)
+        return _fail("interrupted.", _INTERRUPTED)
     except Exception:
-        return _fail(
-            f"this is a bug in flakyfix. Please report it with this text.\n{traceback.format_exc()}",
-            3,
-        )
+        request = "this is a bug in flakyfix. Please report it with this text."
+        return _fail(f"{request}\n{traceback.format_exc()}", _BUG)
+
+
+def _dispatch(words: list[str]) -> int:
+    passed_on: list[str] = []
+    if words[:1] == ["run"] and "--" in words:
+        split = words.index("--")
+        words, passed_on = words[:split], words[split + 1 :]
+    options = _parser().parse_args(words)
+    if options.stage == "run":
+        return _run(options, passed_on)
+    return _post(options)
 
 
 def _run(options: argparse.Namespace, passed_on: list[str]) -> int:
+    tune_options = []
+    if options.total_budget:
+        tune_options.append(f"--total-budget={options.total_budget}")
+    if options.python:
+        passed_on = [f"--python={options.python}", *passed_on]
     results = run.run(
         options.out,
         slowest=options.slowest,
-        tune_options=[f"--total-budget={options.total_budget}"]
-        if options.total_budget
-        else [],
-        options=([f"--python={options.python}"] if options.python else []) + passed_on,
+        tune_options=tune_options,
+        options=passed_on,
     )
-    verified = results.verify.tests if results.verify else []
-    return int(options.strict and any(test.verdict != "accepted" for test in verified))
+    if not options.strict or results.verify is None:
+        return _DONE
+    if all(test.verdict == "accepted" for test in results.verify.tests):
+        return _DONE
+    return _NOT_ACCEPTED
 
 
 def _post(options: argparse.Namespace) -> int:
     if options.open_pr:
-        print(
-            inert(
-                post.post_pull_request(
-                    options.folder, branch=options.branch, dry_run=options.dry_run
-                )
-            )
+        done = post.post_pull_request(
+            options.folder, branch=options.branch, dry_run=options.dry_run
         )
     else:
-        print(inert(post.post_comment(options.folder, dry_run=options.dry_run)))
-    return 0
+        done = post.post_comment(options.folder, dry_run=options.dry_run)
+    print(inert(done))
+    return _DONE
 
 
 def _fail(message: str, status: int) -> int:
@@ -80,38 +97,46 @@ def _parser() -> argparse.ArgumentParser:
         description="Run flakyfix in GitHub Actions and post what it finds."
     )
     stages = parser.add_subparsers(dest="stage", required=True, metavar="STAGE")
+    run_stage = stages.add_parser(
+        "run",
+        help="tune and verify; needs no token",
+        epilog="Arguments after -- go to `flakyfix tune` and `flakyfix verify`.",
+    )
+    post_stage = stages.add_parser(
+        "post", help="publish the results; runs no code of the repository's"
+    )
+    _add_run_options(run_stage)
+    _add_post_options(post_stage)
+    return parser
 
-    epilog = "Arguments after -- go to `flakyfix tune` and `flakyfix verify`."
-    add = stages.add_parser(
-        "run", help="tune and verify; needs no token", epilog=epilog
-    ).add_argument
-    add(
+
+def _add_run_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
         "--out",
         metavar="DIR",
         type=Path,
         required=True,
         help="where to write the patch, the JSON and the HTML",
     )
-    add("--python", metavar="EXE", help="the project's interpreter")
-    add(
+    parser.add_argument("--python", metavar="EXE", help="the project's interpreter")
+    parser.add_argument(
         "--total-budget", metavar="TIME", help="wall time for tuning all tests together"
     )
-    add(
+    parser.add_argument(
         "--slowest",
         metavar="N",
         default="10",
         help="tests to take when there is no pull request (default 10)",
     )
-    add(
+    parser.add_argument(
         "--strict",
         action="store_true",
         help="exit 1 when a knob edit of the pull request is not accepted",
     )
 
-    add = stages.add_parser(
-        "post", help="publish the results; runs no code of the repository's"
-    ).add_argument
-    add(
+
+def _add_post_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
         "--from",
         metavar="DIR",
         dest="folder",
@@ -119,19 +144,18 @@ def _parser() -> argparse.ArgumentParser:
         required=True,
         help="the folder that `run` wrote",
     )
-    add(
+    parser.add_argument(
         "--dry-run",
         action="store_true",
         help="print what would be posted, without contacting GitHub",
     )
-    add(
+    parser.add_argument(
         "--open-pr",
         action="store_true",
         help="push the patch to a branch, and open or update its pull request",
     )
-    add(
+    parser.add_argument(
         "--branch",
         default="flakyfix/tune",
         help="the branch for --open-pr (default flakyfix/tune)",
     )
-    return parser

@@ -1,20 +1,73 @@
-"""The stage that holds the token. It reads the artifact as data and runs nothing from it or from the checkout."""
+"""The stage that holds the token.
+
+It reads the artifact as data, and runs nothing from it or from the checkout.
+"""
 
 import importlib.util
 from pathlib import Path
 
 from flakyfix.core.errors import UserError
 from flakyfix.git.checkout import Checkout
-from flakyfix.github import artifact, body, proposal
+from flakyfix.github import artifact, proposal
 from flakyfix.github.artifact import Artifact
 from flakyfix.github.event import BRANCH_EVENTS, Event, variable
+from flakyfix.report import bot
 
 
 def post_comment(folder: Path, *, dry_run: bool) -> str:
-    """Returns what to print."""
-    results, event = _checked(folder)
-    number = results.manifest.pull
-    if not event.name.startswith("pull_request") or number is None:
+    """Comment on the pull request that was run. Returns what to print."""
+    event = Event.read()
+    found = _read_for(event, folder)
+    number = _pull_number(event, found)
+    if dry_run and not bot.has_news(found.results):
+        return "Nothing to report."
+    if dry_run:
+        return bot.comment(found.results, event.run_url())
+
+    _require_pygithub()
+    from flakyfix.github import comment  # needs the optional PyGithub
+
+    return comment.post(found.results, event, number)
+
+
+def post_pull_request(folder: Path, *, branch: str, dry_run: bool) -> str:
+    """Propose the confirmed changes in a pull request. Returns what to print."""
+    event = Event.read()
+    found = _read_for(event, folder)
+    _require_own_branch(event)
+    tune = found.results.tune
+    if tune is None or not found.patch:
+        return "No change to propose."
+    checkout = Checkout.find(Path.cwd())
+    commit = proposal.commit(checkout, event.head, tune, found.patch)
+    title = bot.title(tune)
+    text = bot.description(found.results, tune, event.run_url())
+    if dry_run:
+        return f"{title}\n\n{text}"
+
+    _require_pygithub()
+    from flakyfix.github import pull_request  # needs the optional PyGithub
+
+    return pull_request.open_or_update(
+        checkout, event, commit, branch=branch, title=title, text=text
+    )
+
+
+def _read_for(event: Event, folder: Path) -> Artifact:
+    found = artifact.read(folder)
+    if found.manifest.head != event.head:
+        raise UserError(
+            "wrong-commit",
+            f"The results are for commit {found.manifest.head}, but the event is for"
+            f" {event.head}.",
+            "Download the artifact of the run that caused this event.",
+        )
+    return found
+
+
+def _pull_number(event: Event, found: Artifact) -> int:
+    number = found.manifest.pull
+    if number is None or not event.name.startswith("pull_request"):
         raise UserError(
             "wrong-pull-request",
             "These results are not from a pull request.",
@@ -25,58 +78,21 @@ def post_comment(folder: Path, *, dry_run: bool) -> str:
             "wrong-pull-request",
             f"The results are for pull request {number}, not {event.pull}.",
         )
-    if dry_run:
-        return (
-            body.comment(results, event.run_url())
-            if body.has_news(results)
-            else "Nothing to report."
-        )
-    _need_pygithub()
-    from flakyfix.github import comment
-
-    return comment.post(results, event, number)
+    return number
 
 
-def post_pull_request(folder: Path, *, branch: str, dry_run: bool) -> str:
-    """Returns what to print."""
-    results, event = _checked(folder)
-    if event.name not in BRANCH_EVENTS or event.head_repository not in (
-        None,
-        variable("GITHUB_REPOSITORY"),
-    ):
+def _require_own_branch(event: Event) -> None:
+    own_sources = (None, variable("GITHUB_REPOSITORY"))
+    if event.name not in BRANCH_EVENTS or event.head_repository not in own_sources:
         raise UserError(
             "unsafe-event",
-            "--open-pr pushes to the repository, so it takes results only from the repository's own branches.",
+            "--open-pr pushes to the repository, so it takes results only from the"
+            " repository's own branches.",
             f"Use it for a run under {', '.join(BRANCH_EVENTS)}.",
         )
-    if not (results.tune and results.patch):
-        return "No change to propose."
-    checkout = Checkout.find(Path.cwd())
-    commit = proposal.commit(checkout, event.head, results.tune, results.patch)
-    title = proposal.title(results.tune)
-    text = body.description(results, results.tune, event.run_url())
-    if dry_run:
-        return f"{title}\n\n{text}"
-    _need_pygithub()
-    from flakyfix.github import pull_request
-
-    return pull_request.open_or_update(
-        checkout, event, commit, branch=branch, title=title, text=text
-    )
 
 
-def _checked(folder: Path) -> tuple[Artifact, Event]:
-    event, results = Event.read(), artifact.read(folder)
-    if results.manifest.head != event.head:
-        raise UserError(
-            "wrong-commit",
-            f"The results are for commit {results.manifest.head}, but the event is for {event.head}.",
-            "Download the artifact of the run that caused this event.",
-        )
-    return results, event
-
-
-def _need_pygithub() -> None:
+def _require_pygithub() -> None:
     if importlib.util.find_spec("github") is None:
         raise UserError(
             "no-pygithub",

@@ -12,9 +12,8 @@ from flakyfix.github.event import Event, server_url
 def open_or_update(
     checkout: Checkout, event: Event, commit: str, *, branch: str, title: str, text: str
 ) -> str:
-    """The first line of `text` identifies the new values. Returns a sentence that says what was done."""
-    client = Client()
-    repository = client.repository
+    """Push `commit` and propose it. Returns a sentence that says what was done."""
+    repository = Client().repository
     base = event.head_branch or repository.default_branch
     if branch in (base, repository.default_branch):
         raise UserError(
@@ -24,36 +23,41 @@ def open_or_update(
         )
 
     def pulls(state: str) -> list[PullRequest]:
-        return list(
-            repository.get_pulls(
-                state=state, head=f"{repository.owner.login}:{branch}", base=base
-            )
-        )
+        head = f"{repository.owner.login}:{branch}"
+        return list(repository.get_pulls(state=state, head=head, base=base))
+
+    def create() -> PullRequest:
+        return repository.create_pull(base, branch, title=title, body=text)
 
     known = call(lambda: pulls("all"))
-    pull = next((each for each in known if each.state == "open"), None)
-    first_line = text.partition("\n")[0]
-    declined = [
-        each
-        for each in known
-        if not each.merged_at and (each.body or "").startswith(first_line)
-    ]
-    if declined and not pull:
-        return f"Nothing was pushed: the same values were turned down in {declined[0].html_url}"
+    still_open = [pull for pull in known if pull.state == "open"]
+    declined = [pull for pull in known if _was_declined(pull, text)]
+    if declined and not still_open:
+        url = declined[0].html_url
+        return f"Nothing was pushed: the same values were turned down in {url}"
 
     _push(publish.Origin(checkout.root, server_url(), token()), commit, branch)
-    if pull:
-        call(lambda: pull.edit(title=title, body=text))
-        return f"Updated the pull request: {pull.html_url}"
+    if still_open:
+        call(lambda: still_open[0].edit(title=title, body=text))
+        return f"Updated the pull request: {still_open[0].html_url}"
     try:
-        opened = create_once(
-            lambda: repository.create_pull(base, branch, title=title, body=text),
-            lambda: pulls("open"),
-        )
+        opened = create_once(create, lambda: pulls("open"))
     except Forbidden as error:
-        remedy = "Give the job `pull-requests: write`, and let Actions create pull requests in the repository's settings."
-        raise UserError(error.slug, error.message, remedy) from None
+        raise UserError(
+            error.slug,
+            error.message,
+            "Give the job `pull-requests: write`, and let Actions create pull requests"
+            " in the repository's settings.",
+        ) from None
     return f"Opened a pull request: {opened.html_url}"
+
+
+def _was_declined(pull: PullRequest, text: str) -> bool:
+    """Whether `pull` proposed the same values, which a body's first line identifies."""
+    if pull.state == "open" or pull.merged_at:
+        return False
+    first_line, _, _ = text.partition("\n")
+    return (pull.body or "").startswith(first_line)
 
 
 def _push(origin: publish.Origin, commit: str, branch: str) -> None:
@@ -64,5 +68,6 @@ def _push(origin: publish.Origin, commit: str, branch: str) -> None:
             f"The last commit on {branch} is not the bot's, and pushing would lose it.",
             "Merge or delete that branch, or choose another --branch.",
         )
-    if not (tip and publish.same_change(origin.root, tip, commit)):
-        origin.push(commit, branch, replacing=tip)
+    if tip and publish.same_change(origin.root, tip, commit):
+        return  # a push would only dismiss the reviews and run the checks again
+    origin.push(commit, branch, replacing=tip)

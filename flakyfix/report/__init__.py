@@ -1,1 +1,1 @@
-"""A `Report` as terminal text, a patch header, Markdown or one HTML page."""
+"""Words for people: the summary, Markdown, the page, patch headers, the bot's posts."""

@@ -1,127 +1,93 @@
-"""The page's plots, as SVG. They hold only numbers and our own labels; users' text stays in the HTML around them."""
+"""The page's plots, as SVG.
 
-import io
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+They hold only numbers and our own labels. Users' text stays in the HTML around them.
+"""
 
-import matplotlib.style
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
-from numpy.typing import NDArray
 
-from flakyfix.core.results import Assertion, Candidate, Spread
-from flakyfix.report import wording
+from flakyfix.core.results import Assertion, Candidate
+from flakyfix.report import margins
+from flakyfix.report.axes import GREY, Floats, drawable, fit_scale, new_axes, to_svg
+from flakyfix.report.margins import Margin
 
-Floats = NDArray[np.float64]
+_BLUE = "#1f6feb"
+_RED = "#cf222e"
+_GREEN = "#1a7f37"
 
-_GREY, _BLUE, _RED, _GREEN = "#7b8794", "#1f6feb", "#cf222e", "#1a7f37"
-_WIDTH = 4.6  # inches; the labels are still legible when a phone shrinks this
+# More dots only make the row solid, and the page large.
 _DOTS_IN_A_ROW = 400
-_LARGEST, _SMALLEST = (
-    1e60,
-    1e-60,
-)  # beyond these, matplotlib's axis arithmetic overflows
-_STYLE: dict[Any, Any] = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "flakyfix",  # the same report gives the same page
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.edgecolor": _GREY,
-    "axes.unicode_minus": False,
-}
+# From this many on, the dots overlap unless they are smaller.
+_CROWDED_DOTS = 40
+# Dots are scattered this far from the middle of their row, whose height is 1.
+_JITTER = 0.28
+_AXIS_INCHES = 0.75
+_ROW_INCHES = 0.45
+_SEARCH_INCHES = 2.7
+# In per cent, with room for a whole mark at 0 and at 100.
+_FAILURE_RANGE = (-8, 108)
+
+
+class _Row(NamedTuple):
+    """The runs before or after a change, restated against a single bound."""
+
+    values: Floats
+    bound: float
 
 
 def spread(assertion: Assertion) -> bytes:
-    """Each run as a dot, before and after, against the bound."""
-    rows = dict(wording.spreads(assertion))
-    label, points = _against_one_bound(list(rows.values()))
-    with _axes(0.75 + 0.45 * len(rows)) as axes:
-        _scale(
-            axes,
-            "x",
-            np.concatenate([np.append(values, bound) for values, bound in points]),
-        )
-        for row, (when, (values, bound)) in enumerate(zip(rows, points, strict=True)):
-            values = _thinned(values)
-            heights = row + np.random.default_rng(0).uniform(-0.28, 0.28, len(values))
-            beyond = values > bound if assertion.side == "upper" else values < bound
-            colour = _GREY if when == "before" and len(rows) > 1 else _BLUE
-            axes.plot(
-                values[~beyond],
-                heights[~beyond],
-                "o",
-                color=colour,
-                ms=3.5 if len(values) > 40 else 5,
-                mew=0,
-                alpha=0.6,
-            )
-            axes.plot(values[beyond], heights[beyond], "x", color=_RED, ms=4.5)
-            axes.plot(
-                [bound, bound],
-                [row - 0.5, row + 0.5],
-                color=_RED,
-                lw=1.5,
-                solid_capstyle="butt",
-            )
-        left, right = axes.get_xlim()
-        for row, (_, bound) in enumerate(points):
-            edge = right if assertion.side == "upper" else left
-            axes.fill_betweenx(
-                [row - 0.5, row + 0.5], bound, edge, color=_RED, alpha=0.08, lw=0
-            )
-        axes.set(
-            xlim=(left, right),
-            ylim=(len(rows) - 0.5, -0.5),
-            xlabel=f"{label}; the red side fails",
-        )
-        axes.set_yticks(range(len(rows)), list(rows) if assertion.after else ["runs"])
+    """Each run as a dot, before and after, against the bound.
+
+    Empty if no run had a finite value.
+    """
+    drawn = [margin for margin in margins.of(assertion) if margin.points]
+    if not drawn:
+        return b""
+    label, rows = _against_one_bound(drawn)
+    names: list[str] = ["runs"]
+    if assertion.after:
+        names = [margin.when for margin in drawn]
+    colours = [GREY, _BLUE][-len(rows) :]
+    everything = np.concatenate([np.append(row.values, row.bound) for row in rows])
+
+    with new_axes(_AXIS_INCHES + _ROW_INCHES * len(rows)) as axes:
+        fit_scale(axes, "x", everything)
+        for height, row in enumerate(rows):
+            _draw_runs(axes, assertion, row, height, colours[height])
+        _shade_failing_side(axes, assertion, rows)
+        axes.set_ylim(len(rows) - 0.5, -0.5)
+        axes.set_xlabel(f"{label}; the red side fails")
+        axes.set_yticks(range(len(rows)), names)
         axes.tick_params(axis="y", length=0)
-        return _svg(axes)
+        return to_svg(axes)
+
+
+def with_margin(tried: Sequence[Candidate]) -> list[Candidate]:
+    """The settings whose margin is a number that can be drawn."""
+    return [
+        candidate
+        for candidate in tried
+        if candidate.margin is not None and margins.is_real_share(candidate.margin)
+    ]
 
 
 def candidates(tried: Sequence[Candidate]) -> bytes:
-    """Each setting by its time and its margin, or by its failures where no margin was read."""
-    with_margin = [candidate for candidate in tried if candidate.margin is not None]
-    shown = with_margin or list(tried)
-    seconds = _drawable([candidate.seconds for candidate in shown])
-    shares = _drawable(
-        [
-            100 * (c.failures / max(c.runs, 1) if c.margin is None else c.margin)
-            for c in shown
-        ]
-    )
-    failed = np.array([candidate.failures > 0 for candidate in shown])
-    chosen = np.array([candidate.chosen for candidate in shown])
-    with _axes(2.7) as axes:
-        _scale(axes, "x", seconds)
-        _scale(axes, "y", np.append(shares, 100))
-        for mask, label, marker, colour, size in (
-            (~failed & ~chosen, "passed", "o", _BLUE, 4.5),
-            (failed & ~chosen, "failed", "x", _RED, 5),
-            (chosen, "chosen", "*", _GREEN, 14),
-        ):
-            if mask.any():
-                axes.plot(
-                    seconds[mask],
-                    shares[mask],
-                    marker,
-                    color=colour,
-                    ms=size,
-                    label=label,
-                    alpha=0.85,
-                )
-        if with_margin:
+    """Each setting by its time and margin, or by its failures if no margin was read."""
+    shown = with_margin(tried)
+    with new_axes(_SEARCH_INCHES) as axes:
+        if shown:
+            _draw_settings(axes, shown, [each.margin or 0 for each in shown])
             axes.axhline(100, color=_RED, lw=1, label="bound")
+            axes.set_ylabel("allowance used, %")
         else:
-            axes.set_ylim(-8, 108)
-        axes.set(
-            xlabel="seconds a run",
-            ylabel="allowance used, %" if with_margin else "runs failed, %",
-        )
+            rates = [each.failures / max(each.runs, 1) for each in tried]
+            _draw_settings(axes, tried, rates)
+            axes.set_ylim(*_FAILURE_RANGE)
+            axes.set_ylabel("runs failed, %")
+        axes.set_xlabel("seconds a run")
         axes.legend(
             loc="lower left",
             bbox_to_anchor=(0, 1),
@@ -130,31 +96,71 @@ def candidates(tried: Sequence[Candidate]) -> bytes:
             handletextpad=0.3,
             borderaxespad=0,
         )
-        return _svg(axes)
+        return to_svg(axes)
 
 
-def _against_one_bound(rows: list[Spread]) -> tuple[str, list[tuple[Floats, float]]]:
-    """Where the bound differs from run to run, restate each value relative to its own."""
-    pairs = [
-        _drawable(list(zip(row.values, row.bounds, strict=False))).T for row in rows
-    ]
+def _against_one_bound(drawn: list[Margin]) -> tuple[str, list[_Row]]:
+    """The axis label and the rows.
+
+    Where the bound differs from run to run, each value is relative to its own.
+    """
+    pairs = [drawable(margin.points).T for margin in drawn]
     if all(np.ptp(bounds) == 0 for _, bounds in pairs):
-        return "value in each run", [
-            (values, float(bounds[0])) for values, bounds in pairs
-        ]
+        rows = [_Row(values, float(bounds[0])) for values, bounds in pairs]
+        return "value in each run", rows
     if all((bounds > 0).all() for _, bounds in pairs):
-        return "value ÷ its bound in each run", [
-            (_drawable(values / bounds), 1.0) for values, bounds in pairs
-        ]
-    return "value minus its bound in each run", [
-        (_drawable(values - bounds), 0.0) for values, bounds in pairs
-    ]
+        rows = [_Row(drawable(values / bounds), 1.0) for values, bounds in pairs]
+        return "value ÷ its bound in each run", rows
+    rows = [_Row(drawable(values - bounds), 0.0) for values, bounds in pairs]
+    return "value minus its bound in each run", rows
 
 
-def _drawable(values: Any) -> Floats:
-    clipped: Floats = np.clip(np.asarray(values, dtype=float), -_LARGEST, _LARGEST)
-    clipped[np.abs(clipped) < _SMALLEST] = 0
-    return clipped
+def _draw_runs(
+    axes: Axes, assertion: Assertion, row: _Row, height: int, colour: str
+) -> None:
+    values = _thinned(row.values)
+    heights = height + np.random.default_rng(0).uniform(-_JITTER, _JITTER, len(values))
+    failing = values < row.bound
+    if assertion.side == "upper":
+        failing = values > row.bound
+    size = 5.0
+    if len(values) > _CROWDED_DOTS:
+        size = 3.5
+    passing = ~failing
+    axes.plot(
+        values[passing], heights[passing], "o", color=colour, ms=size, mew=0, alpha=0.6
+    )
+    axes.plot(values[failing], heights[failing], "x", color=_RED, ms=4.5)
+    ends = [height - 0.5, height + 0.5]
+    axes.plot([row.bound] * 2, ends, color=_RED, lw=1.5, solid_capstyle="butt")
+
+
+def _shade_failing_side(axes: Axes, assertion: Assertion, rows: list[_Row]) -> None:
+    left, right = axes.get_xlim()
+    edge = {"upper": right, "lower": left}[assertion.side]
+    for height, row in enumerate(rows):
+        ends = [height - 0.5, height + 0.5]
+        axes.fill_betweenx(ends, row.bound, edge, color=_RED, alpha=0.08, lw=0)
+    axes.set_xlim(left, right)  # the shading would widen the axis
+
+
+def _draw_settings(axes: Axes, shown: Sequence[Candidate], shares: list[float]) -> None:
+    seconds = drawable([candidate.seconds for candidate in shown])
+    percents = 100 * drawable(shares)
+    fit_scale(axes, "x", seconds)
+    fit_scale(axes, "y", np.append(percents, 100))
+
+    failed = np.array([candidate.failures > 0 for candidate in shown])
+    chosen = np.array([candidate.chosen for candidate in shown])
+    kinds = (
+        (~failed & ~chosen, "passed", "o", _BLUE, 4.5),
+        (failed & ~chosen, "failed", "x", _RED, 5),
+        (chosen, "chosen", "*", _GREEN, 14),
+    )
+    for mask, label, marker, colour, size in kinds:
+        if mask.any():
+            points = seconds[mask], percents[mask]
+            axes.plot(*points, marker, color=colour, ms=size, label=label, alpha=0.85)
 
 
 def _thinned(values: Floats) -> Floats:
@@ -163,46 +169,3 @@ def _thinned(values: Floats) -> Floats:
         return values
     ranks = np.linspace(0, len(values) - 1, _DOTS_IN_A_ROW).round().astype(int)
     return np.asarray(np.sort(values)[ranks], dtype=np.float64)
-
-
-def _scale(axes: Axes, name: str, values: Floats) -> None:
-    """Logarithmic where a linear axis would squeeze a quarter of the values into one spot."""
-    axis, set_scale = (
-        (axes.xaxis, axes.set_xscale) if name == "x" else (axes.yaxis, axes.set_yscale)
-    )
-    sizes = np.abs(values[values != 0])
-    if not sizes.size or sizes.max() < 15 * np.quantile(sizes, 0.25):
-        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-        return
-    if (values > 0).all():
-        set_scale("log")
-        axis.set_major_locator(
-            LogLocator(
-                subs=(1,) if sizes.max() > 300 * sizes.min() else (1, 3), numticks=7
-            )
-        )
-    else:
-        linear = 10 ** np.floor(np.log10(max(sizes.min(), sizes.max() * 1e-18)))
-        set_scale(
-            "symlog",
-            linthresh=linear,
-            linscale=max(1, np.log10(sizes.max() / linear) / 4),
-        )
-        locator: Any = axis.get_major_locator()
-        locator.set_params(numticks=6)
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    axis.set_minor_locator(NullLocator())
-
-
-@contextmanager
-def _axes(height: float) -> Iterator[Axes]:
-    # "default" first, since a user's matplotlibrc may ask for LaTeX or a dark background.
-    with matplotlib.style.context(["default", _STYLE]):
-        yield Figure(figsize=(_WIDTH, height), layout="constrained").add_subplot()
-
-
-def _svg(axes: Axes) -> bytes:
-    figure, picture = axes.figure, io.BytesIO()
-    assert isinstance(figure, Figure)
-    figure.savefig(picture, format="svg", metadata={"Date": None, "Creator": None})
-    return picture.getvalue()

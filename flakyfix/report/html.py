@@ -1,17 +1,38 @@
 """The evidence as one page, which loads nothing and runs no script."""
 
 import base64
+from typing import NamedTuple
 
 import jinja2
 
 from flakyfix.core.results import Report
-from flakyfix.report import charts, wording
-from flakyfix.report.text import printable
+from flakyfix.report import (
+    charts,
+    facts,
+    groups,
+    guards,
+    margins,
+    marks,
+    totals,
+    wording,
+)
+from flakyfix.report.escaping import printable
 
-ASSERTIONS_PLOTTED = 6  # for each test; those with more room are listed
+# For each test. A plot takes a fifth of a screen, so those with more room are listed.
+ASSERTIONS_PLOTTED = 6
+
+_LINE_STYLES = {"+": "added", "-": "removed", "@": "hunk"}
+
+
+class DiffLine(NamedTuple):
+    """A line of a diff, and its class in page.css."""
+
+    style: str
+    text: str
 
 
 def render(report: Report) -> str:
+    """The whole page. It can always be encoded as UTF-8."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("flakyfix.report", ""),
         autoescape=True,
@@ -20,37 +41,40 @@ def render(report: Report) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(picture=_picture, diff_lines=_diff_lines)
-    page = environment.get_template("page.html.jinja")
-    return printable(
-        page.render(
-            report=report, wording=wording, charts=charts, plotted=ASSERTIONS_PLOTTED
-        )
+    page = environment.get_template("page.html.jinja").render(
+        opening=marks.PAGE_OPENING,
+        report=report,
+        arranged=groups.arrange(report.tests),
+        plotted=ASSERTIONS_PLOTTED,
+        charts=charts,
+        facts=facts,
+        groups=groups,
+        guards=guards,
+        margins=margins,
+        totals=totals,
+        wording=wording,
     )
+    return printable(page)
 
 
 def _picture(svg: bytes) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
 
 
-def _diff_lines(diff: str) -> list[tuple[str, str]]:
-    """Each line with its style. Of a file's header, only the line that names it is kept."""
+def _diff_lines(diff: str) -> list[DiffLine]:
+    """Of a file's header, only the line that names the file is kept."""
     lines = []
+    # Outside a header, "--- x" is the removal of the line "-- x".
     in_header = True
     for line in diff.replace("\r\n", "\n").removesuffix("\n").split("\n"):
-        in_header = (in_header or line.startswith("diff ")) and not line.startswith(
-            "@@"
-        )
+        if line.startswith("diff "):
+            in_header = True
+        elif line.startswith("@@"):
+            in_header = False
+
         if in_header and line.startswith("+++ "):
-            lines.append(
-                ("file", line.removeprefix("+++ ").removeprefix("b/").rstrip("\t"))
-            )
-        elif not (in_header and line.startswith(("diff ", "index ", "--- "))):
-            lines.append(
-                (
-                    {"+": "added", "-": "removed", "@": "hunk"}.get(
-                        line[:1], "context"
-                    ),
-                    line,
-                )
-            )
+            path = line.removeprefix("+++ ").removeprefix("b/").rstrip("\t")
+            lines.append(DiffLine("file", path))
+        elif not in_header or not line.startswith(("diff ", "index ", "--- ")):
+            lines.append(DiffLine(_LINE_STYLES.get(line[:1], "context"), line))
     return lines

@@ -1,62 +1,36 @@
-"""A pull-request description or comment. Every string of a report is taken as someone else's text.
+"""A pull-request description or comment.
 
-GitHub finds mentions, references and links after it has undone backslash escapes, so only code spans and fences
-keep text inert.
+Every string of a report is taken as someone else's text, and escaped.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 
-from flakyfix.core.results import Assertion, Report, TestResult
-from flakyfix.report import wording
-from flakyfix.report.text import REPLAYS_SHOWN, inert
+from flakyfix.core.results import Assertion, Change, Report, TestResult
+from flakyfix.report import facts, groups, guards, margins, totals, wording
+from flakyfix.report.escaping import clip, code, enclosable, fence, prose
+from flakyfix.report.groups import Group
+from flakyfix.report.text import REPLAYS_SHOWN
 
-COMMENT_BYTES = 65_536  # GitHub counts characters; counting bytes stays under that too
+# GitHub's limit is in characters. Counting bytes stays under it too.
+COMMENT_BYTES = 65_536
+
+# Of changes, guards, assertions or notes, so that one test cannot fill the comment.
 _ENTRIES_SHOWN = 10
-_LINE_CHARACTERS = 600
+# A test's error is cut to 2,000 characters, and our own sentence comes before it.
 _MESSAGE_CHARACTERS = 3000
-_CLOSING_BYTES = 200  # kept free for the sentences that say what was left out
+# Kept free for the sentences that say what was left out.
+_CLOSING_BYTES = 200
+# A diff may not crowd out the evidence for it.
+_DIFF_SHARE = 0.75
 
-_WORD = re.compile(r"(?:`([^`]+)`|(\S+?))([.,;:]?)(?!\S)")
-_PLAIN_WORD = re.compile(
-    r"\(?(?:[A-Za-z]+(?:['/-][A-Za-z]+)*|[-+]?[0-9][0-9.,]*(?:e[-+][0-9]+)?[%x]?)\)?\??|->"
+_DRAFT_WARNING = (
+    "**Draft, not confirmed.** Nothing speaks against this change so far, but its"
+    " proof is unfinished."
 )
-# GitHub's parser stops counting backticks at 80, so a longer run could not be enclosed.
-_LONG_BACKTICKS = re.compile(r"`{40,}")
-
-
-def code(text: str) -> str:
-    """A code span, on one line."""
-    text = (
-        _enclosable(_clip(text, _LINE_CHARACTERS)).replace("\n", "\\n").strip() or " "
-    )
-    ticks = "`" * (_longest_backticks(text) + 1)
-    padding = " " if "`" in text else ""
-    return f"{ticks}{padding}{text}{padding}{ticks}"
-
-
-def fence(text: str, language: str = "text") -> str:
-    text = _enclosable(text).removesuffix("\n")
-    ticks = "`" * max(3, _longest_backticks(text) + 1)
-    return f"{ticks}{language}\n{text}\n{ticks}"
-
-
-def prose(text: str) -> str:
-    """Ordinary words and numbers as they are, and any other word as code. Further lines, being an error, are code."""
-
-    def word(found: re.Match[str]) -> str:
-        quoted, bare, punctuation = found.groups()
-        return (
-            found[0]
-            if bare and _PLAIN_WORD.fullmatch(bare)
-            else code(quoted or bare) + punctuation
-        )
-
-    sentence, _, rest = (
-        " ".join(part.split())
-        for part in _clip(text, _LINE_CHARACTERS).strip().partition("\n")
-    )
-    return _WORD.sub(word, sentence) + (f" {code(rest)}" if rest else "")
+_INEXACT_WARNING = (
+    "This diff holds bytes that cannot be shown. Apply the patch file, not a copy"
+    " of it."
+)
 
 
 def render(
@@ -66,123 +40,150 @@ def render(
     limit: int = COMMENT_BYTES,
     apply_hint: str = "",
 ) -> str:
-    """At most `limit` bytes. `title` and `apply_hint` are our own Markdown; the hint follows the diff."""
-    heading = f"## {title}\n\n{wording.tally(report)}. {' '.join(wording.totals(report))}".rstrip()
-    room = limit - _size(heading) - _size(apply_hint) - _CLOSING_BYTES
+    """At most `limit` bytes.
 
-    # A cut diff would not apply, so it is whole or absent, and it may not crowd out the evidence.
-    diff = [_diff(report)] if report.diff else []
-    if diff and _size(diff[0]) > room * 3 // 4:
-        diff = ["The diff is too large to show here."]
-    room -= sum(map(_size, diff))
+    `title` and `apply_hint` are our own Markdown. The hint follows the diff.
+    """
+    opening = " ".join([f"{totals.tally(report)}.", *totals.sentences(report)])
+    heading = f"## {title}\n\n{opening}"
+    room = limit - _size(heading, apply_hint, _DRAFT_WARNING) - _CLOSING_BYTES
 
-    tests = []
-    for test in wording.news_first(report):
-        block = "\n\n".join(_test(test))
-        if _size(block) > room:
-            break
-        tests.append(block)
-        room -= _size(block)
-    if left_out := len(report.tests) - len(tests):
-        tests.append(
-            f"{wording.count(left_out, 'more test')} did not fit here. The HTML report has them all."
-        )
+    room_for_diffs = int(room * _DIFF_SHARE)
+    diff = _diff(report.diff, room_for_diffs)
+    draft = _diff(report.draft_diff, room_for_diffs - _size(diff))
+    room -= _size(diff, draft)
+    results = _results(report, room)
+    room -= _size(*results)
 
+    blocks = [heading, *results, diff, apply_hint]
+    if draft:
+        blocks += [_DRAFT_WARNING, draft]
     footer = "\n\n".join(_footer(report))
-    blocks = [
-        heading,
-        *tests,
-        *diff,
-        apply_hint,
-        footer if _size(footer) <= room else "",
-    ]
+    if _size(footer) <= room:
+        blocks.append(footer)
     return "\n\n".join(block for block in blocks if block) + "\n"
 
 
-def _test(test: TestResult) -> Iterator[str]:
-    yield f"### {code(test.id)}: {prose(wording.headline(test))}"
-    sentence, _, seen = test.message.strip().partition("\n")
+def _results(report: Report, room: int) -> list[str]:
+    """As many whole results as fit, the most important first."""
+    blocks = []
+    left_out = len(report.tests)
+    for group in groups.arrange(report.tests):
+        block = "\n\n".join(_result(group))
+        room -= _size(block)
+        if room < 0:
+            break
+        blocks.append(block)
+        left_out -= len(group.tests)
+    if left_out:
+        tests = wording.count(left_out, "more test")
+        blocks.append(f"{tests} did not fit here. The HTML report has them all.")
+    return blocks
+
+
+def _result(group: Group) -> Iterator[str]:
+    test = group.shown
+    yield f"### {code(group.name)}{group.extent}: {prose(facts.headline(test))}"
+    sentence, _, error = test.message.strip().partition("\n")
     if sentence:
-        yield f"**{'Why' if test.reason else 'Result'}:** {prose(sentence)}"
-    if seen:
-        yield fence(_clip(seen, _MESSAGE_CHARACTERS))
-    changes = [
-        f"**Change:** {code(change.name)} {wording.number(change.old)} → {wording.number(change.new)}"
-        f" in {code(f'{change.path}:{change.line}')}"
-        + (", at this test's call only" if change.narrowed else "")
-        for change in test.changes
-    ]
-    rows = [
-        *_some(changes),
-        *(f"**Fails:** {prose(sentence)}" for sentence in wording.failed_guards(test)),
-        *(
-            f"**{label.capitalize()}:** {sentence.replace('->', '→')}"
-            for label, sentence in wording.facts(test)
-        ),
-        *([f"**Next:** {prose(test.remedy)}"] if test.remedy else []),
-    ]
+        yield _labelled(facts.message_label(test), prose(sentence))
+    if error:
+        yield fence(clip(error, _MESSAGE_CHARACTERS))
+    rows = _rows(group)
     if rows:
         yield _bullets(rows)
-    if evidence := list(_evidence(test)):
-        yield from _details("Evidence", evidence)
+    yield from _details("Evidence", list(_evidence(test)))
+
+
+def _rows(group: Group) -> list[str]:
+    test = group.shown
+    label = facts.change_label(test)
+    rows = _some([_labelled(label, _change(each)) for each in groups.proposed(test)])
+    for sentence in guards.failed(test):
+        rows.append(_labelled("fails", prose(sentence)))
+    for fact in facts.of(group):
+        if fact.is_command:
+            rows.append(_labelled(fact.label, code(fact.text)))
+        else:
+            rows.append(_labelled(fact.label, prose(fact.text).replace(" -> ", " → ")))
+    for sentence in guards.without_evidence(test):
+        rows.append(_labelled("no evidence", prose(sentence)))
+    if test.remedy:
+        rows.append(_labelled("next", prose(test.remedy)))
+    return rows
+
+
+def _change(change: Change) -> str:
+    values = f"{wording.number(change.old)} → {wording.number(change.new)}"
+    place = code(f"{change.path}:{change.line}")
+    return f"{code(change.name)} {values} in {place}{wording.narrowing(change)}"
 
 
 def _evidence(test: TestResult) -> Iterator[str]:
-    guards = [
-        f"Passed {prose(name)}: {prose(detail)}"
-        for name, detail in wording.passed_guards(test)
+    passed = [
+        f"Passed {prose(name)}: {prose(detail)}" for name, detail in guards.passed(test)
     ]
-    assertions = [_assertion(assertion) for assertion in wording.closest(test)]
-    notes = [f"Note: {prose(note)}" for note in test.notes]
-    if rows := [*_some(guards), *_some(assertions), *_some(notes)]:
+    assertions = [_assertion(assertion) for assertion in margins.closest(test)]
+    # There are about a dozen kinds of guard, and a reviewer wants to see each.
+    rows = wording.first_few(passed, 2 * _ENTRIES_SHOWN)
+    rows += _some(assertions) + _notes(test.notes)
+    if rows:
         yield _bullets(rows)
     if test.replays:
+        commands = [clip(replay.command) for replay in test.replays[:REPLAYS_SHOWN]]
         yield "Replay a failing seed:"
-        commands = [
-            _clip(replay.command, _LINE_CHARACTERS)
-            for replay in test.replays[:REPLAYS_SHOWN]
-        ]
         yield fence("\n".join(commands), "sh")
 
 
 def _assertion(assertion: Assertion) -> str:
-    lines = [f"{code(' '.join(assertion.text.split()))} at {code(assertion.where)}"]
-    for when, spread in wording.spreads(assertion):
-        lines.append(
-            f"  - {f'{when}: ' if assertion.after else ''}{wording.closeness(assertion, spread)}"
-        )
+    source = " ".join(assertion.text.split())
+    lines = [f"{code(source)} at {code(assertion.where)}"]
+    lines += [f"  - {sentence}" for sentence in margins.sentences(assertion)]
     return "\n".join(lines)
 
 
-def _diff(report: Report) -> str:
-    # A Markdown parser ends a line at a carriage return, and U+FFFD stands for bytes that are not UTF-8.
-    exact = _enclosable(report.diff) == report.diff and "\ufffd" not in report.diff
-    warning = (
-        ""
-        if exact
-        else "\n\nThis diff holds bytes that cannot be shown. Apply the patch file, not a copy of it."
-    )
-    return fence(report.diff, "diff") + warning
+def _diff(diff: str, room: int) -> str:
+    """Whole or absent, since a cut diff would not apply."""
+    if not diff:
+        return ""
+    block = fence(diff, "diff")
+    # A Markdown parser ends a line at a carriage return, and U+FFFD stands for
+    # bytes that are not UTF-8.
+    if enclosable(diff) != diff or "\ufffd" in diff:
+        block += f"\n\n{_INEXACT_WARNING}"
+    if _size(block) > room:
+        return "The diff is too large to show here."
+    return block
 
 
 def _footer(report: Report) -> Iterator[str]:
     if report.notes:
-        yield _bullets(_some([f"Note: {prose(note)}" for note in report.notes]))
+        yield _bullets(_notes(report.notes))
     blocks = []
     if report.repeat:
-        blocks.append(fence(_clip(report.repeat, _MESSAGE_CHARACTERS), "sh"))
-    rows = _some(
-        [f"{code(name)}: {code(value)}" for name, value in report.environment.items()]
-    )
-    if cost := wording.cost(report):
+        blocks.append(fence(clip(report.repeat, _MESSAGE_CHARACTERS), "sh"))
+    environment = report.environment.items()
+    rows = _some([f"{code(name)}: {code(value)}" for name, value in environment])
+    cost = totals.cost(report)
+    if cost:
         rows.append(cost)
     if rows:
         blocks.append(_bullets(rows))
-    if blocks:
-        yield from _details("How to repeat this", blocks)
+    yield from _details("How to repeat this", blocks)
+
+
+def _notes(notes: list[str]) -> list[str]:
+    return _some([f"Note: {prose(note)}" for note in notes])
+
+
+def _labelled(label: str, markdown: str) -> str:
+    return f"**{label.capitalize()}:** {markdown}"
 
 
 def _details(summary: str, blocks: Sequence[str]) -> list[str]:
+    """A section that is folded until it is clicked; nothing if it would be empty."""
+    if not blocks:
+        return []
     return [f"<details><summary>{summary}</summary>", *blocks, "</details>"]
 
 
@@ -191,21 +192,9 @@ def _bullets(rows: Sequence[str]) -> str:
 
 
 def _some(entries: list[str]) -> list[str]:
-    more = len(entries) - _ENTRIES_SHOWN
-    return entries[:_ENTRIES_SHOWN] + ([f"and {more:,} more"] if more > 0 else [])
+    return wording.first_few(entries, _ENTRIES_SHOWN)
 
 
-def _clip(text: str, characters: int) -> str:
-    return text if len(text) <= characters else text[:characters] + "…"
-
-
-def _enclosable(text: str) -> str:
-    return _LONG_BACKTICKS.sub(lambda run: f"[{len(run[0])} backticks]", inert(text))
-
-
-def _longest_backticks(text: str) -> int:
-    return max(map(len, re.findall("`+", text)), default=0)
-
-
-def _size(block: str) -> int:
-    return len(block.encode()) + len("\n\n")
+def _size(*blocks: str) -> int:
+    """The bytes that the blocks take, each with the blank line after it."""
+    return sum(len(f"{block}\n\n".encode()) for block in blocks)

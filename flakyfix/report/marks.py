@@ -35,3 +35,8 @@ OPENING_BYTES = max(len(opening) for opening in _OPENINGS)
 def is_our_opening(start: bytes) -> bool:
     """Whether the first `OPENING_BYTES` of a file are those of a patch or page."""
     return start.startswith(_OPENINGS)
+
+
+def is_draft(patch: bytes) -> bool:
+    """Whether a patch file is a draft of ours."""
+    return patch.startswith(f"# {DRAFT_FIRST_LINE}".encode())

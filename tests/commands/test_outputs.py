@@ -36,7 +36,7 @@ UNTRACKED = {
 @pytest.fixture(scope="module")
 def checkout(tmp_path_factory: pytest.TempPathFactory) -> Checkout:
     project = Project.create(tmp_path_factory.mktemp("outputs") / "project")
-    project.commit(TRACKED).write(UNTRACKED)
+    project.commit({**TRACKED}).write({**UNTRACKED})
     root = project.root
     Project.create(root / "nested").commit({"kept.patch": OUR_PATCH})
     (root / "deleted.html").unlink()

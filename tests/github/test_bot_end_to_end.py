@@ -1,12 +1,14 @@
-"""Both stages as Actions runs them: the real script, the real commands, the fake API and a bare remote."""
+"""Both stages as Actions runs them, against the fake API and a bare remote."""
 
 import json
 import os
 import sys
+from pathlib import Path
 
 import jobs
 from fake_github import TOKEN
 from inertness import assert_inert_log, assert_inert_markdown
+from jobs import Job
 from projects import Project
 
 job = jobs.job
@@ -15,7 +17,7 @@ LENIENT = ["--python", sys.executable, "--", "--min-saving", "0.001"]
 HOSTILE_ID = "`a` | <script> @name ::error::"
 
 
-def a_test(steps, label="plain"):
+def a_test(steps: int, label: str = "plain") -> str:
     """It has no randomness, so that few runs settle it. It needs about 100 steps."""
     return f"""
         import pytest
@@ -34,8 +36,8 @@ def a_test(steps, label="plain"):
     """
 
 
-def watcher(record):
-    """A conftest.py that notes the environment of its process and of each ancestor up to the bot."""
+def watcher(record: Path) -> str:
+    """A conftest.py that notes its environment, and its ancestors' up to the bot."""
     return f"""
         import os
         import psutil
@@ -49,7 +51,7 @@ def watcher(record):
     """
 
 
-def test_a_pull_request_from_a_fork(job, project):
+def test_a_pull_request_from_a_fork(job: Job, project: Project) -> None:
     record = job.folder / "environments.txt"
     project.commit({"conftest.py": watcher(record), "test_cut.py": a_test(1000)})
     base = project.git("rev-parse", "HEAD").strip()
@@ -58,20 +60,23 @@ def test_a_pull_request_from_a_fork(job, project):
         {"test_cut.py": a_test(10), "test_new.py": a_test(1_000_000, HOSTILE_ID)}
     )
     head = project.git("rev-parse", "HEAD").strip()
-    # GitHub's default checkout: the merge into a base that has moved on since the event.
+    # GitHub's default checkout: the merge into a base that has since moved on.
     project.git("switch", "-q", "main")
     project.commit({"test_later.py": a_test(1_000_000)})
     project.git("merge", "-q", "--no-ff", "--no-edit", "feature")
 
+    # It is one commit deep, and this runner writes CRLF.
+    options = ["--depth=1", "--config", "core.autocrlf=true"]
+    project.git("clone", "-q", *options, project.root.as_uri(), "../runner")
+    runner = Project(project.root.parent / "runner")
+
     job.on_pull_request(head, base)
-    status, log = job.script(
-        project.root, "run", "--out", job.out, "--strict", *LENIENT
-    )
+    status, log = job.script(runner.root, "run", "--out", job.out, "--strict", *LENIENT)
     assert status == 1, log
     assert_inert_log(log)
     assert_inert_markdown(job.summary())
     assert job.github.requests == []
-    assert project.git("status", "--porcelain") == ""
+    assert runner.git("status", "--porcelain") == ""
     assert "pr_bot.py" in record.read_text()
     assert TOKEN not in record.read_text()
     verdicts = {
@@ -96,12 +101,13 @@ def test_a_pull_request_from_a_fork(job, project):
     copied = comment["body"].partition("```diff\n")[2].partition("```\n")[0]
     (job.folder / "copied.patch").write_text(copied)
     project.git("switch", "-q", "feature")
-    project.git("apply", "--check", str(job.out / "flakyfix.patch"))
+    for checkout in (project, runner):
+        checkout.git("apply", "--check", str(job.out / "flakyfix.patch"))
     project.git("apply", str(job.folder / "copied.patch"))
     assert project.git("status", "--porcelain") == " M test_new.py\n"
 
 
-def test_a_scheduled_run(job, project):
+def test_a_scheduled_run(job: Job, project: Project) -> None:
     project.commit({"test_slow.py": a_test(1_000_000)})
     job.add_remote(project)
     job.on_schedule(project.git("rev-parse", "HEAD").strip())

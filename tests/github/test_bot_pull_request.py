@@ -1,3 +1,5 @@
+"""The pull request that the bot opens for a scheduled run."""
+
 import base64
 from dataclasses import replace
 
@@ -5,16 +7,18 @@ import jobs
 import pytest
 import reports
 from fake_github import REPOSITORY, TOKEN, Fault
+from jobs import Job
 from projects import Project
 
 from flakyfix.core.results import Change, Report
+from flakyfix.git.checkout import Checkout
 
 job = jobs.job
 BRANCH = "flakyfix/tune"
 
 
 @pytest.fixture
-def head(job, project, monkeypatch):
+def head(job: Job, project: Project, monkeypatch: pytest.MonkeyPatch) -> str:
     """The commit of a scheduled run that has just finished with a patch."""
     project.commit({"tests/test_fit.py": reports.SOURCE, "setup.py": "VERSION = 1\n"})
     job.add_remote(project)
@@ -25,18 +29,20 @@ def head(job, project, monkeypatch):
     return commit
 
 
-def remote(job, *arguments):
+def remote(job: Job, *arguments: str) -> str:
     return Project(job.github.remote).git(*arguments)
 
 
-def with_steps(steps):
+def with_steps(steps: int) -> Report:
     test = replace(
         reports.faster(), changes=[Change("tests/test_fit.py", 2, "steps", 4000, steps)]
     )
     return replace(reports.tuned(test), diff=reports.DIFF.replace("1000", str(steps)))
 
 
-def test_one_pull_request_follows_the_results(job, project, head):
+def test_one_pull_request_follows_the_results(
+    job: Job, project: Project, head: str
+) -> None:
     project.write({"staged.txt": "work"}).git("add", "staged.txt")
     job.github.faults = [Fault("POST", 502, lands=True)]
     assert job.post("--open-pr")[0] == 0
@@ -59,7 +65,9 @@ def test_one_pull_request_follows_the_results(job, project, head):
     assert project.git("branch") == "* main\n"
 
 
-def test_values_that_were_turned_down_are_not_proposed_again(job, head):
+def test_values_that_were_turned_down_are_not_proposed_again(
+    job: Job, head: str
+) -> None:
     job.post("--open-pr")
     (pull,) = job.github.pulls.values()
     pull["state"] = "closed"
@@ -69,7 +77,9 @@ def test_values_that_were_turned_down_are_not_proposed_again(job, head):
 
 
 @pytest.mark.parametrize("branch", [BRANCH, "main"])
-def test_other_peoples_commits_are_never_overwritten(job, project, head, branch):
+def test_other_peoples_commits_are_never_overwritten(
+    job: Job, project: Project, head: str, branch: str
+) -> None:
     project.git("push", "-q", "origin", f"main:refs/heads/{BRANCH}")
     status, log = job.post("--open-pr", "--branch", branch)
     assert (status, job.github.writes()) == (2, [])
@@ -90,7 +100,9 @@ def test_other_peoples_commits_are_never_overwritten(job, project, head, branch)
     ],
     ids=["code", "other-file", "new-file", "mode", "does-not-apply"],
 )
-def test_a_patch_that_changes_more_than_knobs_is_not_pushed(job, head, diff):
+def test_a_patch_that_changes_more_than_knobs_is_not_pushed(
+    job: Job, head: str, diff: str
+) -> None:
     (job.out / "flakyfix.patch").write_text(diff)
     status, log = job.post("--open-pr")
     assert (status, job.github.requests) == (2, [])
@@ -106,7 +118,9 @@ def test_a_patch_that_changes_more_than_knobs_is_not_pushed(job, head, diff):
         "fit(steps=4000, n2=1_000)",
     ],
 )
-def test_other_spellings_and_narrowed_changes_are_accepted(job, head, call):
+def test_other_spellings_and_narrowed_changes_are_accepted(
+    job: Job, head: str, call: str
+) -> None:
     test = replace(
         reports.faster(),
         changes=[Change("tests/test_fit.py", 2, "n2", 4000, 1000, narrowed=True)],
@@ -127,33 +141,39 @@ def test_other_spellings_and_narrowed_changes_are_accepted(job, head, call):
 @pytest.mark.parametrize(
     ("event", "source"), [("pull_request", REPOSITORY), ("push", "visitor/project")]
 )
-def test_results_of_other_peoples_code_are_not_pushed(job, head, event, source):
+def test_results_of_other_peoples_code_are_not_pushed(
+    job: Job, head: str, event: str, source: str
+) -> None:
     job.on_workflow_run(head, event, source)
     assert "unsafe-event" in job.post("--open-pr")[1]
 
 
-def test_without_a_patch_nothing_is_opened(job, head):
+def test_without_a_patch_nothing_is_opened(job: Job, head: str) -> None:
     job.results(Report(tests=[reports.flaky()]), head=head, pull=None)
     assert job.post("--open-pr") == (0, "No change to propose.\n")
 
 
-def test_a_token_that_may_not_open_pull_requests_is_an_error(job, head):
+def test_a_token_that_may_not_open_pull_requests_is_an_error(
+    job: Job, head: str
+) -> None:
     job.github.read_only = True
     status, log = job.post("--open-pr")
     assert status == 2
     assert "let Actions create pull requests" in log
 
 
-def test_git_sends_the_token_once_and_only_to_the_server(job, project, head):
-    def sent():
+def test_git_sends_the_token_once_and_only_to_the_server(
+    job: Job, project: Project, head: str
+) -> None:
+    def sent() -> str:
         job.github.requests.clear()
         status, log = job.post("--open-pr")
         assert status == 2  # the fake is no git server
         assert TOKEN not in log
         return next(
-            request["authorization"]
+            request.authorization
             for request in job.github.requests
-            if "info/refs" in request["path"]
+            if "info/refs" in request.path
         )
 
     project.git(
@@ -170,3 +190,26 @@ def test_git_sends_the_token_once_and_only_to_the_server(job, project, head):
     )
     job.monkeypatch.setenv("GITHUB_SERVER_URL", f"{job.github.server_url}/elsewhere")
     assert sent() == "Basic kept"
+
+
+def test_a_draft_is_never_proposed(job: Job, head: str) -> None:
+    job.results(reports.with_draft(Report()), head=head, pull=None)
+    assert job.post("--open-pr") == (0, "No change to propose.\n")
+
+    job.results(reports.with_draft(reports.tuned()), head=head, pull=None)
+    assert job.post("--open-pr")[0] == 0
+    (pull,) = job.github.pulls.values()
+    assert "steps=400)" not in pull["body"]
+    assert "draft" not in pull["body"].lower()
+    assert "steps=1000" in remote(job, "show", f"{BRANCH}:tests/test_fit.py")
+
+
+def test_a_patch_from_a_crlf_checkout_keeps_the_stored_endings(
+    job: Job, head: str
+) -> None:
+    header, hunk, lines = reports.DIFF.partition("@@\n")
+    diff = header + hunk + lines.replace("\n", "\r\n")
+    job.results(replace(reports.tuned(), diff=diff), head=head, pull=None)
+    assert job.post("--open-pr")[0] == 0
+    pushed = Checkout(job.github.remote).content(BRANCH, "tests/test_fit.py")
+    assert pushed == reports.SOURCE.replace("4000", "1000").encode()

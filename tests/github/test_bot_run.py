@@ -1,21 +1,29 @@
+"""What `run` refuses, what it compares with, and what the tests may see."""
+
 import os
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import jobs
 import pytest
-import yaml
+import yaml  # type: ignore[import-untyped, unused-ignore]
 from fake_github import TOKEN
-from projects import REPOSITORY
+from jobs import Job
+from projects import REPOSITORY, Project
 
-from flakyfix.github import tokens
+from flakyfix.git.checkout import Checkout
+from flakyfix.github import comparison, tokens
+from flakyfix.github.event import Event
 
 job = jobs.job
 
 
 @pytest.fixture
-def commits(job, project, monkeypatch):
+def commits(
+    job: Job, project: Project, monkeypatch: pytest.MonkeyPatch
+) -> tuple[str, str]:
     """The base and the head of a pull request, with the head checked out."""
     base = project.commit({"README": "base"}).git("rev-parse", "HEAD").strip()
     project.git("switch", "-q", "-c", "feature")
@@ -25,7 +33,7 @@ def commits(job, project, monkeypatch):
     return base, head
 
 
-def refusal(job):
+def refusal(job: Job) -> str:
     status, log = job.call("run", "--out", str(job.out))
     assert (status, job.out.exists()) == (2, False)
     return log.split(": ")[1]
@@ -35,30 +43,74 @@ def refusal(job):
     "name",
     ["pull_request_target", "issue_comment", "workflow_run", "pull_request_review"],
 )
-def test_nothing_runs_under_an_event_that_holds_secrets(job, commits, name):
+def test_nothing_runs_under_an_event_that_holds_secrets(
+    job: Job, commits: tuple[str, str], name: str
+) -> None:
     job.on_pull_request(commits[1], commits[0], name)
     assert refusal(job) == "unsafe-event"
 
 
-def test_a_checkout_of_another_commit_is_refused(job, project, commits):
+def test_a_checkout_of_another_commit_is_refused(
+    job: Job, project: Project, commits: tuple[str, str]
+) -> None:
     project.git("switch", "-q", "main")
     assert refusal(job) == "wrong-checkout"
 
 
+def clone(project: Project, *options: str) -> Project:
+    project.git("clone", "-q", *options, project.root.as_uri(), "../clone")
+    return Project(project.root.parent / "clone")
+
+
+def compared_with(project: Project) -> comparison.Comparison:
+    return comparison.find(Checkout(project.root), Event.read())
+
+
 @pytest.mark.parametrize("merged", [False, True])
-def test_a_checkout_without_the_base_is_refused(
-    job, project, commits, monkeypatch, merged
-):
+def test_a_checkout_that_cannot_get_the_base_is_refused(
+    job: Job,
+    project: Project,
+    commits: tuple[str, str],
+    monkeypatch: pytest.MonkeyPatch,
+    merged: bool,
+) -> None:
     if merged:
         project.git("switch", "-q", "main")
         project.git("merge", "-q", "--no-ff", "--no-edit", "feature")
-    project.git("clone", "-q", "--depth=1", project.root.as_uri(), "../shallow")
-    monkeypatch.chdir(project.root.parent / "shallow")
+    shallow = clone(project, "--depth=1")
+    shallow.git("remote", "set-url", "origin", str(job.folder / "private"))
+    monkeypatch.chdir(shallow.root)
     assert refusal(job) == "shallow-checkout"
 
 
+@pytest.mark.parametrize("depth", ["--depth=1", "--depth=2"])
+def test_the_default_merge_commit_is_compared_with_its_own_base(
+    project: Project, commits: tuple[str, str], depth: str
+) -> None:
+    project.git("switch", "-q", "main")
+    later = project.commit({"later": ""}).git("rev-parse", "HEAD").strip()
+    project.git("merge", "-q", "--no-ff", "--no-edit", "feature")
+    shallow = clone(project, depth)
+    assert compared_with(shallow) == (later, True)
+    assert Checkout(shallow.root).fork_point(later) == later
+
+
+def test_what_the_author_merged_from_main_is_not_the_authors(
+    job: Job, project: Project, commits: tuple[str, str]
+) -> None:
+    project.git("switch", "-q", "main")
+    merged_in = project.commit({"merged": ""}).git("rev-parse", "HEAD").strip()
+    project.commit({"later": ""})
+    project.git("switch", "-q", "feature")
+    project.git("merge", "-q", "--no-edit", merged_in)
+    job.on_pull_request(project.git("rev-parse", "HEAD").strip(), base=commits[0])
+    assert compared_with(clone(project)) == (merged_in, False)
+
+
 @pytest.mark.parametrize("place", ["header", "include", "url"])
-def test_a_token_left_in_the_checkout_is_refused(job, project, commits, place):
+def test_a_token_left_in_the_checkout_is_refused(
+    job: Job, project: Project, commits: tuple[str, str], place: str
+) -> None:
     header = [f"http.{job.github.server_url}/.extraheader", "AUTHORIZATION: basic abc"]
     if place == "header":
         project.git("config", *header)
@@ -79,7 +131,9 @@ def test_a_token_left_in_the_checkout_is_refused(job, project, commits, place):
     assert refusal(job) == "persisted-credentials"
 
 
-def test_a_command_that_fails_leaves_no_stale_results(job, commits):
+def test_a_command_that_fails_leaves_no_stale_results(
+    job: Job, commits: tuple[str, str]
+) -> None:
     job.out.mkdir()
     for name in ("flakyfix.patch", "tune.json", "mine.txt"):
         (job.out / name).write_text("old")
@@ -93,7 +147,7 @@ def test_a_command_that_fails_leaves_no_stale_results(job, commits):
     assert "could not finish" in job.summary()
 
 
-def test_secrets_are_told_from_settings():
+def test_secrets_are_told_from_settings() -> None:
     kept = {
         "PATH": "/bin",
         "TOKENIZERS_PARALLELISM": "false",
@@ -126,7 +180,8 @@ def test_secrets_are_told_from_settings():
                 "strict": "true",
                 "options": "--max-flake 5%\n-- -k *",
             },
-            "run '--out=a $(b)' --python= --total-budget=30m --slowest=10 --strict -- --max-flake 5% -- -k '*'",
+            "run '--out=a $(b)' --python= --total-budget=30m --slowest=10"
+            " --strict -- --max-flake 5% -- -k '*'",
         ),
         ("Post the results", {"stage": "post", "folder": "f"}, "post --from=f"),
         (
@@ -136,7 +191,9 @@ def test_secrets_are_told_from_settings():
         ),
     ],
 )
-def test_the_action_passes_its_inputs_as_text(tmp_path, step, inputs, expected):
+def test_the_action_passes_its_inputs_as_text(
+    tmp_path: Path, step: str, inputs: dict[str, str], expected: str
+) -> None:
     action = yaml.safe_load((REPOSITORY / "action.yml").read_text())
     (chosen,) = (each for each in action["runs"]["steps"] if each.get("name") == step)
     values = {

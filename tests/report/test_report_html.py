@@ -1,3 +1,5 @@
+"""The page and its plots."""
+
 import base64
 from dataclasses import replace
 from html.parser import HTMLParser
@@ -14,29 +16,35 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWar
 
 
 class Page(HTMLParser):
-    def __init__(self, report):
+    """The tags, addresses and text of a report's page."""
+
+    def __init__(self, report: Report) -> None:
         super().__init__()
-        self.tags, self.addresses, self.text = [], [], ""
+        self.tags: list[str] = []
+        self.addresses: list[str] = []
+        self.text = ""
         self.feed(html.render(report))
 
-    def handle_starttag(self, tag, attributes):
+    def handle_starttag(
+        self, tag: str, attributes: list[tuple[str, str | None]]
+    ) -> None:
         self.tags.append(tag)
-        self.addresses += [
-            value for name, value in attributes if name in ("src", "href")
-        ]
+        for name, value in attributes:
+            if name in ("src", "href"):
+                self.addresses.append(value or "")
 
-    def handle_data(self, data):
+    def handle_data(self, data: str) -> None:
         self.text += data
 
 
-def labels(svg):
+def labels(svg: bytes) -> list[str]:
     return [
         "".join(node.itertext())
         for node in ElementTree.fromstring(svg).iter("{http://www.w3.org/2000/svg}text")
     ]
 
 
-def test_the_page_holds_all_the_evidence_and_loads_nothing():
+def test_the_page_holds_all_the_evidence_and_loads_nothing() -> None:
     page = Page(reports.tuned(reports.faster(siblings=2), reports.flaky()))
     for expected in (
         "3.9x faster",
@@ -59,7 +67,7 @@ def test_the_page_holds_all_the_evidence_and_loads_nothing():
     assert {"chosen", "failed", "bound"} <= set(tried)
 
 
-def test_users_text_stays_text():
+def test_users_text_stays_text() -> None:
     hostile = " ".join(reports.HOSTILE) + r" $\broken{$ {{ 7 * 7 }}" + "\udcff"
     page = Page(reports.filled_with(hostile))
     assert "script" not in page.tags
@@ -72,7 +80,7 @@ def test_users_text_stays_text():
     assert "\\udcff" in page.text
 
 
-def test_results_with_nothing_to_plot():
+def test_results_with_nothing_to_plot() -> None:
     empty = Assertion("t.py:1", "x", "upper", Spread([], [], 0.0))
     assert "No test to tune" in Page(Report()).text
     assert (
@@ -81,7 +89,9 @@ def test_results_with_nothing_to_plot():
     )
 
 
-def test_only_the_closest_assertions_are_plotted(monkeypatch):
+def test_only_the_closest_assertions_are_plotted(
+    monkeypatch: pytest.MonkeyPatch,
+) -> None:
     monkeypatch.setattr(html, "ASSERTIONS_PLOTTED", 1)
     assertions = [
         Assertion("t.py:1", f"check{n}", "upper", Spread([n], [9], n / 9))
@@ -96,7 +106,7 @@ def test_only_the_closest_assertions_are_plotted(monkeypatch):
     )
 
 
-def test_a_removed_line_is_not_taken_for_a_file_header():
+def test_a_removed_line_is_not_taken_for_a_file_header() -> None:
     diff = reports.DIFF.replace("-    loss = fit(steps=4000)", "--- steps=4000")
     assert "--- steps=4000" in Page(Report(diff=diff)).text
 
@@ -124,18 +134,20 @@ def test_a_removed_line_is_not_taken_for_a_file_header():
         "many",
     ],
 )
-def test_awkward_spreads_are_drawn(values, bounds, label):
+def test_awkward_spreads_are_drawn(
+    values: list[float], bounds: list[float], label: str
+) -> None:
     svg = charts.spread(Assertion("t.py:1", "x", "upper", Spread(values, bounds, 0.5)))
     assert any(each.startswith(label) for each in labels(svg)), labels(svg)
     assert len(svg) < 100_000
 
 
-def test_candidates_without_margins_are_plotted_by_failures():
+def test_candidates_without_margins_are_plotted_by_failures() -> None:
     tried = [Candidate({"n": 1}, 0.0, None, 0, 0), Candidate({"n": 2}, 0.0, None, 4, 1)]
     assert "runs failed, %" in labels(charts.candidates(tried))
 
 
-def test_the_page_depends_on_the_report_alone():
+def test_the_page_depends_on_the_report_alone() -> None:
     report = reports.tuned(replace(reports.faster(), candidates=[]))
     with matplotlib.rc_context({"text.usetex": True, "axes.facecolor": "black"}):
         styled = html.render(report)

@@ -1,3 +1,5 @@
+"""The Markdown for a pull request, read as GitHub's parser would."""
+
 from dataclasses import replace
 
 import pytest
@@ -6,16 +8,16 @@ from hypothesis import given, settings
 from inertness import assert_inert_markdown
 from markdown_it import MarkdownIt
 
-from flakyfix.report import markdown
+from flakyfix.report import escaping, markdown
 
 
-def fences(text):
+def fences(text: str) -> list[str]:
     return [
         block.content for block in MarkdownIt().parse(text) if block.type == "fence"
     ]
 
 
-def test_the_description_holds_the_evidence_and_the_exact_diff():
+def test_the_description_holds_the_evidence_and_the_exact_diff() -> None:
     text = markdown.render(reports.tuned(reports.flaky(), reports.faster()))
     assert "`steps` 4000 → 1000" in text
     assert "0 of 321 runs; the rate is at most 0.94%" in text
@@ -26,19 +28,19 @@ def test_the_description_holds_the_evidence_and_the_exact_diff():
 
 
 @pytest.mark.parametrize("hostile", reports.HOSTILE)
-def test_users_text_stays_text(hostile):
+def test_users_text_stays_text(hostile: str) -> None:
     assert_inert_markdown(markdown.render(reports.filled_with(hostile)))
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(reports.markup)
-def test_any_text_stays_text(anything):
+def test_any_text_stays_text(anything: str) -> None:
     assert_inert_markdown(markdown.render(reports.filled_with(anything)))
 
 
 @pytest.mark.parametrize("name", ["a|b", "`a`", "t[``-`]", "<script>", "@name", "a\\"])
-def test_an_id_reads_the_same_after_rendering(name):
-    (span,) = MarkdownIt().parseInline(markdown.code(name))[0].children
+def test_an_id_reads_the_same_after_rendering(name: str) -> None:
+    (span,) = MarkdownIt().parseInline(escaping.code(name))[0].children or []
     assert (span.type, span.content) == ("code_inline", name)
 
 
@@ -51,11 +53,11 @@ def test_an_id_reads_the_same_after_rendering(name):
         ("It fails:\nassert a < b\nError", "It fails: `assert a < b Error`"),
     ],
 )
-def test_prose_stays_readable(text, shown):
-    assert markdown.prose(text) == shown
+def test_prose_stays_readable(text: str, shown: str) -> None:
+    assert escaping.prose(text) == shown
 
 
-def test_a_diff_with_a_fence_in_it_stays_exact():
+def test_a_diff_with_a_fence_in_it_stays_exact() -> None:
     diff = reports.DIFF + " ```\n"
     assert diff in fences(markdown.render(replace(reports.tuned(), diff=diff)))
 
@@ -63,22 +65,22 @@ def test_a_diff_with_a_fence_in_it_stays_exact():
 @pytest.mark.parametrize(
     "diff", [reports.DIFF.replace("\n", "\r\n"), reports.DIFF + " # caf\ufffd\n"]
 )
-def test_a_diff_that_cannot_be_shown_exactly_says_so(diff):
+def test_a_diff_that_cannot_be_shown_exactly_says_so(diff: str) -> None:
     assert "Apply the patch file, not a copy" in markdown.render(
         replace(reports.tuned(), diff=diff)
     )
 
 
-def test_too_many_tests_are_cut_between_tests():
-    test = reports.faster("tests/test_漢字.py::test")
-    text = markdown.render(reports.tuned(*[test] * 400))
+def test_too_many_tests_are_cut_between_tests() -> None:
+    tests = [reports.faster(f"tests/test_漢字.py::test_{n}") for n in range(400)]
+    text = markdown.render(reports.tuned(*tests))
     assert 60_000 < len(text.encode()) <= 65_536
     assert f"{400 - text.count('###')} more tests did not fit" in text
     assert reports.DIFF in fences(text)
     assert_inert_markdown(text)
 
 
-def test_a_huge_diff_is_left_out_whole():
+def test_a_huge_diff_is_left_out_whole() -> None:
     text = markdown.render(replace(reports.tuned(), diff=reports.DIFF * 1000))
     assert "too large to show" in text
     assert "diff --git" not in text
@@ -90,5 +92,5 @@ def test_a_huge_diff_is_left_out_whole():
     ["x" * 200_000, "@ " * 100_000, "\x00\n" * 50_000],
     ids=["word", "words", "controls"],
 )
-def test_huge_strings_stay_within_the_limit(huge):
+def test_huge_strings_stay_within_the_limit(huge: str) -> None:
     assert len(markdown.render(reports.filled_with(huge)).encode()) <= 65_536

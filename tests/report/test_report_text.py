@@ -1,15 +1,19 @@
+"""The summary for a terminal, the patch's header, and the figures in them."""
+
 from dataclasses import replace
+from typing import Any
 
 import pytest
 import reports
 from hypothesis import given
 from inertness import assert_inert_log
+from projects import Project
 
 from flakyfix.core.results import Assertion, Report, Spread, TestResult
-from flakyfix.report import patch, text, wording
+from flakyfix.report import margins, patch, text, wording
 
 
-def test_a_change_is_shown_with_its_evidence_and_how_to_apply_it():
+def test_a_change_is_shown_with_its_evidence_and_how_to_apply_it() -> None:
     summary = text.render(reports.tuned())
     for expected in (
         "tests/test_fit.py::test_fit: 3.9x faster",
@@ -37,11 +41,11 @@ def test_a_change_is_shown_with_its_evidence_and_how_to_apply_it():
         ({"patch": None, "diff": ""}, "No patch was written."),
     ],
 )
-def test_the_last_line_says_what_to_do(fields, ending):
+def test_the_last_line_says_what_to_do(fields: dict[str, Any], ending: str) -> None:
     assert text.render(replace(reports.tuned(), **fields)).endswith(ending)
 
 
-def test_dozens_of_siblings_add_one_line():
+def test_dozens_of_siblings_add_one_line() -> None:
     alone, shared = (
         text.render(reports.tuned(reports.faster(siblings=count))) for count in (0, 60)
     )
@@ -49,7 +53,7 @@ def test_dozens_of_siblings_add_one_line():
     assert "60 other tests: 0 of 19,260 runs failed" in shared
 
 
-def test_a_flaky_test_gets_its_reason_spread_and_replays():
+def test_a_flaky_test_gets_its_reason_spread_and_replays() -> None:
     summary = text.render(Report(tests=[reports.flaky()]))
     for expected in (
         "(no-cure)",
@@ -62,7 +66,7 @@ def test_a_flaky_test_gets_its_reason_spread_and_replays():
         assert expected in summary
 
 
-def test_measure_gives_the_interval_and_every_replay():
+def test_measure_gives_the_interval_and_every_replay() -> None:
     summary = text.render(
         Report(command="measure", tests=[replace(reports.flaky(), verdict="measured")])
     )
@@ -71,7 +75,7 @@ def test_measure_gives_the_interval_and_every_replay():
     assert "patch" not in summary
 
 
-def test_a_cure_states_its_cost():
+def test_a_cure_states_its_cost() -> None:
     cure = replace(
         reports.faster(), verdict="stabilised", seconds_after=4.0, baseline_failures=6
     )
@@ -83,13 +87,13 @@ def test_a_cure_states_its_cost():
     assert "Adds 2.4 s to each run of the suite." in summary
 
 
-def test_no_bound_is_claimed_without_randomness():
+def test_no_bound_is_claimed_without_randomness() -> None:
     summary = text.render(Report(tests=[replace(reports.faster(), random=False)]))
     assert "shows no randomness" in summary
     assert "at most" not in summary
 
 
-def test_verify_names_the_part_that_fails():
+def test_verify_names_the_part_that_fails() -> None:
     summary = text.render(reports.rejected())
     assert (
         "part 3 (as strong as before), faults: caught 11 of 12 before, 4 of 12 after"
@@ -98,7 +102,7 @@ def test_verify_names_the_part_that_fails():
     assert "git apply" not in summary
 
 
-def test_bare_results_render():
+def test_bare_results_render() -> None:
     assert text.render(Report(command="verify")) == "No test to verify."
     assert (
         text.render(Report(command="measure", tests=[TestResult("t", "measured")]))
@@ -118,7 +122,7 @@ def test_bare_results_render():
         (1, "100%"),
     ],
 )
-def test_a_bound_is_never_rounded_down(share, shown):
+def test_a_bound_is_never_rounded_down(share: float, shown: str) -> None:
     assert wording.upper_bound(share) == shown
 
 
@@ -126,33 +130,33 @@ def test_a_bound_is_never_rounded_down(share, shown):
     ("share", "shown"),
     [(0.998, "99.8%"), (1.002, "100.2%"), (0.456, "46%"), (15.0, "1,500%")],
 )
-def test_a_share_shows_its_side_of_the_bound(share, shown):
+def test_a_share_shows_its_side_of_the_bound(share: float, shown: str) -> None:
     assert wording.percent(share, 2) == shown
 
 
-def test_a_value_near_its_bound_gets_enough_digits():
+def test_a_value_near_its_bound_gets_enough_digits() -> None:
     spread = Spread([0.99991, 0.99996], [0.9999, 0.9999], 0.9)
-    shown = wording.closeness(Assertion("t.py:1", "r > 0.9999", "lower"), spread)
+    (shown,) = margins.sentences(Assertion("t.py:1", "r > 0.9999", "lower", spread))
     assert shown.startswith("0.99991 to 0.99996, must stay over 0.9999;")
 
 
 @pytest.mark.parametrize("hostile", reports.HOSTILE)
-def test_users_text_is_inert_in_a_log(hostile):
+def test_users_text_is_inert_in_a_log(hostile: str) -> None:
     assert_inert_log(text.render(reports.filled_with(hostile)))
 
 
 @given(reports.markup)
-def test_any_text_can_be_made_inert(anything):
+def test_any_text_can_be_made_inert(anything: str) -> None:
     assert_inert_log(text.inert(anything))
     assert text.inert(text.inert(anything)) == text.inert(anything)
 
 
-def test_ordinary_text_is_left_alone():
+def test_ordinary_text_is_left_alone() -> None:
     ordinary = "tests/tést.py::Test::test[a-1]\n\tx[::2] ## 漢字"
     assert text.inert(ordinary) == ordinary
 
 
-def test_git_applies_the_patch_whatever_the_header_holds(project):
+def test_git_applies_the_patch_whatever_the_header_holds(project: Project) -> None:
     project.commit({"tests/test_fit.py": reports.SOURCE, "b": "a\n"})
     header = "".join(
         patch.header(reports.filled_with(hostile))
@@ -164,7 +168,7 @@ def test_git_applies_the_patch_whatever_the_header_holds(project):
     assert "steps=1000" in (project.root / "tests/test_fit.py").read_text()
 
 
-def test_the_header_holds_the_evidence_of_changed_tests_only():
+def test_the_header_holds_the_evidence_of_changed_tests_only() -> None:
     header = patch.header(reports.tuned(reports.faster(), reports.flaky()))
     assert "0 of 321 runs" in header
     assert "test_noisy" not in header

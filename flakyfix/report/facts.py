@@ -1,0 +1,220 @@
+"""What every format says about one result, as plain strings that each one escapes."""
+
+from typing import NamedTuple
+
+from flakyfix.core.results import Confirmation, Draft, TestResult
+from flakyfix.report import guards, wording
+from flakyfix.report.groups import Group, function_of, proposed
+
+CHECKS_LITTLE = "the test checks little (it caught none of the injected faults)"
+NO_RANDOMNESS = "shows no randomness, so it has no failure bound"
+# Enough to see what kind they are. JSON has them all.
+_UNVARIED_SHOWN = 5
+
+
+class Fact(NamedTuple):
+    """One labelled row of a result."""
+
+    label: str
+    text: str
+    is_command: bool = False
+
+
+def headline(test: TestResult) -> str:
+    """What follows a test's id on the first line of its result."""
+    line = outcome(test)
+    if test.reason:
+        line += f" ({test.reason})"
+    if test.checks_little:
+        line += f"; {CHECKS_LITTLE}"
+    return line
+
+
+def outcome(test: TestResult) -> str:
+    """The verdict in a few words."""
+    if test.draft:
+        speedup = test.draft.speedup
+        if speedup and speedup > 1:
+            return f"draft, {speedup:,.1f}x faster, not confirmed"
+        return "draft, not confirmed"
+    if test.verdict == "faster" and test.speedup:
+        return f"{test.speedup:,.1f}x faster"
+    return test.verdict
+
+
+def change_label(test: TestResult) -> str:
+    """The label of the rows that list `proposed(test)`."""
+    if test.draft:
+        return "draft change"
+    return "change"
+
+
+def message_label(test: TestResult) -> str:
+    """The label of the test's message."""
+    if test.reason:
+        return "why"
+    return "result"
+
+
+def of(group: Group) -> list[Fact]:
+    """Time and failures, of the test and of the others that its changes reach."""
+    test = group.shown
+    rows = [
+        Fact("cases", _cases(group)),
+        Fact("time", _time(test)),
+        Fact("original", _original(test)),
+        Fact("failures", _failures(test)),
+        Fact("also reaches", _others(test)),
+        Fact("seeds", _unvaried(test)),
+    ]
+    if test.draft:
+        rows += _unfinished(test.draft)
+    return [row for row in rows if row.text]
+
+
+def bound(confirmation: Confirmation) -> str:
+    """A reached test's failure bound, for a table."""
+    if confirmation.flake_bound is None:
+        return "no randomness"
+    shown = wording.upper_bound(confirmation.flake_bound)
+    if confirmation.pooled_cases > 1:
+        return f"{shown}, averaged over {confirmation.pooled_cases:,} cases"
+    return shown
+
+
+def _cases(group: Group) -> str:
+    if len(group.tests) == 1:
+        return ""
+    sentence = f"{len(group.tests):,} have this result"
+    failures = sum(test.failures for test in group.tests)
+    if failures:
+        runs = sum(test.runs for test in group.tests)
+        sentence += f", and {_out_of(failures, runs)} failed"
+    return f"{sentence}; the figures here are those of {group.shown.id}"
+
+
+def _time(test: TestResult) -> str:
+    before, after = test.seconds, test.seconds_after
+    if before is None and after is not None:
+        return f"{wording.duration(after)} a run"
+    if before is None:
+        return ""
+    if after is None and proposed(test):
+        return f"{wording.duration(before)} a run before the change"
+    if after is None:
+        return f"{wording.duration(before)} a run"
+    sentence = f"{wording.duration(before)} -> {wording.duration(after)} a run"
+    if after > before:
+        sentence += f", {wording.duration(after - before)} more"
+    return sentence
+
+
+def _original(test: TestResult) -> str:
+    if not proposed(test) or not test.baseline_failures:
+        return ""
+    return f"{_out_of(test.baseline_failures, test.baseline_runs)} failed"
+
+
+def _failures(test: TestResult) -> str:
+    if test.draft:
+        return _draft_failures(test, test.draft)
+    pooled = _pooled_confirmation(test)
+    if pooled:
+        return _pooled_failures(pooled)
+    if not test.runs:
+        return ""
+    seen = _out_of(test.failures, test.runs)
+    if not test.random and test.unvaried:
+        return f"{seen}; they did not differ, so they give no failure bound"
+    if not test.random:
+        return f"{seen}; {NO_RANDOMNESS}"
+    is_flaky_as_it_is = test.failures and not test.changes
+    if test.flake_interval and (test.verdict == "measured" or is_flaky_as_it_is):
+        low, high = test.flake_interval
+        rate = wording.percent(test.failures / test.runs)
+        interval = f"{wording.lower_bound(low)} to {wording.upper_bound(high)}"
+        return f"{seen}: {rate}, 95% interval {interval}"
+    if test.flake_bound is None:
+        return seen
+    return f"{seen}; the rate is {_at_most(test.flake_bound)}"
+
+
+def _draft_failures(test: TestResult, draft: Draft) -> str:
+    if not draft.runs:
+        return "it has not yet run on new seeds, so it has no failure bound"
+    seen = f"{_out_of(0, draft.runs)} on new seeds"
+    if draft.flake_bound is None:
+        return f"{seen}; they support no failure bound"
+    rate = "the rate"
+    if _pooled_confirmation(test):
+        rate = "the average rate of the function's cases"
+    return f"{seen}; {rate} is {_at_most(draft.flake_bound)}"
+
+
+def _pooled_confirmation(test: TestResult) -> Confirmation | None:
+    for confirmation in test.confirmations:
+        if confirmation.test == test.id and confirmation.pooled_cases > 1:
+            return confirmation
+    return None
+
+
+def _pooled_failures(pooled: Confirmation) -> str:
+    seen = _out_of(pooled.failures, pooled.runs)
+    seen += f" of the function's {pooled.pooled_cases:,} cases"
+    if pooled.own_runs is not None:
+        seen += f" ({pooled.own_runs:,} of this one)"
+    if pooled.flake_bound is None:
+        return seen
+    return f"{seen}; their average rate is {_at_most(pooled.flake_bound)}"
+
+
+def _others(test: TestResult) -> str:
+    others = [each for each in test.confirmations if each.test != test.id]
+    if not others:
+        return ""
+    failures, runs = _counted_once(others)
+    tests = wording.count(len(others), "other test")
+    parts = [f"{tests}: {_out_of(failures, runs)} failed"]
+    bounds = [each.flake_bound for each in others if each.flake_bound is not None]
+    if bounds:
+        kind = "bound"
+        if any(each.pooled_cases > 1 for each in others):
+            kind = "bound on a function's average"
+        parts.append(f"the highest {kind} is {wording.upper_bound(max(bounds))}")
+    if len(bounds) < len(others):
+        parts.append(f"{len(others) - len(bounds):,} with no randomness")
+    return "; ".join(parts)
+
+
+def _counted_once(confirmations: list[Confirmation]) -> tuple[int, int]:
+    """Failures and runs. Each pooled case repeats the counts of its whole function."""
+    distinct = {}
+    for each in confirmations:
+        if each.pooled_cases > 1:
+            distinct[function_of(each.test)] = each
+        else:
+            distinct[each.test] = each
+    failures = sum(each.failures for each in distinct.values())
+    return failures, sum(each.runs for each in distinct.values())
+
+
+def _unvaried(test: TestResult) -> str:
+    if not test.unvaried:
+        return ""
+    seeds = wording.first_few(test.unvaried, _UNVARIED_SHOWN)
+    return f"these could not be varied: {'; '.join(seeds)}"
+
+
+def _unfinished(draft: Draft) -> list[Fact]:
+    missing = Fact("missing", ", ".join(map(guards.name, draft.missing)))
+    if not draft.finish:
+        return [missing, Fact("finish", "more time would not finish the proof")]
+    return [missing, Fact("finish", draft.finish, is_command=True)]
+
+
+def _out_of(failures: int, runs: int) -> str:
+    return f"{failures:,} of {wording.count(runs, 'run')}"
+
+
+def _at_most(flake_bound: float) -> str:
+    return f"at most {wording.upper_bound(flake_bound)}, with 95% confidence"

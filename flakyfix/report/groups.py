@@ -1,0 +1,143 @@
+"""The order of a report's tests, and which of them are shown as one.
+
+A function with hundreds of cases mostly has one result for them all, and a reader
+wants it once. Everything here takes one pass over the tests, and one sort.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from flakyfix.core.results import Change, TestResult
+from flakyfix.report import wording
+
+# Up to this many cases with one result are still shown one by one, since grouping
+# so few would hide their own figures to save a few lines.
+CASES_SHOWN_APART = 3
+# `measure` is asked for each case's figures, so it gets a few screens of them.
+MEASURED_CASES_SHOWN_APART = 20
+# Beyond a screen of functions that got no change for one reason, the rest is noise.
+QUIET_FUNCTIONS_SHOWN_APART = 10
+
+_Item = TypeVar("_Item")
+
+
+@dataclass(frozen=True)
+class Group:
+    """Tests that have the same result."""
+
+    tests: list[TestResult]
+
+    @property
+    def shown(self) -> TestResult:
+        """The test whose figures stand for all. It has the worst of them."""
+        return max(self.tests, key=_badness)
+
+    @property
+    def name(self) -> str:
+        """The id of a single test, and else the first function."""
+        if len(self.tests) == 1:
+            return self.tests[0].id
+        return function_of(self.tests[0].id)
+
+    @property
+    def extent(self) -> str:
+        """What follows the name, such as " (300 cases)"."""
+        if len(self.tests) == 1:
+            return ""
+        extent = f" ({wording.count(len(self.tests), 'case')})"
+        others = len({function_of(test.id) for test in self.tests}) - 1
+        if others:
+            return f" and {wording.count(others, 'other function')}{extent}"
+        return extent
+
+
+def function_of(test_id: str) -> str:
+    """A test's id without its parameters. A path may hold brackets too."""
+    path, separator, name = test_id.partition("::")
+    return path + separator + name.partition("[")[0]
+
+
+def proposed(test: TestResult) -> list[Change]:
+    """A test's changes, or those of its draft."""
+    if test.draft:
+        return test.draft.changes
+    return test.changes
+
+
+def arrange(tests: Iterable[TestResult]) -> list[Group]:
+    """Rejections first, then changes, drafts, failing tests and the rest."""
+    groups, quiet = [], []
+    for cases in _collect(tests, _function_and_result):
+        if _is_quiet(cases[0]):
+            quiet.append(cases)
+        else:
+            groups += _grouped(cases)
+
+    for functions in _collect(quiet, lambda cases: _result(cases[0])):
+        if len(functions) > QUIET_FUNCTIONS_SHOWN_APART:
+            groups.append(Group([test for cases in functions for test in cases]))
+            continue
+        for cases in functions:
+            groups += _grouped(cases)
+    return sorted(groups, key=lambda group: _rank(group.tests[0]))
+
+
+def _collect(
+    items: Iterable[_Item], key: Callable[[_Item], Hashable]
+) -> list[list[_Item]]:
+    """Items with equal keys together, in the order of their first appearance."""
+    found: dict[Hashable, list[_Item]] = defaultdict(list)
+    for item in items:
+        found[key(item)].append(item)
+    return list(found.values())
+
+
+def _function_and_result(test: TestResult) -> Hashable:
+    return function_of(test.id), _result(test)
+
+
+def _result(test: TestResult) -> Hashable:
+    """All that must be equal for one test to stand for another."""
+    return (
+        test.verdict,
+        test.reason,
+        tuple(proposed(test)),
+        test.checks_little,
+        test.random,
+        bool(test.unvaried),
+        bool(test.failures),
+    )
+
+
+def _is_quiet(test: TestResult) -> bool:
+    """Whether the result asks nothing of the reader."""
+    if test.verdict in ("measured", "rejected") or test.checks_little:
+        return False
+    return not proposed(test) and not test.failures
+
+
+def _grouped(cases: list[TestResult]) -> list[Group]:
+    most_apart = CASES_SHOWN_APART
+    if cases[0].verdict == "measured":
+        most_apart = MEASURED_CASES_SHOWN_APART
+    if len(cases) > most_apart:
+        return [Group(cases)]
+    return [Group([case]) for case in cases]
+
+
+def _rank(test: TestResult) -> tuple[bool, ...]:
+    return (
+        test.verdict != "rejected",
+        not test.changes,
+        not test.draft,
+        not test.failures,
+    )
+
+
+def _badness(test: TestResult) -> tuple[float, ...]:
+    failure_rate = test.failures / max(test.runs, 1)
+    # Of cases that share a change, only the one that was timed has a speed-up.
+    was_timed = test.speedup is not None
+    return failure_rate, was_timed, test.flake_bound or 0, -(test.speedup or 0)
