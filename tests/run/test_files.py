@@ -91,7 +91,7 @@ def test_a_cut_that_breaks_a_later_test_and_is_stored(runner: Runner) -> None:
     assert runner.runs.total() == runs + 1
 
 
-@pytest.mark.parametrize("ending", [b"os._exit(3)", b"pytest.exit('', 0)"])
+@pytest.mark.parametrize("ending", [b"os._exit(3)", b"pytest.exit('stop', 0)"])
 def test_a_run_that_stops_early_is_unfinished(runner: Runner, ending: bytes) -> None:
     code = b"import os, pytest\ndef test_stop(): " + ending + b"\n"
     edit = Edit("sub/test_shared.py", 0, b"", code)
