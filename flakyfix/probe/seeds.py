@@ -1,29 +1,51 @@
-"""Varies every seed that a test sets, by one shift for the whole run: equal seeds stay equal, others stay apart."""
+"""Gives each run random numbers of its own, and tells what it saw of their use."""
 
 from __future__ import annotations
 
-import hashlib
-import numbers
-import os
-import pickle
 import sys
-import sysconfig
-from types import FrameType
-from typing import Any, Callable, TypedDict
+from collections.abc import Collection, Sequence
+from functools import lru_cache, partial
+from typing import Any, Protocol, TypedDict
 
-from . import generators
+from .seeding import entropy
+from .seeding.children import Children, Inheritance
+from .seeding.compiled import CompiledGenerators
+from .seeding.findings import Findings
+from .seeding.imports import ImportWatcher
+from .seeding.launches import Launches
+from .seeding.libraries import (
+    hypothesis_examples,
+    jax_random,
+    numpy_random,
+    python_random,
+    tensorflow_random,
+    torch_random,
+)
+from .seeding.origins import ProjectFiles, path_in_child
+from .seeding.patching import replace_method
+from .seeding.variation import TEST_PHASE, Plan, Variation
+from .seeding.written import WrittenSeeds
 
-_RANGE = 2**31  # what every library takes
-_MAX_WATCHED = 64
-_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
-ALL_SITES = "*"
+_LIBRARIES = {
+    "random": python_random.patch,
+    "numpy.random": numpy_random.patch,
+    "torch": torch_random.patch,
+    "jax.random": jax_random.patch,
+    "tensorflow": tensorflow_random.patch,
+    "hypothesis.internal.conjecture.engine": hypothesis_examples.patch,
+}
+# Every run's summary is stored, and only the first few places are ever used or shown.
+_MAX_LISTED = 50
 
 
-def _hash(*parts: object) -> int:
-    return (
-        int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:8], "big")
-        % _RANGE
-    )
+class Worktree(Protocol):
+    """What the seeder needs to know of the probe's loader."""
+
+    @property
+    def tree(self) -> str: ...
+    @property
+    def test_code(self) -> Collection[str]: ...
+    def relative(self, filename: str) -> str | None: ...
 
 
 class RandomnessSummary(TypedDict):
@@ -37,201 +59,136 @@ class RandomnessSummary(TypedDict):
 
 
 class Seeder:
-    def __init__(self) -> None:
-        self.sites: dict[
-            str, None
-        ] = {}  # the lines of test code from which a seed was set
-        self._loader: Any = None
-        self._seed: int | None = None
-        self._held: list[str] = []
-        self._literals: list[int] = []
-        self._pid = 0
-        self._globals: dict[
-            str, tuple[Callable[[int], object], Callable[[], object]]
-        ] = {}
-        self._held_globals: set[str] = set()
-        self._watched: dict[object, tuple[Callable[[], object], bytes]] = {}
-        self._phase, self._requests = "", 0
-        self._issued: set[int] = set()
-        self._given: set[int] = set()
-        self._written: set[int] = set()
-        self._drawn = self._made = self._outside = False
+    """Leads a process through the phases of a run: imports, collection and tests."""
 
-    def install(self, loader: Any) -> None:
-        if self._loader is None:
-            self._loader = loader
-            generators.patch_all(self, loader.when_imported)
+    def __init__(self) -> None:
+        self._variation = Variation()
+        self._children = Children(self._variation)
+        self._compiled = CompiledGenerators(self._variation)
+        self._launches = Launches(
+            self._variation, self._children, self._compiled, self._report
+        )
+        self._imports = ImportWatcher()
+        self._is_installed = False
+        # By fixture, what its set-up found. That holds for each test that shares it.
+        self._fixtures: dict[object, Findings] = {}
+        self.literal = WrittenSeeds(self._variation)
+        self.literal.on_varied = self._children.publish
+
+    def install(self, loader: Worktree) -> None:
+        """Patch the libraries, before any code takes a reference to their functions."""
+        if self._is_installed:
+            return
+        self._children.install(loader.tree)
+        self._patch(ProjectFiles(loader.relative, loader.test_code))
+        self._imports.when_imported("_pytest.fixtures", self._patch_fixtures)
+
+    def install_in_child(self) -> None:
+        """Follow the plan of the test that started this process."""
+        command = " ".join(getattr(sys, "orig_argv", ()))
+        if "resource_tracker import main" in command:
+            return  # it draws nothing, and would race the workers for their numbers
+        inherited = Inheritance.from_environment()
+        self._variation.begin(self._children.install_in_child(inherited))
+        self._variation.shift.issued.update(inherited.issued)
+        relative = lru_cache(maxsize=None)(partial(path_in_child, inherited.tree))
+        self._patch(ProjectFiles(relative, test_code=()))
+        self._compiled.watch_c_library()
 
     def begin(
-        self, phase: str, seed: int, held: list[str], literals: list[int]
+        self, phase: str, seed: int, held: Sequence[str], literals: Sequence[int]
     ) -> None:
-        """Start a phase of a run: the imports, the collection or the test."""
-        self._drawn, self._outside = self.drawn(), False
-        self._seed, self._held, self._literals, self._pid = (
-            seed,
-            held,
-            literals,
-            os.getpid(),
-        )
-        self._phase, self._requests = phase, 0
-        for name in self._globals.keys() - self._held_globals:
-            self._reseed(name)
+        """Start a phase. The findings of earlier ones remain, but for a test's."""
+        variation = self._variation
+        self._check()
+        if variation.plan.phase != TEST_PHASE:
+            variation.lasting.add(self._children.resolve(variation.findings))
+        variation.findings = Findings()
+        variation.begin(Plan(phase, seed, tuple(held), tuple(literals)))
+        self._children.begin()
+        self._launches.begin()
+        if phase == TEST_PHASE:
+            self._compiled.watch_c_library()
 
     def forget_draws(self) -> None:
-        """What installed packages draw while they are imported is not the test's randomness."""
-        self._drawn = self._made = False
-        self._watched.clear()
-        for name in self._globals:
-            self._reseed(name)
-
-    def add_global(
-        self, name: str, set_seed: Callable[[int], object], state: Callable[[], object]
-    ) -> None:
-        self._globals[name] = set_seed, state
-        if self._seed is not None:
-            self._reseed(name)
-
-    def _reseed(self, name: str) -> None:
-        set_seed, state = self._globals[name]
-        set_seed(_hash(self._seed, self._phase, name))
-        self._watched[name] = state, pickle.dumps(state())
-
-    def drawn(self) -> bool:
-        """Whether any varied generator has been used."""
-        return self._drawn or any(
-            pickle.dumps(state()) != mark for state, mark in self._watched.values()
-        )
-
-    def summary(self) -> RandomnessSummary:
-        return {
-            "drawn": self.drawn(),
-            "seed_sites": list(self.sites)[:50],
-            "unused_seeds": self.unused_literals(),
-            "hidden": ["child-process"] if self.may_hide_draws() else [],
-            "unvaried": [],
-        }
-
-    def note_outside_source(self) -> None:
-        self._outside = True
-
-    def may_hide_draws(self) -> bool:
-        """Child processes, the system's entropy, compiled code and devices give numbers that we do not see."""
-        torch = sys.modules.get("torch")
-        on_device = hasattr(torch, "backends") and generators.torch_uses_device(torch)
-        return (
-            self._outside
-            or on_device
-            or not {"cupy", "numba", "tensorflow"}.isdisjoint(sys.modules)
-        )
+        """What installed packages drew on import is not the test's randomness."""
+        self._variation.forget()
+        self._compiled.mark()
+        self._children.begin()
 
     def holds_randomness(self) -> bool:
-        """Whether a fork of this process would repeat what should vary."""
-        return self._made or self.drawn()
+        """Whether forks of this process would repeat numbers that should vary."""
+        if not self._is_installed:
+            return False
+        found = self._children.resolve(self._own_findings())
+        return found.drawn or bool(found.hidden) or self._variation.has_made_generator
 
-    def unused_literals(self) -> list[int]:
-        """Seeds in the source that reached no generator of ours: a native library or the project's own took them."""
-        return sorted(self._written - self._given)
+    def summary(self) -> RandomnessSummary:
+        """What was seen of the latest test, and of the imports before it."""
+        found = Findings()
+        if self._is_installed:
+            found = self._children.resolve(self._own_findings())
+            found.hidden |= self._compiled.in_use()
+        return {
+            "drawn": found.drawn,
+            "seed_sites": list(found.sites)[:_MAX_LISTED],
+            "unused_seeds": found.unused_seeds(),
+            "hidden": sorted(found.hidden),
+            "unvaried": sorted(found.unvaried)[:_MAX_LISTED],
+        }
 
-    def literal(self, value: int) -> int:
-        self._written.add(value)
-        if value not in self._literals or self._seed is None:
-            return value
-        varied, changed = self._vary(value, sys._getframe(1))
-        self._drawn |= changed
-        return int(varied)
+    def _patch(self, files: ProjectFiles) -> None:
+        self._is_installed = True
+        self._variation.files = files
+        self._imports.install()
+        for name, patch in _LIBRARIES.items():
+            self._imports.when_imported(name, partial(patch, self._variation))
+        entropy.patch(self._variation)
+        self._compiled.install(self._imports)
+        self._launches.install(self._imports)
 
-    def seeded(
-        self,
-        value: Any,
-        apply: Callable[[Any], Any],
-        state: Callable[[Any], object] | None,
-        name: str,
+    def _check(self) -> None:
+        self._variation.check_draws()
+        self._compiled.check()
+
+    def _own_findings(self) -> Findings:
+        """All that holds in this process now, without what its children report."""
+        self._check()
+        found = Findings()
+        found.add(self._variation.lasting)
+        found.add(self._variation.findings)
+        return found
+
+    def _report(self, is_final: bool) -> None:
+        if not self._children.is_child:
+            return
+        # Reading every state before each message would slow a busy worker down.
+        if self._children.has_reported_draw and not is_final:
+            return
+        found = self._own_findings()
+        found.hidden |= self._compiled.in_use()
+        self._children.report(found, is_final)
+
+    def _patch_fixtures(self, fixtures: Any) -> None:
+        replace_method(fixtures.FixtureDef, "execute", self._execute_fixture)
+
+    def _execute_fixture(
+        self, original: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
-        """Call `apply` with the varied seed. `name` is that of a global generator, or empty for a new one."""
-        if name and name in self._watched and not self._drawn:
-            getter, mark = self._watched[name]
-            self._drawn = pickle.dumps(getter()) != mark
-        varied, changed = self._vary(value, sys._getframe(1))
-        result = apply(varied)
-        if name:
-            self._watched.pop(name, None)
-            (self._held_globals.discard if changed else self._held_globals.add)(name)
-        if changed:
-            self._made |= not name
-            if state is None or len(self._watched) > _MAX_WATCHED:
-                self._drawn = True
-            elif not self._drawn:
-                self._watched[name or object()] = (
-                    (lambda: state(result)),
-                    pickle.dumps(state(result)),
-                )
-        return result
-
-    def _vary(self, value: Any, frame: FrameType | None) -> tuple[Any, bool]:
-        site = self._site(frame)
-        if site is None or self._seed is None:
-            return value, False
-        if value is None:
-            if (
-                os.getpid() != self._pid
-            ):  # the test's own children must not share a stream
-                return None, False
-            self._requests += 1
-            return _hash(self._seed, self._phase, self._requests), True
-        varied = self._shift(value)
-        if varied is None:
-            return value, False
-        self.sites[site] = None
-        return (
-            (value, False)
-            if site in self._held or ALL_SITES in self._held
-            else (varied, True)
-        )
-
-    def _shift(self, value: Any) -> Any:
-        if (
-            getattr(value, "dtype", None) is not None
-            and type(value).__module__ == "numpy"
-        ):
-            value = value.tolist()
-        if isinstance(value, numbers.Integral):
-            number = int(value)
-            self._given.add(number)
-            if (
-                number not in self._issued
-            ):  # a seed that comes back to us, as from initial_seed(), is varied already
-                number += (number + _hash(self._seed)) % _RANGE - number % _RANGE
-                self._issued.add(number)
-            return number
-        if isinstance(value, (list, tuple)) and all(
-            isinstance(item, numbers.Integral) for item in value
-        ):
-            return [self._shift(item) for item in value]
-        return (
-            _hash(self._seed, value) if isinstance(value, (str, bytes, float)) else None
-        )
-
-    def _site(self, frame: FrameType | None) -> str | None:
-        """The innermost line of test code on the stack. None for seeds that are not the project's business."""
-        while frame and frame.f_globals.get("__name__", "").partition(".")[0] in (
-            __package__,
-            "random",
-        ):
-            frame = frame.f_back
-        caller = frame.f_code.co_filename if frame else ""
-        if caller.startswith(_STANDARD_LIBRARY) and "-packages" not in caller:
-            return None
-        library = None
-        while frame:
-            filename = frame.f_code.co_filename
-            if filename.startswith("<frozen importlib"):
-                return library
-            path = self._loader.relative(filename)
-            if path in self._loader.test_code:
-                return f"{path}:{frame.f_lineno}"
-            library = library or (path and f"{path}:{frame.f_lineno}")
-            frame = frame.f_back
-        return library or os.path.basename(caller)
+        """pytest calls this for each test that uses a fixture, even a cached one."""
+        fixture = args[0]
+        if fixture.scope == "function":
+            return original(*args, **kwargs)
+        variation = self._variation
+        self._check()
+        of_test = variation.findings
+        variation.findings = self._fixtures.setdefault(fixture, Findings())
+        try:
+            return original(*args, **kwargs)
+        finally:
+            self._check()
+            of_test.add(variation.findings)
+            variation.findings = of_test
 
 
 SEEDER = Seeder()

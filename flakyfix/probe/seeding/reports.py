@@ -1,0 +1,59 @@
+"""The folder in which child processes leave their findings for the test's process."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+
+from .findings import Findings
+
+_SUFFIX = ".json"
+
+
+@dataclass(frozen=True)
+class Report:
+    findings: Findings
+    is_final: bool  # False while the child may still draw
+
+
+class ReportFolder:
+    """It is made by the first child, so a test without children leaves nothing."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+    def claim_number(self, series: int) -> int:
+        """The lowest number in `series` that no other child has taken."""
+        os.makedirs(self.path, exist_ok=True)
+        for number in itertools.count():
+            with suppress(FileExistsError):
+                os.mkdir(os.path.join(self.path, f"{series}-{number}"))
+                break
+        return number
+
+    def write(self, report: Report) -> None:
+        """Replace this process's report. If that fails, the parent finds none."""
+        fields = {"findings": report.findings.to_json(), "final": report.is_final}
+        unfinished = os.path.join(self.path, str(os.getpid()))
+        with suppress(OSError):
+            os.makedirs(self.path, exist_ok=True)
+            with open(unfinished, "w", encoding="utf-8") as file:
+                json.dump(fields, file)
+            os.replace(unfinished, unfinished + _SUFFIX)
+
+    def read(self) -> dict[int, Report]:
+        """The latest report of each child, by process id."""
+        if not os.path.isdir(self.path):
+            return {}
+        reports = {}
+        for name in sorted(os.listdir(self.path)):
+            pid, suffix = os.path.splitext(name)
+            if suffix == _SUFFIX:
+                with open(os.path.join(self.path, name), encoding="utf-8") as file:
+                    fields = json.load(file)
+                findings = Findings.from_json(fields["findings"])
+                reports[int(pid)] = Report(findings, fields["final"])
+        return reports
