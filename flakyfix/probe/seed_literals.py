@@ -122,8 +122,9 @@ def _names_only_passed_on(module: ast.Module) -> set[str]:
         elif isinstance(node, ast.Dict):
             pairs = zip(node.keys, node.values)
             hooked.update(value for key, value in pairs if _is_seed_key(key))
-        elif isinstance(node, ast.Call) and _seed_places(node):
-            if not hasattr(builtins, _last_name(node.func)):
+        elif isinstance(node, ast.Call):
+            is_built_in = hasattr(builtins, _last_name(node.func))
+            if _seed_places(node) and not is_built_in:
                 hooked.update(node.args, (each.value for each in node.keywords))
     used_otherwise = {use.id for use in uses if use not in hooked}
     return {use.id for use in uses} - used_otherwise

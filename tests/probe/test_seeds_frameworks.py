@@ -1,7 +1,7 @@
 """torch, JAX and numba, each in a real project.
 
-They run with the interpreter that FLAKYFIX_TEST_PYTHON names, or else with this one, and
-are skipped if it lacks the package.
+They run with the interpreter that FLAKYFIX_TEST_PYTHON names, or else with this one,
+and are skipped if it lacks the package.
 """
 
 import os
@@ -53,12 +53,12 @@ JAX_TESTS = """
     import jax.numpy as jnp
 
     def number(seed):
-        return jax.random.key_data(jax.random.key(seed))[1] / 2**32
+        return jax.random.key_data(jax.random.key(seed))[1] / 2.0**32
 
     def test_keys():
         expected = float(number(1))
         assert expected < 2
-        assert float(jax.random.PRNGKey(2)[1] / 2**32) < 2
+        assert float(jax.random.PRNGKey(2)[1] / 2.0**32) < 2
         assert float(jax.jit(lambda: number(3))()) < 2
         assert bool(number(jnp.array(1)) == expected)
         assert bool(jax.jit(number)(1) == expected)

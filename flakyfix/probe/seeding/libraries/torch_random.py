@@ -17,7 +17,7 @@ def patch(variation: Variation, torch: Any) -> None:
 def uses_device(torch: Any) -> bool:
     """Whether tensors may be on a device, whose generators we do not watch."""
     for name in ("cuda", "xpu"):
-        backend = getattr(torch, name, None)
+        backend: Any = getattr(torch, name, None)
         if hasattr(backend, "is_initialized") and backend.is_initialized():
             return True
     # Apple's backend does not tell whether it has been used.
