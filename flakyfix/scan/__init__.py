@@ -1,51 +1,40 @@
-"""Source in; knobs and the tests that they reach out. Nothing of the user's is imported or run.
+"""Source in; knobs and the tests that they reach out. No code of the user's is run.
 
-statements.py reduces each file to facts with libcst; program.py and reach.py link the files; flow.py follows each
-number, judge.py decides on it, and finder.py and relations.py make the knobs.
+    parse/     reduces each file to its facts (facts.py), with libcst
+    link/      joins the files: names, the reach of tests, and where each value goes
+    rules/     say which numbers are knobs, and what ties them to other numbers
+    finder.py  applies the rules to every number, and makes the knobs
+
+The analysis and libcst are imported on first use. A cached scan, and the commit hook
+on most changes, need neither, and take less time than those imports.
 """
 
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from flakyfix.config.settings import Settings
 from flakyfix.core.edits import Edit
 from flakyfix.core.errors import FileError
 from flakyfix.core.knobs import Knob
-from flakyfix.core.sites.literal import LiteralSite
 from flakyfix.scan.cache import Cache, key_of
 from flakyfix.scan.facts import Decision
 from flakyfix.scan.files import Files
+from flakyfix.scan.knob_json import from_json, to_json
 from flakyfix.scan.layout import is_within, test_code
 from flakyfix.scan.source import collector_paused
 
-if TYPE_CHECKING:  # the analysis is imported on first use: a cached scan and most commit checks need none of it
+if TYPE_CHECKING:
     from flakyfix.scan.finder import Finder
 
 __all__ = ["Decision", "Scan", "scan", "test_code", "verify_edits"]
 
 
-def scan(
-    root: Path,
-    files: Sequence[str],
-    settings: Settings,
-    *,
-    paths: Sequence[str] = (),
-    cache: Path | None = None,
-    replaced: Mapping[str, bytes] | None = None,
-) -> "Scan":
-    """Find the knobs that lie in `paths` or reach a test there. `replaced` stands in for files on disk."""
-    return Scan(
-        Files(root, files, settings, replaced),
-        settings,
-        [path.rstrip("/") or "." for path in paths],
-        cache,
-    )
-
-
 class Scan:
+    """The knobs of some paths, the errors of their files, and more on request."""
+
     def __init__(
         self, files: Files, settings: Settings, paths: Sequence[str], cache: Path | None
     ) -> None:
@@ -53,64 +42,84 @@ class Scan:
         self._settings = settings
         self._paths = paths
         self._cache = Cache(cache)
-        self._lock = threading.Lock()
+        self._lock = threading.Lock()  # tests are tuned in several threads
         self._finder: Finder | None = None
-        key = self._key() if cache else ""
-        if stored := self._cache.get(key):
-            self.knobs = [_knob(row) for row in stored["knobs"]]
-            self.errors = [FileError(*row) for row in stored["errors"]]
-            return
-        finder = self._analysis()
-        self.knobs = [found.knob for found in finder.selected(paths)]
-        self.errors = finder.errors
-        self._cache.put(
-            key,
-            {
-                "knobs": [*map(astuple, self.knobs)],
-                "errors": [*map(astuple, self.errors)],
-            },
-        )
-        self._cache.prune()
+        self.knobs: list[Knob]
+        self.errors: list[FileError]
+        if cache is None:  # the key would need every file to be read
+            self._find()
+        else:
+            self._load_or_find()
 
     def tests_touching(self, lines: Mapping[str, set[int]]) -> list[str]:
-        """The tests whose body, decorators, helpers, fixtures or constants include any of these lines."""
-        finder = self._analysis()
+        """The tests whose own code, helpers, fixtures or constants hold these lines."""
+        reach = self._analysis().reach
         tests: set[str] = set()
-        for path in lines.keys() & finder.program.files.keys():
-            scopes = finder.program.files[path].scopes
-            innermost = {
-                line: scope
-                for scope in scopes
-                for line in range(scope.first, scope.last + 1)
-            }
-            for scope in {innermost[line] for line in lines[path] if line in innermost}:
-                # A class's own lines include the blank ones between its methods, which concern no test.
-                body = min(
-                    (
-                        each.first
-                        for each in scopes
-                        if finder.program.owner(each) is scope
-                    ),
-                    default=scope.last + 1,
-                )
-                if any(scope.first <= line < body for line in lines[path]):
-                    tests.update(finder.reach.tests_of(scope))
+        for path in lines.keys() & reach.program.files.keys():
+            tests |= reach.tests_touching(path, lines[path])
         return sorted(tests)
 
     def narrow(self, knob: Knob, test: str) -> Knob | None:
-        """A helper's shared default as a new argument in `test`'s own call; None where that is not clean."""
+        """A helper's shared default, as a new argument in `test`'s own call.
+
+        None where that cannot be done cleanly.
+        """
         from flakyfix.scan.narrowing import narrow
 
-        return narrow(self._analysis(), self._files, knob, test)
+        if knob.is_added or knob.form != "default" or test not in knob.tests:
+            return None
+        finder = self._analysis()
+        if knob.place not in finder.found or test not in finder.reach.tests:
+            return None
+        return narrow(knob, finder.found[knob.place], test, finder.reach, self._files)
 
     def decisions(self) -> list[Decision]:
-        """Why each number in the selected paths, and each selected knob, was or was not taken."""
+        """Why each number in the paths, and each of `knobs`, was or was not taken."""
         taken = {(knob.path, knob.line, knob.column) for knob in self.knobs}
         return [
             each
             for each in self._analysis().decisions
-            if each[:3] in taken or self._is_selected(each.path)
+            if self._is_selected(each.path)
+            or (each.path, each.line, each.column) in taken
         ]
+
+    def _is_selected(self, path: str) -> bool:
+        return not self._paths or is_within(path, self._paths)
+
+    def _find(self) -> None:
+        finder = self._analysis()
+        self.knobs = finder.knobs(self._paths)
+        self.errors = finder.errors
+
+    def _load_or_find(self) -> None:
+        key = self._key()
+        stored = self._cache.get(key)
+        if stored is not None:
+            self.knobs = [from_json(knob) for knob in stored["knobs"]]
+            self.errors = [FileError(*error) for error in stored["errors"]]
+            return
+        self._find()
+        knobs = [to_json(knob) for knob in self.knobs]
+        errors = [astuple(error) for error in self.errors]
+        self._cache.put(key, {"knobs": knobs, "errors": errors})
+        self._cache.prune()
+
+    def _key(self) -> str:
+        """A hash of all that the result depends on, the library's source included."""
+        files = self._files
+        contents = [files.read(path) for path in files.python]
+        settings = self._settings
+        names = (
+            settings.work_names,
+            settings.rate_names,
+            settings.batch_names,
+            settings.chains_names,
+            settings.never_names,
+            settings.test_paths,
+            settings.pytest_names,
+        )
+        request = ascii((files.python, files.failures, self._paths, names))
+        return key_of(b"scan", request.encode(), *contents)
 
     def _analysis(self) -> "Finder":
         from flakyfix.scan.selection import analyse
@@ -123,27 +132,22 @@ class Scan:
                     )
             return self._finder
 
-    def _is_selected(self, path: str) -> bool:
-        return not self._paths or is_within(path, self._paths)
 
-    def _key(self) -> str:
-        contents = [self._files.read(path) for path in self._files.python]
-        names = {
-            key: value
-            for key, value in vars(self._settings).items()
-            if key.endswith(("_names", "_paths"))
-        }
-        request = ascii((self._files.python, self._files.failures, self._paths, names))
-        return key_of(b"scan", request.encode(), *contents)
+def scan(
+    root: Path,
+    files: Sequence[str],
+    settings: Settings,
+    *,
+    paths: Sequence[str] = (),
+    cache: Path | None = None,
+    replaced: Mapping[str, bytes] | None = None,
+) -> Scan:
+    """Find the knobs that lie in `paths` or reach a test there; without paths, all.
 
-
-def _knob(row: list[Any]) -> Knob:
-    sites, *fields = map(_frozen, row)
-    return Knob(tuple(LiteralSite(*site) for site in sites), *fields)
-
-
-def _frozen(value: Any) -> Any:
-    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+    `files` are the repository's. `replaced` stands in for files on disk.
+    """
+    selected = [path.rstrip("/") or "." for path in paths]
+    return Scan(Files(root, files, settings, replaced), settings, selected, cache)
 
 
 def verify_edits(source: bytes, edits: Iterable[Edit]) -> None:

@@ -1,4 +1,7 @@
-"""JSON kept under the hash of what it was made from. A missing, damaged or unwritable cache only costs time."""
+"""JSON kept under the hash of what it was made from.
+
+A missing, damaged or unwritable cache only costs time.
+"""
 
 import contextlib
 import hashlib
@@ -12,72 +15,83 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-_MAX_AGE = 14 * 24 * 3600
+# Two weeks outlast most branches. An entry that is still needed is simply made again.
+_MAX_AGE_SECONDS = 14 * 24 * 3600
+# Many versions of a suite with a few thousand files.
 _MAX_ENTRIES = 20_000
+# 160 bits rule out collisions, and keep paths short.
+_KEY_LENGTH = 40
+
+_PACKAGE = Path(__file__).parents[1]
+# The code that decides what is stored.
+_SOURCES = (
+    "scan/*.py",
+    "scan/*.toml",
+    "scan/*/*.py",
+    "core/knobs.py",
+    "core/sites/*.py",
+)
 
 
 @cache
 def _version() -> bytes:
-    """Changes with the code that fills the cache, and with the syntax that Python accepts."""
-    own = sorted(
-        path
-        for path in Path(__file__).parent.iterdir()
-        if path.suffix in (".py", ".toml")
-    )
-    own.append(Path(__file__).parent.with_name("core") / "knobs.py")
-    return hashlib.sha256(
-        b"".join([sys.version.encode(), *map(Path.read_bytes, own)])
-    ).digest()
+    """Changes with the scanner's code, and with the syntax that Python accepts."""
+    digest = hashlib.sha256(sys.version.encode())
+    for pattern in _SOURCES:
+        for path in sorted(_PACKAGE.glob(pattern)):
+            digest.update(path.read_bytes())
+    return digest.digest()
 
 
 def key_of(*parts: bytes) -> str:
     digest = hashlib.sha256(_version())
     for part in parts:
-        digest.update(len(part).to_bytes(8))
+        digest.update(b"%d:" % len(part))
         digest.update(part)
-    return digest.hexdigest()[:40]
+    return digest.hexdigest()[:_KEY_LENGTH]
 
 
 class Cache:
-    def __init__(self, folder: Path | None) -> None:
-        self._folder = folder / "scan" if folder else None
+    """One compressed file for each entry. Without a folder it keeps nothing."""
+
+    def __init__(self, state_folder: Path | None) -> None:
+        self._folder = None
+        if state_folder is not None:
+            self._folder = state_folder / "scan"
 
     def get(self, key: str) -> Any:
+        """The stored value, or None."""
         if self._folder is None:
             return None
         try:
-            stored_key, value = json.loads(
-                zlib.decompress((self._folder / key).read_bytes())
-            )  # has a checksum
+            # zlib's checksum also tells if the file was damaged.
+            text = zlib.decompress((self._folder / key).read_bytes())
+            stored_key, value = json.loads(text)
         except (OSError, ValueError, TypeError, zlib.error):
             return None
-        return value if stored_key == key else None
+        if stored_key != key:
+            return None
+        return value
 
     def put(self, key: str, value: object) -> None:
         if self._folder is None:
             return
+        text = json.dumps([key, value], separators=(",", ":"))
         with contextlib.suppress(OSError):
             self._folder.mkdir(parents=True, exist_ok=True)
+            # Another process sees either the whole entry or none.
             with tempfile.NamedTemporaryFile(dir=self._folder, delete=False) as file:
-                file.write(
-                    zlib.compress(
-                        json.dumps([key, value], separators=(",", ":")).encode(), 1
-                    )
-                )
+                file.write(zlib.compress(text.encode(), zlib.Z_BEST_SPEED))
             os.replace(file.name, self._folder / key)
 
     def prune(self) -> None:
         """Drop old entries, so that the folder does not grow with every edit."""
         if self._folder is None:
             return
+        oldest_kept = time.time() - _MAX_AGE_SECONDS
         with contextlib.suppress(OSError):
-            newest = sorted(
-                (
-                    (entry.stat().st_mtime, entry.path)
-                    for entry in os.scandir(self._folder)
-                ),
-                reverse=True,
-            )
-            for rank, (written, path) in enumerate(newest):
-                if rank >= _MAX_ENTRIES or written < time.time() - _MAX_AGE:
-                    os.unlink(path)
+            entries = list(os.scandir(self._folder))
+            entries.sort(key=lambda entry: entry.stat().st_mtime, reverse=True)
+            for rank, entry in enumerate(entries):
+                if rank >= _MAX_ENTRIES or entry.stat().st_mtime < oldest_kept:
+                    os.unlink(entry.path)

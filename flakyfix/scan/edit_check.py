@@ -13,8 +13,7 @@ import libcst as cst
 
 from flakyfix.core.edits import Edit, apply
 from flakyfix.core.sites.keyword import SEPARATOR
-from flakyfix.scan.literals import _code as code_of
-from flakyfix.scan.literals import evaluate
+from flakyfix.scan.parse.nodes import code_of, evaluate
 from flakyfix.scan.source import Source, Unreadable
 
 _NUMBER_IN_STRING = re.compile(r"((?<![\w.])\.?\d[\d_.]*(?:[eE][-+]?\d+)?)")

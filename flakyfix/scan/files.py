@@ -11,6 +11,8 @@ from flakyfix.scan.source import MAX_BYTES
 
 
 class Files:
+    """`python` are all the paths, and `tests` those of test code."""
+
     def __init__(
         self,
         root: Path,
@@ -18,31 +20,32 @@ class Files:
         settings: Settings,
         replaced: Mapping[str, bytes] | None = None,
     ) -> None:
-        """`replaced` stands in for what is on disk, as when an older version is wanted."""
+        """`replaced` stands in for what is on disk, as with an older version."""
         self._root = root
         self._contents = dict(replaced or {})
-        self.python = sorted(
-            {path for path in (*paths, *self._contents) if path.endswith(".py")}
-        )
+        known = {*paths, *self._contents}
+        self.python = sorted(path for path in known if path.endswith(".py"))
         self.tests = test_code(self.python, settings)
         self.failures: dict[str, tuple[str, str]] = {}  # slug and message
 
     def read(self, path: str) -> bytes:
         """Empty for a file that cannot be read, which `failures` then explains."""
         if path not in self._contents:
-            self._contents[path] = b""
-            full = os.path.join(self._root, path)
             try:
-                mode = os.lstat(full).st_mode
-                if stat.S_ISLNK(mode):
-                    # An edit would go through the link, to a file that the patch does not name.
-                    self.failures[path] = (
-                        "symbolic-link",
-                        "a symbolic link is not followed",
-                    )
-                elif stat.S_ISREG(mode):
-                    with open(full, "rb") as file:
-                        self._contents[path] = file.read(MAX_BYTES + 1)
+                self._contents[path] = self._read_from_disk(path)
             except OSError as error:
                 self.failures[path] = ("unreadable", error.strerror or str(error))
+                self._contents[path] = b""
         return self._contents[path]
+
+    def _read_from_disk(self, path: str) -> bytes:
+        # A cached scan does little else than this, and pathlib would slow it.
+        full_path = os.path.join(self._root, path)
+        mode = os.lstat(full_path).st_mode
+        if stat.S_ISLNK(mode):
+            # An edit would go through the link, to a file that the patch does not name.
+            self.failures[path] = ("symbolic-link", "a symbolic link is not followed")
+        if not stat.S_ISREG(mode):
+            return b""
+        with open(full_path, "rb") as file:
+            return file.read(MAX_BYTES + 1)  # enough to see that it is too large

@@ -1,224 +1,170 @@
-"""Goes through every number of the loaded files, and makes knobs of those that the judge or a directive takes."""
+"""Goes through every number of the loaded files, and makes knobs of those that qualify.
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+Each number leaves a Decision, whether it is taken or not.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
 
 from flakyfix.core.errors import FileError
-from flakyfix.core.knobs import Kind, Knob
+from flakyfix.core.knobs import Kind, Knob, Number, Place
 from flakyfix.core.sites.literal import LiteralSite
-from flakyfix.scan.facts import Decision, Directive, Flag, Literal, Scope, last_part
-from flakyfix.scan.flow import Flow, Stop
-from flakyfix.scan.judge import Judge, Verdict
-from flakyfix.scan.layout import is_within
-from flakyfix.scan.library import Library
+from flakyfix.scan.facts import (
+    Decision,
+    Directive,
+    Flag,
+    Literal,
+    Role,
+    Scope,
+    Slot,
+    last_part,
+)
+from flakyfix.scan.layout import concerns
+from flakyfix.scan.link.callees import Callees
+from flakyfix.scan.link.flow import Flow, Use
+from flakyfix.scan.link.library import Library
+from flakyfix.scan.link.reach import Reach
 from flakyfix.scan.names import Names
-from flakyfix.scan.reach import Reach
-from flakyfix.scan.relations import Found, Relations
+from flakyfix.scan.rules.classifier import MAX_RATE, Classifier
+from flakyfix.scan.rules.directives import ClassifiedNumber, FileDirectives, kept_tests
+from flakyfix.scan.rules.limits import Limits
+from flakyfix.scan.rules.peers import Peers
+from flakyfix.scan.rules.records import Classification, FoundKnob
+from flakyfix.scan.rules.repeats import Repeats
 
-
-class _Number(NamedTuple):
-    literal: Literal
-    verdict: Verdict
-    stops: list[Stop]
+# A knob's form is spelled like the role of its slot, but for these.
+_FORMS = {Role.LOOP: "range", Role.TABLE: "assignment"}
 
 
 class Finder:
+    """The result of the analysis: knobs, decisions, and the errors of files."""
+
     def __init__(self, reach: Reach, library: Library, names: Names) -> None:
-        self.program, self.reach = reach.program, reach
-        files = self.program.files
-        self._names = names
-        self._flow = Flow(self.program, self.reach, library, names)
-        self._judge = Judge(self._flow, names)
-        self.errors: list[FileError] = []
+        self.reach = reach
+        self.found: dict[Place, FoundKnob] = {}
         self.decisions: list[Decision] = []
-        self._kept_tests = {
-            test: where for path in files for test, where in self._whole_keeps(path)
-        }
-        found = [each for path in sorted(files) for each in self._find(path)]
-        relations = Relations(found, self.reach, self._flow, self._judge)
-        self.found = {
-            each.knob.place: each._replace(knob=relations.completed(each))
-            for each in found
-        }
+        self.errors: list[FileError] = []
+        self._names = names
+        self._flow = Flow(reach, Callees(reach, library, names))
+        self._classifier = Classifier(self._flow, names)
+        self._kept_tests = dict(kept_tests(reach))
+        for path in sorted(reach.program.files):
+            self._find_in(path)
+        self._add_relations()
 
-    def selected(self, paths: Sequence[str]) -> Iterator[Found]:
-        """The knobs that lie in `paths` or reach a test there."""
-        for found in self.found.values():
-            homes = {
-                found.knob.path,
-                *(test.partition("::")[0] for test in found.knob.tests),
-            }
-            if not paths or any(is_within(home, paths) for home in homes):
-                yield found
+    def knobs(self, paths: Sequence[str]) -> list[Knob]:
+        """Those that lie in `paths` or reach a test there; without paths, all."""
+        knobs = [found.knob for found in self.found.values()]
+        return [knob for knob in knobs if not paths or concerns(knob, paths)]
 
-    def _whole_keeps(self, path: str) -> Iterator[tuple[str, str]]:
-        for directive in self.program.files[path].directives:
-            scope = self._governed(path, directive)
-            for test in self.reach.tests_of(scope) if scope else ():
-                if scope is self.reach.tests[test].function or (
-                    scope and scope.kind == "class" and self._is_in(test, scope)
-                ):
-                    yield test, f"{path}:{directive.line}"
-
-    def _is_in(self, test: str, cls: Scope) -> bool:
-        return any(
-            cls in self.program.ancestry(each)
-            for each in self.reach.tests[test].classes
-        )
-
-    def _governed(self, path: str, directive: Directive) -> Scope | None:
-        """The innermost function, class or statement around a directive that keeps all of it."""
-        around = [
-            scope
-            for scope in self.program.files[path].scopes
-            if scope.first <= directive.first <= scope.last
-        ]
-        return around[-1] if around and directive.verb == "keep-all" else None
-
-    def _find(self, path: str) -> Iterator[Found]:
-        facts = self.program.files[path]
+    def _find_in(self, path: str) -> None:
+        facts = self.reach.program.files[path]
         if facts.error:
             self.errors.append(FileError(path, *facts.error))
-        numbers = [
-            _Number(
-                literal,
-                *self._judge.verdict(literal.value, self._flow.stop(scope, slot)),
-            )
-            for scope in facts.scopes
-            for literal, slot in scope.numbers
-        ]
+        numbers = []
+        for scope in facts.scopes:
+            for literal, slot in scope.numbers:
+                result, uses = self._classifier.classify(literal.value, scope, slot)
+                numbers.append(ClassifiedNumber(literal, result, uses))
         numbers.sort(key=lambda number: number.literal.offset)
-        pins: dict[int, str] = {}
-        ranges: dict[int, Directive] = {}
-        for directive in facts.directives:
-            whole = self._governed(path, directive)
-            lines = (
-                range(whole.first, whole.last + 1)
-                if whole
-                else range(directive.first, directive.last + 1)
-            )
-            problem = directive.problem
-            if directive.verb == "tune":
-                chosen, problem = _choose(
-                    directive,
-                    [number for number in numbers if number.literal.line in lines],
-                )
-                ranges.update({number.literal.offset: directive for number in chosen})
-            if problem:
-                self.errors.append(
-                    FileError(path, directive.line, "bad-directive", problem)
-                )
-            if (
-                problem or directive.verb != "tune"
-            ):  # a misspelled directive most likely meant to protect
-                why = (
-                    "the directive on line {} is malformed"
-                    if problem
-                    else "line {} says to keep it"
-                )
-                pins.update(dict.fromkeys(lines, why.format(directive.line)))
+
+        directives = FileDirectives(path, facts, numbers)
+        self.errors += directives.errors
         for number in numbers:
-            literal = number.literal
-            pin = pins.get(literal.line)
-            found, reason = (
-                (None, pin) if pin else self._take(number, ranges.get(literal.offset))
-            )
+            line, column, offset, text, value = number.literal
+            is_pinned = line in directives.pins
+            if is_pinned:
+                reason = directives.pins[line]
+            else:
+                reason = self._consider(number, directives.ranges.get(offset))
+            is_taken = (path, offset) in self.found
             self.decisions.append(
-                Decision(
-                    path,
-                    literal.line,
-                    literal.column,
-                    literal.text,
-                    literal.value,
-                    bool(found),
-                    bool(pin),
-                    reason,
-                )
+                Decision(path, line, column, text, value, is_taken, is_pinned, reason)
             )
-            if found:
-                yield found
 
-    def _take(
-        self, number: _Number, directive: Directive | None
-    ) -> tuple[Found | None, str]:
-        literal, (kind, name, reason), stops = number
-        scope, slot = stops[0].scope, stops[0].slot
-        if directive:
-            guess: Kind = (
-                "work"
-                if isinstance(literal.value, int) or literal.value >= 10
-                else "rate"
-            )
-            name = name or last_part(stops[0].name) or "value"
-            kind = kind or self._names.meaning(name).kind or guess
-            reason = f"line {directive.line} says to tune it"
-        if not kind:
-            return None, reason
-        is_default = slot.role == "default" and not slot.flags & Flag.INNER
-        field = (
-            slot.label
-            if is_default or (scope.kind == "statement" and slot.role != "positional")
-            else ""
-        )
-        if (
-            field
-            and not is_default
-            and sum(other.label == field for _, other in scope.numbers) > 1
-        ):
-            field = ""  # which of them a test overrides is unsure
+    def _consider(self, number: ClassifiedNumber, tune: Directive | None) -> str:
+        """Add the number to `found` if it is a knob. Return why it is, or is not."""
+        literal, classification, uses = number
+        if tune is not None:
+            classification = self._as_directed(number, tune)
+        kind, name, reason = classification
+        if kind is None:
+            return reason
+
+        scope = uses[0].scope
+        field = _overridable_field(scope, uses[0].slot)
         tests = self.reach.tests_of(scope, field)
+        if not tests and self.reach.tests_of(scope):
+            return "every test overrides it"
         if not tests:
-            return None, "every test overrides it" if self.reach.tests_of(
-                scope
-            ) else "no test reaches it"
-        if kept := next((test for test in tests if test in self._kept_tests), None):
-            return None, f"it reaches a test that {self._kept_tests[kept]} says to keep"
-        knob = Knob(
-            sites=(LiteralSite(scope.path, *literal[:4], literal.value),),
-            name=name,
-            kind=kind,
-            value=literal.value,
-            tests=tests,
-            form=_form(stops),
-            low=directive.low if directive else None,
-            high=directive.high if directive else None,
-        )
-        return Found(knob, stops, field), reason
+            return "no test reaches it"
+        for test in tests:
+            if test in self._kept_tests:
+                return f"it reaches a test that {self._kept_tests[test]} says to keep"
+
+        site = _site(scope.path, literal)
+        knob = Knob((site,), name, kind, literal.value, tests, _form(uses))
+        if tune is not None:
+            knob = replace(knob, low=tune.low, high=tune.high)
+        self.found[knob.place] = FoundKnob(knob, uses, field)
+        return reason
+
+    def _as_directed(self, number: ClassifiedNumber, tune: Directive) -> Classification:
+        """A directive makes any number a knob, so it needs some name and kind."""
+        kind, name, _ = number.classification
+        name = name or last_part(number.uses[0].name) or "value"
+        kind = kind or self._names.meaning(name).kind or _kind_of(number.literal.value)
+        return Classification(kind, name, f"line {tune.line} says to tune it")
+
+    def _add_relations(self) -> None:
+        """Tie each knob to other numbers, which needs all knobs to be known."""
+        limits = Limits(list(self.found.values()), self.reach, self._flow)
+        repeats = Repeats(self.found.keys(), self._flow)
+        peers = Peers(self._flow)
+        for place, found in self.found.items():
+            knob = found.knob
+            if knob.kind != "rate":  # only counts are repeated, or limited by others
+                scopes = self._scopes_of(knob.tests)
+                knob = limits.limited(found, scopes)
+                knob = replace(knob, echoes=repeats.of(found, scopes))
+            knob = replace(knob, peers=peers.of(place))
+            self.found[place] = found._replace(knob=knob)
+
+    def _scopes_of(self, tests: Sequence[str]) -> list[Scope]:
+        scopes = (scope for test in tests for scope in self.reach.scopes[test])
+        return list(dict.fromkeys(scopes))
 
 
-def _choose(directive: Directive, numbers: list[_Number]) -> tuple[list[_Number], str]:
-    """The number that a range is meant for, or else what is wrong."""
-    knobs = [number for number in numbers if number.verdict.kind]
-    inside = [
-        number
-        for number in numbers
-        if directive.low <= number.literal.value <= directive.high
-    ]
-    if both := [number for number in inside if number.verdict.kind]:
-        return both, ""
-    chosen = (
-        inside or knobs or [number for number in numbers if number.literal.value > 0]
-    )
-    if len(chosen) == 1:
-        return chosen, ""
-    if chosen:
-        return (
-            [],
-            "the range could mean several numbers; put the one to tune on a line of its own",
-        )
-    return [], "there is no positive number to tune on this line"
+def _site(path: str, literal: Literal) -> LiteralSite:
+    line, column, offset, text, value = literal
+    return LiteralSite(path, line, column, offset, text, value)
 
 
-def _form(stops: list[Stop]) -> str:
-    slot = stops[0].slot
-    tables = [
-        stop for stop in stops[1:] if stop.is_nested or stop.slot.flags & Flag.CASE
-    ]
-    is_table = (
-        stops[0].is_nested
-        and tables
-        and all(stop.slot.flags & Flag.CASE for stop in tables)
-    )
-    if slot.flags & Flag.CASE or is_table:
+def _kind_of(value: Number) -> Kind:
+    if isinstance(value, float) and value < MAX_RATE:
+        return "rate"
+    return "work"
+
+
+def _overridable_field(scope: Scope, slot: Slot) -> str:
+    """The parameter or field by which a test can replace the number; else empty."""
+    if slot.role is Role.DEFAULT and not slot.flags & Flag.INNER:
+        return slot.label
+    if not scope.is_statement or slot.role is Role.POSITIONAL or not slot.label:
+        return ""
+    namesakes = sum(other.label == slot.label for _, other in scope.numbers)
+    if namesakes > 1:
+        return ""  # which of them a test overrides is unsure
+    return slot.label
+
+
+def _form(uses: Sequence[Use]) -> str:
+    written, *later = uses
+    if written.has(Flag.CASE):
         return "parametrize"
-    return {"loop": "range", "table": "assignment"}.get(slot.role, slot.role)
+    if written.is_nested:
+        # An item of a list that is used for nothing but to parametrize.
+        of_list = [use for use in later if use.is_nested or use.has(Flag.CASE)]
+        if of_list and all(use.has(Flag.CASE) for use in of_list):
+            return "parametrize"
+    return _FORMS.get(written.slot.role, written.slot.role.value)

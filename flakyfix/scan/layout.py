@@ -3,82 +3,98 @@
 import fnmatch
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from flakyfix.config.settings import Settings
+from flakyfix.core.knobs import Knob
 
 _TEST_MODULE = re.compile(r"(?:test_.*|.*_tests?|tests?)\.py")
 _TEST_FOLDER = re.compile(
-    r"(?:(?:unit|integration|functional|e2e)[-_]?)?tests?|tests?[-_].*|.*[-_]tests|testsuite"
+    r"(?:(?:unit|integration|functional|e2e)[-_]?)?tests?"
+    r"|tests?[-_].*|.*[-_]tests|testsuite"
 )
-_FOREIGN = frozenset({"site-packages", "node_modules", ".flakyfix"})
+_FOREIGN_FOLDERS = frozenset({"site-packages", "node_modules", ".flakyfix"})
+# In `python_files`, these match the library as well.
+_CATCH_ALL_PATTERNS = ("*", "*.py", "__init__.py")
 
 
 def test_code(files: Sequence[str], settings: Settings) -> frozenset[str]:
-    """Test modules, conftest.py, helpers in test folders and `test-paths`; never the library under test."""
-    python = [
-        path
-        for path in files
-        if path.endswith(".py") and _FOREIGN.isdisjoint(path.split("/"))
-    ]
+    """Test modules, conftest.py, helpers in test folders, and `test-paths`.
+
+    It is never the library under test.
+    """
+    python = [path for path in files if _is_own_python(path)]
     modules = {path for path in python if _is_test_module(path, settings)}
-    # `pkg/test/` or `pkg/testing/` without a test module in it is a part of the library, as numpy.testing is.
-    suites = {
-        folder
-        for path in modules
-        for folder in folders_above(path)
-        if _TEST_FOLDER.fullmatch(posixpath.basename(folder).lower())
-        or folder == "testing"
-    }
-    suites |= {"tests", "test"}
-    return frozenset(
-        path
-        for path in python
-        if path in modules
-        or posixpath.basename(path) == "conftest.py"
-        or not suites.isdisjoint(folders_above(path))
-        or _is_declared(path, settings)
-    )
+    # `pkg/test/` without a test module in it is library, as numpy.testing is.
+    suites = {"tests", "test"}
+    for path in modules:
+        suites.update(filter(_is_named_like_suite, folders_above(path)))
+
+    found = set(modules)
+    for path in python:
+        is_helper = is_conftest(path) or not suites.isdisjoint(folders_above(path))
+        if is_helper or _is_declared(path, settings):
+            found.add(path)
+    return frozenset(found)
 
 
 def holds_tests(path: str, settings: Settings) -> bool:
     """Whether pytest may collect tests from this file of test code."""
-    named = _is_test_module(path, settings) or _is_declared(path, settings)
-    return named or bool(settings.pytest_names.file_patterns(path))
+    if _is_test_module(path, settings) or _is_declared(path, settings):
+        return True
+    return bool(settings.pytest_names.file_patterns(path))
 
 
-def _is_declared(path: str, settings: Settings) -> bool:
-    globs = [
-        glob.replace("\\", "/").removeprefix("./").rstrip("/")
-        for glob in settings.test_paths
-    ]
-    return any(
-        fnmatch.fnmatchcase(path, glob) or fnmatch.fnmatchcase(path, f"{glob}/*")
-        for glob in globs
-    )
+def _is_own_python(path: str) -> bool:
+    return path.endswith(".py") and _FOREIGN_FOLDERS.isdisjoint(path.split("/"))
+
+
+def _is_named_like_suite(folder: str) -> bool:
+    name = posixpath.basename(folder).lower()
+    return folder == "testing" or bool(_TEST_FOLDER.fullmatch(name))
 
 
 def _is_test_module(path: str, settings: Settings) -> bool:
-    """`python_files = *.py` does not turn the library into test code."""
+    if _TEST_MODULE.fullmatch(posixpath.basename(path)):
+        return True
     patterns = settings.pytest_names.file_patterns(path)
-    telling = (
-        pattern
-        for pattern in patterns
-        if posixpath.basename(pattern) not in ("*", "*.py", "__init__.py")
-    )
-    return bool(_TEST_MODULE.fullmatch(posixpath.basename(path))) or any(telling)
+    return any(posixpath.basename(each) not in _CATCH_ALL_PATTERNS for each in patterns)
+
+
+def _is_declared(path: str, settings: Settings) -> bool:
+    """Whether the `test-paths` setting names the file, or a folder above it."""
+    for typed in settings.test_paths:
+        glob = typed.replace("\\", "/").removeprefix("./").rstrip("/")
+        if fnmatch.fnmatchcase(path, glob) or fnmatch.fnmatchcase(path, f"{glob}/*"):
+            return True
+    return False
+
+
+def is_conftest(path: str) -> bool:
+    return posixpath.basename(path) == "conftest.py"
 
 
 def folders_above(path: str) -> list[str]:
     """From the file's own folder up to the root, which is ""."""
     parts = path.split("/")
-    return ["/".join(parts[:length]) for length in range(len(parts) - 1, -1, -1)]
+    return ["/".join(parts[:length]) for length in reversed(range(len(parts)))]
+
+
+def conftests_above(path: str) -> list[str]:
+    """Where a conftest.py would serve `path`, nearest first."""
+    return [posixpath.join(folder, "conftest.py") for folder in folders_above(path)]
 
 
 def is_within(path: str, selected: Iterable[str]) -> bool:
-    return any(
-        place in (".", path) or path.startswith(f"{place}/") for place in selected
-    )
+    """Whether `path` is one of the `selected` files, or in one of those folders."""
+    return any(each in (".", path) or path.startswith(f"{each}/") for each in selected)
+
+
+def concerns(knob: Knob, selected: Sequence[str]) -> bool:
+    """Whether a knob lies in the `selected` paths, or reaches a test there."""
+    paths = {knob.path, *(test.partition("::")[0] for test in knob.tests)}
+    return any(is_within(path, selected) for path in paths)
 
 
 def module_stem(path: str) -> str:
@@ -87,36 +103,48 @@ def module_stem(path: str) -> str:
 
 
 class Modules:
-    """Finds modules by the end of their path, since what is on sys.path is only known at run time."""
+    """Finds modules by the end of their path, as sys.path is unknown before a run."""
 
     def __init__(self, paths: Iterable[str]) -> None:
         self._by_stem = {module_stem(path): path for path in sorted(paths)}
-        self._stems = {posixpath.basename(stem) for stem in self._by_stem}
-        self._by_ending: dict[str, list[str]] = {}
+        self._last_names = {posixpath.basename(stem) for stem in self._by_stem}
+        self._by_ending: dict[str, list[str]] = defaultdict(list)
         for stem, path in self._by_stem.items():
             parts = stem.split("/")
             for start in range(len(parts)):
-                self._by_ending.setdefault(".".join(parts[start:]), []).append(path)
+                self._by_ending[".".join(parts[start:])].append(path)
 
     def find(self, module: str, importer: str) -> list[str]:
-        name = module.lstrip(".")
-        above = folders_above(importer)
-        if dots := len(module) - len(name):
-            above = above[dots - 1 : dots]
-        for folder in above:
-            if path := self._by_stem.get(
-                posixpath.join(folder, name.replace(".", "/")).rstrip("/")
-            ):
-                return [path]
-        return [] if dots else self._by_ending.get(name, [])
+        """The files that `module` may mean in the file `importer`."""
+        dots, name = _split_dots(module)
+        folders = folders_above(importer)
+        if dots:  # one dot is the importer's folder, and each other goes one up
+            folders = folders[len(dots) - 1 : len(dots)]
+        for folder in folders:
+            stem = posixpath.join(folder, name.replace(".", "/")).rstrip("/")
+            if stem in self._by_stem:
+                return [self._by_stem[stem]]
+        if dots:
+            return []
+        return self._by_ending.get(name, [])
 
     def split(self, origin: str, importer: str) -> tuple[list[str], list[str]]:
-        """The files of the longest module that starts the dotted `origin`, and the names after it."""
-        dots = origin[: len(origin) - len(origin.lstrip("."))]
-        parts = origin.lstrip(".").split(".")
-        if not dots and self._stems.isdisjoint(parts):
-            return [], []
-        for length in range(len(parts), -1 if dots else 0, -1):
-            if paths := self.find(dots + ".".join(parts[:length]), importer):
+        """The files of the longest module that starts `origin`, and the names after."""
+        dots, name = _split_dots(origin)
+        parts = name.split(".")
+        if not dots and self._last_names.isdisjoint(parts):
+            return [], []  # the quick answer for most imports
+        for length in range(len(parts), -1, -1):
+            module = dots + ".".join(parts[:length])
+            if not module:
+                break
+            paths = self.find(module, importer)
+            if paths:
                 return paths, parts[length:]
         return [], []
+
+
+def _split_dots(module: str) -> tuple[str, str]:
+    """The leading dots of a relative import, and the rest."""
+    name = module.lstrip(".")
+    return module.removesuffix(name), name

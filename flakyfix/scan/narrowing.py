@@ -1,134 +1,159 @@
-"""Turns a helper's shared default into an argument of one test's own call."""
+"""Turns a helper's shared default into a keyword argument of one test's own call."""
 
-import ast
 from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
+
+import libcst as cst
+from libcst.metadata import CodeRange, MetadataWrapper, PositionProvider
 
 from flakyfix.core.knobs import Knob
-from flakyfix.core.sites.keyword import KeywordSite
-from flakyfix.scan.facts import Flag, Scope
+from flakyfix.core.sites.keyword import SEPARATOR, KeywordSite
+from flakyfix.scan.facts import Flag, Role, Scope
 from flakyfix.scan.files import Files
-from flakyfix.scan.finder import Finder
+from flakyfix.scan.link.reach import Reach
+from flakyfix.scan.parse.nodes import callee_of, code_of, dotted
+from flakyfix.scan.rules.records import FoundKnob
 from flakyfix.scan.source import Source
 
+# libcst's position pass is slow, and the tests of a file are tuned one after another.
+_FILES_KEPT = 4
 
-def narrow(finder: Finder, files: Files, knob: Knob, test_id: str) -> Knob | None:
-    found, test = finder.found.get(knob.place), finder.reach.tests.get(test_id)
-    if (
-        not found
-        or not test
-        or knob.is_added
-        or knob.form != "default"
-        or test_id not in knob.tests
-    ):
+
+class _LocatedCall(NamedTuple):
+    node: cst.Call
+    span: CodeRange
+    last_argument: CodeRange | None
+
+
+def narrow(
+    knob: Knob, found: FoundKnob, test: str, reach: Reach, files: Files
+) -> Knob | None:
+    """`knob` as a keyword to add in `test`; None unless that is sure to be clean."""
+    helper, parameter = found.scope, found.field
+    by_keyword = (*helper.parameters[helper.positional_only :], *helper.keyword_only)
+    # Edits are written in UTF-8, which the file need not be.
+    if parameter not in by_keyword or not parameter.isascii():
         return None
-    helper, parameter, caller = found.stops[0].scope, found.field, test.function
-    if not parameter.isascii() or parameter not in (
-        *helper.parameters[helper.positional_only :],
-        *helper.keyword_only,
-    ):
+    caller = reach.tests[test].function
+    callee = _only_mention(helper, test, reach)
+    if not callee or caller.uses[callee][0].flags & Flag.RAISES:
         return None
-    reached = finder.reach.scopes[test_id]
-    mentions = [
-        (scope, name)
-        for scope, name in finder.reach.readers.get(helper, ())
-        if scope in reached
-    ]
-    if (
-        len(mentions) != 1
-        or mentions[0][0] is not caller
-        or caller is helper
-        or caller.references[mentions[0][1]] != 1
-    ):
+
+    source, calls = _parse(files.read(caller.path))
+    call = _only_call(calls, caller, callee)
+    if call is None or not _takes_keyword(call.node, parameter, caller, reach):
         return None
-    source = Source(files.read(caller.path))
-    calls = [
-        call
-        for call in _calls(source, caller)
-        if ast.unparse(call.func) == mentions[0][1]
-    ]
-    if len(calls) != 1 or not _takes_another(calls[0], parameter, caller, finder):
+    line = call.span.start.line
+    directives = reach.program.files[caller.path].directives
+    if any(each.first <= line <= each.last for each in directives):
         return None
-    index, prefix = _insertion(source, calls[0])
-    if index is None or caller.uses[mentions[0][1]][0].flags & Flag.RAISES:
+    if not _is_where_it_seems(call, source):
         return None
-    line, column, _ = source.locate(source.index(calls[0].lineno, calls[0].col_offset))
-    if any(
-        each.first <= line <= each.last
-        for each in finder.program.files[caller.path].directives
-    ):
-        return None
-    return replace(
-        knob,
-        sites=(
-            KeywordSite(
-                caller.path,
-                line,
-                column,
-                source.locate(index)[2],
-                knob.text,
-                knob.value,
-                f"{prefix}{parameter}=",
-            ),
-        ),
-        tests=finder.reach.tests_of(caller),
+
+    index, separator = _insertion_point(call, source)
+    site = KeywordSite(
+        path=caller.path,
+        line=line,
+        column=call.span.start.column + 1,
+        offset=source.locate(index).offset,
+        text=knob.text,
+        value=knob.value,
+        prefix=f"{separator}{parameter}=",
     )
+    return replace(knob, sites=(site,), tests=reach.tests_of(caller))
 
 
-def _calls(source: Source, scope: Scope) -> list[ast.Call]:
-    calls = (node for node in ast.walk(source.tree) if isinstance(node, ast.Call))
-    return [call for call in calls if scope.first <= call.lineno <= scope.last]
+def _only_mention(helper: Scope, test: str, reach: Reach) -> str:
+    """The test's name for `helper`, if it gets there just once, from its own body."""
+    caller = reach.tests[test].function
+    readers = reach.references.readers(helper)
+    mentions = [(scope, name) for scope, name in readers if scope in reach.scopes[test]]
+    if len(mentions) != 1 or caller is helper:
+        return ""
+    [(scope, name)] = mentions
+    if scope is caller and caller.references[name] == 1:
+        return name
+    return ""
 
 
-def _takes_another(
-    call: ast.Call, parameter: str, caller: Scope, finder: Finder
-) -> bool:
-    """Whether nothing that the call unpacks can hold the same parameter."""
-    if any(isinstance(argument, ast.Starred) for argument in call.args):
-        return False
-    for keyword in call.keywords:
-        if keyword.arg is None:
-            # The test's own `**kwargs` is empty, unless another test calls it or it is filled on the way.
-            name = ast.unparse(keyword.value)
-            slots = [
-                slot
-                for key, slots in caller.uses.items()
-                if key.partition(".")[0] == name
-                for slot in slots
-            ]
-            is_plain = (
-                sum(slot.role != "target" for slot in slots) == 1
-                and name == caller.var_keyword
-            )
-            callers = [scope for scope, _ in finder.reach.readers.get(caller, ())]
-            passed = [
-                call
-                for scope in callers
-                for call in scope.calls
-                if call.callee.endswith(caller.name)
-            ]
-            if not is_plain or parameter in caller.fields_set:
-                return False
-            if any(call.starred or parameter in call.keywords for call in passed):
-                return False
+@lru_cache(maxsize=_FILES_KEPT)
+def _parse(data: bytes) -> tuple[Source, list[_LocatedCall]]:
+    source = Source(data)
+    module = MetadataWrapper(cst.parse_module(source.text), unsafe_skip_copy=True)
+    spans = module.resolve(PositionProvider)
+    calls = []
+    for node, span in spans.items():
+        if isinstance(node, cst.Call):
+            last_argument = None
+            if node.args:
+                last_argument = spans[node.args[-1]]
+            calls.append(_LocatedCall(node, span, last_argument))
+    return source, calls
+
+
+def _only_call(
+    calls: list[_LocatedCall], caller: Scope, callee: str
+) -> _LocatedCall | None:
+    own = [
+        each for each in calls if caller.first <= each.span.start.line <= caller.last
+    ]
+    matching = [each for each in own if callee_of(each.node.func) == callee]
+    if len(matching) == 1:
+        return matching[0]
+    return None
+
+
+def _takes_keyword(call: cst.Call, parameter: str, caller: Scope, reach: Reach) -> bool:
+    """Whether the call stays valid with one more keyword argument."""
+    for argument in call.args:
+        value = argument.value
+        if isinstance(value, cst.GeneratorExp) and not value.lpar:
+            return False  # it would need parentheses of its own
+        if argument.star == "*":
+            return False
+        if argument.star == "**" and _may_hold(dotted(value), parameter, caller, reach):
+            return False
     return True
 
 
-def _insertion(source: Source, call: ast.Call) -> tuple[int | None, str]:
-    """Just after the last argument, so that a trailing comma or comment stays where it is."""
-    close = source.index(call.end_lineno or 0, call.end_col_offset or 0) - 1
-    arguments: list[ast.expr | ast.keyword] = [*call.args, *call.keywords]
-    if not arguments:
-        return close, ""
-    end = max(
-        source.index(each.end_lineno or 0, each.end_col_offset or 0)
-        for each in arguments
-    )
-    if end > close:
-        return None, ""  # a bare generator, which would need parentheses of its own
-    index, in_comment = end, False
-    for at in range(end, close):  # past the parentheses around the argument
-        character = source.text[at]
-        in_comment = (in_comment or character == "#") and character != "\n"
-        if character == ")" and not in_comment:
-            index = at + 1
-    return index, ", "
+def _may_hold(mapping: str, parameter: str, caller: Scope, reach: Reach) -> bool:
+    """Whether a mapping that the call unpacks may have `parameter` as a key.
+
+    The test's own `**kwargs` is empty, unless it is filled on the way, or another test
+    calls this one.
+    """
+    if not mapping or mapping != caller.var_keyword or parameter in caller.fields_set:
+        return True
+    slots = caller.uses_with_attributes(mapping)
+    if sum(slot.role is not Role.TARGET for slot in slots) != 1:
+        return True
+    for reader, _ in reach.references.readers(caller):
+        for call in reader.calls:
+            may_pass_it = call.starred or parameter in call.keywords
+            if may_pass_it and call.callee.endswith(caller.name):
+                return True
+    return False
+
+
+def _is_where_it_seems(call: _LocatedCall, source: Source) -> bool:
+    """libcst counts columns in what it would print, which can differ from the file.
+
+    It drops a form feed before a statement, and the space in `except A :`.
+    """
+    start, end = call.span.start, call.span.end
+    text = source.text[
+        source.index(start.line, start.column) : source.index(end.line, end.column)
+    ]
+    first_line, _, _ = code_of(call.node).partition("\n")
+    return text.startswith(first_line) and text.endswith(")")
+
+
+def _insertion_point(call: _LocatedCall, source: Source) -> tuple[int, str]:
+    """The index in the text for a new argument, and what has to stand before it."""
+    if call.last_argument is None:
+        end = call.span.end
+        return source.index(end.line, end.column - len(")")), ""
+    # Just after the last argument, a trailing comma or comment stays where it is.
+    end = call.last_argument.end
+    return source.index(end.line, end.column), SEPARATOR

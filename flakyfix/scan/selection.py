@@ -1,8 +1,11 @@
-"""Loads just the files that can matter to some paths: what they import, and what imports their knobs."""
+"""Analyses just the files that can matter to some paths.
+
+Those are the paths, what they import, and what imports their knobs.
+"""
 
 import posixpath
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from flakyfix.config.settings import Settings
 from flakyfix.scan.cache import Cache
@@ -11,98 +14,115 @@ from flakyfix.scan.files import Files
 from flakyfix.scan.finder import Finder
 from flakyfix.scan.layout import (
     Modules,
-    folders_above,
+    conftests_above,
     holds_tests,
+    is_conftest,
     is_within,
     module_stem,
 )
-from flakyfix.scan.library import Library
+from flakyfix.scan.link.library import Library
+from flakyfix.scan.link.program import Program
+from flakyfix.scan.link.reach import Reach
 from flakyfix.scan.loading import load
 from flakyfix.scan.names import Names
-from flakyfix.scan.program import Program
-from flakyfix.scan.reach import Reach
 
 _IMPORT = re.compile(
-    rb"^[ \t]*(?:from|import|pytest_plugins)\b(?:[^\r\n(\[\\]|\\\r?\n)*(?:[(\[][^)\]]*)?",
-    re.MULTILINE,
+    rb"""
+    ^[ \t]* (?:from|import|pytest_plugins)\b
+    (?: [^\r\n(\[\\] | \\\r?\n )*  # the rest of the line, and its continuations
+    (?: [(\[] [^)\]]* )?  # a list in brackets, over any number of lines
+    """,
+    re.MULTILINE | re.VERBOSE,
 )
 
 
 def analyse(
     files: Files, settings: Settings, paths: Sequence[str], cache: Cache
 ) -> Finder:
+    """Without `paths`, all test code is analysed."""
     modules = Modules(files.tests)
     library = Library(files)
+    names = Names(settings)
     collected = {path for path in files.tests if holds_tests(path, settings)}
     loaded: dict[str, Facts] = {}
     wanted = {path for path in files.tests if not paths or is_within(path, paths)}
-    wanted |= _dependents(wanted, files)
+    wanted |= _possible_users(wanted, files)
     while True:
-        while wanted := wanted - loaded.keys():
-            loaded.update(load(wanted, files, cache))
-            wanted = {
-                needed
-                for path in wanted
-                for needed in _needs(path, loaded[path], files, modules)
-            }
-        reach = Reach(
-            Program(dict(sorted(loaded.items())), modules),
-            collected,
-            settings.pytest_names,
+        while wanted:
+            new = load(wanted, files, cache)
+            loaded.update(new)
+            wanted = _needed_by(new, files, modules) - loaded.keys()
+        program = Program(dict(sorted(loaded.items())), modules)
+        finder = Finder(
+            Reach(program, collected, settings.pytest_names), library, names
         )
-        finder = Finder(reach, library, Names(settings))
-        # A knob's reach has to be complete, also beyond the paths.
-        wanted = (
-            _dependents({found.knob.path for found in finder.selected(paths)}, files)
-            - loaded.keys()
-        )
+
+        # A knob's list of tests has to be complete, also beyond the paths.
+        homes = {knob.path for knob in finder.knobs(paths)}
+        wanted = _possible_users(homes, files) - loaded.keys()
         if not wanted:
             return finder
 
 
-def _needs(path: str, facts: Facts, files: Files, modules: Modules) -> Iterator[str]:
-    for folder in folders_above(path):
-        if (conftest := posixpath.join(folder, "conftest.py")) in files.tests:
-            yield conftest
-    origins = [origin for origins in facts.imports.values() for origin in origins]
-    for origin in (*origins, *facts.star_imports, *facts.plugins):
-        yield from modules.split(origin, path)[0]
-    for scope in facts.scopes:  # `import tests`, then `tests.helpers.train`
+def _needed_by(loaded: dict[str, Facts], files: Files, modules: Modules) -> set[str]:
+    """The test code that these files import, and the conftest.py files above them."""
+    needed: set[str] = set()
+    for path, facts in loaded.items():
+        needed.update(files.tests.intersection(conftests_above(path)))
+        for origin in _imported_names(facts):
+            imported, _ = modules.split(origin, path)
+            needed.update(imported)
+    return needed
+
+
+def _imported_names(facts: Facts) -> Iterator[str]:
+    for origins in facts.imports.values():
+        yield from origins
+    yield from facts.star_imports
+    yield from facts.plugins
+    # `import tests`, and later `tests.helpers.train`
+    for scope in facts.scopes:
         for name in scope.references:
             head, _, rest = name.partition(".")
-            for origin in facts.imports.get(head, ()) if "." in rest else ():
-                yield from modules.split(f"{origin}.{rest}", path)[0]
+            if "." in rest:
+                for origin in facts.imports.get(head, ()):
+                    yield f"{origin}.{rest}"
 
 
-def _dependents(paths: Collection[str], files: Files) -> set[str]:
-    """Test code that may use `paths`, directly or not, judged by the words of its imports."""
-    others = files.tests - {*paths}
-    imported = {
-        path: {*re.findall(rb"\w+", b" ".join(_IMPORT.findall(files.read(path))))}
-        for path in others
+def _possible_users(paths: set[str], files: Files) -> set[str]:
+    """Other test code that may use `paths`, directly or not.
+
+    It goes by the words in each file's imports, so that no file has to be parsed.
+    """
+    remaining = {
+        path: _words_in_imports(files.read(path)) for path in files.tests - paths
     }
-    found: set[str] = set()
-    fresh = {*paths}
-    while fresh and others:
-        stems = {
-            posixpath.basename(module_stem(path)).encode(errors="replace")
-            for path in fresh
-        }
-        served = [
-            posixpath.dirname(path) or "."
-            for path in fresh
-            if posixpath.basename(path) == "conftest.py"
-        ]
-        served += [
-            module_stem(path)
-            for path in fresh
-            if path.endswith("/__init__.py") and files.read(path).strip()
-        ]
-        fresh = {
-            path
-            for path in others
-            if not stems.isdisjoint(imported[path]) or is_within(path, served)
-        }
-        others -= fresh
-        found |= fresh
-    return found
+    users: set[str] = set()
+    newest = paths
+    while newest and remaining:
+        module_names = {_module_name(path) for path in newest}
+        served = list(_folders_served(newest, files))
+        newest = set()
+        for path, imported in remaining.items():
+            if imported & module_names or is_within(path, served):
+                newest.add(path)
+        for path in newest:
+            del remaining[path]
+        users |= newest
+    return users
+
+
+def _words_in_imports(data: bytes) -> set[bytes]:
+    return set(re.findall(rb"\w+", b" ".join(_IMPORT.findall(data))))
+
+
+def _module_name(path: str) -> bytes:
+    return posixpath.basename(module_stem(path)).encode(errors="replace")
+
+
+def _folders_served(paths: set[str], files: Files) -> Iterator[str]:
+    """The folders whose files can use one of `paths` without naming it."""
+    for path in paths:
+        is_package = path.endswith("/__init__.py") and files.read(path).strip()
+        if is_package or is_conftest(path):
+            yield posixpath.dirname(path) or "."

@@ -1,4 +1,8 @@
-"""A file's bytes as checked text, and the way back from a place in that text to its bytes."""
+"""A file's bytes as checked text, and the way from a place in that text to its bytes.
+
+Python's own parser reads each file first. It is quick, and it fails cleanly on files
+that would crash libcst.
+"""
 
 import ast
 import bisect
@@ -12,33 +16,45 @@ import sys
 import tokenize
 import warnings
 from collections.abc import Iterator
+from typing import NamedTuple
 
+# Larger test files are generated data, and would take minutes to parse.
 MAX_BYTES = 2_000_000
-MAX_TOKENS = (
-    300_000  # about 35,000 ordinary lines; libcst needs over a kilobyte for each
-)
-MAX_DEPTH = (
-    120  # libcst recurses in native code, where too deep a tree ends the process
-)
+# About 35,000 ordinary lines. libcst needs over a kilobyte for each token.
+MAX_TOKENS = 300_000
+# libcst recurses in native code, where too deep a tree ends the process.
+MAX_DEPTH = 120
+# Each level of nesting takes at least this many characters, as in `+1` or `[]`.
+_CHARACTERS_PER_LEVEL = 2
+
+_TOKEN = re.compile(r"\w+|\S")
+_LONG_IMPORT = re.compile(rf"import (?:\w+\.){{{MAX_DEPTH}}}")
 _BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
 
 
 class Unreadable(Exception):
+    """A file cannot be scanned. With its path, the arguments make a FileError."""
+
     def __init__(self, line: int | None, slug: str, message: str) -> None:
         super().__init__(line, slug, message)
 
 
+class Position(NamedTuple):
+    """A place in a file."""
+
+    line: int  # from 1
+    column: int  # from 1, in characters
+    offset: int  # in bytes, from the start of the file
+
+
 def too_deep(line: int | None) -> Unreadable:
-    return Unreadable(
-        line,
-        "too-deep",
-        f"code is nested more than {MAX_DEPTH} levels deep; split it up",
-    )
+    message = f"code is nested more than {MAX_DEPTH} levels deep; split it up"
+    return Unreadable(line, "too-deep", message)
 
 
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
-    """Syntax trees hold no cycles, yet the collector would spend a third of the time searching them."""
+    """Syntax trees hold no cycles, yet searching them takes a third of a scan."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -49,127 +65,129 @@ def collector_paused() -> Iterator[None]:
 
 
 class Source:
+    """Valid Python. `text` has no byte order mark, and its lines end in a newline."""
+
     def __init__(self, data: bytes) -> None:
         if len(data) > MAX_BYTES:
-            raise Unreadable(
-                None,
-                "too-large",
-                f"larger than {MAX_BYTES:,} bytes; move its data into another file",
-            )
-        self._raw_lines = data.splitlines(keepends=True)
+            advice = "move its data into another file"
+            message = f"larger than {MAX_BYTES:,} bytes; {advice}"
+            raise Unreadable(None, "too-large", message)
+        raw_lines = data.splitlines(keepends=True)
         try:
-            self._encoding, _ = tokenize.detect_encoding(iter(self._raw_lines).__next__)
+            self._encoding, _ = tokenize.detect_encoding(iter(raw_lines).__next__)
             self.text = io.TextIOWrapper(io.BytesIO(data), self._encoding).read()
         except (SyntaxError, UnicodeError, LookupError) as error:
-            raise Unreadable(
-                None, "bad-encoding", f"{error}; save it as UTF-8"
-            ) from None
-        if (
-            len(self.text) > MAX_TOKENS
-            and re.subn(r"\w+|\S", "", self.text, count=MAX_TOKENS)[1] == MAX_TOKENS
-        ):
-            raise Unreadable(
-                None,
-                "too-large",
-                f"more than {MAX_TOKENS:,} words and signs; split it up",
-            )
-        if chain := re.search(
-            rf"import (?:\w+\.){{{MAX_DEPTH}}}", self.text
-        ):  # Python itself needs gigabytes for it
-            raise too_deep(self.text.count("\n", 0, chain.start()) + 1)
-        self._starts = [0, *(found.end() for found in re.finditer("\n", self.text))]
-        self._raw_starts = [0, *itertools.accumulate(map(len, self._raw_lines))]
-        self.tree = self._parse()
+            message = f"{error}; save it as UTF-8"
+            raise Unreadable(None, "bad-encoding", message) from None
+        _check_size(self.text)
+        # Where each line starts, in `text` and in the bytes.
+        self._starts = [0, *(match.end() for match in re.finditer("\n", self.text))]
+        self._raw_starts = [0, *itertools.accumulate(map(len, raw_lines))]
+        self._is_ascii = self._encoding == "utf-8" and self.text.isascii()
+        self.tree = _parse(self.text)
+        self._check_depth()
 
-    def locate(self, index: int) -> tuple[int, int, int]:
-        """The line, column and byte offset of a character of `text`."""
+    def locate(self, index: int) -> Position:
+        """Where a character of `text` lies in the file."""
         row = bisect.bisect_right(self._starts, index) - 1
-        if (
-            self._encoding == "utf-8" and self.text.isascii()
-        ):  # without copying what may be a very long line
-            return (
-                row + 1,
-                index - self._starts[row] + 1,
-                self._raw_starts[row] + index - self._starts[row],
-            )
-        before = self.text[self._starts[row] : index]
-        width = len(before.encode(self._encoding))
-        if row and self._encoding == "utf-8-sig":
-            width -= len(codecs.BOM_UTF8)
-        return row + 1, len(before) + 1, self._raw_starts[row] + width
+        characters = index - self._starts[row]
+        if self._is_ascii:  # spares copying what may be a very long line
+            width = characters
+        else:
+            width = len(self.text[self._starts[row] : index].encode(self._encoding))
+            # This codec writes a byte order mark, which only the first line has.
+            if row > 0 and self._encoding == "utf-8-sig":
+                width -= len(codecs.BOM_UTF8)
+        return Position(row + 1, characters + 1, self._raw_starts[row] + width)
 
-    def index(self, line: int, utf8_column: int) -> int:
-        """Where a position of `ast`, which counts UTF-8 bytes, lies in `text`."""
-        start = self._starts[line - 1]
-        return start + len(
-            self.text[start : start + utf8_column].encode()[:utf8_column].decode()
-        )
+    def index(self, line: int, column: int) -> int:
+        """Where a position of libcst, with its column from 0, lies in `text`."""
+        return self._starts[line - 1] + column
 
     def spans(self) -> Iterator[tuple[int, int]]:
-        """The lines of each function, class and simple statement outside functions, in order."""
+        """The first and last line of each scope of the file, in order."""
         return _spans(self.tree)
 
-    def _parse(self) -> ast.Module:
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                tree = ast.parse(self.text)
-        except (RecursionError, MemoryError):
-            raise too_deep(None) from None
-        except (SyntaxError, ValueError) as error:
-            line, message = (
-                getattr(error, "lineno", None),
-                getattr(error, "msg", str(error)),
-            )
-            if message.startswith("too many"):
-                raise too_deep(line) from None
-            version = f"{sys.version_info.major}.{sys.version_info.minor}"
-            raise Unreadable(
-                line, "syntax-error", f"{message} (read as Python {version})"
-            ) from None
-        self._check_depth(tree)
-        return tree
-
-    def _check_depth(self, tree: ast.Module) -> None:
-        pending: list[tuple[ast.AST, int, int]] = [(tree, 0, 1)]
+    def _check_depth(self) -> None:
+        pending: list[tuple[ast.AST, int, int]] = [(self.tree, 0, 1)]
         while pending:
             node, depth, line = pending.pop()
             if isinstance(node, ast.stmt | ast.expr):
                 line = node.lineno
-                end = self._starts[(node.end_lineno or line) - 1] + (
-                    node.end_col_offset or 0
-                )
-                if (
-                    end - self._starts[line - 1] - node.col_offset
-                ) // 2 + depth < MAX_DEPTH:
-                    continue  # too short to get that deep
+                # Skipping nodes too short to get that deep leaves few to visit.
+                if depth + self._length(node) // _CHARACTERS_PER_LEVEL < MAX_DEPTH:
+                    continue
             depth += _levels(node)
             if depth > MAX_DEPTH:
                 raise too_deep(line)
             pending += [(child, depth, line) for child in ast.iter_child_nodes(node)]
 
+    def _length(self, node: ast.stmt | ast.expr) -> int:
+        """Roughly, since `ast` counts columns in bytes."""
+        last_line = node.end_lineno or node.lineno
+        end = self._starts[last_line - 1] + (node.end_col_offset or 0)
+        return end - self._starts[node.lineno - 1] - node.col_offset
+
+
+def _check_size(text: str) -> None:
+    if len(text) > MAX_TOKENS:
+        _, tokens = _TOKEN.subn("", text, count=MAX_TOKENS)
+        if tokens == MAX_TOKENS:
+            message = f"more than {MAX_TOKENS:,} words and signs; split it up"
+            raise Unreadable(None, "too-large", message)
+    # Python's own parser needs gigabytes for a very long dotted import.
+    long_import = _LONG_IMPORT.search(text)
+    if long_import:
+        raise too_deep(text.count("\n", 0, long_import.start()) + 1)
+
+
+def _parse(text: str) -> ast.Module:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(text)
+    except (RecursionError, MemoryError):
+        raise too_deep(None) from None
+    except (SyntaxError, ValueError) as error:
+        line = getattr(error, "lineno", None)
+        message = getattr(error, "msg", str(error))
+        # Python has no exception type for too many brackets or levels of indentation.
+        if message.startswith("too many"):
+            raise too_deep(line) from None
+        version = f"{sys.version_info.major}.{sys.version_info.minor}"
+        message = f"{message} (read as Python {version})"
+        raise Unreadable(line, "syntax-error", message) from None
+
 
 def _levels(node: ast.AST) -> int:
-    """libcst nests what `ast` keeps flat: chains of `or`, `<`, `|`, `for` clauses and dots in an import."""
+    """How deep libcst nests a node. It nests the chains that `ast` keeps flat."""
     if isinstance(node, ast.BoolOp):
         return len(node.values)
-    if isinstance(node, ast.Compare | ast.MatchOr):
-        return len(node.ops if isinstance(node, ast.Compare) else node.patterns)
-    if isinstance(node, ast.alias | ast.ImportFrom):
-        return (node.name if isinstance(node, ast.alias) else node.module or "").count(
-            "."
-        ) + 1
+    if isinstance(node, ast.Compare):
+        return len(node.ops)
+    if isinstance(node, ast.MatchOr):
+        return len(node.patterns)
+    if isinstance(node, ast.alias):
+        return node.name.count(".") + 1
+    if isinstance(node, ast.ImportFrom):
+        return (node.module or "").count(".") + 1
     return len(getattr(node, "generators", ())) + 1
 
 
 def _spans(parent: ast.AST) -> Iterator[tuple[int, int]]:
-    for node in (child for block in _BLOCKS for child in getattr(parent, block, ())):
-        is_function = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
-        if is_function or isinstance(node, ast.ClassDef):
-            yield (
-                min(part.lineno for part in (node, *node.decorator_list)),
-                node.end_lineno,
-            )
-        elif not hasattr(node, "body") and not hasattr(node, "cases"):
-            yield node.lineno, node.end_lineno
-        if not is_function:
-            yield from _spans(node)
+    for block in _BLOCKS:
+        for node in getattr(parent, block, ()):
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+                yield span_of(node)
+            elif isinstance(node, ast.ClassDef):
+                yield span_of(node)
+                yield from _spans(node)
+            elif hasattr(node, "body") or hasattr(node, "cases"):
+                yield from _spans(node)
+            else:
+                yield span_of(node)
+
+
+def span_of(node: ast.stmt | ast.expr) -> tuple[int, int]:
+    """The first and last line of a node, its decorators included."""
+    parts = (node, *getattr(node, "decorator_list", ()))
+    return min(part.lineno for part in parts), node.end_lineno or node.lineno

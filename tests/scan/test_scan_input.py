@@ -9,8 +9,9 @@ from hypothesis import settings as budget
 from hypothesis import strategies as st
 from scanning import scan
 
-from flakyfix.scan import directives, loading
-from flakyfix.scan.statements import read_facts
+from flakyfix.scan import loading
+from flakyfix.scan.parse import directives
+from flakyfix.scan.parse.statements import read_facts
 
 TEXT = "# note\ndef test_é():\n    fit('é', steps=4000)  # flakyfix: tune 10..9000\n"
 GOOD = {"test_good.py": "def test_a():\n    fit(steps=100)\n"}

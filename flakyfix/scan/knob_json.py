@@ -1,0 +1,43 @@
+"""Knobs as JSON for the cache, with sites of any kind."""
+
+import importlib
+from typing import Any
+
+from flakyfix.core import sites
+from flakyfix.core.knobs import Knob
+from flakyfix.core.sites import Site
+
+
+def to_json(knob: Knob) -> dict[str, Any]:
+    return {**vars(knob), "sites": [_site_to_json(site) for site in knob.sites]}
+
+
+def from_json(data: dict[str, Any]) -> Knob:
+    fields = _frozen_fields(data)
+    fields["sites"] = tuple(_site_from_json(*row) for row in data["sites"])
+    return Knob(**fields)
+
+
+def _site_to_json(site: Site) -> tuple[str, str, dict[str, Any]]:
+    module = type(site).__module__.removeprefix(f"{sites.__name__}.")
+    return module, type(site).__name__, vars(site)
+
+
+def _site_from_json(module: str, class_name: str, fields: dict[str, Any]) -> Site:
+    # Whatever the cache file says, nothing but a Site of that package is made.
+    home = importlib.import_module(f"{sites.__name__}.{module}")
+    site_type: type[Site] = getattr(home, class_name)
+    if not issubclass(site_type, Site):
+        raise TypeError(f"{module}.{class_name} is not a Site")
+    return site_type(**_frozen_fields(fields))
+
+
+def _frozen_fields(data: dict[str, Any]) -> dict[str, Any]:
+    return {name: _frozen(value) for name, value in data.items()}
+
+
+def _frozen(value: Any) -> Any:
+    """JSON gives lists where the records had tuples."""
+    if isinstance(value, list):
+        return tuple(map(_frozen, value))
+    return value
