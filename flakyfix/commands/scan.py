@@ -8,106 +8,85 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import NamedTuple
 
 from flakyfix.config import settings
 from flakyfix.core.errors import FileError, UserError
 from flakyfix.core.knobs import Knob
 from flakyfix.git.checkout import Checkout
-from flakyfix.scan import Decision, scan, test_code
-from flakyfix.scan.layout import folders_above, is_within
+from flakyfix.scan import Decision, Scan, scan, test_code
+from flakyfix.scan.layout import concerns, folders_above, is_within
 
+# A shared helper can reach hundreds of tests. `--json` lists them all.
 _TESTS_SHOWN = 3
-_FIELDS = (
-    "path",
-    "line",
-    "column",
-    "name",
-    "kind",
-    "value",
-    "tests",
-    "text",
-    "form",
-    "low",
-    "high",
-    "echoes",
+_KNOB_FIELDS = (
+    "path line column name kind value tests text form low high echoes".split()
 )
+
+_NO_TEST_CODE = (
+    "No test code was found. If yours has unusual names or git ignores it, "
+    "see the test-paths setting."
+)
+_NO_KNOBS = "--explain says why. `# flakyfix: tune 100..5000` after a number adds it."
+
+
+class _Target(NamedTuple):
+    """A path or node id from the command line."""
+
+    path: str
+    name: str | None  # what follows `::`, without parameters
+
+    def selects(self, knob: Knob) -> bool:
+        if self.name is None:
+            return concerns(knob, [self.path])
+        prefix = f"{self.path}::{self.name}::"
+        return any(f"{test}::".startswith(prefix) for test in knob.tests)
 
 
 def run(options: argparse.Namespace) -> int:
     checkout = Checkout.find(Path.cwd())
     chosen = settings.load(Path.cwd().resolve(), checkout.root, {})
     files = checkout.files()
-    paths = [
-        existing(checkout, typed.partition("::")[0], files) for typed in options.paths
-    ]
-    result = scan(
-        checkout.root, files, chosen, paths=paths, cache=cache_folder(checkout)
-    )
-    knobs = [knob for knob in result.knobs if _is_asked_for(knob, paths, options.paths)]
-    decisions = result.decisions() if options.explain else []
+    targets = [_target(checkout, typed, files) for typed in options.paths]
+    paths = [target.path for target in targets]
+    cache = cache_folder(checkout)
+    result = scan(checkout.root, files, chosen, paths=paths, cache=cache)
+    knobs = result.knobs
+    if targets:
+        knobs = [knob for knob in knobs if any(each.selects(knob) for each in targets)]
+
     if options.json:
-        lines = {knob.place: knob.where for knob in result.knobs}
-        listed = [
-            {name: getattr(knob, name) for name in _FIELDS}
-            | {"below": [lines[p] for p in knob.below if p in lines]}
-            for knob in knobs
-        ]
-        explained = (
-            {"numbers": [decision._asdict() for decision in decisions]}
-            if options.explain
-            else {}
-        )
-        print(
-            json.dumps(
-                {
-                    "schema": 1,
-                    "knobs": listed,
-                    "errors": [*map(asdict, result.errors)],
-                    **explained,
-                }
-            )
-        )
+        print(json.dumps(_as_json(result, knobs, explain=options.explain)))
         return 0
-    for line in _explained(decisions) if options.explain else _listed(knobs):
-        print(as_text(line))
+    if options.explain:
+        lines = map(_explanation, result.decisions())
+        _print_lines(lines)
+    else:
+        for knob in knobs:
+            _print_lines(_listing(knob))
     tests = {test for knob in knobs for test in knob.tests}
     print(f"{_count(len(knobs), 'knob')} in {_count(len(tests), 'test')}.")
-    if not any(
-        not paths or is_within(path, paths) for path in test_code(files, chosen)
-    ):
-        print(
-            "No test code was found. If yours has unusual names or git ignores it, see the test-paths setting."
-        )
+    if not any(is_within(path, paths or ["."]) for path in test_code(files, chosen)):
+        print(_NO_TEST_CODE)
     elif not knobs and not options.explain:
-        print(
-            "--explain says why. `# flakyfix: tune 100..5000` after a number adds it."
-        )
+        print(_NO_KNOBS)
     for error in result.errors:
         print(error_line(error), file=sys.stderr)
     return 0
 
 
 def existing(checkout: Checkout, typed: str, files: Sequence[str]) -> str:
+    """A path as the repository spells it. Raises if there is nothing at it."""
     path = checkout.relative(typed)
-    if not os.path.lexists(checkout.root / path):
-        known = {
-            place
-            for file in files
-            if file.endswith(".py")
-            for place in (file, *folders_above(file))
-        }
-        close = difflib.get_close_matches(path, known, n=1) or [
-            each for each in sorted(known) if each.endswith(f"/{path}")
-        ]
-        remedy = (
-            f"Did you mean {os.path.relpath(checkout.root / close[0])}?"
-            if close
-            else ""
-        )
-        raise UserError(
-            "no-such-path", f"{as_text(typed)} does not exist.", as_text(remedy)
-        )
-    return path
+    if os.path.lexists(checkout.root / path):
+        return path
+    remedy = ""
+    similar = _similar_paths(path, files)
+    if similar:
+        remedy = f"Did you mean {os.path.relpath(checkout.root / similar[0])}?"
+    raise UserError(
+        "no-such-path", f"{as_text(typed)} does not exist.", as_text(remedy)
+    )
 
 
 def cache_folder(checkout: Checkout) -> Path | None:
@@ -123,47 +102,81 @@ def error_line(error: FileError) -> str:
 
 def as_text(line: str) -> str:
     """One line that neither a terminal nor a CI log takes for a command."""
-    shown = "".join(
-        each if each.isprintable() else ascii(each)[1:-1] for each in line
-    ).replace("##[", "## [")
-    return f"./{shown.lstrip()}" if shown.lstrip().startswith("::") else shown
+    # GitHub Actions obeys `##[` anywhere in a line, and `::` at its start.
+    shown = "".join(map(_printable, line)).replace("##[", "## [")
+    if shown.lstrip().startswith("::"):
+        return f"./{shown.lstrip()}"
+    return shown
 
 
-def _is_asked_for(knob: Knob, paths: Sequence[str], typed: Sequence[str]) -> bool:
-    """A node id in place of a path narrows the list to that test."""
-    for path, (_, separator, name) in zip(
-        paths, (each.partition("::") for each in typed), strict=True
-    ):
-        wanted = f"{path}::{name.partition('[')[0]}::"
-        if separator and any(f"{test}::".startswith(wanted) for test in knob.tests):
-            return True
-        if not separator and any(
-            is_within(each.partition("::")[0], [path])
-            for each in (knob.path, *knob.tests)
-        ):
-            return True
-    return not paths
+def _printable(character: str) -> str:
+    if character.isprintable():
+        return character
+    return character.encode("unicode_escape").decode()
 
 
-def _listed(knobs: Sequence[Knob]) -> Iterator[str]:
+def _print_lines(lines: Iterator[str]) -> None:
+    for line in lines:
+        print(as_text(line))
+
+
+def _target(checkout: Checkout, typed: str, files: Sequence[str]) -> _Target:
+    typed_path, separator, name = typed.partition("::")
+    path = existing(checkout, typed_path, files)
+    if not separator:
+        return _Target(path, None)
+    return _Target(path, name.partition("[")[0])
+
+
+def _similar_paths(path: str, files: Sequence[str]) -> list[str]:
+    """Python files and their folders that are spelled like `path`, or end in it."""
+    known: set[str] = set()
+    for file in files:
+        if file.endswith(".py"):
+            known.update([file, *folders_above(file)])
+    misspelled = difflib.get_close_matches(path, known)
+    return misspelled or sorted(each for each in known if each.endswith(f"/{path}"))
+
+
+def _as_json(
+    result: Scan, knobs: Sequence[Knob], *, explain: bool
+) -> dict[str, object]:
+    where = {knob.place: knob.where for knob in result.knobs}
+    listed = []
     for knob in knobs:
-        notes = [str(knob.kind)]
-        if knob.high is not None:
-            notes.append(
-                f"{knob.low}..{knob.high}" if knob.low else f"at most {knob.high}"
-            )
-        if knob.echoes:
-            notes.append(f"left alone: repeated at {knob.echoes[0]}")
-        yield f"{knob.where}:{knob.column}: {knob.name} = {knob.text} ({', '.join(notes)})"
-        yield from (f"    {test}" for test in knob.tests[:_TESTS_SHOWN])
-        if len(knob.tests) > _TESTS_SHOWN:
-            yield f"    and {len(knob.tests) - _TESTS_SHOWN} more"
+        fields = {name: getattr(knob, name) for name in _KNOB_FIELDS}
+        fields["below"] = [where[place] for place in knob.below if place in where]
+        listed.append(fields)
+    errors = [asdict(error) for error in result.errors]
+    report: dict[str, object] = {"schema": 1, "knobs": listed, "errors": errors}
+    if explain:
+        report["numbers"] = [decision._asdict() for decision in result.decisions()]
+    return report
 
 
-def _explained(decisions: Sequence[Decision]) -> Iterator[str]:
-    for each in decisions:
-        yield f"{each.path}:{each.line}:{each.column}: {each.text} is {'a' if each.taken else 'no'} knob: {each.reason}"
+def _listing(knob: Knob) -> Iterator[str]:
+    notes = [str(knob.kind)]
+    if knob.low is not None:
+        notes.append(f"{knob.low}..{knob.high}")
+    elif knob.high is not None:
+        notes.append(f"at most {knob.high}")
+    if knob.echoes:
+        notes.append(f"left alone: repeated at {knob.echoes[0]}")
+    yield f"{knob.where}:{knob.column}: {knob.name} = {knob.text} ({', '.join(notes)})"
+    for test in knob.tests[:_TESTS_SHOWN]:
+        yield f"    {test}"
+    if len(knob.tests) > _TESTS_SHOWN:
+        yield f"    and {len(knob.tests) - _TESTS_SHOWN} more"
+
+
+def _explanation(decision: Decision) -> str:
+    number = f"{decision.path}:{decision.line}:{decision.column}: {decision.text}"
+    if decision.taken:
+        return f"{number} is a knob: {decision.reason}"
+    return f"{number} is no knob: {decision.reason}"
 
 
 def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number} {noun}s"

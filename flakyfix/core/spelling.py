@@ -5,16 +5,30 @@ from decimal import Decimal
 
 Number = int | float
 
+# Nobody writes `10**1` or `3 * 10**0`, and no count needs more than 64 bits.
+_EXPONENTS = range(2, 64)
+# Outside this range, a number without an exponent has too many zeros to read.
+_MIN_PLAIN = 1e-9
+_MAX_PLAIN = 1e16
 
-_DECIMAL = r"(?:\d[\d_]*\.?[\d_]*|\.\d[\d_]*)(?:[eE][-+]?\d+)?"
-_CAST = re.compile(r"((int|float)\s*\(\s*)([^()]+?)(\s*\))")
-_POWER = re.compile(r"(\d+)(\s*\*\*\s*)\d+")
-_PRODUCT = re.compile(r"([\d_]+)(\s*\*\s*)([\d_]+|\d+\s*\*\*\s*\d+)")
-_SCIENTIFIC = re.compile(r"([\d_]*)(\.?)([\d_]*)([eE])([-+]?)(\d+)")
+_DECIMAL = re.compile(r"(?:\d[\d_]*\.?[\d_]*|\.\d[\d_]*)(?:[eE][-+]?\d+)?")
+_FLOAT_SIGN = re.compile(r"[.eE]")
+_CAST = re.compile(
+    r"(?P<opening>(?P<type>int|float)\s*\(\s*)(?P<inner>[^()]+?)(?P<closing>\s*\))"
+)
+_POWER = re.compile(r"(?P<base>\d+)(?P<operator>\s*\*\*\s*)\d+")
+_PRODUCT = re.compile(r"[\d_]+(?P<operator>\s*\*\s*)(?P<unit>[\d_]+|\d+\s*\*\*\s*\d+)")
+_SCIENTIFIC = re.compile(
+    r"[\d_]*(?P<point>\.?)(?P<decimals>[\d_]*)"
+    r"(?P<letter>[eE])(?P<sign>[-+]?)(?P<exponent>\d+)"
+)
 
 
 def spell(old: str, old_value: Number, value: Number) -> str:
-    """`value`, written like `old`. It is one token, or has the old outermost operator."""
+    """`value`, written like `old`, and of its type.
+
+    The result is one token or has the old outermost operator, so it binds as `old` did.
+    """
     if value == old_value:
         return old
     if isinstance(old_value, float):
@@ -25,66 +39,98 @@ def spell(old: str, old_value: Number, value: Number) -> str:
 
 
 def _int_like(old: str, value: int) -> str:
-    if cast := _CAST.fullmatch(old):
-        is_float = re.search(r"[.eE]", cast[3]) and float(value) == value
+    cast = _CAST.fullmatch(old)
+    if cast is None:
         return (
-            cast[1]
-            + (
-                _float_like(cast[3], float(value))
-                if is_float
-                else _int_like(cast[3], value)
-            )
-            + cast[4]
+            _as_power(old, value) or _as_product(old, value) or _as_digits(old, value)
         )
-    if power := _power_like(old, value):
-        return power
-    if product := _PRODUCT.fullmatch(old):
-        _, times, unit = product.groups()
-        if scale := _POWER.fullmatch(unit):
-            base = int(scale[1])
-            exponent = max(
-                (n for n in range(64) if base > 1 and value % base**n == 0), default=0
-            )
-            if exponent > 1:
-                return f"{value // base**exponent}{times}{base}{scale[2]}{exponent}"
-        elif value > int(unit) > 1 and value % int(unit) == 0:
-            return f"{value // int(unit)}{times}{unit}"
-    return f"{value:_}" if "_" in old else str(value)
+    is_exact_as_float = float(value) == value
+    if _FLOAT_SIGN.search(cast["inner"]) and is_exact_as_float:  # int(5e6)
+        inner = _float_like(cast["inner"], float(value))
+    else:
+        inner = _int_like(cast["inner"], value)
+    return cast["opening"] + inner + cast["closing"]
 
 
-def _power_like(old: str, value: int) -> str | None:
-    if power := _POWER.fullmatch(old):
-        for exponent in range(2, 64):
-            if int(power[1]) ** exponent == value:
-                return f"{power[1]}{power[2]}{exponent}"
+def _as_digits(old: str, value: int) -> str:
+    if "_" in old:
+        return f"{value:_}"
+    return str(value)
+
+
+def _as_power(old: str, value: int) -> str | None:
+    """`10**3` after `10**4`."""
+    power = _POWER.fullmatch(old)
+    if power is not None:
+        for exponent in _EXPONENTS:
+            if int(power["base"]) ** exponent == value:
+                return f"{power['base']}{power['operator']}{exponent}"
+    return None
+
+
+def _as_product(old: str, value: int) -> str | None:
+    """`5 * 1000` after `2 * 1000`, and `5 * 10**3` after `3 * 10**4`."""
+    product = _PRODUCT.fullmatch(old)
+    if product is None:
+        return None
+    times = product["operator"]
+    power = _POWER.fullmatch(product["unit"])
+    if power is None:
+        unit = int(product["unit"])
+        if 1 < unit < value and value % unit == 0:
+            return f"{value // unit}{times}{product['unit']}"
+        return None
+    base = int(power["base"])
+    for exponent in reversed(_EXPONENTS):
+        unit = base**exponent
+        if unit > 1 and value % unit == 0:
+            return f"{value // unit}{times}{base}{power['operator']}{exponent}"
     return None
 
 
 def _float_like(old: str, value: float) -> str:
     cast = _CAST.fullmatch(old)
-    if cast and cast[2] == "float" and re.fullmatch(_DECIMAL, cast[3]):
-        whole = value.is_integer() and not re.search(r"[.eE]", cast[3])
-        return (
-            cast[1]
-            + (_int_like(cast[3], int(value)) if whole else _float_like(cast[3], value))
-            + cast[4]
-        )
+    if cast is None or cast["type"] != "float" or not _DECIMAL.fullmatch(cast["inner"]):
+        return _as_scientific(old, value) or _as_decimal(old, value)
+    if value.is_integer() and not _FLOAT_SIGN.search(cast["inner"]):  # float(2)
+        inner = _int_like(cast["inner"], int(value))
+    else:
+        inner = _float_like(cast["inner"], value)
+    return cast["opening"] + inner + cast["closing"]
+
+
+def _as_scientific(old: str, value: float) -> str | None:
+    """`2e-2` after `1e-3`, and `2.0E-02` after `1.0E-03`."""
+    style = _SCIENTIFIC.fullmatch(old)
     exact = Decimal(repr(value))
-    if (
-        scientific := _SCIENTIFIC.fullmatch(old)
-    ) and exact.adjusted():  # nobody writes 1e0
-        _, point, decimals, e, sign, digits = scientific.groups()
-        figures = "".join(map(str, exact.as_tuple().digits)).strip("0") or "0"
-        fraction = figures[1:] or ("0" if decimals else "")
-        exponent = exact.adjusted()
-        width = len(digits) if digits.startswith("0") else 1
-        sign = "-" if exponent < 0 else sign.strip("-")
-        return f"{figures[0]}{'.' if fraction else point}{fraction}{e}{sign}{abs(exponent):0{width}}"
-    if not 1e-9 <= value < 1e16:
+    exponent = exact.adjusted()
+    if style is None or exponent == 0:  # nobody writes 1e0
+        return None
+
+    figures = "".join(map(str, exact.as_tuple().digits)).strip("0") or "0"
+    if len(figures) > 1:
+        mantissa = f"{figures[0]}.{figures[1:]}"
+    elif style["decimals"]:
+        mantissa = f"{figures}.0"
+    else:
+        mantissa = figures + style["point"]
+
+    sign = style["sign"].strip("-")
+    if exponent < 0:
+        sign = "-"
+    digits = str(abs(exponent))
+    if style["exponent"].startswith("0"):
+        digits = digits.zfill(len(style["exponent"]))
+    return mantissa + style["letter"] + sign + digits
+
+
+def _as_decimal(old: str, value: float) -> str:
+    """Without an exponent. A missing zero, as in `.5` or `5.`, stays missing."""
+    if not _MIN_PLAIN <= value < _MAX_PLAIN:
         return repr(value)
-    whole_part, _, fraction = f"{exact:f}".partition(".")
-    if whole_part == "0" and old.startswith("."):
+    whole, _, fraction = f"{Decimal(repr(value)):f}".partition(".")
+    if whole == "0" and old.startswith("."):
         return f".{fraction}"
     if fraction == "0" and old.endswith("."):
         fraction = ""
-    return f"{_int_like('_' if '_' in old else '', int(whole_part))}.{fraction}"
+    return f"{_as_digits(old, int(whole))}.{fraction}"

@@ -1,72 +1,63 @@
-"""The change that `check` judges: the working tree against HEAD, or the range that pre-commit names."""
+"""The change that `check` looks at: the working tree, or the range of pre-commit."""
 
 import os
 from dataclasses import dataclass
 
 from flakyfix.core.errors import UserError
+from flakyfix.git.branch import being_merged, range_bases
 from flakyfix.git.checkout import Checkout, git, names
 from flakyfix.scan.source import MAX_BYTES
 
 
 @dataclass(frozen=True)
 class Change:
+    """What `tip` has and none of `bases` has."""
+
     checkout: Checkout
-    base: str | None  # None before the first commit
+    # Several after a merge. The only one is None before the first commit.
+    bases: tuple[str | None, ...]
     tip: str | None = None  # None for the working tree
 
     @classmethod
     def current(cls, checkout: Checkout) -> "Change":
-        start, end = (
-            os.environ.get("PRE_COMMIT_FROM_REF"),
-            os.environ.get("PRE_COMMIT_TO_REF"),
-        )
+        """Raises HistoryMissing if a shallow clone does not show what is new."""
+        start = os.environ.get("PRE_COMMIT_FROM_REF")
+        end = os.environ.get("PRE_COMMIT_TO_REF")
         if not start or not end:
-            return cls(checkout, checkout.commit("HEAD"))
-        base, tip = checkout.commit(start), checkout.commit(end)
-        if base is None or tip is None:
-            missing = start if base is None else end
-            raise UserError(
-                "unknown-ref",
-                f"{missing!r} names no commit.",
-                "In a shallow clone, fetch it first.",
-            )
-        fork = git(checkout.root, "merge-base", base, tip, ok=(0, 1)).decode().strip()
-        return cls(checkout, fork or base, tip)
+            return cls(checkout, (checkout.commit("HEAD"), *being_merged(checkout)))
+        first = _commit(checkout, start)
+        tip = _commit(checkout, end)
+        is_push = "PRE_COMMIT_REMOTE_NAME" in os.environ
+        bases = range_bases(checkout, first, tip, is_push=is_push)
+        return cls(checkout, tuple(bases), tip)
 
-    def paths(self) -> list[str]:
-        """Files that may differ, deleted and untracked ones too."""
-        if self.base is None:
-            return self.checkout.files()
-        compare = (
-            ["diff-tree", "-r", self.base, self.tip]
-            if self.tip
-            else ["diff-index", self.base]
-        )
-        listed = names(
-            git(
-                self.checkout.root,
-                compare[0],
-                "-z",
-                "--name-only",
-                "--no-renames",
-                *compare[1:],
-                "--",
-            )
-        )
-        return listed if self.tip else listed + self.checkout.untracked()
+    def paths(self, base: str | None) -> list[str]:
+        """The files that may differ from `base`, deleted and untracked ones too."""
+        if base is None or self.tip is None:
+            return self.checkout.changed_since(base, deleted=True)
+        compare = ("diff-tree", "-r", "-z", "--name-only", "--no-renames")
+        return names(git(self.checkout.root, *compare, base, self.tip, "--"))
 
-    def before(self, path: str) -> bytes:
-        return (self.base and self.checkout.content(self.base, path)) or b""
+    def before(self, base: str | None, path: str) -> bytes:
+        """Empty for a file that `base` lacks."""
+        if base is None:
+            return b""
+        return self.checkout.content(base, path) or b""
 
     def after(self, path: str) -> bytes:
-        if self.tip:
+        """Empty for a file that is gone."""
+        if self.tip is not None:
             return self.checkout.content(self.tip, path) or b""
         file = self.checkout.root / path
         if file.is_symlink() or not file.is_file():
             return b""
         with file.open("rb") as opened:
-            return opened.read(MAX_BYTES + 1)
+            return opened.read(MAX_BYTES + 1)  # enough to see that it is too large
 
-    def merged(self, path: str) -> bytes:
-        """The file on the branch that is being merged in, whose numbers are not this commit's doing."""
-        return (not self.tip and self.checkout.content("MERGE_HEAD", path)) or b""
+
+def _commit(checkout: Checkout, ref: str) -> str:
+    commit = checkout.commit(ref)
+    if commit is None:
+        remedy = "In a shallow clone, fetch it first."
+        raise UserError("unknown-ref", f"{ref!r} names no commit.", remedy)
+    return commit

@@ -1,37 +1,60 @@
-"""Which changed numbers deserve a word. libcst is only loaded when one of them might."""
+"""Which changed numbers deserve a word.
 
-import contextlib
+The scanner decides what is a knob. It is only asked, and libcst only imported, once a
+number has changed enough to matter.
+"""
+
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
 from flakyfix.config.settings import Settings
 from flakyfix.core.errors import FileError
 from flakyfix.core.knobs import Knob, Number
-from flakyfix.core.sites.literal import LiteralSite
 from flakyfix.hook.change import Change
-from flakyfix.hook.numbers import Pair, Written, differing, pair
-from flakyfix.scan import Scan, scan, test_code
+from flakyfix.hook.comparison import ChangedNumber, Comparison, OwnNumbers
+from flakyfix.scan import Decision, Scan, scan
 from flakyfix.scan.layout import is_within
 from flakyfix.scan.names import Names
-from flakyfix.scan.source import Source, Unreadable
+from flakyfix.scan.preview import WrittenNumber
 from flakyfix.store.confirmed import confirmed_values
 
-RAISED = 5
-CUT = 0.5
+# Doubling a count is an everyday cure for a flaky test. Five times is worth measuring.
+RAISED_FACTOR = 5
+# With half the samples, a standard error grows by 41%, which can use up a margin.
+CUT_FACTOR = 0.5
+# So many steps or samples take noticeable time even when each is cheap.
 OUTSIZED = 100_000
+# An epoch is a whole pass over the data.
 OUTSIZED_EPOCHS = 1_000
-LARGE = 10_000  # from here up, RAISED times the largest knob of the same name is outsized too
+# From here up, new work is outsized too if it dwarfs the other knobs of its name.
+LARGE = 10_000
+
+_EVERYWHERE = (".",)
+
+
+class Slug(StrEnum):
+    """The kinds of finding."""
+
+    RAISED = "work-raised"
+    OUTSIZED = "work-outsized"
+    CUT = "work-cut"
 
 
 class Finding(NamedTuple):
-    slug: str  # work-raised, work-outsized or work-cut
-    knob: Knob  # where it stands now
+    """A work knob that the change has raised, cut or added."""
+
+    slug: Slug
+    knob: Knob  # as it stands now
     old: Number | None  # the old value, or for new work the largest of its name
+    base: str | None  # the commit that it was compared with
 
 
 class Inspection:
+    """One run of the hook. `errors` are the asked files that could not be read."""
+
     def __init__(
         self,
         change: Change,
@@ -39,172 +62,146 @@ class Inspection:
         settings: Settings,
         cache: Path | None,
     ) -> None:
-        self._change = change
+        self.errors: list[FileError] = []
+        self._root = change.checkout.root
+        self._files = files
         self._settings = settings
         self._cache = cache
         self._names = Names(settings)
-        self._files = files
-        self._before: dict[str, bytes] = {}
-        self._after: dict[str, bytes] = {}
-        self._old: list[Written] = []
-        self._new: list[Written] = []
-        self.errors: list[FileError] = []
+        self._numbers = OwnNumbers(change, files, settings)
 
     def findings(self, asked: Collection[str]) -> list[Finding]:
-        """What the change does to the `asked` files and folders."""
-        differing_paths = self._change.paths()
-        changed = test_code([*self._files, *differing_paths], self._settings) & {
-            *differing_paths
-        }
-        mine = {path for path in changed if is_within(path, asked)}
-        self._read(mine, report=True)
-        if not any(map(self._suspicion, pair(self._old, self._new))):
-            return []
-        self._read(changed - mine, report=False)  # code may have moved from there
-        suspects = [
-            each
-            for each in pair(self._old, self._new)
-            if each.new.path in mine and self._suspicion(each)
-        ]
-        merged = {
-            _identity(number)
-            for path in {each.new.path for each in suspects}
-            for number in differing(path, _parsed(self._change.merged(path)), None)
-        }
-        suspects = [each for each in suspects if _identity(each.new) not in merged]
+        """What the change does to the `asked` files and folders, in source order."""
+        suspects = self._suspects(asked, read=asked)
+        self.errors = list(self._numbers.comparisons[0].errors)
+        if suspects:  # the code may have moved here from any other file
+            suspects = self._suspects(asked, read=_EVERYWHERE)
         if not suspects:
             return []
-        confirmed = confirmed_values(self._change.checkout.root)
-        found = {
-            (each.knob.path, each.knob.line, each.knob.column): each
-            for each in self._judge(suspects)
-        }
-        return [
-            each
-            for _, each in sorted(found.items())
-            if (each.knob.path, each.knob.name, each.knob.value) not in confirmed
-        ]
+        confirmed = confirmed_values(self._root)
+        by_place = {}
+        for finding in self._findings_among(suspects):
+            knob = finding.knob
+            if (knob.path, knob.name, knob.value) not in confirmed:
+                by_place[knob.path, knob.line, knob.column] = finding
+        return [by_place[place] for place in sorted(by_place)]
 
-    def _read(self, paths: Collection[str], *, report: bool) -> None:
-        for path in sorted(paths):
-            before, after = self._change.before(path), self._change.after(path)
-            if before.splitlines() == after.splitlines():
-                continue
-            try:
-                new = Source(after)
-            except Unreadable as error:
-                self.errors += [FileError(path, *error.args)] if report else []
-                continue
-            if old := _parsed(
-                before
-            ):  # else what is new cannot be told from what is untouched
-                self._before[path], self._after[path] = before, after
-                self._old += differing(path, old, new)
-                self._new += differing(path, new, old)
+    def _suspects(
+        self, asked: Collection[str], read: Collection[str]
+    ) -> dict[ChangedNumber, Slug]:
+        """The numbers that get a finding if they turn out to be work."""
+        suspects = {}
+        for number in self._numbers.within(read):
+            slug = self._suspicion(number.old, number.new)
+            if slug is not None and is_within(number.new.path, asked):
+                suspects[number] = slug
+        return suspects
 
-    def _suspicion(self, changed: Pair) -> str:
-        """The slug that a number gets if it turns out to be work."""
-        old, new = changed
+    def _suspicion(self, old: WrittenNumber | None, new: WrittenNumber) -> Slug | None:
         meaning = self._names.meaning(new.label)
-        if (
-            (meaning.never and "(" not in new.label)
-            or meaning.kind == "rate"
-            or new.value < 1
-        ):
-            return ""
-        if old and old.value >= 1:
-            return (
-                "work-raised"
-                if new.value >= RAISED * old.value
-                else "work-cut" * (new.value <= CUT * old.value)
-            )
-        is_epochs = "epoch" in (new.label + new.shape).lower()
-        return "work-outsized" * (
-            new.value >= (OUTSIZED_EPOCHS if is_epochs else LARGE)
-        )
+        # The label of a positional argument names the callee, and not the number.
+        is_ruled_out = meaning.never and not new.is_positional
+        if is_ruled_out or meaning.kind == "rate" or new.value < 1:
+            return None
+        if old is None or old.value < 1:
+            if new.value >= min(LARGE, _outsized_from(new.label + new.shape)):
+                return Slug.OUTSIZED
+        elif new.value >= RAISED_FACTOR * old.value:
+            return Slug.RAISED
+        elif new.value <= CUT_FACTOR * old.value:
+            return Slug.CUT
+        return None
 
-    def _judge(self, suspects: Sequence[Pair]) -> Iterator[Finding]:
-        current = self._scan([each.new for each in suspects], self._after)
-        self.errors += [error for error in current.errors if error.path in self._after]
-        fresh = {knob for each in suspects for knob in _work_at(current, each.new)}
-        vanished = []
-        for old, new in suspects:
-            slug = self._suspicion(Pair(old, new))
-            knobs = _work_at(current, new)
-            if old and slug == "work-cut" and not knobs:
-                vanished.append((old, new))
-            for knob in knobs:
-                peers = [
-                    each.value
-                    for each in current.knobs
-                    if each.name == knob.name and each not in fresh
-                ]
-                if old and slug != "work-outsized":
-                    yield Finding(slug, knob, old.value)
-                elif peers and knob.value >= max(LARGE, RAISED * max(peers)):
-                    yield Finding(slug, knob, max(peers))
-                elif knob.value >= (
-                    OUTSIZED_EPOCHS if "epoch" in knob.name.lower() else OUTSIZED
-                ):
-                    yield Finding(slug, knob, None)
-        if vanished:
-            yield from self._cut_to_nothing(vanished, current)
+    def _findings_among(
+        self, suspects: Mapping[ChangedNumber, Slug]
+    ) -> Iterator[Finding]:
+        contents: dict[str, bytes] = {}
+        for comparison in self._numbers.comparisons:
+            contents.update(comparison.after)
+        current = self._scan([number.new for number in suspects], contents)
+        self.errors += [error for error in current.errors if error.path in contents]
+        knobs = {number: _work_at(current, number.new) for number in suspects}
+        changed = {knob for found in knobs.values() for knob in found}
+        established = [knob for knob in current.knobs if knob not in changed]
+
+        for number, slug in suspects.items():
+            base = number.comparison.base
+            for knob in knobs[number]:
+                if slug is Slug.OUTSIZED:
+                    yield from _if_outsized(knob, established, base)
+                elif number.old is not None:
+                    yield Finding(slug, knob, number.old.value, base)
+
+        cuts = [number for number, slug in suspects.items() if slug is Slug.CUT]
+        no_longer_knobs = [number for number in cuts if not knobs[number]]
+        for comparison in self._numbers.comparisons:
+            yield from self._cut_to_nothing(no_longer_knobs, comparison, current)
 
     def _cut_to_nothing(
-        self, pairs: Sequence[tuple[Written, Written]], current: Scan
+        self, numbers: Sequence[ChangedNumber], comparison: Comparison, current: Scan
     ) -> Iterator[Finding]:
-        """A count that is now too small to be a knob is recognised in the old version."""
-        earlier = self._scan([old for old, _ in pairs], self._before)
-        decisions = current.decisions()
-        for old, new in pairs:
-            here = [
-                each
-                for each in decisions
-                if (each.path, each.line, each.value) == new[:3] and not each.pinned
-            ]
-            for knob, now in zip(_work_at(earlier, old), here, strict=False):
-                moved = replace(
-                    knob,
-                    sites=(
-                        LiteralSite(
-                            now.path,
-                            now.line,
-                            now.column,
-                            knob.offset,
-                            now.text,
-                            now.value,
-                        ),
-                    ),
-                    value=now.value,
-                )
-                yield Finding("work-cut", moved, old.value)
+        """Recognise in the old version a count that is now too small for a knob."""
+        olds = {}
+        for number in numbers:
+            if number.old is not None and number.comparison is comparison:
+                olds[number.new] = number.old
+        if not olds:
+            return
+        earlier = self._scan(olds.values(), comparison.before)
+        unpinned = [each for each in current.decisions() if not each.pinned]
+        for new, old in olds.items():
+            places = [each for each in unpinned if _is_at(each, new)]
+            for knob, place in zip(_work_at(earlier, old), places, strict=False):
+                yield Finding(Slug.CUT, _moved(knob, place), old.value, comparison.base)
 
-    def _scan(self, numbers: Sequence[Written], contents: Mapping[str, bytes]) -> Scan:
-        paths = sorted({number.path for number in numbers})
-        root = self._change.checkout.root
+    def _scan(
+        self, numbers: Collection[WrittenNumber], contents: Mapping[str, bytes]
+    ) -> Scan:
         return scan(
-            root,
+            self._root,
             self._files,
             self._settings,
-            paths=paths,
+            paths=sorted({number.path for number in numbers}),
             cache=self._cache,
             replaced=contents,
         )
 
 
-def _work_at(result: Scan, number: Written) -> list[Knob]:
+def _outsized_from(name: str) -> int:
+    if "epoch" in name.lower():
+        return OUTSIZED_EPOCHS
+    return OUTSIZED
+
+
+def _if_outsized(
+    knob: Knob, established: Sequence[Knob], base: str | None
+) -> Iterator[Finding]:
+    namesakes = [other.value for other in established if other.name == knob.name]
+    if namesakes and knob.value >= max(LARGE, RAISED_FACTOR * max(namesakes)):
+        yield Finding(Slug.OUTSIZED, knob, max(namesakes), base)
+    elif knob.value >= _outsized_from(knob.name):
+        yield Finding(Slug.OUTSIZED, knob, None, base)
+
+
+def _is_at(found: Knob | Decision, number: WrittenNumber) -> bool:
+    is_on_line = found.path == number.path and found.line == number.line
+    return is_on_line and found.value == number.value
+
+
+def _work_at(result: Scan, number: WrittenNumber) -> list[Knob]:
     return [
-        knob
-        for knob in result.knobs
-        if (knob.path, knob.line, knob.value) == number[:3] and knob.kind == "work"
+        knob for knob in result.knobs if knob.kind == "work" and _is_at(knob, number)
     ]
 
 
-def _identity(number: Written) -> tuple[str, str, str, Number]:
-    return number.path, number.function, number.label, number.value
-
-
-def _parsed(data: bytes) -> Source | None:
-    with contextlib.suppress(Unreadable):
-        return Source(data)
-    return None
+def _moved(knob: Knob, now: Decision) -> Knob:
+    """An old knob with its present place and value, to be shown and never edited."""
+    site = replace(
+        knob.sites[0],
+        path=now.path,
+        line=now.line,
+        column=now.column,
+        text=now.text,
+        value=now.value,
+    )
+    return replace(knob, sites=(site,), value=now.value)
