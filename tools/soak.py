@@ -1,53 +1,127 @@
-"""Kills `tune` at random moments, and checks each time that the checkout is as it was and that no process lives on."""
+"""Kills `tune` at random moments, and checks that no kill leaves anything behind."""
 
 import argparse
 import contextlib
 import os
 import random
+import re
+import signal
 import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 import psutil
 from projects import Project
 
-TUNE = ("tune", "tests/test_integrate.py::test_seeded", "--max-flake", "0.05")
+TEST = "tests/test_integrate.py::test_seeded"
+KILL_AFTER_SECONDS = (0.3, 5.0)  # from start-up to about the end of a tuning
+GRACE_SECONDS = 5  # for the watchdog to end the workers
+POLL_SECONDS = 0.05
+MARK = "SOAK"  # a variable that every process of a call inherits
 
 
-def state(project: Project) -> tuple:
-    files = {
-        path: path.read_bytes()
-        for path in project.root.rglob("*")
-        if path.is_file()
-        and {".git", ".flakyfix"}.isdisjoint(path.relative_to(project.root).parts)
-    }
-    return (
-        files,
-        (project.root / ".git/index").read_bytes(),
-        project.git("for-each-ref"),
-        project.git("stash", "list"),
-    )
+class Soak:
+    """A project with staged and unstaged changes, and the calls made in it."""
+
+    def __init__(self, folder: Path, python: str) -> None:
+        self.folder = folder
+        self.project = Project.create(folder / "project", "monte_carlo")
+        self.project.python = python
+        source = self.project.root / TEST.partition("::")[0]
+        source.write_text(source.read_text().replace("2_000_000", "400_000"))
+        self.project.write({"staged.txt": "staged"}).git("add", "staged.txt")
+        self.project.write({"staged.txt": "unstaged"})
+        self.env = {MARK: str(folder)}
+        self.seed = 0
+        self.scratch_folders: set[Path] = set()
+
+    def arguments(self) -> list[str]:
+        limits = ["--max-flake", "0.05", "--min-saving", "0.01"]
+        output = ["-o", str(self.folder / "out.patch")]
+        return ["tune", TEST, *limits, *output, "--seed", str(self.seed)]
+
+    def kill_after(self, seconds: float) -> str | None:
+        """Returns the stage that the call was killed in; None if it ended first."""
+        log = self.folder / "log"
+        with log.open("w") as output:
+            call = subprocess.Popen(
+                self.project.command(*self.arguments()),
+                cwd=self.project.root,
+                env=os.environ | self.env,
+                stdout=output,
+                stderr=output,
+            )
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            call.wait(seconds)
+        call.kill()
+        status = call.wait()
+        said = log.read_text()
+        if status == 0:
+            self.seed += 1  # or every later call would only read the store
+            return None
+        if status != -signal.SIGKILL:
+            sys.exit(f"A call after a kill exited with {status}:\n{said}")
+        self._note_scratch_folders()
+        last_line = (said.splitlines() or ["start"])[-1]
+        return re.split("[;:]", last_line.strip())[0]
+
+    def checkout_state(self) -> object:
+        """The user's files, index, refs and stash."""
+        root = self.project.root
+        files = {}
+        for path in root.rglob("*"):
+            top = path.relative_to(root).parts[0]
+            if path.is_file() and top not in (".git", ".flakyfix"):
+                files[path] = path.read_bytes()
+        index = (root / ".git/index").read_bytes()
+        refs = self.project.git("for-each-ref")
+        return files, index, refs, self.project.git("stash", "list")
+
+    def survivors(self) -> list[psutil.Process]:
+        """The processes of our calls that still run once the watchdog had its time."""
+        deadline = time.monotonic() + GRACE_SECONDS
+        while self._processes() and time.monotonic() < deadline:
+            time.sleep(POLL_SECONDS)
+        return self._processes()
+
+    def leftovers(self) -> list[str]:
+        """Worktrees and temporary folders of killed calls."""
+        _, *worktrees = self.project.git("worktree", "list").splitlines()
+        return worktrees + [str(path) for path in self.scratch_folders if path.exists()]
+
+    def _note_scratch_folders(self) -> None:
+        for record in (self.project.root / ".flakyfix/calls").glob("*"):
+            if not record.suffix:
+                self.scratch_folders.add(Path(record.read_text(), record.name))
+
+    def _processes(self) -> list[psutil.Process]:
+        found = []
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error):
+                is_ours = process.environ().get(MARK) == self.env[MARK]
+                if is_ours and process.status() != psutil.STATUS_ZOMBIE:
+                    found.append(process)
+        return found
 
 
-def survivors(mark: str) -> list[psutil.Process]:
-    found = []
-    for process in psutil.process_iter():
-        with contextlib.suppress(psutil.Error):
-            if (
-                process.environ().get("SOAK") == mark
-                and process.status() != psutil.STATUS_ZOMBIE
-            ):
-                found.append(process)
-    return found
-
-
-def is_write_probe(path: Path) -> bool:
-    """tempfile.gettempdir() writes and removes such a file, and a kill can fall in between."""
-    return (
-        len(path.name) == 8 and path.is_file() and path.read_bytes() in (b"", b"blat")
-    )
+def kill_repeatedly(soak: Soak, kills: int) -> Counter[str]:
+    """Returns the kills by stage. Exits at the first that does any harm."""
+    generator = random.Random(0)
+    before = soak.checkout_state()
+    stages: Counter[str] = Counter()
+    while stages.total() < kills:
+        stage = soak.kill_after(generator.uniform(*KILL_AFTER_SECONDS))
+        if stage is not None:
+            stages[stage] += 1
+        survivors = soak.survivors()
+        if survivors:
+            sys.exit(f"Processes outlived kill {stages.total()}: {survivors}")
+        if soak.checkout_state() != before:
+            sys.exit(f"The checkout changed at kill {stages.total()}.")
+    return stages
 
 
 def main() -> None:
@@ -55,73 +129,14 @@ def main() -> None:
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--python", default=sys.executable)
     options = parser.parse_args()
-    generator, stages = random.Random(0), {}
-    with tempfile.TemporaryDirectory() as name:
-        project, temporary = (
-            Project.create(Path(name, "project"), "monte_carlo"),
-            Path(name, "tmp"),
-        )
-        project.python = options.python
-        temporary.mkdir()
-        source = project.root / "tests/test_integrate.py"
-        source.write_text(source.read_text().replace("2_000_000", "400_000"))
-        project.write({"staged.txt": "staged"}).git("add", "staged.txt")
-        before, env = (
-            state(project.write({"staged.txt": "unstaged"})),
-            {"SOAK": name, "TMPDIR": str(temporary)},
-        )
-        arguments = [*TUNE, "--min-saving", "0.01", "-o", str(Path(name, "out.patch"))]
-        seed = kills = 0
-        while kills < options.kills:
-            command = project.command(*arguments, "--seed", str(seed))
-            with Path(name, "log").open("w+") as log:
-                call = subprocess.Popen(
-                    command,
-                    cwd=project.root,
-                    env=os.environ | env,
-                    stdout=log,
-                    stderr=log,
-                )
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    call.wait(generator.uniform(0.3, 5))
-                call.kill()
-                status = call.wait()
-                log.seek(0)
-                said = log.read()
-            if status == 0:
-                seed += 1  # or every later call would only read the store
-            elif status == -9:
-                kills += 1
-                stage = (
-                    (said.splitlines() or ["start"])[-1]
-                    .strip()
-                    .replace(";", ":")
-                    .partition(":")[0]
-                )
-                stages[stage] = stages.get(stage, 0) + 1
-            else:
-                sys.exit(f"A call after a kill exited with {status}:\n{said}")
-            deadline = time.monotonic() + 5
-            while survivors(name) and time.monotonic() < deadline:
-                time.sleep(0.05)
-            if left := survivors(name):
-                sys.exit(f"Processes outlived kill {kills}: {left}")
-            if state(project) != before:
-                sys.exit(f"The checkout changed at kill {kills}.")
-        verdict = project.json(*arguments, "--seed", str(seed), env=env)["tests"][0][
-            "verdict"
-        ]
-        probes = [path for path in temporary.iterdir() if is_write_probe(path)]
-        if len(project.git("worktree", "list").splitlines()) > 1 or set(
-            temporary.iterdir()
-        ) != set(probes):
-            sys.exit(
-                f"Left after the next call: {project.git('worktree', 'list')}{list(temporary.iterdir())}"
-            )
-        print(
-            f"{kills} kills left nothing of ours, and the next call ended as {verdict}. Kills by stage: {stages}"
-        )
-        print(f"Python's own write probes left in the temporary folder: {len(probes)}")
+    with tempfile.TemporaryDirectory() as folder:
+        soak = Soak(Path(folder), options.python)
+        stages = kill_repeatedly(soak, options.kills)
+        (result,) = soak.project.json(*soak.arguments(), env=soak.env)["tests"]
+        if soak.leftovers():
+            sys.exit(f"Left after the next call: {soak.leftovers()}")
+    print(f"{options.kills} kills left nothing of ours.")
+    print(f"The next call ended as {result['verdict']}. Kills by stage: {dict(stages)}")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import CodeType, ModuleType
 from typing import Any, Callable, cast
 
@@ -34,11 +34,13 @@ class Loader:
         self.loaded: dict[str, str] = {}
         self._checkout: str = layout["checkout"]
         self._cache: str = layout["cache"]
-        self._redirects = Redirects(self._checkout, self.tree, layout["packages"])
+        self._packages: dict[str, str] = layout["packages"]
+        self._redirects = Redirects(self._checkout, self.tree, self._packages)
         self._outside = OutsideImports(self._checkout, os.path.dirname(self.tree))
         self._callbacks: dict[str, list[Callback]] = {}
         self._relative: dict[str, str | None] = {}
         self._asking: set[str] = set()
+        self._path_at_start: list[str] = []
 
     def install(self) -> None:
         """Take over imports for the rest of this process's life."""
@@ -46,6 +48,7 @@ class Loader:
             self._redirects.in_worktree(entry or os.getcwd()) or entry
             for entry in sys.path
         ]
+        self._path_at_start = list(sys.path)
         sys.meta_path.insert(0, self)
         ordinary = SourceFileLoader.get_code
 
@@ -73,20 +76,20 @@ class Loader:
             self._callbacks.setdefault(name, []).append(callback)
 
     def modules(self) -> list[tuple[str, str]]:
-        """Name and file of each imported module, in the order that imports ended."""
-        found = []
-        for name, module in list(sys.modules.items()):
-            with suppress(AttributeError):
-                # Plain attribute access would make a lazy module load.
-                attributes = object.__getattribute__(module, "__dict__")
-                file = attributes.get("__file__")
-                if isinstance(file, str) and attributes.get("__name__") == name:
-                    found.append((name, file))
-        return found
+        """Name and file of each imported module, in the order that imports ended.
+
+        The project's library is left out if it cannot be imported ahead of pytest.
+        That is so where only pytest's changes to `sys.path` make a name the project's.
+        """
+        imported = _imported_modules()
+        own = [name for name, file in imported if self.relative(file)]
+        if any(map(self._would_import_other_code, own)):
+            return [module for module in imported if not self._is_library(module[1])]
+        return imported
 
     def foreign(self) -> list[str]:
         """Source files that came from the checkout although the worktree has them."""
-        sources = [file for _, file in self.modules() if file.endswith(".py")]
+        sources = [file for _, file in _imported_modules() if file.endswith(".py")]
         return [
             file
             for file in sources
@@ -121,6 +124,16 @@ class Loader:
                 if spec is not None:
                     return spec
         return None
+
+    def _is_library(self, filename: str) -> bool:
+        path = self.relative(filename)
+        return path is not None and path not in self.test_code
+
+    def _would_import_other_code(self, name: str) -> bool:
+        if "." in name or name in self._packages:
+            return False
+        spec = PathFinder.find_spec(name, self._path_at_start)
+        return bool(spec and spec.origin and not self.relative(spec.origin))
 
     def _find_relative(self, filename: str) -> str | None:
         if filename.startswith("<"):  # such as "<string>", which names no file
@@ -158,6 +171,18 @@ class Loader:
         if path in self.test_code or os.path.basename(path) == "conftest.py":
             optimize = _KEEP_ASSERTS
         return compile(program, filename, "exec", dont_inherit=True, optimize=optimize)
+
+
+def _imported_modules() -> list[tuple[str, str]]:
+    found = []
+    for name, module in list(sys.modules.items()):
+        with suppress(AttributeError):
+            # Plain attribute access would make a lazy module load.
+            attributes = object.__getattribute__(module, "__dict__")
+            file = attributes.get("__file__")
+            if isinstance(file, str) and attributes.get("__name__") == name:
+                found.append((name, file))
+    return found
 
 
 def _call_after_import(loader: Any, callbacks: list[Callback]) -> None:

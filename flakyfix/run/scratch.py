@@ -18,7 +18,7 @@ from flakyfix.core.errors import UserError
 from flakyfix.git import worktrees
 from flakyfix.git.checkout import Checkout
 from flakyfix.run.tree import remove
-from flakyfix.run.watchdog import Family
+from flakyfix.run.watchdog import MarkedProcesses
 
 # The name is part of every temporary path of a test, and a Unix socket's path may have
 # about 100 bytes. Eight random characters still rule out a collision.
@@ -91,7 +91,7 @@ def clear_leftovers(checkout: Checkout) -> tuple[int, int]:
             if _is_running(record):
                 running += 1
                 continue
-            Family(name).kill()
+            MarkedProcesses(name).kill()
             _clear(checkout, record)
             cleared += 1
     return cleared, running

@@ -117,6 +117,19 @@ subprocess.run([sys.executable, "-c", {check!r}], check=True)
     assert_runs_the_candidate(project.commit(files))
 
 
+def test_pythonpath_in_the_ini_hides_an_installed_module_in_warm_runs(project, site):
+    Project(site).write({"metrics.py": "WHOSE = 'installed'"})
+    files = {
+        "pytest.ini": "[pytest]\npythonpath = src",
+        "src/pkg.py": "from metrics import WHOSE",
+        "src/metrics.py": "WHOSE = 'ours'",
+        "tests/test_it.py": "import pkg\ndef test_it(): assert pkg.WHOSE == 'ours'",
+    }
+    with bench(project.commit(files)) as opened:
+        assert opened.warm("test_it").warmth == 3
+        assert opened.run("test_it", seeds=[1])[0].passed
+
+
 def test_subfolder_and_importlib_mode(project):
     config = "[tool.pytest.ini_options]\naddopts = '--import-mode=importlib'"
     files = {
