@@ -22,6 +22,7 @@ from .seeding.libraries import (
     torch_random,
 )
 from .seeding.origins import ProjectFiles, path_in_child
+from .seeding.package_imports import PackageImports
 from .seeding.patching import replace_method
 from .seeding.variation import TEST_PHASE, Plan, Variation
 from .seeding.written import WrittenSeeds
@@ -143,6 +144,7 @@ class Seeder:
         self._imports.install()
         for name, patch in _LIBRARIES.items():
             self._imports.when_imported(name, partial(patch, self._variation))
+        PackageImports(self._variation, self._imports).install()
         entropy.patch(self._variation)
         self._compiled.install(self._imports)
         self._launches.install(self._imports)

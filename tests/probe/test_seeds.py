@@ -44,6 +44,7 @@ DRAWS = [
     "installed.seeded.random()",
     "installed.modern.random()",
     "default_rng(installed.sequence).random()",
+    "__import__('imported_late').seeded.random()",
     "library.in_executor(library.draw, 1)",
     "library.in_executor(default_rng, 1).random()",
     "library.in_pool('fork', plain.draw, None)",
@@ -68,6 +69,7 @@ SUMMARIES: dict[str, tuple[bool, tuple[str, ...], tuple[str, ...]]] = {
     "np.random.set_state(np.random.RandomState(1).get_state())": NOTHING,
     "tempfile.TemporaryDirectory().cleanup()": NOTHING,
     "installed.new_name()": NOTHING,
+    "__import__('imported_late')": NOTHING,
     "ctypes.util.find_library('c'), platform.processor()": NOTHING,
     "subprocess.run(['git', '--version'])": NOTHING,
     "library.python('print(1)')": NOTHING,
@@ -105,6 +107,7 @@ INSTALLED = """
     TABLE = seeded.rand()
     modern = np.random.default_rng(0)
     sequence = np.random.SeedSequence(0)
+    NOISE = np.random.rand(), random.random(), unseeded.random()
     c_rand = ctypes.CDLL(None).rand
     subprocess.run(["true"])
 
@@ -275,6 +278,7 @@ HYPOTHESIS_TESTS = """
 def opened(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Any]:
     outside = Project(tmp_path_factory.mktemp("installed"))
     outside.write({"installed.py": INSTALLED, "sitecustomize.py": "OWNER = 'user'"})
+    outside.write({"imported_late.py": INSTALLED})
     project = Project.create(tmp_path_factory.mktemp("seeds"))
     project.write({"test_seeds.py": TESTS, "library.py": LIBRARY, "plain.py": PLAIN})
     with pytest.MonkeyPatch.context() as patch:

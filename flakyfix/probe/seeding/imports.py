@@ -1,4 +1,4 @@
-"""Calls a function when the import of a module ends."""
+"""Calls a function when the import of a module starts or ends."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ class ImportWatcher:
     def __init__(self) -> None:
         self._callbacks: dict[str, Callable[[Any], None]] = {}
         self._asking: set[str] = set()
+        # While this is set, it is shown every module that is found.
+        self.on_found: Callable[[ModuleSpec], None] | None = None
 
     def install(self) -> None:
         sys.meta_path.insert(0, self)
@@ -31,11 +33,14 @@ class ImportWatcher:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name not in self._callbacks or name in self._asking:
+        on_found = self.on_found
+        if name in self._asking or not (on_found or name in self._callbacks):
             return None
         spec = self._ask_others(name, path, target)
-        if spec is not None:
-            after_import(spec, lambda: self._imported(name))
+        if spec is not None and name in self._callbacks:
+            watch_import(spec, on_end=lambda: self._imported(name))
+        if spec is not None and on_found is not None:
+            on_found(spec)
         return spec
 
     def _ask_others(
@@ -59,20 +64,27 @@ class ImportWatcher:
             self._callbacks.pop(name)(sys.modules[name])
 
 
-def after_import(spec: ModuleSpec, callback: Callable[[], None]) -> None:
-    """Call `callback` when the module's body has run, even if it is running already.
+def watch_import(
+    spec: ModuleSpec,
+    on_end: Callable[[], None],
+    on_start: Callable[[], None] = lambda: None,
+) -> None:
+    """Call functions around a module's body. It may be running already.
 
-    importlib has no hook for that, but it clears `spec._initializing` at that moment.
+    importlib has no hook for that, but it sets `spec._initializing` meanwhile.
     """
     previous: Any = type(spec)
 
     def set_attribute(self: ModuleSpec, name: str, value: object) -> None:
-        if name != "_initializing" or value:
+        if name != "_initializing":
             previous.__setattr__(self, name, value)
-            return
-        object.__setattr__(self, "__class__", previous)
-        setattr(self, name, value)
-        callback()
+        elif value:
+            previous.__setattr__(self, name, value)
+            on_start()
+        else:
+            object.__setattr__(self, "__class__", previous)
+            setattr(self, name, value)
+            on_end()
 
     watched = type(previous.__name__, (previous,), {"__setattr__": set_attribute})
     object.__setattr__(spec, "__class__", watched)

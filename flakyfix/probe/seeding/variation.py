@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Callable
 
 from .findings import Findings
-from .imports import after_import
+from .imports import watch_import
 from .origins import Origin, ProjectFiles, Source
 from .shift import Shift, UnshiftableError, derive_seed
 from .watching import MAX_WATCHED, GeneratorKind, Watch, state_digest
@@ -118,6 +118,27 @@ class Variation:
     def restart(self, generator: Any) -> None:
         """Give a global generator the seed of this phase and process."""
         self._restart(self._standing[id(generator)])
+
+    def save_states(self) -> dict[int, Any]:
+        """The states of the global generators and the packages', for `undo_draws`."""
+        self.check_draws()
+        return {
+            key: standing.kind.get_state(standing.generator)
+            for key, standing in self._standing.items()
+        }
+
+    def undo_draws(self, saved: dict[int, Any]) -> None:
+        """Take back what the global generators and the packages' have drawn since."""
+        for key, standing in list(self._standing.items()):
+            watch = self._watched.get(key)
+            if watch is None or not watch.has_moved():
+                continue
+            if key not in saved:
+                self._restart(standing)
+                continue
+            with self.inside_library():
+                standing.kind.set_state(standing.generator, saved[key])
+            self._watch(watch)
 
     def seed_generator(
         self,
@@ -238,7 +259,7 @@ class Variation:
             self._restart(standing)
 
         if imports:
-            after_import(imports[-1], take_over)
+            watch_import(imports[-1], on_end=take_over)
         else:
             take_over()
 
