@@ -1,20 +1,26 @@
 """Scans files that a test gives as text."""
 
 import textwrap
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 from flakyfix import scan as scanner
 from flakyfix.config.settings import Settings
 
 
-def scan(root, files, paths=(), cache=None, **settings):
+def scan(
+    root: Path,
+    files: Mapping[str, str | bytes],
+    paths: Sequence[str] = (),
+    cache: Path | None = None,
+    **settings: Any,
+) -> scanner.Scan:
+    """Text is dedented; bytes are written as they are."""
     for name, content in files.items():
+        if isinstance(content, str):
+            content = textwrap.dedent(content).lstrip("\n").encode()
         (root / name).parent.mkdir(parents=True, exist_ok=True)
-        data = (
-            content
-            if isinstance(content, bytes)
-            else textwrap.dedent(content).lstrip("\n").encode()
-        )
-        (root / name).write_bytes(data)
-    return scanner.scan(
-        root, sorted(files), Settings(**settings), paths=paths, cache=cache
-    )
+        (root / name).write_bytes(content)
+    chosen = Settings(**settings)
+    return scanner.scan(root, sorted(files), chosen, paths=paths, cache=cache)

@@ -1,4 +1,4 @@
-"""Recall on the real tests of real_tests.json, and precision and recall on the sample in knob_sample.json.
+"""The scanner's recall on real_tests.json, or its precision too on knob_sample.json.
 
 python tools/bench_knobs.py [--sample]
 """
@@ -8,94 +8,115 @@ import json
 import sys
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from real_projects import checkout, load_tests
 
+Json = dict[str, Any]
+Place = tuple[str, int, float]  # path, line and value
+
+# Of the 26 labelled knobs, one is a stopping tolerance that the rules leave out on
+# purpose. One more miss is allowed.
+MIN_FOUND = 24
+
 
 @cache
-def knobs_of(package: str, version: str, source: str) -> list[dict]:
-    return checkout(package, version, source).json("scan")["knobs"]
+def scanned(package: str, version: str, source: str) -> list[Json]:
+    knobs: list[Json] = checkout(package, version, source).json("scan")["knobs"]
+    return knobs
 
 
-def reaches(knob: dict, node_id: str) -> bool:
-    name = node_id.partition("[")[0]
-    return any(
-        name == test or name.startswith(f"{test}__") for test in knob["tests"]
-    )  # chex appends __with_jit
+def knobs_of(project: Json) -> list[Json]:
+    return scanned(project["package"], project["version"], project["source"])
 
 
-def listed_tests() -> bool:
-    found = wanted = taken = others = 0
+def place_of(knob: Json) -> Place:
+    return knob["path"], knob["line"], knob["value"]
+
+
+def reaches(knob: Json, node_id: str) -> bool:
+    name, _, _ = node_id.partition("[")
+    # chex appends a variant to the name, such as `__with_jit`.
+    return any(name == test or name.startswith(f"{test}__") for test in knob["tests"])
+
+
+def show(title: str, places: list[Place]) -> None:
+    for path, line, value in places:
+        print(f"{title}: {path}:{line} {value}")
+
+
+def score_listed_tests() -> bool:
+    """Whether the scanner finds enough of their knobs, and no other number."""
+    wanted: list[Place] = []
+    unwanted: list[Place] = []
+    missed: list[Place] = []
+    taken: list[Place] = []
     for test in load_tests():
-        knobs = knobs_of(test["package"], test["version"], test["source"])
-        reported = {
-            (knob["path"], knob["line"], knob["value"])
-            for knob in knobs
-            if reaches(knob, test["node_id"])
-        }
-        for knob in test["knobs"]:
-            is_found = (knob["file"], knob["line"], knob["value"]) in reported
-            found, wanted = found + is_found, wanted + 1
-            if not is_found:
-                print(
-                    f"missed: {knob['file']}:{knob['line']} {knob['name']} = {knob['value']}"
-                )
-        for other in test["not_knobs"]:
-            is_taken = (
-                other["file"],
-                other["line"],
-                float(other["literal"]),
-            ) in reported
-            taken, others = taken + is_taken, others + 1
-            if is_taken:
-                print(
-                    f"wrongly taken: {other['file']}:{other['line']} {other['literal']}"
-                )
-    print(f"{found} of {wanted} knobs found; {taken} of {others} other literals taken")
-    return found >= 24 and not taken
-
-
-def sample() -> None:
-    """Every knob of the sampled functions is labelled, so anything else that is reported there is wrong."""
-    totals = [0, 0, 0]
-    for project in json.loads(
-        Path(__file__).with_name("knob_sample.json").read_text(encoding="utf-8")
-    )["projects"]:
-        knobs = knobs_of(project["package"], project["version"], project["source"])
-        real, reported = set(), set()
-        for path, first, last, labels in project["functions"]:
-            real |= {(path, line, value) for line, value in labels}
-            inside = (
-                knob
-                for knob in knobs
-                if knob["path"] == path and first <= knob["line"] <= last
-            )
-            reported |= {(path, knob["line"], knob["value"]) for knob in inside}
-        for word, places in (
-            ("missed", real - reported),
-            ("wrongly taken", reported - real),
-        ):
-            for path, line, value in sorted(places):
-                print(f"{word}: {path}:{line} {value}")
-        counts = [len(real & reported), len(real), len(reported)]
-        totals = [total + count for total, count in zip(totals, counts, strict=True)]
-        print(
-            "{}: {} right, of {} labelled and {} reported".format(
-                project["package"], *counts
-            )
-        )
-    right, labelled, reported = totals
+        reaching = [knob for knob in knobs_of(test) if reaches(knob, test["node_id"])]
+        reported = set(map(place_of, reaching))
+        knobs = [(each["file"], each["line"], each["value"]) for each in test["knobs"]]
+        others = [
+            (each["file"], each["line"], float(each["literal"]))
+            for each in test["not_knobs"]
+        ]
+        wanted += knobs
+        unwanted += others
+        missed += [place for place in knobs if place not in reported]
+        taken += [place for place in others if place in reported]
+    show("missed", missed)
+    show("wrongly taken", taken)
+    found = len(wanted) - len(missed)
     print(
-        f"recall {right}/{labelled} = {right / labelled:.0%}; precision {right}/{reported} = {right / reported:.0%}"
+        f"{found} of {len(wanted)} knobs found; "
+        f"{len(taken)} of {len(unwanted)} other literals taken"
+    )
+    return found >= MIN_FOUND and not taken
+
+
+def labelled_and_reported(project: Json) -> tuple[set[Place], set[Place]]:
+    """The knobs in a project's sampled functions, by the labels and by the scanner."""
+    labelled: set[Place] = set()
+    reported: set[Place] = set()
+    for path, first, last, labels in project["functions"]:
+        labelled.update((path, line, value) for line, value in labels)
+        for knob in knobs_of(project):
+            if knob["path"] == path and first <= knob["line"] <= last:
+                reported.add(place_of(knob))
+    return labelled, reported
+
+
+def score_sample() -> None:
+    """Every knob of the sampled functions is labelled, so any other one is wrong."""
+    text = Path(__file__).with_name("knob_sample.json").read_text(encoding="utf-8")
+    all_right = all_labelled = all_reported = 0
+    for project in json.loads(text)["projects"]:
+        labelled, reported = labelled_and_reported(project)
+        show("missed", sorted(labelled - reported))
+        show("wrongly taken", sorted(reported - labelled))
+        right = len(labelled & reported)
+        print(
+            f"{project['package']}: {right} right, "
+            f"of {len(labelled)} labelled and {len(reported)} reported"
+        )
+        all_right += right
+        all_labelled += len(labelled)
+        all_reported += len(reported)
+    print(
+        f"recall {all_right}/{all_labelled} = {all_right / all_labelled:.0%}; "
+        f"precision {all_right}/{all_reported} = {all_right / all_reported:.0%}"
     )
 
 
-if __name__ == "__main__":
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--sample", action="store_true", help="score the model-labelled sample instead"
     )
     if parser.parse_args().sample:
-        sample()
-    else:
-        sys.exit(0 if listed_tests() else 1)
+        score_sample()
+    elif not score_listed_tests():
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,3 +1,5 @@
+"""Spelling new numbers, and splicing them into a file."""
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -5,7 +7,7 @@ from scanning import scan
 
 from flakyfix.core.edits import Edit, apply
 from flakyfix.core.errors import UserError
-from flakyfix.core.knobs import Knob, edits_for
+from flakyfix.core.knobs import Knob, Number, edits_for
 from flakyfix.core.sites.literal import LiteralSite
 from flakyfix.core.spelling import spell
 
@@ -35,7 +37,7 @@ FLOATS = [
 ]
 
 
-def knob(text):
+def knob(text: str) -> Knob:
     return Knob(
         (LiteralSite("test_a.py", 1, 1, 0, text, eval(text)),),
         "steps",
@@ -44,7 +46,7 @@ def knob(text):
     )
 
 
-def spelled(knob, value):
+def spelled(knob: Knob, value: Number) -> str:
     return spell(knob.text, knob.value, value)
 
 
@@ -75,7 +77,7 @@ def spelled(knob, value):
         ("0.010", 0.01, "0.010"),
     ],
 )
-def test_spelled_like_the_old(old, value, new):
+def test_spelled_like_the_old(old: str, value: Number, new: str) -> None:
     assert spelled(knob(old), value) == new
 
 
@@ -84,7 +86,7 @@ def test_spelled_like_the_old(old, value, new):
     | st.tuples(st.sampled_from(FLOATS), st.floats(1e-20, 1e20))
 )
 @settings(max_examples=400)
-def test_spelling_keeps_value_type_and_precedence(case):
+def test_spelling_keeps_value_type_and_precedence(case: tuple[str, Number]) -> None:
     old, value = case
     new = spelled(knob(old), value)
     assert (eval(new), type(eval(new))) == (value, type(value))
@@ -92,13 +94,15 @@ def test_spelling_keeps_value_type_and_precedence(case):
         assert eval(f"7 / {new}") == 7 / value
 
 
-def test_an_int_stays_an_int():
+def test_an_int_stays_an_int() -> None:
     with pytest.raises(ValueError, match="is an int"):
         spelled(knob("32"), 0.1)
 
 
 @pytest.mark.parametrize("edits", [[(2, b"40")], [(9, b"")], [(2, b"50"), (3, b"0")]])
-def test_refuses_when_the_old_bytes_are_not_there(edits):
+def test_refuses_when_the_old_bytes_are_not_there(
+    edits: list[tuple[int, bytes]],
+) -> None:
     with pytest.raises(UserError, match="source-changed"):
         apply(b"n=500", [Edit("a.py", offset, old, b"1") for offset, old in edits])
 
@@ -138,9 +142,14 @@ FORMS = [
 )
 @settings(max_examples=120)
 def test_an_edit_changes_its_literal_and_no_other_byte(
-    tmp_path_factory, statements, newline, encoding, indent, ending
-):
-    def file_with(texts):
+    tmp_path_factory: pytest.TempPathFactory,
+    statements: list[tuple[str, str, str, int]],
+    newline: str,
+    encoding: str,
+    indent: str,
+    ending: str,
+) -> None:
+    def file_with(texts: list[str]) -> bytes:
         parts = [
             f"{noise}\ndef test_{index}():\n{indent}{form.format(text)}"
             for index, ((noise, form, _, _), text) in enumerate(

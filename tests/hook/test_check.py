@@ -1,12 +1,17 @@
+"""What `flakyfix check` flags, and what it says."""
+
 import json
 import subprocess
 import sys
+from collections.abc import Callable
 
 import pytest
+from projects import Project
 
 from flakyfix.cli import main
 from flakyfix.store.confirmed import record_confirmed
 
+Check = Callable[..., tuple[int, str]]
 PATH = "tests/test_a.py"
 BEFORE = """\
 def test_fit():
@@ -19,18 +24,22 @@ def test_huge():
 
 
 @pytest.fixture
-def check(project, monkeypatch, capsys):
+def check(
+    project: Project,
+    monkeypatch: pytest.MonkeyPatch,
+    capsys: pytest.CaptureFixture[str],
+) -> Check:
     """Runs the command in this process, where libcst is already imported."""
     monkeypatch.chdir(project.root)
 
-    def run(*arguments):
+    def run(*arguments: str) -> tuple[int, str]:
         status = main(["check", *arguments])
         return status, capsys.readouterr().out
 
     return run
 
 
-def slugs(check, *arguments):
+def slugs(check: Check, *arguments: str) -> tuple[int, list[tuple[str, int]]]:
     status, output = check("--json", *arguments)
     return status, [
         (each["slug"], each["value"]) for each in json.loads(output)["findings"]
@@ -90,12 +99,19 @@ def slugs(check, *arguments):
         ("steps=1000,", "steps=(9000,", 0, []),
     ],
 )
-def test_changes(project, check, old, new, status, found):
+def test_changes(
+    project: Project,
+    check: Check,
+    old: str,
+    new: str,
+    status: int,
+    found: list[tuple[str, int]],
+) -> None:
     project.commit({PATH: BEFORE}).write({PATH: BEFORE.replace(old, new).encode()})
     assert slugs(check, PATH) == (status, found)
 
 
-def test_message_and_strict(project, check):
+def test_message_and_strict(project: Project, check: Check) -> None:
     project.commit({"tests/test a.py": "", "my tests/test_a.py": BEFORE})
     project.write(
         {
@@ -106,8 +122,10 @@ def test_message_and_strict(project, check):
     )
     assert check() == (
         1,
-        "my tests/test_a.py:2:15: work-raised steps was raised from 1000 to 6000 (6 times). "
-        "Run `flakyfix tune 'my tests/test_a.py::test_fit'`, or add `# flakyfix: keep` to the line.\n"
+        "my tests/test_a.py:2:15: work-raised steps was raised from 1000 to 6000 "
+        "(6 times). "
+        "Run `flakyfix tune 'my tests/test_a.py::test_fit'`, "
+        "or add `# flakyfix: keep` to the line.\n"
         "my tests/test_a.py:6:15: work-cut draws was cut from 5000000 to 50. "
         "Run `flakyfix verify` to see that its tests stay reliable and strong, "
         "or add `# flakyfix: keep` to the line.\n",
@@ -118,19 +136,23 @@ def test_message_and_strict(project, check):
     assert slugs(check, "--strict") == (1, [("work-cut", 50)])
 
 
-def test_moved_code_and_the_library_are_not_flagged(project, check):
+def test_moved_code_and_the_library_are_not_flagged(
+    project: Project, check: Check
+) -> None:
     project.commit({PATH: BEFORE, "lib.py": BEFORE})
     project.git("mv", PATH, "tests/test_b.py")
     project.write({"lib.py": BEFORE.replace("=1000", "=9000")})
     assert slugs(check, "tests/test_b.py", "lib.py") == (0, [])
 
 
-def test_before_the_first_commit(project, check):
+def test_before_the_first_commit(project: Project, check: Check) -> None:
     project.write({PATH: BEFORE})
     assert slugs(check) == (1, [("work-outsized", 5_000_000)])
 
 
-def test_range_and_merge(project, check, monkeypatch):
+def test_range_and_merge(
+    project: Project, check: Check, monkeypatch: pytest.MonkeyPatch
+) -> None:
     project.commit({PATH: BEFORE})
     project.git("switch", "-qc", "topic")
     project.commit({PATH: BEFORE.replace("=1000", "=9000")})
@@ -144,11 +166,14 @@ def test_range_and_merge(project, check, monkeypatch):
     assert slugs(check, PATH) == (1, [("work-raised", 9000)])
 
 
-def test_an_ordinary_change_does_not_import_libcst(project):
+def test_an_ordinary_change_does_not_import_libcst(project: Project) -> None:
     project.commit({PATH: BEFORE}).write(
         {PATH: BEFORE + "def test_new():\n    fit(steps=300)\n"}
     )
-    code = "import sys; from flakyfix.cli import main; print(main(['check']), 'libcst' in sys.modules)"
+    code = (
+        "import sys; from flakyfix.cli import main; "
+        "print(main(['check']), 'libcst' in sys.modules)"
+    )
     assert (
         subprocess.check_output(
             [sys.executable, "-c", code], cwd=project.root, text=True

@@ -13,8 +13,8 @@ MANIFEST = REPOSITORY / ".pre-commit-hooks.yaml"
 TEST = "def test_fit():\n    fit(steps={})\n"
 
 
-def adopt(project, **changes):
-    """The manifest's hooks as local ones, so that pre-commit need not install flakyfix from the network."""
+def adopt(project: Project, **changes: object) -> None:
+    """Use the manifest's hooks as local ones, which need no network to install."""
     hooks = [
         {**hook, "language": "system", **changes}
         for hook in yaml.safe_load(MANIFEST.read_text())
@@ -29,7 +29,7 @@ def adopt(project, **changes):
     assert run(project, "pre-commit", "install").returncode == 0
 
 
-def run(project, *command):
+def run(project: Project, *command: str) -> subprocess.CompletedProcess[str]:
     return subprocess.run(
         command,
         cwd=project.root,
@@ -39,7 +39,7 @@ def run(project, *command):
     )
 
 
-def work_of(project):
+def work_of(project: Project) -> tuple[str, str, str]:
     return (
         project.git("diff"),
         project.git("diff", "--cached"),
@@ -48,19 +48,21 @@ def work_of(project):
 
 
 @pytest.fixture(autouse=True)
-def environment(tmp_path, monkeypatch):
+def environment(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setenv("PRE_COMMIT_HOME", str(tmp_path / "pre-commit"))
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
 
 
-def test_manifest_is_valid(project):
+def test_manifest_is_valid(project: Project) -> None:
     assert (
         run(project, "pre-commit", "validate-manifest", str(MANIFEST)).returncode == 0
     )
 
 
 @pytest.mark.parametrize("linked", [False, True])
-def test_check_stops_a_commit_and_loses_no_work(project, tmp_path, linked):
+def test_check_stops_a_commit_and_loses_no_work(
+    project: Project, tmp_path: Path, linked: bool
+) -> None:
     adopt(project.write({"test_a.py": TEST.format(1000), "notes.txt": "one\n"}))
     if linked:
         project.git("worktree", "add", "-q", str(tmp_path / "linked"))
@@ -83,7 +85,7 @@ def test_check_stops_a_commit_and_loses_no_work(project, tmp_path, linked):
     assert project.git("diff") == before[0]
 
 
-def test_a_cut_in_a_range_is_a_visible_note(project):
+def test_a_cut_in_a_range_is_a_visible_note(project: Project) -> None:
     project.commit({"test_a.py": TEST.format(1000)}).write(
         {"test_a.py": TEST.format(100)}
     )
@@ -108,7 +110,9 @@ def test_settles():
 """
 
 
-def test_tune_leaves_a_patch_and_loses_no_work(project, tmp_path):
+def test_tune_leaves_a_patch_and_loses_no_work(
+    project: Project, tmp_path: Path
+) -> None:
     project.write({"test_a.py": SLOW.format(200), "notes.txt": "one\n"})
     adopt(
         project, stages=["pre-commit"]
@@ -130,7 +134,7 @@ def test_tune_leaves_a_patch_and_loses_no_work(project, tmp_path):
     assert "range(300)" not in (linked.root / "test_a.py").read_text()
 
 
-def test_tune_is_manual(project):
+def test_tune_is_manual(project: Project) -> None:
     adopt(
         project.write(
             {"test_a.py": "def test_a():\n    assert True\n", "notes.txt": "one\n"}

@@ -1,18 +1,22 @@
-"""Which numbers are knobs. In each table, a knob is marked in the source as «name:kind text»."""
+"""Which numbers are knobs. In the sources, each is marked as «name:kind text»."""
 
 import re
 import textwrap
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
 
 import pytest
 from scanning import scan
 
 from flakyfix import scan as scanner
 from flakyfix.config.settings import Settings
+from flakyfix.scan import Scan
 
 MARK = re.compile(r"«([\w.-]+)(?::(\w+))? ([^»]+)»")
 
 
-def check_marks(root, files, **settings):
+def check_marks(root: Path, files: Mapping[str, str], **settings: Any) -> Scan:
     result = scan(
         root, {name: MARK.sub(r"\3", text) for name, text in files.items()}, **settings
     )
@@ -36,7 +40,7 @@ def check_marks(root, files, **settings):
     return result
 
 
-def in_test(body):
+def in_test(body: str) -> dict[str, str]:
     head = "import numpy as np, optax, pytest, torch, jax\ndef test_it():\n"
     return {
         "tests/test_a.py": head + textwrap.indent(textwrap.dedent(body), "    ") + "\n"
@@ -46,11 +50,26 @@ def in_test(body):
 @pytest.mark.parametrize(
     "body",
     [
-        "fit(max_steps=«max_steps 4000», lr=«lr:rate 1e-3», batch_size=«batch_size:batch 32», tol=1e-4, seed=7)",
-        "sample(numChains=«numChains:chains 4», NUM_WARMUP=«NUM_WARMUP 500», nwalkers=«nwalkers:chains 32»)",
-        "fit(maxiter=«maxiter 50», nsim=«nsim 100», steps_per_epoch=«steps_per_epoch 20», epochs=«epochs 2»)",
-        "fit(Config(trainer=Trainer(epochs=«epochs 30»)), dict(n_estimators=«n_estimators 50», depth=8))",
-        "fit({'learning_rate': «learning_rate:rate 0.05», 'momentum': 0.9, 'inner': {'draws': «draws 200»}})",
+        (
+            "fit(max_steps=«max_steps 4000», lr=«lr:rate 1e-3», "
+            "batch_size=«batch_size:batch 32», tol=1e-4, seed=7)"
+        ),
+        (
+            "sample(numChains=«numChains:chains 4», NUM_WARMUP=«NUM_WARMUP 500», "
+            "nwalkers=«nwalkers:chains 32»)"
+        ),
+        (
+            "fit(maxiter=«maxiter 50», nsim=«nsim 100», "
+            "steps_per_epoch=«steps_per_epoch 20», epochs=«epochs 2»)"
+        ),
+        (
+            "fit(Config(trainer=Trainer(epochs=«epochs 30»)), "
+            "dict(n_estimators=«n_estimators 50», depth=8))"
+        ),
+        (
+            "fit({'learning_rate': «learning_rate:rate 0.05», 'momentum': 0.9, "
+            "'inner': {'draws': «draws 200»}})"
+        ),
         "steps, dim, lr = «steps 100», 300, «lr:rate .5»",
         "steps: int = «steps 15_000»",
         "config.n_iter = «n_iter int(5e6)»; config['n_samples'] = «n_samples 10**4»",
@@ -61,30 +80,51 @@ def in_test(body):
         "for epoch in tqdm(range(1, «epochs 21»)):\n    go()",
         "draws = [rng.normal() for _ in range(«iterations 5000»)]",
         "while step < 10 and x:\n    go()\nwhile n_steps < «n_steps 2000»:\n    go()",
-        "main(['--max-epoch', '«max-epoch 10»', '--seed', '10', '--lr=«lr:rate 0.1»', '--steps', str(«steps 90»)])",
+        (
+            "main(['--max-epoch', '«max-epoch 10»', '--seed', '10', "
+            "'--lr=«lr:rate 0.1»', '--steps', str(«steps 90»)])"
+        ),
         "run('train.py --num-samples «num-samples 100» --hidden 100')",
-        "optax.sgd(«learning_rate:rate 1e-2»); optax.clip(1.0); torch.optim.Adam(p, «lr:rate 0.1»)",
+        (
+            "optax.sgd(«learning_rate:rate 1e-2»); optax.clip(1.0); "
+            "torch.optim.Adam(p, «lr:rate 0.1»)"
+        ),
         "sampler.run_mcmc(start, «nsteps 2000»); model.learn(«total_timesteps 500»)",
-        "x = rng.normal(0, 1, «samples 100_000»); y = d.sample(torch.Size([«sample_shape 2000»]))",
+        (
+            "x = rng.normal(0, 1, «samples 100_000»); "
+            "y = d.sample(torch.Size([«sample_shape 2000»]))"
+        ),
         "keys = jax.random.split(key, «samples 500»); pair = jax.random.split(key, 2)",
         "k = «k 300»\nfit(n_iter=k)",
         "def inner(a, epochs, draws=«draws 40»):\n    pass\ninner(300, «epochs 30»)",
         "assert estimate(n_samples=«n_samples 1000») == pytest.approx(3.14, abs=0.01)",
-        "s = f'{x:5} {y[300]!r} é' + 'a' '1' # 55\nfit(x[1:...], 0x1F, 2j, x1.y2, steps=«steps 300»)",
+        (
+            "s = f'{x:5} {y[300]!r} é' + 'a' '1' # 55\n"
+            "fit(x[1:...], 0x1F, 2j, x1.y2, steps=«steps 300»)"
+        ),
         "match x:\n    case 1 | [2, 'a']:\n        fit(steps=«steps 300»)",
-        "try:\n    fit(steps=«steps 300»)\nexcept (A, B[1]):\n    fit(steps=«steps 600»)\nfinally:\n    del x[2]",
+        (
+            "try:\n    fit(steps=«steps 300»)\nexcept (A, B[1]):\n"
+            "    fit(steps=«steps 600»)\nfinally:\n    del x[2]"
+        ),
         "s = f'''{a}\n  1 {b}\n  2'''\nfit(steps=«steps 300»)",
     ],
 )
-def test_forms(tmp_path, body):
+def test_forms(tmp_path: Path, body: str) -> None:
     check_marks(tmp_path, in_test(body))
 
 
 @pytest.mark.parametrize(
     "body",
     [
-        "fit(atol=1e-3, threshold=200, random_state=1234, n_features=500, hidden_dim=128, log_steps=100)",
-        "fit(min_samples_leaf=20, n_iter_no_change=10, max_samples=0.5, sample_rate=16000, step=50)",
+        (
+            "fit(atol=1e-3, threshold=200, random_state=1234, n_features=500, "
+            "hidden_dim=128, log_steps=100)"
+        ),
+        (
+            "fit(min_samples_leaf=20, n_iter_no_change=10, max_samples=0.5, "
+            "sample_rate=16000, step=50)"
+        ),
         "fit(max_iter=1, n_steps=0, epochs=-1, max_steps=10**12, step_size=30)",
         "expected_steps = 500\nassert fit().steps == expected_steps",
         "steps = 500\nassert fit().steps == steps",
@@ -92,29 +132,37 @@ def test_forms(tmp_path, body):
         "self.assertEqual(config, {'epochs': 10})",
         "for seed in range(200):\n    model.fit()",
         "for i in range(200):\n    model.fit(random_state=i)",
-        "n_runs = 20\nfor i in range(n_runs):\n    torch.manual_seed(i)\n    model.fit()",
+        (
+            "n_runs = 20\nfor i in range(n_runs):\n    torch.manual_seed(i)\n"
+            "    model.fit()"
+        ),
         "for i in range(200):\n    assert x[i] == y[i]",
         "with pytest.raises(ValueError):\n    fit(steps=1000)",
         "with pytest.warns(ConvergenceWarning):\n    fit(max_iter=10)",
         "self.assertRaises(ValueError, fit, steps=1000)",
         "steps = 1000\nwith pytest.raises(ValueError):\n    fit(steps=steps)",
         "model = Model(steps=1000)\nwith pytest.raises(ValueError):\n    model.fit()",
-        "x = np.zeros((1000, 20))[500:, 10]; y = np.random.randn(5000, 3); z = np.linspace(0, 1, num=1000)",
+        (
+            "x = np.zeros((1000, 20))[500:, 10]; y = np.random.randn(5000, 3); "
+            "z = np.linspace(0, 1, num=1000)"
+        ),
         "n_samples = 30\nx = rng.randn(n_samples, 2)",
         "steps = 100 * dim",
         "model = Mock(n_steps=100)",
     ],
 )
-def test_never_knobs(tmp_path, body):
+def test_never_knobs(tmp_path: Path, body: str) -> None:
     check_marks(tmp_path, in_test(body))
 
 
-def test_parametrize(tmp_path):
+def test_parametrize(tmp_path: Path) -> None:
     source = """
         import pytest
         CASES = [("a", «steps 700»), ("b", «steps 800»)]
 
-        @pytest.mark.parametrize("dim, steps", [(100, «steps 100»), pytest.param(200, «steps 200», id="big")])
+        @pytest.mark.parametrize(
+            "dim, steps", [(100, «steps 100»), pytest.param(200, «steps 200», id="big")]
+        )
         @pytest.mark.parametrize("lr", [«lr:rate 0.1», pytest.param(«lr:rate 0.2»)])
         @pytest.mark.parametrize(("options", "seed"), [({"epochs": «epochs 30»}, 500)])
         def test_a(dim, steps, lr, options, seed):
@@ -136,7 +184,7 @@ def test_parametrize(tmp_path):
     assert [knob.value for knob in knobs if knob.form != "parametrize"] == [40]
 
 
-def test_positional_arguments_are_named_by_their_definition(tmp_path):
+def test_positional_arguments_are_named_by_their_definition(tmp_path: Path) -> None:
     library = """
         class Base:
             def __init__(self, n_particles, dimensions, steps=1000):
@@ -172,9 +220,10 @@ def test_positional_arguments_are_named_by_their_definition(tmp_path):
     check_marks(tmp_path, {**files, "tests/helpers.py": helpers})
 
 
-def test_settings_extend_the_names(tmp_path):
+def test_settings_extend_the_names(tmp_path: Path) -> None:
     files = in_test(
-        "fit(n_photons=«n_photons 3», warm_gain=«warm_gain:rate 0.5», envSteps=100, steps=«steps 100»)"
+        "fit(n_photons=«n_photons 3», warm_gain=«warm_gain:rate 0.5», "
+        "envSteps=100, steps=«steps 100»)"
     )
     check_marks(
         tmp_path,
@@ -185,7 +234,7 @@ def test_settings_extend_the_names(tmp_path):
     )
 
 
-def test_only_test_code():
+def test_only_test_code() -> None:
     code = [
         "conftest.py",
         "pkg/a_test.py",
@@ -213,7 +262,10 @@ def test_only_test_code():
         ("run(steps=1000)\nassert len(history) == 1001", [4]),
         ("run(steps=1000)\nwanted = (1000, 2)\nassert x.shape == wanted", [4]),
         (
-            "for _ in range(100000):\n    hits += rng.random() < 0.5\nassert hits / 100000 > 0.4",
+            (
+                "for _ in range(100000):\n    hits += rng.random() < 0.5\n"
+                "assert hits / 100000 > 0.4"
+            ),
             [5],
         ),
         ("x = np.zeros(500)\nfor i in range(500):\n    x[i] = draw()", [3]),
@@ -224,12 +276,12 @@ def test_only_test_code():
         ("steps = 1000\nrun(steps)\nassert len(history) == steps", []),
     ],
 )
-def test_echoes(tmp_path, body, echo_lines):
+def test_echoes(tmp_path: Path, body: str, echo_lines: list[int]) -> None:
     (knob,) = scan(tmp_path, in_test(body)).knobs
     assert knob.echoes == tuple(f"tests/test_a.py:{line}" for line in echo_lines)
 
 
-def test_echo_in_an_inherited_test(tmp_path):
+def test_echo_in_an_inherited_test(tmp_path: Path) -> None:
     base = """
         class Base:
             @pytest.mark.parametrize("name, wanted", [("cost", (1000,))])
@@ -258,19 +310,19 @@ def test_echo_in_an_inherited_test(tmp_path):
         ("draws, burn = 5000, 1000\nchain = sample(burn + draws)[burn:]", False),
     ],
 )
-def test_burn_in(tmp_path, body, is_below):
+def test_burn_in(tmp_path: Path, body: str, is_below: bool) -> None:
     total, burn_in = scan(tmp_path, in_test(body)).knobs
     assert (total.below, burn_in.below) == ((), (total.place,) * is_below)
 
 
-def test_batch_is_at_most_the_data(tmp_path):
+def test_batch_is_at_most_the_data(tmp_path: Path) -> None:
     (batch,) = scan(
         tmp_path, in_test("X = rng.normal(size=(200, 5))\nfit(X, batch_size=32)")
     ).knobs
     assert (batch.low, batch.high) == (None, 200)
 
 
-def test_directives(tmp_path):
+def test_directives(tmp_path: Path) -> None:
     source = """
         SHARED_STEPS = 100
 
@@ -323,7 +375,7 @@ def test_directives(tmp_path):
         "fit(3, 4)  # flakyfix: tune 1..9",
     ],
 )
-def test_malformed_directive(tmp_path, line):
+def test_malformed_directive(tmp_path: Path, line: str) -> None:
     result = scan(tmp_path, in_test(f"{line}\nfit(epochs=30)"))
     assert [(error.line, error.slug) for error in result.errors] == [
         (3, "bad-directive")

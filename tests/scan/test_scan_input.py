@@ -2,11 +2,13 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import settings as budget
 from hypothesis import strategies as st
+from projects import Project
 from scanning import scan
 
 from flakyfix.scan import loading
@@ -29,7 +31,7 @@ GOOD = {"test_good.py": "def test_a():\n    fit(steps=100)\n"}
         TEXT.replace("note", "a\x85b\u2028c").encode(),
     ],
 )
-def test_ways_to_save_a_file(tmp_path, data):
+def test_ways_to_save_a_file(tmp_path: Path, data: bytes) -> None:
     (knob,) = scan(tmp_path, {"test_a.py": data}).knobs
     assert (knob.line, knob.column, knob.offset, knob.high) == (
         3,
@@ -59,7 +61,9 @@ def test_ways_to_save_a_file(tmp_path, data):
         pytest.param(b"if a: pass\n" + b"elif a: pass\n" * 500, "too-deep", id="elif"),
     ],
 )
-def test_an_unreadable_file_does_not_stop_the_rest(tmp_path, data, slug):
+def test_an_unreadable_file_does_not_stop_the_rest(
+    tmp_path: Path, data: bytes, slug: str
+) -> None:
     result = scan(tmp_path, {"test_bad.py": data, **GOOD})
     assert [(error.path, error.slug) for error in result.errors] == [
         ("test_bad.py", slug)
@@ -74,7 +78,7 @@ def test_an_unreadable_file_does_not_stop_the_rest(tmp_path, data, slug):
     ).map("".join)
 )
 @budget(max_examples=300)
-def test_any_directive_is_read_or_refused(text):
+def test_any_directive_is_read_or_refused(text: str) -> None:
     (found,) = directives.find(f"steps = 5  # flakyfix: tune {text}\n")
     assert (found.verb == "tune" and 0 < found.low < found.high) or (
         found.verb == "bad" and found.problem
@@ -122,14 +126,14 @@ EXPRESSIONS = st.recursive(
 
 @given(EXPRESSIONS)
 @budget(max_examples=150)
-def test_places_stay_right_after_any_expression(expression):
+def test_places_stay_right_after_any_expression(expression: str) -> None:
     data = f"x = {expression}\nsteps = 7\n".encode()
     facts = read_facts(data)
     assert facts.error is None
     assert facts.scopes[-1].numbers[0][0].offset == len(data) - 2
 
 
-def test_cache_never_changes_the_answer(tmp_path):
+def test_cache_never_changes_the_answer(tmp_path: Path) -> None:
     files = {
         "test_a.py": "from lib import run\ndef test_a():\n    run(4000)\n",
         "lib.py": "def run(steps): pass\n",
@@ -150,7 +154,9 @@ def test_cache_never_changes_the_answer(tmp_path):
     )
 
 
-def test_helper_processes_give_the_same_answer(tmp_path, monkeypatch):
+def test_helper_processes_give_the_same_answer(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
     files = {
         f"test_{index}.py": f"def test_a():\n    fit(steps={100 + index})\n"
         for index in range(12)
@@ -162,8 +168,11 @@ def test_helper_processes_give_the_same_answer(tmp_path, monkeypatch):
     assert scan(tmp_path, files).knobs == alone
 
 
-def test_command(project):
-    trap = "open('imported', 'w')\ndef test_a():\n    fit(steps=4000, tol=0.1)\ndef test_b():\n    fit(epochs=5)\n"
+def test_command(project: Project) -> None:
+    trap = (
+        "open('imported', 'w')\ndef test_a():\n    fit(steps=4000, tol=0.1)\n"
+        "def test_b():\n    fit(epochs=5)\n"
+    )
     project.write(
         {
             "tests/test_a.py": trap,
@@ -200,15 +209,15 @@ def test_command(project):
     assert ".flakyfix" not in project.git("status", "--short")
 
 
-def test_mistyped_path(project):
-    done = project.write(GOOD).flakyfix("scan", "test_god.py")
+def test_mistyped_path(project: Project) -> None:
+    done = project.write({**GOOD}).flakyfix("scan", "test_god.py")
     assert done.returncode == 2
     assert "no-such-path" in done.stderr
     assert "Did you mean test_good.py?" in done.stderr
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="no such file names there")
-def test_file_names_stay_text(project):
+def test_file_names_stay_text(project: Project) -> None:
     project.write({"::error::a\n::b/test_a.py": GOOD["test_good.py"]})
     done = subprocess.run(
         project.command("scan"), cwd=project.root, capture_output=True, text=True

@@ -1,22 +1,25 @@
 """Which tests a knob reaches, and the narrowing of a shared default to one of them."""
 
 import ast
+from pathlib import Path
 
 import pytest
+from projects import Project
 from scanning import scan
 
 from flakyfix.core.edits import apply
-from flakyfix.core.knobs import edits_for
+from flakyfix.core.knobs import Number, edits_for
+from flakyfix.scan import Scan
 
 
-def reach(result):
+def reach(result: Scan) -> dict[Number, list[str]]:
     return {
         knob.value: [test.removeprefix("tests/") for test in knob.tests]
         for knob in result.knobs
     }
 
 
-def test_helpers_constants_and_imports(tmp_path):
+def test_helpers_constants_and_imports(tmp_path: Path) -> None:
     files = {
         "tests/__init__.py": "",
         "tests/util.py": """
@@ -67,7 +70,7 @@ def test_helpers_constants_and_imports(tmp_path):
     }
 
 
-def test_fixtures(tmp_path):
+def test_fixtures(tmp_path: Path) -> None:
     files = {
         "tests/conftest.py": """
             @pytest.fixture
@@ -108,7 +111,7 @@ def test_fixtures(tmp_path):
     }
 
 
-def test_classes(tmp_path):
+def test_classes(tmp_path: Path) -> None:
     files = {
         "tests/base.py": """
             class Mixin:
@@ -156,30 +159,44 @@ def test_classes(tmp_path):
         ("train(CONFIG)", True),
         ("train(CONFIG); train(replace(CONFIG, max_steps=None))", True),
         (
-            "config = copy.copy(CONFIG); train(config); config.max_steps = None; train(config)",
+            (
+                "config = copy.copy(CONFIG); train(config); config.max_steps = None; "
+                "train(config)"
+            ),
             True,
         ),
         (
-            "config = copy.copy(CONFIG); config.max_steps = config.max_steps // 2; train(config)",
+            (
+                "config = copy.copy(CONFIG); config.max_steps = config.max_steps // 2; "
+                "train(config)"
+            ),
             True,
         ),
         (
-            "config = copy.copy(CONFIG)\n    if LENIENT: config.max_steps = None\n    train(config)",
+            (
+                "config = copy.copy(CONFIG)\n    if LENIENT: config.max_steps = None\n"
+                "    train(config)"
+            ),
             True,
         ),
     ],
 )
-def test_overridden_field(tmp_path, body, sees_steps):
+def test_overridden_field(tmp_path: Path, body: str, sees_steps: bool) -> None:
     source = f"CONFIG = Config(max_steps=3000, lr=0.1)\ndef test_a():\n    {body}\n"
     assert [knob.value for knob in scan(tmp_path, {"test_a.py": source}).knobs] == [
         3000
     ] * sees_steps + [0.1]
 
 
-def test_cycles_end(tmp_path):
+def test_cycles_end(tmp_path: Path) -> None:
     files = {
-        "tests/test_a.py": "from test_b import *\nclass TestA(B, TestA):\n    def test_a(self): f()\ndef g(): f()",
-        "tests/test_b.py": "from test_a import *\nclass B(B.C): pass\ndef f(steps=100): g(); f(steps)",
+        "tests/test_a.py": (
+            "from test_b import *\nclass TestA(B, TestA):\n"
+            "    def test_a(self): f()\ndef g(): f()"
+        ),
+        "tests/test_b.py": (
+            "from test_a import *\nclass B(B.C): pass\ndef f(steps=100): g(); f(steps)"
+        ),
     }
     assert "test_a.py::TestA::test_a" in reach(scan(tmp_path, files))[100]
 
@@ -187,13 +204,18 @@ def test_cycles_end(tmp_path):
 SUITE = {
     "tests/util.py": "def train(steps=100):\n    fit(steps)\n",
     "tests/more.py": "from util import (\n    train,\n)\ndef twice():\n    train()\n",
-    "tests/test_a.py": "import util\nRATE = 0.5\n\n@mark\ndef test_a():\n    util.train()\ndef test_r(): f(RATE)\n",
-    "tests/test_b.py": "from more import twice\ndef test_b():\n    twice()\n    fit(epochs=20)\n",
+    "tests/test_a.py": (
+        "import util\nRATE = 0.5\n\n@mark\ndef test_a():\n    util.train()\n"
+        "def test_r(): f(RATE)\n"
+    ),
+    "tests/test_b.py": (
+        "from more import twice\ndef test_b():\n    twice()\n    fit(epochs=20)\n"
+    ),
     "tests/test_c.py": "def test_c(:\n",
 }
 
 
-def test_paths_select_knobs_but_not_their_reach(tmp_path):
+def test_paths_select_knobs_but_not_their_reach(tmp_path: Path) -> None:
     result = scan(tmp_path, SUITE, paths=["tests/test_a.py"])
     assert reach(result) == {100: ["test_a.py::test_a", "test_b.py::test_b"]}
     assert result.errors == []
@@ -208,14 +230,17 @@ def test_paths_select_knobs_but_not_their_reach(tmp_path):
         ("test_a", 4, ["test_a"]),
     ],
 )
-def test_tests_touching(tmp_path, path, line, names):
+def test_tests_touching(tmp_path: Path, path: str, line: int, names: list[str]) -> None:
     touched = scan(tmp_path, SUITE, paths=[f"tests/{path}.py"]).tests_touching(
         {f"tests/{path}.py": {line}}
     )
     assert [test.partition("::")[2] for test in touched] == names
 
 
-HELPER = "def train(model=None, steps=2_000, lr=0.1, **options):\n    fit(steps, lr)\ndef test_other():\n    train()\n"
+HELPER = (
+    "def train(model=None, steps=2_000, lr=0.1, **options):\n"
+    "    fit(steps, lr)\ndef test_other():\n    train()\n"
+)
 
 
 @pytest.mark.parametrize(
@@ -240,12 +265,13 @@ HELPER = "def train(model=None, steps=2_000, lr=0.1, **options):\n    fit(steps,
         ("train()  # flakyfix: keep", None),
     ],
 )
-def test_narrow(tmp_path, before, after):
+def test_narrow(tmp_path: Path, before: str, after: str | None) -> None:
     source = HELPER + "def test_it(**kwargs):\n    {}\n"
     result = scan(tmp_path, {"test_a.py": source.format(before)})
-    narrowed = [result.narrow(knob, "test_a.py::test_it") for knob in result.knobs]
+    offered = [result.narrow(knob, "test_a.py::test_it") for knob in result.knobs]
+    narrowed = [knob for knob in offered if knob is not None]
     if after is None:
-        assert not any(narrowed)
+        assert narrowed == []
         return
     assert [(knob.tests, knob.line) for knob in narrowed] == [
         (("test_a.py::test_it",), 6)
@@ -263,20 +289,29 @@ def test_narrow(tmp_path, before, after):
     [
         (
             "pytest.ini",
-            "[pytest]\npython_files = check_*.py\npython_classes = *Suite\npython_functions =\n  it_",
+            (
+                "[pytest]\npython_files = check_*.py\npython_classes = *Suite\n"
+                "python_functions =\n  it_"
+            ),
         ),
         (
             "setup.cfg",
-            "[tool:pytest]\npython_files = specs/*_fit.py\npython_classes = Fit\npython_functions = it_*",
+            (
+                "[tool:pytest]\npython_files = specs/*_fit.py\npython_classes = Fit\n"
+                "python_functions = it_*"
+            ),
         ),
         (
             "pyproject.toml",
-            '[tool.pytest.ini_options]\npython_files = ["*.py", "check_*.py"]\npython_classes = "Fit"\n'
+            '[tool.pytest.ini_options]\npython_files = ["*.py", "check_*.py"]\n'
+            'python_classes = "Fit"\n'
             'python_functions = ["it"]',
         ),
     ],
 )
-def test_the_names_that_pytest_is_told_to_collect(project, name, text):
+def test_the_names_that_pytest_is_told_to_collect(
+    project: Project, name: str, text: str
+) -> None:
     checks = """
         def train(steps=100): fit(steps)
         def it_learns(): train()
