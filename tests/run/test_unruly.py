@@ -2,14 +2,19 @@
 
 import os
 import socket
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 import psutil
 import pytest
 from harness import bench, state_of
+from processes import is_running
 from projects import Project
 
 from flakyfix.core.errors import UserError
 from flakyfix.run.environment import is_machine_fault
+from flakyfix.run.worker import is_uncollected
 
 UNRULY = """
     import ctypes, os, pathlib, subprocess, sys, tempfile, time, unittest
@@ -34,15 +39,20 @@ UNRULY = """
         if os.fork(): os.wait()
     def test_leaves_children():
         for options in ({"start_new_session": True}, {"env": {}}):
-            assert subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"], **options).pid + 0.0 > 0
+            command = [sys.executable, "-c", "import time; time.sleep(600)"]
+            assert subprocess.Popen(command, **options).pid + 0.0 > 0
     def test_writes():
-        assert (HERE / "data.txt").read_text() == (HERE / "link.txt").read_text() == "old"
-        assert (HERE / "gone/file.txt").exists() and not os.listdir(tempfile.gettempdir())
+        assert (HERE / "data.txt").read_text() == "old"
+        assert (HERE / "link.txt").read_text() == "old"
+        assert (HERE / "gone/file.txt").exists()
+        assert not os.listdir(tempfile.gettempdir())
         (HERE / "made").mkdir()
         (HERE / "link.txt").write_text("new")
         (HERE / "gone/file.txt").unlink(); (HERE / "gone").rmdir()
         tempfile.mkdtemp()
-    def test_threads(): assert os.environ["OMP_NUM_THREADS"] == os.environ["OPENBLAS_NUM_THREADS"] == "1"
+    def test_threads():
+        assert os.environ["OMP_NUM_THREADS"] == "1"
+        assert os.environ["OPENBLAS_NUM_THREADS"] == "1"
     class Sub(unittest.TestCase):
         def test_subtest(self):
             with self.subTest(): self.assertLess(2, 1)
@@ -50,7 +60,7 @@ UNRULY = """
 
 
 @pytest.fixture(scope="module")
-def unruly(tmp_path_factory):
+def unruly(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Any]:
     project = Project.create(tmp_path_factory.mktemp("unruly"))
     project.write({"test_unruly.py": UNRULY, "data.txt": "old", "gone/file.txt": ""})
     (project.root / "link.txt").symlink_to(project.root / "data.txt")
@@ -64,7 +74,6 @@ def unruly(tmp_path_factory):
 @pytest.mark.parametrize(
     ("name", "status", "error"),
     [
-        ("test_hangs", "timed out", "did not finish"),
         ("test_segfaults", "errored", "signal 11"),
         ("test_exits", "errored", "exit status 0"),
         ("test_reads_stdin", "errored", "EOFError"),
@@ -78,33 +87,41 @@ def unruly(tmp_path_factory):
     ],
 )
 def test_each_ending_is_told_apart_and_leaves_the_worker_usable(
-    unruly, name, status, error
-):
-    (outcome,) = unruly.run(name, limit=0.3 if name == "test_hangs" else None)
-    assert (outcome.status, error in outcome.error) == (status, True), outcome.error
-    assert unruly.run("test_fine", [len(name) + sum(map(ord, name))])[0].passed
+    unruly: Any, name: str, status: str, error: str
+) -> None:
+    (outcome,) = unruly.run(name)
+    assert outcome.status == status, outcome.error
+    assert error in outcome.error
+    assert_usable(unruly)
 
 
-def test_one_run_does_not_affect_the_next(unruly):
+def test_a_hang_times_out_and_leaves_the_worker_usable(unruly: Any) -> None:
+    (outcome,) = unruly.run("test_hangs", limit=0.3)
+    assert outcome.status == "timed out"
+    assert "did not finish" in outcome.error
+    assert_usable(unruly)
+
+
+def assert_usable(opened: Any) -> None:
+    unused_seed = 1 + opened.runner.runs.total()
+    assert opened.run("test_fine", [unused_seed])[0].passed
+
+
+def test_one_run_does_not_affect_the_next(unruly: Any) -> None:
     assert [run.error for run in unruly.run("test_writes", [1, 2, 3])] == [""] * 3
 
 
-def test_children_do_not_outlive_their_run(unruly):
+def test_children_do_not_outlive_their_run(unruly: Any) -> None:
     (outcome,) = unruly.run("test_leaves_children")
     pid = int(outcome.checks[0].value)
-    assert (
-        not psutil.pid_exists(pid)
-        or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    )
-    marked = [
-        p
-        for p in psutil.process_iter(["cmdline", "cwd"])
-        if "time.sleep(600)" in str(p.info["cmdline"])
-    ]
-    assert [p for p in marked if "flakyfix-" in str(p.info["cwd"])] == []
+    assert not psutil.pid_exists(pid) or not is_running(psutil.Process(pid))
+    scratch = str(unruly.workspace.snapshot.folder.parent)
+    for process in psutil.process_iter(["cmdline", "cwd"]):
+        if "time.sleep(600)" in str(process.info["cmdline"]):
+            assert scratch not in str(process.info["cwd"])
 
 
-def test_a_fork_that_hangs_falls_back_to_fresh_runs(project):
+def test_a_fork_that_hangs_falls_back_to_fresh_runs(project: Project) -> None:
     source = """
         import os, time
         IMPORTED_IN = os.getpid()
@@ -118,7 +135,7 @@ def test_a_fork_that_hangs_falls_back_to_fresh_runs(project):
         assert any("hung" in line for line in opened.said)
 
 
-def test_runs_that_collide_on_a_port_go_one_at_a_time(project):
+def test_runs_that_collide_on_a_port_go_one_at_a_time(project: Project) -> None:
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
@@ -131,13 +148,14 @@ def test_runs_that_collide_on_a_port_go_one_at_a_time(project):
     """
     with bench(project.write({"test_it.py": source}), jobs=2) as opened:
         opened.warm("test_it")
-        assert [run.status for run in opened.run("test_it", range(1, 5))] == [
-            "passed"
-        ] * 4
+        runs = opened.run("test_it", range(1, 5))
+        assert [run.status for run in runs] == ["passed"] * 4
         assert opened.runner.width == 1
 
 
-def test_runs_that_collide_on_a_file_go_one_at_a_time(project, tmp_path):
+def test_runs_that_collide_on_a_file_go_one_at_a_time(
+    project: Project, tmp_path: Path
+) -> None:
     source = f"""
         import os, pathlib, time
         def test_it():
@@ -147,9 +165,8 @@ def test_runs_that_collide_on_a_file_go_one_at_a_time(project, tmp_path):
             assert shared.read_text() == str(os.getpid())
     """
     with bench(project.write({"test_it.py": source}), jobs=2) as opened:
-        opened.run(
-            "test_it", [8, 9], limit=0.01
-        )  # both workers exist now, so that their next runs overlap
+        # This makes both workers, so that their next runs overlap.
+        opened.run("test_it", [8, 9], limit=0.01)
         opened.warm("test_it")
         assert [run.status for run in opened.run("test_it", [1, 2])] == ["passed"] * 2
 
@@ -172,7 +189,9 @@ FAULTY = """
 """
 
 
-def test_faults_of_the_machine_are_not_flakiness(project, tmp_path, monkeypatch):
+def test_faults_of_the_machine_are_not_flakiness(
+    project: Project, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
     monkeypatch.setenv("FLAG", str(tmp_path / "flag"))
     with bench(project.write({"test_it.py": FAULTY}), max_memory=150) as opened:
         opened.warm("test_fine")
@@ -187,37 +206,42 @@ def test_faults_of_the_machine_are_not_flakiness(project, tmp_path, monkeypatch)
         assert (greedy.status, "more memory" in greedy.error) == ("errored", True)
 
 
-def test_a_test_about_memory_errors_is_no_fault():
+def test_a_test_about_memory_errors_is_no_fault() -> None:
     assert not is_machine_fault(
         "test_it.py:3: with pytest.raises(MemoryError):\nTypeError: no"
     )
 
 
-def test_jobs_are_spread_over_the_visible_gpus(project, monkeypatch):
+def test_jobs_are_spread_over_the_visible_gpus(
+    project: Project, monkeypatch: pytest.MonkeyPatch
+) -> None:
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6")
-    source = "import os, time\ndef test_it():\n    time.sleep(0.3)\n    assert float(os.environ['CUDA_VISIBLE_DEVICES']) < 9"
+    source = """
+        import os, time
+        def test_it():
+            time.sleep(0.3)
+            assert float(os.environ["CUDA_VISIBLE_DEVICES"]) < 9
+    """
     with bench(project.write({"test_it.py": source}), jobs=2) as opened:
         assert {run.checks[0].value for run in opened.run("test_it", [1, 2])} == {4, 6}
     assert os.environ["CUDA_VISIBLE_DEVICES"] == "4,6"
 
 
 @pytest.mark.parametrize("file", ["test_it.py", "conftest.py"])
-def test_a_candidate_that_breaks_the_import_leaves_the_worker_usable(project, file):
+def test_a_candidate_that_breaks_the_import_leaves_the_worker_usable(
+    project: Project, file: str
+) -> None:
     constant = "N_STEPS = 100\nif N_STEPS < 50: raise ValueError('too few')\n"
     test = "def test_it(): assert sum(range(N_STEPS))\n"
-    project.write(
-        {
-            "test_it.py": f"from conftest import N_STEPS\n{test}",
-            file: constant + test * (file == "test_it.py"),
-        }
-    )
-    with bench(project) as opened:
+    files: dict[str, str | bytes] = {"test_it.py": constant + test}
+    if file == "conftest.py":
+        files = {file: constant, "test_it.py": f"from conftest import N_STEPS\n{test}"}
+    with bench(project.write(files)) as opened:
         opened.warm("test_it")
         knob = opened.knob("N_STEPS")
-        broken = opened.run("test_it", [1, 2], values={knob: 10})
-        assert [(run.status, "too few" in run.error) for run in broken] == [
-            ("errored", True)
-        ] * 2
-        assert [
-            run.status for run in opened.run("test_it", [1, 2], values={knob: 60})
-        ] == ["passed"] * 2
+        for broken in opened.run("test_it", [1, 2], values={knob: 10}):
+            assert broken.status == "errored"
+            assert is_uncollected(broken)
+            assert "too few" in broken.error
+        runs = opened.run("test_it", [1, 2], values={knob: 60})
+        assert [run.status for run in runs] == ["passed"] * 2
