@@ -9,14 +9,19 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from flakyfix.commands.scan import as_text, cache_folder, error_line, existing
+from flakyfix.commands.scan import (
+    as_text,
+    cache_folder,
+    error_line,
+    existing,
+    without_collector,
+)
 from flakyfix.config import settings
 from flakyfix.core.errors import FileError
 from flakyfix.git.branch import HistoryMissing
 from flakyfix.git.checkout import Checkout
 from flakyfix.hook.change import Change
 from flakyfix.hook.findings import Finding, Inspection, Slug
-from flakyfix.scan.source import collector_paused
 
 _KNOB_FIELDS = ("path", "line", "column", "name", "value", "tests")
 _HOW_TO_SILENCE = "or add `# flakyfix: keep` to the line"
@@ -29,6 +34,7 @@ _HISTORY_MISSING = FileError(
 )
 
 
+@without_collector()
 def run(options: argparse.Namespace) -> int:
     checkout = Checkout.find(Path.cwd())
     chosen = settings.load(Path.cwd().resolve(), checkout.root, {})
@@ -43,9 +49,8 @@ def run(options: argparse.Namespace) -> int:
         asked = [existing(checkout, typed, files) for typed in options.files]
     else:  # a file of the range may have gone from the working tree since
         asked = [checkout.relative(typed) for typed in options.files]
-    with collector_paused():
-        inspection = Inspection(change, files, chosen, cache_folder(checkout))
-        findings = inspection.findings(asked or ["."])
+    inspection = Inspection(change, files, chosen, cache_folder(checkout))
+    findings = inspection.findings(asked or ["."])
 
     messages = {finding: _message(finding, change) for finding in findings}
     _show(messages, inspection.errors, options)

@@ -1,7 +1,10 @@
 """`flakyfix scan`: list knobs and the tests that they reach."""
 
 import argparse
+import atexit
+import contextlib
 import difflib
+import gc
 import json
 import os
 import sys
@@ -16,6 +19,7 @@ from flakyfix.core.knobs import Knob
 from flakyfix.git.checkout import Checkout
 from flakyfix.scan import Decision, Scan, scan, test_code
 from flakyfix.scan.layout import concerns, folders_above, is_within
+from flakyfix.scan.source import collector_paused
 
 # A shared helper can reach hundreds of tests. `--json` lists them all.
 _TESTS_SHOWN = 3
@@ -43,6 +47,15 @@ class _Target(NamedTuple):
         return any(f"{test}::".startswith(prefix) for test in knob.tests)
 
 
+@contextlib.contextmanager
+def without_collector() -> Iterator[None]:
+    """Spare a short command the garbage collector, also as the interpreter exits."""
+    atexit.register(gc.freeze)
+    with collector_paused():
+        yield
+
+
+@without_collector()
 def run(options: argparse.Namespace) -> int:
     checkout = Checkout.find(Path.cwd())
     chosen = settings.load(Path.cwd().resolve(), checkout.root, {})

@@ -54,7 +54,10 @@ def too_deep(line: int | None) -> Unreadable:
 
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
-    """Syntax trees hold no cycles, yet searching them takes a third of a scan."""
+    """Pause the garbage collector, for work that keeps nearly all that it makes.
+
+    Searching syntax trees for cycles, which they lack, would take a third of a scan.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:
