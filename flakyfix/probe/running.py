@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import Any
 
 import pytest
 
@@ -16,25 +15,7 @@ from .listener import Listener
 from .margins import RECORD
 from .protocol import CaseResult, Execution, RunReply, RunRequest, Timing
 from .seeds import SEEDER
-
-
-class _SharedAssertions:
-    """A pytest plugin that notices when a shared fixture asserts something."""
-
-    def __init__(self) -> None:
-        self.seen = False
-
-    @pytest.hookimpl(hookwrapper=True)
-    def pytest_fixture_setup(self, request: Any) -> Generator[None, Any, None]:
-        before = _assertions_so_far()
-        yield
-        if request.scope != "function" and _assertions_so_far() != before:
-            self.seen = True
-
-
-def _assertions_so_far() -> int:
-    summary = RECORD.summary(passed=False)
-    return len(summary["reached"]) + sum(summary["repeats"].values())
+from .sharing import SharingWatch, global_generator_states
 
 
 def time_cases(items: list[pytest.Item], listener: Listener) -> None:
@@ -50,29 +31,33 @@ def run_cases(
 ) -> RunReply:
     """The cases share fixtures, and each result counts the time of those it uses.
 
-    Results after the first are left out if they would differ from a run alone.
+    The results stop before the first one that would differ from a run alone.
     """
     loader = listener.loader
     import_seconds = listener.import_timer.seconds
     fixtures = FixtureTimer()
     items[0].config.pluginmanager.register(fixtures)
-    shared_assertions = _SharedAssertions()
+    sharing = SharingWatch()
     if len(items) > 1:
-        items[0].config.pluginmanager.register(shared_assertions)
+        items[0].config.pluginmanager.register(sharing)
 
     results: list[CaseResult] = []
+    are_valid = True
     for item, next_item in _with_next(items):
-        if results:
+        is_first = item is items[0]
+        if not is_first:
             RECORD.reset()
-            # In the first case's phase, it would draw the same numbers again as the
-            # fixtures did.
-            listener.prepare(request["setup"], f"run {len(results)}")
-        else:
-            listener.prepare(request["setup"], "run")
+        listener.prepare(request["setup"], "run")
+        states = b""
+        if not is_first:
+            states = global_generator_states()
         shared_before = fixtures.total()
         result = _run_case(item, next_item, request["trace"], listener)
         result["execution"]["seconds"] -= fixtures.total() - shared_before
-        results.append(result)
+        if not is_first and sharing.changes_result(states):
+            are_valid = False
+        if are_valid:
+            results.append(result)
 
     # Only now have all the shared fixtures been torn down.
     for item, result in zip(items, results):
@@ -80,8 +65,6 @@ def run_cases(
         execution["shared_seconds"] = fixtures.shared_seconds(item)
         execution["seconds"] += sum(execution["shared_seconds"].values())
         execution["import_seconds"] = import_seconds
-    if shared_assertions.seen:
-        del results[1:]
 
     reply = RunReply(results=results, loaded=loader.loaded, modules=[], foreign=[])
     if request["learn"]:

@@ -111,7 +111,8 @@ class Runner:
         """One process runs the trials in turn, sharing fixtures as pytest would.
 
         Each outcome is that of a run alone, with the time of the shared set-up. A
-        trial that does not pass is run again alone, and that result counts.
+        trial that does not pass is run again alone, and that result counts, unless
+        it failed an assertion on random numbers.
         """
         if len(set(map(_process_key, trials))) > 1:
             raise ValueError("Trials of one process may differ only in their cases.")
@@ -242,12 +243,12 @@ class Runner:
         missing = [trial for trial in outcomes if outcomes[trial] is None]
         # Only the first case would be seen to take the branches of a shared fixture.
         if len(missing) > 1 and missing[0].mode != "traced":
-            outcomes.update(self._passes_in_one_process(missing, cancel))
+            outcomes.update(self._run_in_one_process(missing, cancel))
         return [
             outcomes[trial] or self._run_in_turn([trial], cancel)[0] for trial in trials
         ]
 
-    def _passes_in_one_process(
+    def _run_in_one_process(
         self, trials: list[Trial], cancel: threading.Event
     ) -> dict[Trial, Outcome]:
         jobs = list(map(self.job_for, trials))
@@ -258,13 +259,16 @@ class Runner:
             followers=tuple(trials[1:]),
         )
         (done,) = self._execute_once([job], cancel)
-        passes = {}
+        settled = {}
         outcomes = (done.outcome, *done.follower_outcomes)
         for trial, outcome in zip(trials, outcomes, strict=False):
-            if outcome.passed:
-                passes[trial] = outcome
+            # Alone, it might draw other numbers from a shared generator. A second
+            # chance would hide that it is flaky.
+            failed_by_chance = outcome.status == "failed" and outcome.drawn
+            if outcome.passed or failed_by_chance:
+                settled[trial] = outcome
                 self.stored_runs.record(trial, done.warmth, outcome)
-        return passes
+        return settled
 
     def _execute_once(self, jobs: Sequence[Job], cancel: threading.Event) -> list[Done]:
         alone = any(job.alone for job in jobs)

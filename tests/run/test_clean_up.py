@@ -42,7 +42,7 @@ def test_a_fork_frees_its_own_and_leaves_its_parents(
     project: Project, ledger: Path
 ) -> None:
     conftest = """
-        import atexit, subprocess, weakref
+        import atexit, os, weakref
         import pytest
         from ledger import note
 
@@ -58,7 +58,7 @@ def test_a_fork_frees_its_own_and_leaves_its_parents(
             note("take", "configure")
             config.add_cleanup(lambda: note("free", "configure"))
             config.held = hold("parent-object")
-            config.server = subprocess.Popen(["sleep", "600"])
+            config.pid = os.getpid()
 
         @pytest.fixture(scope="session", autouse=True)
         def resources(pytestconfig):
@@ -71,10 +71,13 @@ def test_a_fork_frees_its_own_and_leaves_its_parents(
             note("free", "fixture")
     """
     tests = """
-        import time, psutil
+        import os, time
 
         def test_it(pytestconfig):
-            assert psutil.Process(pytestconfig.server.pid).status() != "zombie"
+            with open(os.environ["LEDGER"]) as ledger:
+                text = ledger.read()
+            for what in ("configure", "parent-object"):
+                assert f"free {what} {pytestconfig.pid}\\n" not in text
 
         def test_hangs(): time.sleep(600)
     """

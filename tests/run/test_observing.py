@@ -47,7 +47,7 @@ CONFTEST = """
         return request.param
 """
 SHARING = """
-    import os, unittest
+    import os, random, unittest
     import clock, library, pytest, test_helper
     clock.spend(3)
     RAN = []
@@ -82,6 +82,14 @@ SHARING = """
     def test_same_data(data): pass
     def test_checked(checked): pass
     def test_checked_too(checked): pass
+
+    @pytest.fixture(scope="module")
+    def sample(): return random.random()
+
+    def test_sample(sample): pass
+    def test_resample(sample): assert random.random() != sample
+    def test_spoils(): RAN.append(1)
+    def test_unlucky(): assert random.random() + len(RAN) < 1
 
     class TestOld(unittest.TestCase):
         @classmethod
@@ -199,3 +207,11 @@ def test_each_case_is_credited_with_the_assertions_of_its_fixtures(opened: Any) 
     first, second = run_together(opened, "test_checked", "test_checked_too")
     assert len(first.reached) == 1
     assert second.reached == first.reached
+
+
+def test_no_case_draws_the_numbers_of_a_shared_fixture_again(opened: Any) -> None:
+    assert run_together(opened, "test_sample", "test_resample")[1].passed
+
+
+def test_a_random_failure_gets_no_second_chance(opened: Any) -> None:
+    assert run_together(opened, "test_spoils", "test_unlucky")[1].status == "failed"
