@@ -68,9 +68,6 @@ class MarkedProcesses:
         return None
 
 
-Family = MarkedProcesses
-
-
 def _kill(process: psutil.Process) -> bool:
     """Returns whether the process was still alive."""
     with suppress(psutil.Error):
