@@ -134,6 +134,12 @@ def _parser() -> argparse.ArgumentParser:
         "--apply", action="store_true", help="also make the change in the checkout"
     )
     tune.add_argument(
+        "--quick",
+        action="store_true",
+        default=None,
+        help="a 10%% limit, pooled over the cases of a test function",
+    )
+    tune.add_argument(
         "--slowest", metavar="N", help="take the N slowest tests that have knobs"
     )
     tune.add_argument(

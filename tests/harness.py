@@ -1,4 +1,4 @@
-"""Runs a project's tests through flakyfix's own workers, in this process, without a whole tuning."""
+"""Runs a project's tests through flakyfix's own workers, from this process."""
 
 import contextlib
 import io
@@ -14,8 +14,9 @@ from flakyfix.config.settings import Settings
 from flakyfix.core.subject import Request
 from flakyfix.core.trials import Seeding
 from flakyfix.git.checkout import Checkout
-from flakyfix.pipeline.catalogue import Catalogue, Target
-from flakyfix.pipeline.lab import open_lab
+from flakyfix.pipeline import adapters
+from flakyfix.pipeline.catalogue import Target
+from flakyfix.pipeline.subjects import Subjects
 from flakyfix.report.progress import Progress
 
 # Few confirming runs, and any saving will do: these keep end-to-end tests short.
@@ -23,7 +24,7 @@ LENIENT = ("--max-flake", "0.3", "--min-saving", "0")
 
 
 class InProcess(Project):
-    """Calls the command line in this process, which spares each test seconds of imports. The runs are real."""
+    """Calls the command line in this process, to spare imports. The runs are real."""
 
     def flakyfix(self, *arguments, cwd=".", env=None):
         words, out, err = self.command(*arguments)[3:], io.StringIO(), io.StringIO()
@@ -45,11 +46,14 @@ class Recorder(Progress):
 
 
 class Bench:
-    def __init__(self, lab):
-        self.lab = lab
-        self.workspace, self.runner = lab.workspace, lab.runner
-        self.said = lab.progress.said
-        self.catalogue = Catalogue(lab)
+    """A project's tests on real workers, by the part of their ids after `::`."""
+
+    def __init__(self, workspace, settings, progress):
+        self.workspace, self.runner = workspace, workspace.runner
+        self.settings, self.progress, self.said = settings, progress, progress.said
+        self.catalogue = adapters.catalogue_of(workspace, progress)
+        self.runs = adapters.WorkerRuns(self.runner, settings.fork)
+        self.subjects = Subjects(self.runs, workspace.ledger, settings)
         self.cases = {
             case.id.partition("::")[2]: case
             for case in self.catalogue.select([Target(".")])
@@ -58,34 +62,33 @@ class Bench:
     def run(
         self, name, seeds=(0,), values=None, mode="probed", limit=None, seeding=None
     ):
-        subject = self.lab.subject(self.cases[name], seeding or Seeding())
+        subject = self.subjects.subject(self.cases[name], seeding or Seeding())
         return subject.run(
             Request(values, "search", seed, mode, limit=limit) for seed in seeds
         )
 
     def warm(self, name):
         """Learn how to start runs from one test, and use that for all."""
-        self.lab.first_run(self.cases[name])
-        warmings = self.lab.runner.warmings
-        warmings.update(
-            dict.fromkeys(
-                (c.function for c in self.cases.values()),
-                warmings[self.cases[name].function],
-            )
-        )
-        return warmings[self.cases[name].function]
+        case = self.cases[name]
+        trial = self.subjects.trial(case, Seeding(), Request(None, "baseline", 0))
+        self.runs.first_run(trial)
+        self.runs.check_warm_start(trial)
+        warming = self.runner.warmings[case.function]
+        for other in self.cases.values():
+            self.runner.warmings[other.function] = warming
+        return warming
 
     def baseline(self, name):
-        return self.lab.baseline(self.cases[name])
+        return self.subjects.baseline(self.cases[name])
 
     def scan(self):
-        return self.lab.scan([])
+        return adapters.scan_of(self.workspace, self.settings, [])
 
     def knob(self, name, test=""):
         return next(
-            k
-            for k in self.lab.scan([]).knobs
-            if k.name == name and any(t.endswith(test) for t in k.tests)
+            knob
+            for knob in self.scan().knobs
+            if knob.name == name and any(each.endswith(test) for each in knob.tests)
         )
 
 
@@ -95,8 +98,9 @@ def bench(project, cwd=".", **settings):
         chosen = Settings(
             **{"python": project.python or sys.executable, "jobs": 1, **settings}
         )
-        with open_lab(Checkout.find(project.root / cwd), chosen, Recorder(), []) as lab:
-            yield Bench(lab)
+        checkout, progress = Checkout.find(project.root / cwd), Recorder()
+        with adapters.opened(checkout, chosen, progress, []) as workspace:
+            yield Bench(workspace, chosen, progress)
 
 
 def state_of(project):
@@ -116,7 +120,8 @@ def state_of(project):
     return files, [project.git(*command) for command in listings]
 
 
-# Each step takes a fixed time without using a core, so the tests that tune it are quick and hardly feel the load.
+# Each step takes a fixed time without using a core, so the tests that tune it are
+# quick and hardly feel the load.
 DESCENT = """
     import time
 

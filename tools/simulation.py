@@ -1,280 +1,220 @@
-"""Simulated tests with known failure rates, run through the real screen, search, guards and confirmation."""
+"""Tunes simulated tests with the real pipeline. Only its ports are simulated."""
 
 import heapq
 import math
 import random
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
-from statistics import NormalDist
+
+from simulated_tests import Model
 
 from flakyfix.config.settings import Settings
-from flakyfix.core.errors import Refusal
-from flakyfix.core.knobs import Knob
-from flakyfix.core.ranges import edges, round_values
-from flakyfix.core.sites.literal import LiteralSite
-from flakyfix.core.subject import Request, Subject
-from flakyfix.core.trials import MANY_WORKERS, Check, Outcome, seed_of
-from flakyfix.evidence import baseline as baselines
-from flakyfix.evidence.finals import Finals
-from flakyfix.evidence.judge import Defendant, Judge
-from flakyfix.search import screen
-from flakyfix.search.search import Search
+from flakyfix.core.budget import Budget
+from flakyfix.core.errors import BudgetSpent
+from flakyfix.core.stages import Tuning
+from flakyfix.core.trials import Case, Check, FilesOutcome, ObservedReach, Outcome
+from flakyfix.evidence.guards.files import WholeFiles
+from flakyfix.pipeline.ports import Reached
+from flakyfix.pipeline.subjects import Subjects
+from flakyfix.pipeline.tuning import Task, Tuner
+from flakyfix.report.progress import Progress
 
-NORMAL = NormalDist()
-
-
-def knob(name, kind, value):
-    return Knob(
-        (
-            LiteralSite(
-                "test_simulated.py", 1, 1, sum(map(ord, name)), str(value), value
-            ),
-        ),
-        name,
-        kind,
-        value,
-    )
+FUNCTION = "test_simulated.py::test"
+_TIMING_NOISE = 0.1  # in logs
 
 
-STEPS, RATE, BATCH = (
-    knob("steps", "work", 20000),
-    knob("rate", "rate", 0.001),
-    knob("batch", "batch", 32),
-)
-
-
-@dataclass(frozen=True)
-class Model:
-    """A test that asserts `error < 1`. `error(setting, u)` grows with u, which is uniform on (0, 1) over seeds."""
-
-    family: str
-    knobs: tuple[Knob, ...]
-    error: Callable[[dict[str, float], float], float]
-    has_margin: bool = True
-
-    def setting(self, values):
-        return {knob.name: (values or {}).get(knob, knob.value) for knob in self.knobs}
-
-    def seconds(self, values):
-        setting = self.setting(values)
-        return 0.02 + 2 * setting["steps"] / STEPS.value * (
-            0.7 + 0.3 * setting.get("batch", 32) / 32
-        )
-
-    def failure_rate(self, values):
-        setting, low, high = self.setting(values), 0.0, 1.0
-        for _ in range(30):
-            middle = (low + high) / 2
-            low, high = (
-                (middle, high) if self.error(setting, middle) < 1 else (low, middle)
-            )
-        return 1 - high
-
-    def best_safe_seconds(self, rate, curing=False):
-        """The time of the cheapest round setting that has headroom and fails at most `rate` of its runs."""
-        settings = [{}]
-        for one in self.knobs:
-            grid = round_values(one, curing)
-            settings = [
-                {**rest, **({one: v} if v != one.value else {})}
-                for rest in settings
-                for v in grid
-            ]
-
-        def holds(values, share):
-            return self.error(self.setting(values), 1 - share) < 1
-
-        for values in sorted(settings, key=self.seconds):
-            if holds(values, rate) and all(
-                holds(edge, 0.1) for edge in edges(values, self.knobs, 1.5)
-            ):
-                return self.seconds(values)
-        return math.inf
-
-
-def _half_normal(u):
-    return NORMAL.inv_cdf(0.5 + u / 2)
-
-
-def make(family: str, slack: float) -> Model:
-    """A model whose steps could be cut by about `slack` before it fails one run in a thousand."""
-
-    def sampling(quantile):
-        return lambda s, u: (
-            quantile(u) / quantile(0.999) * math.sqrt(STEPS.value / slack / s["steps"])
-        )
-
-    def collapse(s, u):
-        chance = min(0.9, 0.001 * (STEPS.value / slack / s["steps"]) ** 3)
-        return 5.0 if u > 1 - chance else 0.3 + 0.05 * u
-
-    def descent(s, u):
-        # Too low a rate does not get there, too high a one jitters, and then diverges.
-        bias = 20 * math.exp(
-            -3.5 * slack**0.3 * s["steps"] * s["rate"] / (STEPS.value * RATE.value)
-        )
-        jitter = math.sqrt(s["rate"] / RATE.value / slack / 8 * 32 / s.get("batch", 32))
-        return (
-            9.0
-            if s["rate"] > 20 * slack * RATE.value
-            else bias + jitter * _half_normal(u) / 3.3
-        )
-
-    def floored(s, u):
-        # Once it has converged, noise that no work removes keeps the error near the bound.
-        bias = 40 * math.exp(
-            -6 * slack**0.4 * s["steps"] * s["rate"] / (STEPS.value * RATE.value)
-        )
-        return 9.0 if s["rate"] > 3 * slack * RATE.value else bias + 0.2 + 0.6 * u
-
-    return {
-        "normal": Model(family, (STEPS,), sampling(_half_normal)),
-        "skewed": Model(
-            family, (STEPS,), sampling(lambda u: math.exp(0.6 * NORMAL.inv_cdf(u)))
-        ),
-        "heavy-tailed": Model(
-            family, (STEPS,), sampling(lambda u: (1 - u) ** (-1 / 4) - 1)
-        ),
-        "rare collapse": Model(family, (STEPS,), collapse),
-        "pass/fail only": Model(
-            family, (STEPS,), sampling(_half_normal), has_margin=False
-        ),
-        "not monotone": Model(family, (STEPS, RATE), descent),
-        "noise floor": Model(family, (STEPS, RATE), floored),
-        "three knobs": Model(family, (STEPS, RATE, BATCH), descent),
-    }[family]
-
-
-FAMILIES = (
-    *("normal", "skewed", "heavy-tailed", "rare collapse", "pass/fail only"),
-    *("not monotone", "noise floor", "three knobs"),
-)
-
-
-@dataclass
 class Cluster:
-    """Runs requests on simulated workers, with a clock of its own and a store."""
+    """`ports.Runs`, with a clock of its own. Each model is one case of one function."""
 
-    model: Model
-    seed: int
-    width: int = 2
-    now: float = 0.0
-    busy: float = 0.0
-    runs: Counter = field(default_factory=Counter)
-    stored: dict = field(default_factory=dict)
-
-    def __post_init__(self):
-        self._free = [0.0] * self.width
+    def __init__(self, *models: Model, width: int = 2):
+        self.models = {
+            Case(f"{FUNCTION}[{position}]", FUNCTION, position): model
+            for position, model in enumerate(models)
+        }
+        self.width = width
+        self.now = 0.0
+        self.deadline = math.inf
+        self.runs = Counter()  # by stage
+        self.seconds = Counter()  # by stage
+        self.runs_of_original = 0
+        self.failing_seeds = {}  # by case and edits
+        self._stored = {}
+        self._notes = {}
+        self._free = [0.0] * width  # when each worker is
         self._waiting = []
 
-    def subject(self):
-        return Subject("test_simulated.py::test", self._submit, self.width)
-
-    def _submit(self, requests):
-        self._waiting.append(job := _Job(self, requests, self.now))
+    def submit(self, trials):
+        job = _Job(self, trials, self.now)
+        if all(self._key(trial) in self._stored for trial in trials):
+            job.outcomes = [self._stored[self._key(trial)] for trial in trials]
+        else:
+            self._waiting.append(job)
         return job
 
-    def _start_until(self, last, time=-math.inf):
-        while self._waiting and (last in self._waiting or self._free[0] <= time):
+    submit_together = submit
+
+    def first_run(self, trial):
+        return self.submit([trial]).result()[0]
+
+    def check_warm_start(self, trial):
+        """As the real one: a fresh run, then two warm ones at once."""
+        key = ("warm start", *self._key(trial))
+        if key not in self._notes:
+            self._notes[key] = self.first_run(trial)
+            repeats = [_Job(self, [trial], self.now, anew=True) for _ in range(2)]
+            self._waiting += repeats
+            for job in repeats:
+                job.result()
+
+    def recall(self, *key):
+        return self._notes.get(key)
+
+    def remember(self, value, *key):
+        self._notes[key] = value
+
+    def wait_for(self, job):
+        self._start_jobs(lambda: job in self._waiting)
+        if job.end > max(self.deadline, self.now):
+            self.now = max(self.deadline, self.now)
+            raise BudgetSpent
+        self.now = max(self.now, job.end)
+        self._start_jobs(lambda: self._free[0] <= self.now)
+
+    def withdraw(self, job):
+        """A job that has started runs to its end, which is the dearer case."""
+        if job in self._waiting:
+            self._waiting.remove(job)
+
+    def _start_jobs(self, goes_on):
+        while self._waiting and goes_on():
             job = self._waiting.pop(0)
-            start = max(heapq.heappop(self._free), job.submitted)
-            job.outcomes, seconds = zip(*map(self._run, job.requests), strict=True)
-            job.end = start + sum(seconds)
-            self.busy += sum(seconds)
+            job.end = max(heapq.heappop(self._free), job.submitted)
+            for trial in job.trials:
+                if job.anew or self._key(trial) not in self._stored:
+                    job.end += self._run(trial)
+                job.outcomes.append(self._stored[self._key(trial)])
             heapq.heappush(self._free, job.end)
 
-    def _run(self, request):
-        seed = seed_of(
-            self.seed,
-            "baseline" if request.shared_seed else request.stage,
-            request.index,
+    def _key(self, trial):
+        return trial.case, trial.edits, trial.seed, trial.mode
+
+    def _run(self, trial) -> float:
+        model = self.models[trial.case]
+        by_offset = {edit.offset: float(edit.new) for edit in trial.edits}
+        values = {k: by_offset[k.offset] for k in model.knobs if k.offset in by_offset}
+        setting = model.setting(values)
+        generator = random.Random(repr((trial.case.id, trial.seed, setting)))
+        error = model.error(setting, generator.uniform(1e-12, 1 - 1e-12))
+        seconds = model.seconds(values) * generator.lognormvariate(0, _TIMING_NOISE)
+        checks = ()
+        if model.has_margin:
+            checks = (Check("error", error, 1.0, text="error < 1", role="distance"),)
+        self._stored[self._key(trial)] = Outcome(
+            "passed" if error < 1 else "failed",
+            seconds,
+            "error < 1",
+            checks,
+            fingerprint=hash(error),
+            drawn=True,
         )
-        setting = self.model.setting(request.values)
-        key = (*setting.values(), seed, request.mode)
-        if key in self.stored:
-            return self.stored[key], 0.0
-        generator = random.Random(repr((seed, setting)))
-        error = self.model.error(setting, generator.uniform(1e-12, 1 - 1e-12))
-        seconds = self.model.seconds(request.values) * generator.lognormvariate(0, 0.1)
-        checks = (
-            (Check("error", error, 1.0, text="error < 1"),)
-            if self.model.has_margin
-            else ()
-        )
-        status = "passed" if error < 1 else "failed"
-        self.stored[key] = Outcome(
-            status, seconds, "error < 1", checks, fingerprint=hash(error), drawn=True
-        )
-        self.runs[request.stage] += 1
-        return self.stored[key], seconds
+        if error >= 1:
+            self.failing_seeds.setdefault((trial.case, trial.edits), []).append(
+                trial.seed
+            )
+        self.runs[trial.stage] += 1
+        self.seconds[trial.stage] += seconds
+        self.runs_of_original += not trial.edits
+        return seconds
 
 
 @dataclass(eq=False)
 class _Job:
     cluster: Cluster
-    requests: list
+    trials: list
     submitted: float
-    outcomes: tuple = ()
+    anew: bool = False
+    outcomes: list = field(default_factory=list)
     end: float = 0.0
 
     def result(self):
-        self.cluster._start_until(self)
-        self.cluster.now = max(self.cluster.now, self.end)
-        self.cluster._start_until(None, self.cluster.now)
+        self.cluster.wait_for(self)
         return list(self.outcomes)
 
     def cancel(self):
-        if self in self.cluster._waiting:
-            self.cluster._waiting.remove(self)
+        self.cluster.withdraw(self)
 
 
-def tune(cluster: Cluster, curing: bool = False) -> dict | None:
-    """The values of the patch, or None for no change."""
-    settings, subject, knobs = (
-        Settings(seed=cluster.seed),
-        cluster.subject(),
-        cluster.model.knobs,
-    )
-    # As the pipeline starts: one run alone, then two that check the warm start, with company if there is room.
-    (first,) = subject.run([Request(None, "baseline", 0)])
-    pair = [
-        Request(None, "baseline", 0, mode) for mode in ("timed", "committed")
-    ]  # the modes keep them apart
-    company = [
-        *baselines.opening(first, cluster.width),
-        *screen.requests(knobs, [first]),
-    ]
-    subject.run(pair + (company if cluster.width >= MANY_WORKERS else []))
-    baseline = baselines.look_closer(
-        baselines.take(lambda seeding: subject), settings.max_flake, 300
-    )
-    if not curing and baseline.is_flaky(settings.max_flake):
+class Ledger:
+    """`ports.Ledger`, in memory."""
+
+    def __init__(self, cluster: Cluster):
+        self._cluster = cluster
+        self.attempts = {}  # by test, the candidates in order
+
+    def peek(self, test, trial):
+        spent = self.attempts.get(test, [])
+        candidate = trial.case.id, trial.edits
+        return spent.index(candidate) if candidate in spent else len(spent)
+
+    def spend(self, test, trial, executed):
+        number = self.peek(test, trial)
+        spent = self.attempts.setdefault(test, [])
+        if number == len(spent):
+            spent.append((trial.case.id, trial.edits))
+        return number
+
+    def failing_seeds(self, trial):
+        return self._cluster.failing_seeds.get((trial.case, trial.edits), [])
+
+
+class Suite:
+    """`ports.Suite`: one function with no project code, and no other test."""
+
+    def __init__(self, cases):
+        self._cases = tuple(cases)
+
+    def reaches(self, knob, case):
+        return True
+
+    def reached(self, knobs):
+        return Reached(self._cases)
+
+    def observe(self, knobs, known):
+        return ObservedReach(self._cases, finished=True)
+
+    def narrowed(self, values, case):
         return None
-    chosen = screen.choose(
-        screen.screen(subject, knobs, baseline.runs, curing),
-        curing,
-        cluster.model.has_margin,
-    )
-    finalists = (
-        Search(subject, chosen, baseline.runs, settings, curing).run().finalists
-        if chosen
-        else []
-    )
-    attempts = iter(range(100))
 
-    def summon(values):
-        return [Defendant(baseline, values, knobs, cache(attempts.__next__))]
+    def whole_files(self, knobs, edits, reached):
+        passing = FilesOutcome({case.id: "passed" for case in self._cases}, {}, True, 0)
+        return WholeFiles(lambda _: passing, lambda _: passing, len(self._cases), ())
 
-    try:
-        finals = Finals(
-            Judge(settings, read=lambda path: b""), summon, must_save=not curing
-        )
-        return (
-            finals.run([finalist.values for finalist in finalists])
-            if finalists
-            else None
-        )
-    except Refusal:
+    def cases_in_affected_files(self, knobs):
+        return len(self._cases)
+
+    def named_bug(self, case):
         return None
+
+    def read(self, path):
+        return b""
+
+
+class Silence(Progress):
+    def say(self, text):
+        pass
+
+
+def tune(cluster: Cluster, ledger: Ledger | None = None, **options) -> Tuning:
+    """Tune the first case. The options are `Settings`; the budget is ample if unset."""
+    settings = Settings(**{"budget": 1e6, "goal": "fast", **options})
+    budget = Budget(settings.budget, lambda: cluster.now)
+    cluster.deadline = budget.deadline
+    case, model = next(iter(cluster.models.items()))
+    subjects = Subjects(cluster, ledger or Ledger(cluster), settings)
+    task, suite = Task(case, model.knobs, {}), Suite(cluster.models)
+    return Tuner(task, subjects, cluster, suite, settings, budget, Silence()).run()
+
+
+def patch_of(tuning: Tuning):
+    """The confirmed values, or None for no change."""
+    return tuning.confirmed.values if tuning.confirmed else None

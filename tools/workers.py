@@ -4,13 +4,13 @@ import contextlib
 import io
 from collections.abc import Iterator
 
+from flakyfix.pipeline.lab import Lab, open_lab
 from projects import Project
 
 from flakyfix.config.settings import Settings
 from flakyfix.core.trials import Case
 from flakyfix.git.checkout import Checkout
 from flakyfix.pipeline.catalogue import Catalogue, Target
-from flakyfix.pipeline.lab import Lab, open_lab
 from flakyfix.report.progress import Progress
 
 

@@ -2,13 +2,13 @@
 
 import argparse
 import shlex
+from collections.abc import Collection, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from flakyfix.commands.outputs import require_writable, write_whole
+from flakyfix.commands.outputs import require_writable, write_output
 from flakyfix.config import settings
-from flakyfix.core.errors import UserError
 from flakyfix.core.results import Report
 from flakyfix.git.checkout import Checkout
 from flakyfix.report import text
@@ -17,66 +17,60 @@ from flakyfix.store.confirmed import record_confirmed
 from flakyfix.store.database import Store
 
 LAST_REPORT = "last report"
+MOST_TESTS_OR_RUNS = 10**6  # a larger number is a slip
+# These name this machine's paths and outputs, and change no evidence.
 _LOCAL_OPTIONS = ("--python", "--html", "-o", "--output", "--scheduler")
+_LOCAL_SWITCHES = ("--json", "--apply")
 
 
 def prepare(options: argparse.Namespace) -> tuple[Checkout, settings.Settings]:
     checkout = Checkout.find(Path.cwd())
     if options.html:
-        require_writable(Path(options.html), (".html", ".htm"))
+        require_writable(checkout, Path(options.html))
     return checkout, settings.load(Path.cwd().resolve(), checkout.root, vars(options))
 
 
-def count(
-    typed: str | None, flag: str, least: int = 1, most: int = 10**6
-) -> int | None:
-    try:
-        return (
-            None
-            if typed is None
-            else int(settings.bounded(int, least, most, f"{least} to {most:,}")(typed))
-        )
-    except ValueError as error:
-        raise UserError(
-            "bad-setting", f"{flag} is {typed!r}; expected a whole number from {error}."
-        ) from None
+def without_options(
+    typed: Sequence[str], options: Collection[str], switches: Collection[str] = ()
+) -> list[str]:
+    """The typed words less some options, which take a value, and some switches."""
+    kept: list[str] = []
+    words = iter(typed)
+    for word in words:
+        if word == "--":
+            kept += [word, *words]
+        elif word in options:
+            next(words)
+        elif word.partition("=")[0] not in (*options, *switches):
+            kept.append(word)
+    return kept
 
 
 def with_command(report: Report, options: argparse.Namespace) -> Report:
-    """The command that repeats the evidence elsewhere, so without this machine's paths and output options."""
-    words, typed = ["flakyfix"], iter(options.typed)
-    for word in typed:
-        if word == "--":
-            words += [word, *typed]
-        elif word in _LOCAL_OPTIONS:
-            next(typed)
-        elif word.partition("=")[0] not in (*_LOCAL_OPTIONS, "--json", "--apply"):
-            words.append(word)
-    return replace(report, repeat=shlex.join(words))
+    """With the command that repeats the evidence on another machine."""
+    words = without_options(options.typed, _LOCAL_OPTIONS, _LOCAL_SWITCHES)
+    return replace(report, repeat=shlex.join(["flakyfix", *words]))
 
 
 def finish(checkout: Checkout, report: Report, options: argparse.Namespace) -> None:
+    """Show the report, and store it with the values that it confirms."""
     try:
-        show(report, options)
+        show(checkout, report, options)
     finally:
         with closing(Store(checkout.state_folder(), Progress().say)) as store:
             store.remember(LAST_REPORT, report.to_json())
-    good = (
+    good = [
         test
         for test in report.tests
         if test.verdict in ("faster", "stabilised", "accepted")
-    )
-    if (
-        not any(test.verdict in ("rejected", "unconfirmed") for test in report.tests)
-        or report.command == "tune"
-    ):
-        record_confirmed(
-            checkout.root,
-            ((c.path, c.name, c.new) for test in good for c in test.changes),
-        )
+    ]
+    # In `verify`, a value that one test accepts may be what another rejects.
+    if report.command == "tune" or len(good) == len(report.tests):
+        changes = [change for test in good for change in test.changes]
+        record_confirmed(checkout.root, [(c.path, c.name, c.new) for c in changes])
 
 
-def show(report: Report, options: argparse.Namespace) -> None:
+def show(checkout: Checkout, report: Report, options: argparse.Namespace) -> None:
     if options.json:
         print(report.to_json())
     elif getattr(options, "markdown", False):
@@ -88,4 +82,5 @@ def show(report: Report, options: argparse.Namespace) -> None:
     if options.html:
         from flakyfix.report import html  # matplotlib is slow to import
 
-        write_whole(Path(options.html), html.render(report).encode(errors="replace"))
+        page = html.render(report).encode(errors="replace")
+        write_output(checkout, Path(options.html), page)

@@ -13,17 +13,11 @@ from flakyfix.report import marks
 _STDOUT_AND_STDERR = (1, 2)
 
 
-def require_writable(checkout: Checkout | Path, file: Path | tuple[str, ...]) -> None:
+def require_writable(checkout: Checkout, file: Path) -> None:
     """Raise `bad-output` unless `file` is new, or an untracked one that we wrote.
 
     Call it before any run too, so that a slip does not waste the runs.
     """
-    # The former signature, (file, suffixes).
-    if isinstance(checkout, Path):
-        file = checkout
-        checkout = Checkout.find(Path.cwd())
-    assert isinstance(file, Path)
-
     try:
         problem = _problem(checkout, file)
     except OSError as error:
@@ -43,7 +37,7 @@ def write_output(checkout: Checkout, file: Path, content: bytes) -> None:
 def remove_stale(checkout: Checkout, file: Path) -> None:
     """Remove an earlier call's output, which would pass for this call's."""
     try:
-        is_stale = is_ours(file) and not _problem(checkout, file)
+        is_stale = _is_ours(file) and not _problem(checkout, file)
     except OSError:
         return
     if is_stale:
@@ -75,7 +69,7 @@ def shown_path(checkout: Checkout, file: Path) -> str:
     return target.as_posix()
 
 
-def is_ours(file: Path) -> bool:
+def _is_ours(file: Path) -> bool:
     """Whether `file` is a patch or a page that flakyfix wrote."""
     if not file.is_file():
         return False
@@ -99,7 +93,7 @@ def _problem(checkout: Checkout, file: Path) -> str | None:
         return "its folder is missing or read-only"
     if is_tracked(target):
         return "git tracks it"
-    if status is None or is_ours(target):
+    if status is None or _is_ours(target):
         return None
     # `mktemp` reserves a name with an empty file. In the checkout, an empty file
     # such as `__init__.py` has a meaning.

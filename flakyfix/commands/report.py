@@ -25,5 +25,5 @@ def run(options: argparse.Namespace) -> int:
             "No results are stored here.",
             "Run `flakyfix tune`, `measure` or `verify` first.",
         )
-    common.show(stored.load(content), options)
+    common.show(checkout, stored.load(content), options)
     return 0

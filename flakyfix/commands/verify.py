@@ -1,4 +1,4 @@
-"""`flakyfix verify`: judge a patch, or the uncommitted change."""
+"""`flakyfix verify`: hold a patch, or the uncommitted change, to the promise."""
 
 import argparse
 from dataclasses import replace
@@ -6,32 +6,33 @@ from pathlib import Path
 
 from flakyfix.commands import common, outputs
 from flakyfix.core.errors import UserError
-from flakyfix.pipeline.lab import open_lab
-from flakyfix.pipeline.revision import Revision
+from flakyfix.git.revision import Revision
+from flakyfix.pipeline.adapters import opened
+from flakyfix.pipeline.reporting import Reporter
+from flakyfix.pipeline.suite import total_budget
 from flakyfix.pipeline.verifying import verify
-from flakyfix.report import progress
+from flakyfix.report.progress import on_stderr
 
 
 def run(options: argparse.Namespace) -> int:
     checkout, settings = common.prepare(options)
     if options.patch and options.base:
         raise UserError("bad-setting", "Give a patch or --base, not both.")
-    file = Path(options.patch) if options.patch else None
-    revision = (
-        Revision.of_patch(checkout, file)
-        if file
-        else Revision.of_checkout(checkout, options.base)
-    )
-    overlay = revision.after if file else None
+    overlay = shown_patch = None
+    if options.patch:
+        revision = Revision.of_patch(checkout, Path(options.patch))
+        overlay = revision.after  # the patch may not be applied
+        shown_patch = outputs.shown_path(checkout, Path(options.patch))
+    else:
+        revision = Revision.of_checkout(checkout, options.base)
+    total = total_budget(settings)
     with (
-        progress.on_stderr() as shown,
-        open_lab(checkout, settings, shown, revision.differing(), overlay) as lab,
+        on_stderr() as progress,
+        opened(checkout, settings, progress, revision.differing(), overlay) as space,
     ):
-        report = verify(lab, revision, options.knobs_only)
-    report = replace(
-        common.with_command(report, options),
-        patch=outputs.shown_path(checkout, file) if file else None,
-    )
+        found = verify(space, settings, revision, options.knobs_only, total, progress)
+        report = Reporter(space, settings, total).of_verification(found)
+    report = replace(common.with_command(report, options), patch=shown_patch)
     common.finish(checkout, report, options)
     # What could not be shown has not passed.
     return 0 if all(test.verdict == "accepted" for test in report.tests) else 1

@@ -14,7 +14,10 @@ class FileError:
 
 
 class UserError(Exception):
-    """Bad usage, or an environment that cannot run the tests. docs/messages.md lists each slug."""
+    """Bad usage, or an environment that cannot run the tests.
+
+    docs/messages.md lists each slug.
+    """
 
     def __init__(self, slug: str, message: str, remedy: str = "") -> None:
         super().__init__(slug, message, remedy)
@@ -23,19 +26,10 @@ class UserError(Exception):
         self.remedy = remedy
 
     def __str__(self) -> str:
-        return f"{self.slug}: {self.message}" + (
-            f"\n{self.remedy}" if self.remedy else ""
-        )
+        if self.remedy:
+            return f"{self.slug}: {self.message}\n{self.remedy}"
+        return f"{self.slug}: {self.message}"
 
 
 class BudgetSpent(Exception):
-    """The time allowed for a test ran out."""
-
-
-class Refusal(Exception):
-    """A test gets no change. `reason` is a slug of `reasons.py`; `detail` says what was seen."""
-
-    def __init__(self, reason: str, detail: str = "") -> None:
-        super().__init__(reason, detail)
-        self.reason = reason
-        self.detail = detail
+    """The time allowed for a test ran out, or the user ended it."""

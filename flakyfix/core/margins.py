@@ -1,11 +1,38 @@
-"""Turns the readings of assertions into how near a set of runs is to failing. Margins steer; they prove nothing."""
+"""How near a set of runs is to failing. Margins steer the search; they prove nothing.
+
+The allowance of a check is the most slack that any run had. Measuring from there
+suits errors, accuracies and rewards alike.
+"""
 
 import math
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 from flakyfix.core.trials import Check, Outcome
+
+# A setting that fails right at the limit would nearly always fail its confirmation.
+# One that fails a tenth as often gets through about three times in four.
+_AIMED_SHARE_OF_LIMIT = 0.1
+# Errors are mostly absolute values, whose tail is a little longer than a normal one.
+_EXTRA_DEVIATIONS = 0.2
+# A diverged run counts as this far out, so that sums of squares stay finite.
+_LARGEST_USE = 1e6
+# Dividing by n - 1.5 takes the bias out of the standard deviation of a few runs.
+_LOST_DEGREES = 1.5
+
+
+@dataclass(frozen=True, order=True)
+class Tail:
+    """The share of its allowance that a check would use in a bad run."""
+
+    use: float
+    spread: float  # the part of `use` that comes from the spread, not from the mean
+
+    @property
+    def mean(self) -> float:
+        return self.use - self.spread
 
 
 def by_check(outcomes: Iterable[Outcome]) -> dict[str, list[Check]]:
@@ -16,41 +43,68 @@ def by_check(outcomes: Iterable[Outcome]) -> dict[str, list[Check]]:
     return dict(grouped)
 
 
-def rooms(outcomes: Iterable[Outcome]) -> dict[str, float]:
-    """The allowance of each check: the most slack that any run had. It suits errors, accuracies and rewards alike."""
-    return {
-        name: room
-        for name, checks in by_check(outcomes).items()
-        if (room := max(c.slack for c in checks)) > 0
-    }
-
-
-def deviations_for(max_flake: float) -> float:
-    """How many standard deviations to keep from a bound: well inside the limit, or confirmation would often fail."""
-    return 0.2 - statistics.NormalDist().inv_cdf(max_flake / 10)
-
-
-def tails(
-    outcomes: Sequence[Outcome], room: Mapping[str, float], deviations: float
-) -> dict[str, tuple[float, float]]:
-    """By check, the share of its allowance that a bad run would use, and the part of that which is spread."""
+def allowances(outcomes: Iterable[Outcome]) -> dict[str, float]:
+    """By check. One that never had any slack is left out."""
     found = {}
     for name, checks in by_check(outcomes).items():
-        if name in room:
-            used = [min(1e6, 1 - check.slack / room[name]) for check in checks]
-            mean = statistics.fmean(used)
-            # n - 1.5 takes the bias out of the deviation of a few runs.
-            spread = deviations * math.sqrt(
-                sum((u - mean) ** 2 for u in used) / max(0.5, len(used) - 1.5)
-            )
-            found[name] = mean + spread, spread
+        most_slack = max(check.slack for check in checks)
+        if most_slack > 0:
+            found[name] = most_slack
     return found
 
 
-def share_used(check: Check, room: float | None) -> float:
-    """For people: the value over its bound where that means something, else the share of the allowance."""
-    if check.upper and check.bound > 0 <= check.value:
-        return check.value / check.bound
-    if not check.upper and check.bound > 0 < check.value:
-        return check.bound / check.value
-    return 1 - check.slack / (room or abs(check.bound) or 1.0)
+def deviations_for(max_flake: float) -> float:
+    """How many standard deviations to keep from a bound."""
+    aimed_rate = max_flake * _AIMED_SHARE_OF_LIMIT
+    return _EXTRA_DEVIATIONS - statistics.NormalDist().inv_cdf(aimed_rate)
+
+
+def tails(
+    outcomes: Sequence[Outcome], allowance: Mapping[str, float], deviations: float
+) -> dict[str, Tail]:
+    found = {}
+    for name, checks in by_check(outcomes).items():
+        if name not in allowance:
+            continue
+        uses = [min(_LARGEST_USE, 1 - c.slack / allowance[name]) for c in checks]
+        mean = statistics.fmean(uses)
+        squares = sum((use - mean) ** 2 for use in uses)
+        degrees = max(len(uses), 2) - _LOST_DEGREES
+        spread = deviations * math.sqrt(squares / degrees)
+        found[name] = Tail(mean + spread, spread)
+    return found
+
+
+def worst_tail(
+    outcomes: Sequence[Outcome], allowance: Mapping[str, float], deviations: float
+) -> Tail:
+    return max(tails(outcomes, allowance, deviations).values(), default=Tail(0, 0))
+
+
+def is_range_check(check: Check) -> bool:
+    """Such as `loss > 0` or `accuracy <= 1`, which measure nothing."""
+    return check.bound == 0 or (abs(check.bound) == 1 and not check.role)
+
+
+def share_used(check: Check, allowance: float | None = None) -> float:
+    """The value over its bound where that means something, else of the allowance."""
+    if math.isfinite(check.value) and check.bound > 0:
+        if check.upper and check.value >= 0:
+            return min(_LARGEST_USE, check.value / check.bound)
+        if not check.upper and check.value > 0:
+            return min(_LARGEST_USE, check.bound / check.value)
+    scale = allowance or abs(check.bound) or 1.0
+    return min(_LARGEST_USE, 1 - check.slack / scale)
+
+
+def largest_share_used(
+    outcomes: Iterable[Outcome], allowance: Mapping[str, float]
+) -> float | None:
+    """None if no check has a finite value."""
+    shares = [
+        share_used(check, allowance.get(check.id))
+        for outcome in outcomes
+        for check in outcome.checks
+        if math.isfinite(check.value)
+    ]
+    return max(shares, default=None)

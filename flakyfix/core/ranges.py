@@ -1,13 +1,34 @@
-"""The round values that a knob may take, the relations between knobs, and what headroom means for a candidate."""
+"""The round values that a knob may take, and how knobs move together."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from flakyfix.core.knobs import Knob, Number, Values
 
-MAX_CURE = 20  # times the original work
+# A test that needs more than this many times its work has another problem.
+MAX_CURE = 20
+
+# The leading digits of values that a person would type.
 _COUNT_DIGITS = (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8)
 _RATE_DIGITS = (1, 2, 3, 5)
+_POWERS_OF_TEN = range(-12, 13)
+_POWERS_OF_TWO = range(40)
+# Reviewers ask why a number moved by less than these factors.
+_LEAST_COUNT_MOVE = 1.19
+_LEAST_RATE_MOVE = 1.9
+
+# A loop of under ten rounds hardly iterates, unless it was short to begin with.
+_LEAST_WORK = 10
+_SHORT_LOOP = 20
+_LEAST_COUNT = 2  # one sample has no spread, and one chain nothing to compare with
+_DEEPEST_WORK_CUT = 1000  # beyond it, fixed costs have taken over
+_WIDEST_SIZE_MOVE = 16  # of batches and chains, beyond which it is another test
+# A rate may rise as far as the work may fall, since one makes up for the other.
+_HIGHEST_RATE_RISE = _DEEPEST_WORK_CUT
+_RISE_OF_LARGE_RATE = 10  # for a rate that this takes past 1, where most diverge
+_DEEPEST_RATE_CUT = 100  # ample for a cure, which adds at most MAX_CURE of work
+# Burn-in may grow to this share of the steps, so that half of the samples are kept.
+_LARGEST_BURN_IN = 0.5
 
 
 def is_count(knob: Knob) -> bool:
@@ -15,56 +36,80 @@ def is_count(knob: Knob) -> bool:
     return knob.kind in ("work", "chains")
 
 
+def is_free_count(knob: Knob) -> bool:
+    """A count that does not follow another, as burn-in follows the steps."""
+    return is_count(knob) and not knob.below
+
+
+def cut_counts(values: Values) -> list[Knob]:
+    return [k for k, value in values.items() if is_free_count(k) and value < k.value]
+
+
+def growth(values: Values) -> float:
+    """At most how many times the original's work a setting does."""
+    sizes = [knob for knob in values if knob.kind != "rate"]
+    return math.prod(max(1, values[knob] / knob.value) for knob in sizes)
+
+
 def least(knob: Knob) -> Number:
     if knob.low is not None:
         return knob.low
     if knob.kind == "rate":
-        return knob.value / 100
-    floor = 10 if knob.kind == "work" and knob.value > 20 else 2
-    return min(
-        knob.value, max(floor, knob.value // (1000 if knob.kind == "work" else 16))
-    )
+        return knob.value / _DEEPEST_RATE_CUT
+    if knob.kind != "work":
+        lowest = max(_LEAST_COUNT, knob.value // _WIDEST_SIZE_MOVE)
+    elif knob.value > _SHORT_LOOP:
+        lowest = max(_LEAST_WORK, knob.value // _DEEPEST_WORK_CUT)
+    else:
+        lowest = _LEAST_COUNT
+    return min(knob.value, lowest)
 
 
 def most(knob: Knob, curing: bool) -> Number:
+    if is_count(knob) and not curing:
+        return knob.value
     if is_count(knob):
-        return (
-            min(knob.value * MAX_CURE, knob.high or math.inf) if curing else knob.value
-        )
+        return min(knob.value * MAX_CURE, knob.high or math.inf)
     if knob.high is not None:
         return knob.high
-    return (
-        min(knob.value * 1000, max(1, knob.value * 10))
-        if knob.kind == "rate"
-        else knob.value * 16
-    )
+    if knob.kind == "rate":
+        ceiling = max(1, knob.value * _RISE_OF_LARGE_RATE)
+        return min(knob.value * _HIGHEST_RATE_RISE, ceiling)
+    return knob.value * _WIDEST_SIZE_MOVE
 
 
 def round_values(knob: Knob, curing: bool) -> list[Number]:
-    """Ascending, the present value among them. None is so near to it that a reviewer would ask why."""
-    low = knob.value if curing and is_count(knob) else least(knob)
-    values: Iterable[float]
-    if (
-        knob.kind in ("batch", "chains")
-        and knob.value > 2
-        and math.log2(knob.value).is_integer()
-    ):
-        values = (2**power for power in range(40))
-    else:
-        digits = _RATE_DIGITS if knob.kind == "rate" else _COUNT_DIGITS
-        values = (
-            float(f"{digit}e{power}") for power in range(-12, 13) for digit in digits
-        )
-    whole = isinstance(knob.value, int) or knob.kind != "rate"
-    apart = math.log(1.9 if knob.kind == "rate" else 1.19)
-    kept = {
-        type(knob.value)(value)
-        for value in values
-        if low <= value <= most(knob, curing)
-        and (not whole or value == int(value))
-        and abs(math.log(value / knob.value)) > apart
-    }
-    return sorted({*kept, knob.value})
+    """Ascending, with the present value among them."""
+    low, high = least(knob), most(knob, curing)
+    if curing and is_count(knob):
+        low = knob.value
+    must_be_whole = isinstance(knob.value, int) or knob.kind != "rate"
+    least_move = _LEAST_RATE_MOVE if knob.kind == "rate" else _LEAST_COUNT_MOVE
+    kept = {knob.value}
+    for value in _typed_values(knob):
+        if not low <= value <= high or (must_be_whole and value != int(value)):
+            continue
+        move = max(value / knob.value, knob.value / value)
+        if move > least_move and keeps_order(knob, value):
+            kept.add(type(knob.value)(value))
+    return sorted(kept)
+
+
+def _typed_values(knob: Knob) -> list[float]:
+    """A size that is a power of two stays one."""
+    is_size = knob.kind in ("batch", "chains")
+    if is_size and knob.value > 2 and math.log2(knob.value).is_integer():
+        return [2**power for power in _POWERS_OF_TWO]
+    digits = _RATE_DIGITS if knob.kind == "rate" else _COUNT_DIGITS
+    return [float(f"{digit}e{power}") for power in _POWERS_OF_TEN for digit in digits]
+
+
+def keeps_order(knob: Knob, value: Number) -> bool:
+    """Whether `value` stays on its side of the other sizes of a parametrize list."""
+    for _, peer in knob.peers:
+        if value <= peer < knob.value or knob.value < peer <= value:
+            return False
+    return True
 
 
 def scaled(knob: Knob, value: Number, factor: float) -> Number:
@@ -77,16 +122,16 @@ def changed(values: Values) -> dict[Knob, Number]:
     return {knob: value for knob, value in values.items() if value != knob.value}
 
 
-def consistent(values: Values, knobs: Iterable[Knob]) -> bool:
+def consistent(values: Values, knobs: Sequence[Knob]) -> bool:
     """Burn-in keeps at most its present share of the steps, or half of them."""
-    knobs = list(knobs)
-    return all(
-        values.get(small, small.value) / values.get(big, big.value)
-        <= max(0.5, small.value / big.value)
-        for small in knobs
-        for big in knobs
-        if big.place in small.below
-    )
+    for part in knobs:
+        for whole in knobs:
+            if whole.place not in part.below:
+                continue
+            share = values.get(part, part.value) / values.get(whole, whole.value)
+            if share > max(_LARGEST_BURN_IN, part.value / whole.value):
+                return False
+    return True
 
 
 def with_count(
@@ -94,43 +139,28 @@ def with_count(
 ) -> dict[Knob, Number]:
     """Set one count, and move in proportion those that have to stay below it."""
     factor = value / values.get(knob, knob.value)
-    followers = {
-        k: scaled(k, values.get(k, k.value), factor)
-        for k in knobs
-        if knob.place in k.below
-    }
-    return {**values, **followers, knob: value}
+    moved = {**values, knob: value}
+    for other in knobs:
+        if knob.place in other.below:
+            moved[other] = scaled(other, values.get(other, other.value), factor)
+    return moved
 
 
-def edges(
-    values: Values, knobs: Iterable[Knob], headroom: float
+def headroom_settings(
+    values: Values, knobs: Sequence[Knob], headroom: float
 ) -> list[dict[Knob, Number]]:
-    """The settings that also have to pass: less of each changed count, and both sides of a changed rate."""
-    knobs = list(knobs)
-    counts = [knob for knob in values if is_count(knob) and not knob.below]
-    counts = (
-        counts or [knob for knob in knobs if knob.kind == "work" and not knob.below][:1]
-    )
-    found = [
-        with_count(values, k, scaled(k, values.get(k, k.value), 1 / headroom), knobs)
-        for k in counts
-    ]
+    """What has to pass too: less of each changed count, both sides of a rate."""
+    counts = [knob for knob in values if is_free_count(knob)]
+    if not counts:
+        # A new rate must not leave the unchanged work on a cliff.
+        counts = [knob for knob in knobs if knob.kind == "work" and not knob.below][:1]
+    settings = []
+    for knob in counts:
+        less = scaled(knob, values.get(knob, knob.value), 1 / headroom)
+        settings.append(with_count(values, knob, less, knobs))
     for knob, value in values.items():
-        if not is_count(knob) or knob.below:
-            factors = (
-                (headroom, 1 / headroom) if knob.kind == "rate" else (1 / headroom,)
-            )
-            found.extend(
-                {**values, knob: scaled(knob, value, factor)} for factor in factors
-            )
-    return found
-
-
-def describe(values: Values) -> str:
-    return (
-        ", ".join(
-            f"{knob.name}={value:g}".replace("e+0", "e")
-            for knob, value in values.items()
-        )
-        or "the original"
-    )
+        if knob.kind == "rate":
+            settings.append({**values, knob: scaled(knob, value, headroom)})
+        if not is_free_count(knob):
+            settings.append({**values, knob: scaled(knob, value, 1 / headroom)})
+    return settings

@@ -111,6 +111,7 @@ class Draft:
     missing: list[str]  # the guards that have not passed, by name
     # The command that finishes the proof. Empty if more time would not help.
     finish: str = ""
+    needed_budget: float | None = None  # the seconds that `finish` asks for
 
 
 @dataclass(frozen=True)
@@ -204,10 +205,3 @@ class Report:
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), indent=2, allow_nan=False)
-
-    @staticmethod
-    def from_json(text: str | bytes) -> "Report":
-        """Raises ValueError for anything that is not a report."""
-        from pydantic import TypeAdapter
-
-        return TypeAdapter(Report).validate_json(text)

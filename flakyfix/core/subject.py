@@ -2,83 +2,150 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from itertools import islice
 
 from flakyfix.core.edits import Edit
 from flakyfix.core.knobs import Values
 from flakyfix.core.trials import Mode, Outcome, Pending, Stage
 
+# Results are read in order. With this many groups queued for each worker, one slow
+# run at the head of the queue does not leave the others without work.
+_QUEUED_PER_WORKER = 4
+
 
 @dataclass(frozen=True)
 class Request:
+    """One run of a test, in the terms of the search and the guards."""
+
     values: Values | None  # None is the original test
     stage: Stage
     index: int  # of the seed, within the stage
     mode: Mode = "probed"
-    fault: Edit | None = None
-    limit: float | None = None
-    shared_seed: bool = (
-        False  # take the baseline's seed of this index, to compare run by run
-    )
+    faults: tuple[Edit, ...] = ()  # injected into the project's code
+    limit: float | None = None  # seconds; by default it follows the original's time
+    # Take the baseline's seed of this index, to compare run by run.
+    shared_seed: bool = False
 
 
-@dataclass(frozen=True)
+Group = Sequence[Request]  # one worker runs them in turn
+StopRule = Callable[[Outcome], bool]
+
+
+def never(outcome: Outcome) -> bool:
+    return False
+
+
+def after_failures(count: int) -> StopRule:
+    """A rule that stops at the `count`th failure."""
+    seen = 0
+
+    def is_reached(outcome: Outcome) -> bool:
+        nonlocal seen
+        if not outcome.passed:
+            seen += 1
+        return seen >= count
+
+    return is_reached
+
+
 class Subject:
-    id: str
-    submit: Callable[
-        [Sequence[Request]], Pending
-    ]  # one worker runs the requests in turn
-    width: int = 1  # runs at a time
-    _early: dict[str, Pending] = field(default_factory=dict)
+    """A test that can be run. Asking for a run again gives the stored outcome."""
+
+    def __init__(
+        self, id: str, submit: Callable[[Group], Pending], width: int = 1
+    ) -> None:
+        self.id = id
+        self.submit = submit
+        self.width = width  # runs at a time
+        self._started_early: dict[str, Pending] = {}
 
     @contextmanager
-    def starting(self, groups: Iterable[Sequence[Request]]) -> Iterator[None]:
+    def starting(self, groups: Iterable[Group]) -> Iterator[None]:
         """Give idle workers runs that will probably be asked for within the block."""
         try:
-            self._early.update(
-                (repr(list(group)), self.submit(group)) for group in groups
-            )
+            for group in groups:
+                self._started_early[_key(group)] = self.submit(group)
             yield
         finally:
-            while self._early:
-                self._early.popitem()[1].cancel()
+            while self._started_early:
+                _, unused = self._started_early.popitem()
+                unused.cancel()
 
-    def _pending(self, group: Sequence[Request]) -> Pending:
-        early = self._early.pop(repr(list(group)), None) if self._early else None
-        return early or self.submit(group)
-
-    def groups(
-        self, groups: Iterable[Sequence[Request]]
-    ) -> Generator[list[Outcome], None, None]:
-        """Results in order, with enough queued to keep every worker busy. Closing it cancels the rest."""
-        waiting = iter(groups)
+    def groups(self, groups: Iterable[Group]) -> Generator[list[Outcome], None, None]:
+        """Results in order, with every worker busy. Closing it cancels the rest."""
+        unsent = iter(groups)
         queue: deque[Pending] = deque()
         try:
-            queue.extend(map(self._pending, islice(waiting, 4 * self.width)))
+            for group in islice(unsent, _QUEUED_PER_WORKER * self.width):
+                queue.append(self._start(group))
             while queue:
                 outcomes = queue[0].result()
                 queue.popleft()
-                queue.extend(map(self._pending, islice(waiting, 1)))
+                for group in islice(unsent, 1):
+                    queue.append(self._start(group))
                 yield outcomes
         finally:
+            # From the back, or a freed worker would start one that is about to go.
             for pending in reversed(queue):
                 pending.cancel()
 
+    def stream(self, requests: Iterable[Request]) -> Generator[Outcome, None, None]:
+        """As `groups`, for runs that need not share a worker."""
+        with closing(self.groups([request] for request in requests)) as results:
+            for (outcome,) in results:
+                yield outcome
+
     def run(
-        self,
-        requests: Iterable[Request],
-        until: Callable[[Outcome], bool] = lambda _: False,
+        self, requests: Iterable[Request], until: StopRule = never
     ) -> list[Outcome]:
         """Outcomes in order, up to and including the first that satisfies `until`."""
         outcomes = []
-        results = self.groups([request] for request in requests)
-        try:
-            for (outcome,) in results:
+        with closing(self.stream(requests)) as results:
+            for outcome in results:
                 outcomes.append(outcome)
                 if until(outcome):
                     break
-        finally:
-            results.close()
         return outcomes
+
+    def run_one(self, request: Request) -> Outcome:
+        return self.run([request])[0]
+
+    def _start(self, group: Group) -> Pending:
+        if self._started_early and _key(group) in self._started_early:
+            return self._started_early.pop(_key(group))
+        return self.submit(group)
+
+
+def _key(group: Group) -> str:
+    return repr(list(group))  # a request holds a mapping, so it cannot be hashed
+
+
+class RunSeries:
+    """Runs of one setting on successive seeds, each made when it is first needed."""
+
+    def __init__(
+        self,
+        subject: Subject,
+        request_at: Callable[[int], Request],
+        known: Sequence[Outcome] = (),
+    ) -> None:
+        self.request_at = request_at
+        self.runs = list(known)
+        self._subject = subject
+
+    def first(self, count: int, until: StopRule = never) -> list[Outcome]:
+        """The first `count` runs. `until` can end the making of new ones early."""
+        requests = map(self.request_at, range(len(self.runs), count))
+        with closing(self._subject.stream(requests)) as results:
+            for outcome in results:
+                self.runs.append(outcome)
+                if until(outcome):
+                    break
+        return self.runs[:count]
+
+    def at_least(self, count: int) -> list[Outcome]:
+        """All runs made so far, after making up `count` of them."""
+        self.first(count)
+        return list(self.runs)

@@ -130,6 +130,11 @@ class Outcome:
     def passed(self) -> bool:
         return self.status == "passed"
 
+    @property
+    def total_seconds(self) -> float:
+        """Work that a test's module does when it is imported counts too."""
+        return self.seconds + self.import_seconds
+
 
 @dataclass(frozen=True)
 class FilesOutcome:
@@ -162,6 +167,13 @@ def failed(outcome: Outcome) -> bool:
 
 
 def shows_randomness(outcomes: Sequence[Outcome]) -> bool:
-    if any(run.drawn or (run.hidden and not run.checks) for run in outcomes):
+    """Whether runs of one setting were seen to differ, or to draw their own numbers."""
+    if any(run.drawn for run in outcomes):
         return True
     return len({(run.status, run.fingerprint) for run in outcomes}) > 1
+
+
+def may_be_random(outcomes: Sequence[Outcome]) -> bool:
+    """False only with evidence: nothing differed, and nothing was out of sight."""
+    unseen = any(run.hidden or run.unvaried for run in outcomes)
+    return unseen or shows_randomness(outcomes)

@@ -1,1 +1,1 @@
-"""A finalist and a way to run it in, a verdict out."""
+"""A candidate and a way to run it in, a decision out."""

@@ -2,158 +2,175 @@
 
 import statistics
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from flakyfix.core.margins import deviations_for, rooms, tails
-from flakyfix.core.subject import Request, Subject
+from flakyfix.core.margins import allowances, deviations_for, worst_tail
+from flakyfix.core.reasons import Reason
+from flakyfix.core.remarks import Refusal, remark
+from flakyfix.core.stages import Baseline
+from flakyfix.core.subject import Request, Subject, after_failures
 from flakyfix.core.trials import Outcome, Seeding, failed, shows_randomness
 
-FIRST_RUNS = 8
-_MAX_SITES = 8
-_ALL = ("*",)
+SubjectWith = Callable[[Seeding], Subject]
+
+SPREAD_RUNS = 8  # give the spread of a margin to about a quarter
+# With this many failures, a failure rate is known well enough to act on.
+ENOUGH_FAILURES = 4
+
+_RUNS_WITHOUT_MARGINS = 4  # there is no spread to estimate
+_RUNS_TO_SEE_RANDOMNESS = 3  # of a test that was not seen to draw
+_RUNS_TO_FAIL_ALWAYS = 16  # a test that fails 80% of runs passes one, 97 times in 100
+_MOST_SITES_TO_HOLD = 8  # each way of holding seeds costs runs
+_ALL_SITES = ("*",)
+# Missing a bound by more than twice its size is no bad luck, but a stored value.
+_NEAR_MISS = 2
+# The sizes of ever closer looks. The last can show a rate of 1%.
+_LOOKS = (16, 32, 64, 128, 300)
+_LONGEST_LOOK_AT_MARGINS = 64  # thin margins alone do not justify more
 
 
-@dataclass(frozen=True)
-class Baseline:
-    subject: Subject
-    seeding: Seeding
-    runs: list[Outcome]
-
-    @property
-    def failures(self) -> int:
-        return sum(map(failed, self.runs))
-
-    @property
-    def random(self) -> bool:
-        return shows_randomness(self.runs)
-
-    @property
-    def seconds(self) -> float:
-        return statistics.median(
-            [run.seconds for run in self.runs if run.passed]
-            or [r.seconds for r in self.runs]
-        )
-
-    def extended(self, size: int, enough_failures: int) -> "Baseline":
-        failures = self.failures
-
-        def enough(outcome: Outcome) -> bool:
-            nonlocal failures
-            failures += failed(outcome)
-            return failures >= enough_failures
-
-        if failures >= enough_failures or not self.random:
-            return self
-        return replace(
-            self,
-            runs=self.runs + self.subject.run(_original(len(self.runs), size), enough),
-        )
-
-    def is_flaky(self, max_flake: float) -> bool:
-        return self.failures >= 2 and self.failures > max_flake * len(self.runs)
+def original(index: int) -> Request:
+    return Request(None, "baseline", index)
 
 
-def _original(start: int, stop: int) -> Iterator[Request]:
-    return (Request(None, "baseline", index) for index in range(start, stop))
+def take(subject_with: SubjectWith, first: Outcome, sparing: bool) -> Baseline:
+    """The runs that follow the `first`, with as many seeds varied as the test bears.
 
-
-def _is_stuck(outcome: Outcome) -> bool:
-    return outcome.status in ("timed out", "skipped")
-
-
-def opening(first: Outcome, width: int) -> list[Request]:
-    """The runs that follow the first."""
-    return list(
-        _original(1, _size(first, width) if first.drawn or first.unused_seeds else 3)
-    )
-
-
-def _size(first: Outcome, width: int) -> int:
-    """Without margins there is no spread to estimate, so fewer runs do. A few workers are left for the screen."""
-    return max(FIRST_RUNS if first.checks else FIRST_RUNS // 2, width - 5)
-
-
-def take(subject_for: Callable[[Seeding], Subject]) -> Baseline:
-    """A first few runs, with as many of the test's seeds varied as it can bear."""
-    (first,) = subject_for(Seeding()).run(_original(0, 1))
-    if _is_stuck(first):
-        return Baseline(subject_for(Seeding()), Seeding(), [first])
+    A slow test that passes is run no further, nor any that passes if `sparing`.
+    """
+    baseline = Baseline(Seeding(), (first,))
+    if first.status in ("timed out", "skipped"):
+        return baseline
     seeding = Seeding(literals=first.unused_seeds)
-    subject = subject_for(seeding)
-    runs = subject.run([*_original(0, 1), *opening(first, subject.width)])
-    if shows_randomness(runs):
-        runs += subject.run(_original(len(runs), _size(first, subject.width)))
+    subject = subject_with(seeding)
+    if seeding.literals:
+        baseline = Baseline(seeding, (subject.run_one(original(0)),))
+    if not baseline.failures and (sparing or not baseline.is_cheap):
+        return baseline
+    baseline = with_spread(baseline, subject)
+    if baseline.failures < len(baseline.runs):
+        return baseline
+    return _with_gentler_seeding(baseline, subject_with)
+
+
+def with_spread(baseline: Baseline, subject: Subject) -> Baseline:
+    """With enough runs to show whether and how the test varies."""
+    runs = list(baseline.runs)
+    if not runs[0].drawn:
+        runs += subject.run(map(original, range(len(runs), _RUNS_TO_SEE_RANDOMNESS)))
+    if Baseline(baseline.seeding, tuple(runs)).random:
+        size = SPREAD_RUNS if runs[0].checks else _RUNS_WITHOUT_MARGINS
+        # On many workers, a whole round of runs takes no longer than a few.
+        runs += subject.run(map(original, range(len(runs), max(size, subject.width))))
         if all(map(failed, runs)):
-            runs += subject.run(
-                _original(len(runs), 2 * FIRST_RUNS), lambda outcome: outcome.passed
-            )
-    if (
-        all(map(failed, runs))
-        and subject.run([Request(None, "baseline", 0, "committed")])[0].passed
-    ):
-        for gentler in _gentler(seeding, runs):
-            other = subject_for(gentler).run(_original(0, FIRST_RUNS), failed)
-            if other[-1].passed:
-                return Baseline(subject_for(gentler), gentler, other)
-    return Baseline(subject, seeding, runs)
+            more = map(original, range(len(runs), _RUNS_TO_FAIL_ALWAYS))
+            runs += subject.run(more, until=lambda outcome: outcome.passed)
+    return replace(baseline, runs=tuple(runs))
 
 
-def _gentler(seeding: Seeding, runs: Sequence[Outcome]) -> Iterator[Seeding]:
-    """Ways to disturb less a test that passes as committed and on no varied seed, the slightest first."""
-    if _near_misses(runs):
-        return  # no hard-coded expectation, just a lucky seed
-    sites = list(dict.fromkeys(site for run in runs for site in run.seed_sites))[
-        :_MAX_SITES
-    ]
-    holds = [(site,) for site in sites] + [
-        tuple(other for other in sites if other != site) for site in sites
-    ]
-    for held in dict.fromkeys([*holds, tuple(sites), _ALL] if sites else []):
-        if held:
-            yield replace(seeding, held=held)
-    yield Seeding(instrumented=False)
-    yield Seeding(held=_ALL, instrumented=False)
-
-
-def _near_misses(runs: Sequence[Outcome]) -> bool:
-    misses = [
-        max((-c.slack / (abs(c.bound) or 1) for c in run.checks), default=0)
-        for run in runs
-    ]
-    return 0 < statistics.median(misses) < 2
-
-
-def look_closer(baseline: Baseline, max_flake: float, affordable: int) -> Baseline:
-    """Run more seeds for as long as failures or thin margins leave the test's reliability in doubt."""
-    for size in (16, 32, 64, 128, 300):
-        worst = max(
-            tails(
-                baseline.runs, rooms(baseline.runs), deviations_for(max_flake)
-            ).values(),
-            default=(0, 0),
-        )
-        if baseline.is_flaky(max_flake) and baseline.failures >= 4:
-            break
-        if size > affordable or not (
-            baseline.failures or (worst[0] > 1 and size <= 64)
-        ):
-            break
-        baseline = baseline.extended(
-            size, enough_failures=max(4, round(2 * max_flake * size))
-        )
+def _with_gentler_seeding(baseline: Baseline, subject_with: SubjectWith) -> Baseline:
+    """For a test that passes on no varied seed, the slightest restraint that helps."""
+    if not _run_as_committed(subject_with(baseline.seeding)).passed:
+        return baseline
+    for seeding in _gentler_seedings(baseline):
+        runs = subject_with(seeding).run(map(original, range(SPREAD_RUNS)), failed)
+        if runs[-1].passed:
+            return Baseline(seeding, tuple(runs))
     return baseline
 
 
-def is_seeded(baseline: Baseline, subject_for: Callable[[Seeding], Subject]) -> bool:
+def _gentler_seedings(baseline: Baseline) -> Iterator[Seeding]:
+    if _misses_narrowly(baseline.runs):
+        return  # it has no hard-coded expectation, just a lucky seed
+    seen = dict.fromkeys(site for run in baseline.runs for site in run.seed_sites)
+    sites = tuple(seen)[:_MOST_SITES_TO_HOLD]
+    if sites:
+        one_held = [(site,) for site in sites]
+        one_varied = [tuple(s for s in sites if s != site) for site in sites]
+        for held in dict.fromkeys([*one_held, *one_varied, sites, _ALL_SITES]):
+            if held:
+                yield replace(baseline.seeding, held=held)
+    yield Seeding(instrumented=False)
+    yield Seeding(held=_ALL_SITES, instrumented=False)
+
+
+def _misses_narrowly(runs: Sequence[Outcome]) -> bool:
+    misses = []
+    for run in runs:
+        relative = [-check.slack / (abs(check.bound) or 1) for check in run.checks]
+        misses.append(max(relative, default=0))
+    return 0 < statistics.median(misses) < _NEAR_MISS
+
+
+def _run_as_committed(subject: Subject) -> Outcome:
+    return subject.run_one(Request(None, "baseline", 0, "committed"))
+
+
+def why_it_cannot_run(baseline: Baseline) -> Refusal | None:
+    first = baseline.runs[0]
+    detail = remark("plain.text", text=first.error)
+    if len(baseline.runs) == 1 and first.status == "skipped":
+        return Refusal(Reason.SKIPPED, detail)
+    if len(baseline.runs) == 1 and first.status == "timed out":
+        return Refusal(Reason.TIMED_OUT, detail)
+    return None
+
+
+def why_it_cannot_pass(baseline: Baseline, subject: Subject) -> Refusal | None:
+    refusal = why_it_cannot_run(baseline)
+    if refusal or baseline.failures < len(baseline.runs):
+        return refusal
+    committed = _run_as_committed(subject)
+    if committed.passed:
+        return None
+    return Refusal(Reason.ALWAYS_FAILS, remark("plain.text", text=committed.error))
+
+
+def extended(
+    baseline: Baseline, subject: Subject, size: int, enough_failures: int
+) -> Baseline:
+    """With `size` runs, or fewer once `enough_failures` have been seen."""
+    if baseline.failures >= enough_failures or not baseline.random:
+        return baseline
+    requests = map(original, range(len(baseline.runs), size))
+    more = subject.run(requests, after_failures(enough_failures - baseline.failures))
+    return replace(baseline, runs=(*baseline.runs, *more))
+
+
+def is_flaky(baseline: Baseline, max_flake: float) -> bool:
+    """One failure can be the rare one that the limit allows."""
+    return baseline.failures > max(1, max_flake * len(baseline.runs))
+
+
+def look_closer(
+    baseline: Baseline, subject: Subject, max_flake: float, affordable: int
+) -> Baseline:
+    """Run more seeds while failures or thin margins leave its reliability in doubt."""
+    for size in _LOOKS:
+        if size > affordable or not _is_in_doubt(baseline, max_flake, size):
+            break
+        # Twice the failures that the limit allows settle the matter.
+        enough = max(ENOUGH_FAILURES, round(2 * max_flake * size))
+        baseline = extended(baseline, subject, size, enough)
+    return baseline
+
+
+def _is_in_doubt(baseline: Baseline, max_flake: float, next_size: int) -> bool:
+    if baseline.failures:
+        is_known = baseline.failures >= ENOUGH_FAILURES
+        return not (is_known and is_flaky(baseline, max_flake))
+    runs = baseline.runs
+    tail = worst_tail(runs, allowances(runs), deviations_for(max_flake))
+    return tail.use > 1 and next_size <= _LONGEST_LOOK_AT_MARGINS
+
+
+def is_seeded(baseline: Baseline, subject_with: SubjectWith) -> bool:
     """Whether the test, left to its own seeds, passes and always does the same."""
     if not any(run.seed_sites for run in baseline.runs):
         return False
-    runs = subject_for(replace(baseline.seeding, held=_ALL)).run(
-        _original(0, 3), failed
-    )
-    same = len({run.fingerprint for run in runs}) == 1
-    return (
-        runs[-1].passed
-        and same
-        and (bool(runs[0].checks) or not shows_randomness(runs))
-    )
+    subject = subject_with(replace(baseline.seeding, held=_ALL_SITES))
+    runs = subject.run(map(original, range(_RUNS_TO_SEE_RANDOMNESS)), failed)
+    if not runs[-1].passed or len({run.fingerprint for run in runs}) > 1:
+        return False
+    # Without margins, equal fingerprints do not show that the draws were equal.
+    return bool(runs[0].checks) or not shows_randomness(runs)

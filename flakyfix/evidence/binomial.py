@@ -1,27 +1,35 @@
-"""Exact (Clopper-Pearson) bounds on a failure rate, and how the 5% chance of error is shared between attempts."""
+"""Exact (Clopper-Pearson) bounds on a failure rate, and the sharing of the 5%."""
 
 import math
 
 from scipy.special import bdtr, betaincinv
 
+from flakyfix.core.findings import FailureCount
+from flakyfix.core.trials import Outcome
 
-def upper_bound(failures: int, runs: int, error: float = 0.05) -> float:
-    return (
-        1.0
-        if failures >= runs
-        else float(betaincinv(failures + 1, runs - failures, 1 - error))
-    )
+ERROR = 0.05  # the chance that a stated bound is wrong
+# Most candidates are confirmed at the first attempt, so it gets most of the 5%.
+# Stored attempts were charged by this rule, so it cannot change.
+_FIRST_SHARE = 0.04
+_LATER_SHARES = 0.01
+
+
+def upper_bound(failures: int, runs: int, error: float = ERROR) -> float:
+    if failures >= runs:
+        return 1.0
+    return float(betaincinv(failures + 1, runs - failures, 1 - error))
 
 
 def interval(failures: int, runs: int) -> tuple[float, float]:
-    return 1 - upper_bound(runs - failures, runs, 0.025), upper_bound(
-        failures, runs, 0.025
-    )
+    lowest = 1 - upper_bound(runs - failures, runs, ERROR / 2)
+    return lowest, upper_bound(failures, runs, ERROR / 2)
 
 
 def error_share(attempt: int) -> float:
-    """4%, then 0.5%, 0.25% and so on: any number of attempts together stay within 5%."""
-    return 0.04 if attempt == 0 else 0.01 / 2**attempt
+    """4%, then 0.5%, 0.25% and so on: any number of attempts stay within 5%."""
+    if attempt == 0:
+        return _FIRST_SHARE
+    return math.ldexp(_LATER_SHARES, -attempt)
 
 
 def runs_needed(max_flake: float, attempt: int = 0, failures: int = 0) -> int:
@@ -29,3 +37,17 @@ def runs_needed(max_flake: float, attempt: int = 0, failures: int = 0) -> int:
     while bdtr(failures, runs, max_flake) > error_share(attempt):
         runs += 1
     return runs
+
+
+def count_of(
+    runs: int,
+    failures: int,
+    random: bool,
+    kept: tuple[tuple[int, Outcome], ...] = (),
+    error: float = ERROR,
+) -> FailureCount:
+    """Runs that do not differ support no bound."""
+    if not random or not runs:
+        return FailureCount(runs, failures, kept=kept)
+    bound = upper_bound(failures, runs, error)
+    return FailureCount(runs, failures, bound, interval(failures, runs), kept)

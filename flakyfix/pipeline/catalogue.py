@@ -1,16 +1,17 @@
 """Matches what the scanner knows of tests with the cases that pytest collects."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from flakyfix.config.settings import suggestion
-from flakyfix.core.errors import Refusal, UserError
+from flakyfix.core.errors import UserError
 from flakyfix.core.knobs import Knob
+from flakyfix.core.remarks import Remark, remark
 from flakyfix.core.trials import Case
 from flakyfix.git.checkout import Checkout
-from flakyfix.pipeline.lab import Lab
-from flakyfix.run.collection import collect
+from flakyfix.run.collection import Collection as Collected
 
 
 @dataclass(frozen=True)
@@ -25,9 +26,8 @@ class Target:
         given, _, name = typed.strip().partition("::")
         path = checkout.relative(given)
         if not (checkout.root / path).exists():
-            hint = suggestion(
-                path, [file for file in checkout.files() if file.endswith(".py")]
-            )
+            known = [file for file in checkout.files() if file.endswith(".py")]
+            hint = suggestion(path, known)
             raise UserError("no-such-path", f"{given} does not exist.", hint)
         return cls(path, name)
 
@@ -37,132 +37,138 @@ class Target:
             return case.id == wanted or case.id.startswith(
                 (f"{wanted}::", f"{wanted}[")
             )
-        return case.selected and (
-            self.path in (".", case.path) or case.path.startswith(f"{self.path}/")
+        is_inside = self.path in (".", case.path) or case.path.startswith(
+            f"{self.path}/"
         )
+        return case.selected and is_inside
 
 
 class Catalogue:
-    def __init__(self, lab: Lab) -> None:
-        self._lab = lab
+    """Files are collected when they are first asked for."""
+
+    def __init__(
+        self,
+        collect: Callable[[Sequence[str]], Collected],
+        read: Callable[[str], bytes],
+        note: Callable[[Remark], None],
+    ) -> None:
+        self._collect = collect
+        self._read = read
+        self._note = note
         self._by_file: dict[str, list[Case]] = {}
+        self._numbers: dict[str, set[float]] = defaultdict(set)  # by function
         self._problems: dict[str, str] = {}  # why a file has no cases
+        self._defined: dict[str, set[str]] = {}  # the names of each file's functions
 
     def select(self, targets: Sequence[Target]) -> list[Case]:
         """No targets means what a bare pytest would run."""
-        self._lab.progress.stage("collecting tests")
-        found = collect(self._lab.runner, sorted({target.path for target in targets}))
+        found = self._collect(sorted({target.path for target in targets}))
         self._remember(found.cases)
-        chosen = [] if targets else [case for case in found.cases if case.selected]
+        chosen = []
         for target in targets or [Target(".")]:
             held = [case for case in found.cases if target.holds(case)]
-            if not held and found.errors:
-                remedy = "Check that the tests run with the same interpreter (--python) and the same arguments."
-                raise UserError(
-                    "pytest-failed",
-                    f"pytest cannot collect the tests:\n{found.errors[0]}",
-                    remedy,
-                )
             if not held:
-                name = f"{target.path}::{target.name}".removesuffix("::")
-                known = [
-                    spelling
-                    for case in found.cases
-                    for spelling in (case.function, case.id)
-                ]
-                hint = next(iter(found.skipped), "") or (
-                    suggestion(name, known) if target.name else ""
-                )
-                raise UserError(
-                    "no-such-test", f"pytest finds no test for {name}.", hint
-                )
+                raise _not_found(target, found)
             chosen += held
         if found.errors:
-            first = found.errors[0].splitlines()[-1]
-            self._lab.progress.say(
-                f"{len(found.errors)} test files cannot be collected and are left out: {first}"
-            )
+            error = found.errors[0].splitlines()[-1]
+            self._note(remark("note.uncollected", files=len(found.errors), error=error))
         return list(dict.fromkeys(chosen))
+
+    def cases_in(self, paths: Sequence[str]) -> list[Case]:
+        unknown = [path for path in paths if path not in self._by_file]
+        if unknown:
+            found = self._collect(unknown)
+            self._by_file.update({path: [] for path in unknown})
+            self._remember(found.cases)
+            problems = [*found.errors, *found.skipped]
+            for path in unknown:
+                if problems and not self._by_file[path]:
+                    own = [problem for problem in problems if path in problem]
+                    self._problems[path] = (own or problems)[0]
+        return [case for path in paths for case in self._by_file[path]]
 
     def cases_of(self, tests: Collection[str]) -> list[Case]:
         """The cases of tests that the scanner names."""
-        paths = sorted({test.partition("::")[0] for test in tests})
-        if unknown := [path for path in paths if path not in self._by_file]:
-            found = collect(self._lab.runner, unknown)
-            self._by_file.update({path: [] for path in unknown})
-            self._remember(found.cases)
-            problem = next(iter([*found.errors, *found.skipped]), "")
-            self._problems.update(
-                {
-                    path: problem
-                    for path in unknown
-                    if problem and not self._by_file[path]
-                }
-            )
-        return [
-            case
-            for path in paths
-            for case in self._by_file[path]
-            if self.static_id(case, tests)
-        ]
+        names = frozenset(tests)
+        cases = self.cases_in(sorted({test.partition("::")[0] for test in names}))
+        return [case for case in cases if self.static_id(case, names)]
 
-    def problem(self, tests: Iterable[str]) -> str | None:
+    def problem(self, tests: Iterable[str]) -> Remark | None:
         """Why some of `tests`, once looked for, cannot run here."""
         for test in tests:
-            if problem := self._problems.get(test.partition("::")[0]):
-                return f"{test} cannot be run here: {problem.splitlines()[-1]}"
+            problem = self._problems.get(test.partition("::")[0])
+            if problem:
+                error = problem.splitlines()[-1]
+                return remark("reach.uncollected", test=test, error=error)
         return None
 
-    def reached(self, knobs: Collection[Knob]) -> list[Case]:
-        """Raises Refusal if a reached test cannot be collected."""
-        tests = {test for knob in knobs for test in knob.tests}
-        cases = self.cases_of(tests)
-        if problem := self.problem(sorted(tests)):
-            raise Refusal("sibling", problem)
-        return [
-            case
-            for case in cases
-            if not case.dormant and any(self.reaches(knob, case) for knob in knobs)
-        ]
-
     def reaches(self, knob: Knob, case: Case) -> bool:
-        if self.static_id(case, knob.tests) is None:
-            return False
+        return self.static_id(case, knob.tests) is not None and self._holds(knob, case)
+
+    def knobs_by_case(
+        self, knobs: Iterable[Knob], cases: Iterable[Case]
+    ) -> dict[Case, list[Knob]]:
+        """As `reaches` for every pair, in time that grows with the answer only."""
+        by_test = defaultdict(list)
+        for knob in knobs:
+            for test in knob.tests:
+                by_test[test].append(knob)
+        found = {}
+        for case in cases:
+            own = by_test.get(self.static_id(case, by_test) or "", [])
+            found[case] = [knob for knob in own if self._holds(knob, case)]
+        return found
+
+    def static_id(self, case: Case, tests: Collection[str]) -> str | None:
+        """The one of `tests` that the case comes from.
+
+        Libraries such as chex and absl make `test_nuts__with_jit` from `test_nuts`.
+        The longest start of the name that the file defines is taken as its origin.
+        """
+        if case.function in tests:
+            return case.function
+        owner, _, name = case.function.rpartition("::")
+        for length in range(len(name), 0, -1):
+            if f"{owner}::{name[:length]}" in tests:
+                return f"{owner}::{name[:length]}"
+            if name[:length] in self._functions_in(case.path):
+                return None
+        return None
+
+    def _holds(self, knob: Knob, case: Case) -> bool:
         if knob.form != "parametrize" or knob.value in case.numbers:
             return True
         # If no case shows the value, it is hidden from us in all of them.
-        family = (
-            other
-            for other in self._by_file[case.path]
-            if other.function == case.function
-        )
-        return not any(knob.value in other.numbers for other in family)
+        return knob.value not in self._numbers[case.function]
 
-    def static_id(self, case: Case, tests: Collection[str]) -> str | None:
-        """Libraries such as chex and absl generate `test_nuts__with_jit` from `test_nuts`."""
-        if case.function in tests:
-            return case.function
-        stems = [
-            test
-            for test in tests
-            if case.function.startswith(test) and "::" not in case.function[len(test) :]
-        ]
-        if not stems:
-            return None
-        stem, name = max(stems, key=len), case.function.rpartition("::")[2]
-        defined = re.findall(
-            r"def (\w+)",
-            self._lab.workspace.snapshot.read(case.path).decode(errors="replace"),
-        )
-        nearer = (
-            own
-            for own in defined
-            if name.startswith(own) and len(own) > len(stem.rpartition("::")[2])
-        )
-        return None if any(nearer) else stem
+    def _functions_in(self, path: str) -> set[str]:
+        if path not in self._defined:
+            source = self._read(path).decode(errors="replace")
+            self._defined[path] = set(re.findall(r"def (\w+)", source))
+        return self._defined[path]
 
     def _remember(self, cases: Iterable[Case]) -> None:
-        by_file: dict[str, list[Case]] = {}
+        by_file = defaultdict(list)
         for case in cases:
-            by_file.setdefault(case.path, []).append(case)
+            by_file[case.path].append(case)
+            self._numbers[case.function].update(case.numbers)
         self._by_file.update(by_file)
+
+
+def _not_found(target: Target, found: Collected) -> UserError:
+    if found.errors:
+        return UserError(
+            "pytest-failed",
+            f"pytest cannot collect the tests:\n{found.errors[0]}",
+            "Check that the tests run with the same interpreter (--python) "
+            "and the same arguments.",
+        )
+    name = f"{target.path}::{target.name}".removesuffix("::")
+    hint = ""
+    if found.skipped:
+        hint = found.skipped[0]
+    elif target.name:
+        known = {each for case in found.cases for each in (case.function, case.id)}
+        hint = suggestion(name, sorted(known))
+    return UserError("no-such-test", f"pytest finds no test for {name}.", hint)

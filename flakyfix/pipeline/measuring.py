@@ -1,101 +1,112 @@
 """`measure`: the failure rate, time and margins of tests as they are."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
-from flakyfix.core.errors import BudgetSpent, Refusal
-from flakyfix.core.knobs import edits_for
-from flakyfix.core.results import Report, TestResult
-from flakyfix.core.subject import Request
-from flakyfix.core.trials import Case, failed, seed_of
-from flakyfix.evidence.baseline import Baseline, is_seeded
-from flakyfix.evidence.reliability import KEPT_RUNS
-from flakyfix.pipeline import describing
-from flakyfix.pipeline.catalogue import Catalogue, Target
-from flakyfix.pipeline.lab import Lab
-from flakyfix.report.reasons import REASONS
+from flakyfix.config.settings import Settings
+from flakyfix.core.budget import Budget
+from flakyfix.core.errors import BudgetSpent
+from flakyfix.core.reasons import Reason
+from flakyfix.core.remarks import Refusal, remark
+from flakyfix.core.stages import Baseline, Measurement
+from flakyfix.core.trials import Case, Outcome, seed_of, shows_randomness
+from flakyfix.evidence import baseline as baselines
+from flakyfix.evidence.binomial import count_of
+from flakyfix.evidence.guards.confirmation import KEPT_RUNS
+from flakyfix.evidence.guards.randomness import DistinctRuns, unseen_sources
+from flakyfix.pipeline.adapters import WorkerRuns, catalogue_of, spending
+from flakyfix.pipeline.catalogue import Target
+from flakyfix.pipeline.subjects import Subjects
+from flakyfix.pipeline.suite import budget_for_one
+from flakyfix.report.progress import Progress
+from flakyfix.run.runner import Runner
+from flakyfix.run.workspace import Workspace
 
 
 def measure(
-    lab: Lab, targets: Sequence[Target], runs: int, replay: int | None
-) -> Report:
-    results = []
-    for case in Catalogue(lab).select(targets):
-        with lab.working_on(case.id, lab.budget_left()):
-            try:
-                baseline = lab.baseline(case)
-                require_runnable(baseline, may_fail=True)
-                one = (
-                    _measure(lab, case, baseline, runs)
-                    if replay is None
-                    else _replay(lab, case, baseline, replay)
-                )
-            except Refusal as refusal:
-                one = describing.refused(TestResult(case.id, "measured"), refusal)
-            except BudgetSpent:
-                one = describing.refused(
-                    TestResult(case.id, "measured"), Refusal("budget")
-                )
-        results.append(one)
-    return replace(describing.report(lab, results), command="measure")
+    workspace: Workspace,
+    settings: Settings,
+    targets: Sequence[Target],
+    runs: int,
+    replay: int | None,
+    total: Budget,
+    progress: Progress,
+) -> list[Measurement]:
+    runner = workspace.runner
+    subjects = Subjects(WorkerRuns(runner, settings.fork), workspace.ledger, settings)
+    progress.stage("collecting tests")
+    measurements = []
+    for case in catalogue_of(workspace, progress).select(targets):
+        budget = budget_for_one(settings, total)
+        progress.start(case.id, budget)
+        progress.stage("baseline")
+        try:
+            with spending(runner, budget):
+                baseline = subjects.baseline(case)
+                refusal = baselines.why_it_cannot_run(baseline)
+                if refusal:
+                    found = Measurement(case, refusal=refusal)
+                elif replay is None:
+                    found = _measure(subjects, case, baseline, runs, progress)
+                else:
+                    index = replay - seed_of(settings.seed, "baseline", 0)
+                    found = _replay(runner, subjects, case, baseline, index)
+        except BudgetSpent:
+            found = Measurement(case, refusal=Refusal(Reason.BUDGET))
+        if budget.was_interrupted:
+            raise KeyboardInterrupt
+        measurements.append(found)
+    return measurements
 
 
-def require_runnable(baseline: Baseline, may_fail: bool = False) -> None:
-    first = baseline.runs[0]
-    if len(baseline.runs) == 1 and first.status in ("skipped", "timed out"):
-        raise Refusal(first.status.replace(" ", "-"), first.error)
-    if not may_fail and baseline.failures == len(baseline.runs):
-        (committed,) = baseline.subject.run([Request(None, "baseline", 0, "committed")])
-        if not committed.passed:
-            raise Refusal("always-fails", committed.error)
-
-
-def _measure(lab: Lab, case: Case, baseline: Baseline, wanted: int) -> TestResult:
-    kept = list(enumerate(baseline.runs[:wanted]))
-    done, failures, notes = len(kept), sum(failed(run) for _, run in kept), []
+def _measure(
+    subjects: Subjects, case: Case, baseline: Baseline, wanted: int, progress: Progress
+) -> Measurement:
+    subjects.check_warm_start(case, None)
+    subject = subjects.subject(case, baseline.seeding)
+    kept: list[tuple[int, Outcome]] = []
+    distinct = DistinctRuns()
+    made = counted = failures = 0
+    notes = []
+    progress.stage("measuring")
     try:
-        requests = ([Request(None, "baseline", index)] for index in range(done, wanted))
-        for (outcome,) in baseline.subject.groups(requests):
-            if done < KEPT_RUNS or (failed(outcome) and len(kept) < 2 * KEPT_RUNS):
-                kept.append((done, outcome))
-            done, failures = done + 1, failures + failed(outcome)
-            lab.progress.stage(
-                "measuring", f"{failures} failures in {done} of {wanted} runs"
-            )
-        if failures and is_seeded(baseline, partial(lab.subject, case)):
-            notes.append(REASONS["seed-dependent"].sentence)
+        with closing(
+            subject.stream(map(baselines.original, range(wanted)))
+        ) as outcomes:
+            for outcome in outcomes:
+                # Beyond the first runs, there is room for as many failures again.
+                room = KEPT_RUNS if outcome.passed else 2 * KEPT_RUNS
+                if len(kept) < room:
+                    kept.append((made, outcome))
+                made += 1
+                counted += distinct.admits(outcome)
+                failures += not outcome.passed
+                progress.count(made, wanted)
+        sample = replace(baseline, runs=tuple(run for _, run in kept))
+        if failures and baselines.is_seeded(sample, partial(subjects.subject, case)):
+            notes.append(remark("note.seed-dependent"))
     except BudgetSpent:
-        notes.append(
-            f"The budget ran out after {done} of {wanted} runs. Repeat the command to continue."
-        )
-    sample = replace(baseline, runs=[run for _, run in kept])
-    result = describing.of_baseline(lab, case, sample)
-    random = baseline.random or sample.random
-    replays = describing.replays(lab, case, "baseline", kept)[: None if random else 1]
-    result = replace(
-        result,
-        replays=replays,
-        notes=result.notes + notes,
-        baseline_runs=done,
-        baseline_failures=failures,
-    )
-    return describing.with_counts(result, failures, done, random)
+        if not kept:
+            raise
+        notes.append(remark("note.measuring-stopped", made=made, wanted=wanted))
+    sample = replace(baseline, runs=tuple(run for _, run in kept))
+    differs = shows_randomness([*baseline.runs, *sample.runs])
+    # Failing and passing runs differ, even if nothing else that we see does.
+    is_countable = differs and (0 < failures < made or 2 * counted > made)
+    if sample.random and not is_countable:
+        sources = unseen_sources(sample.runs)
+        notes.append(remark("note.not-varied", distinct=counted, sources=sources))
+    count = count_of(made, failures, is_countable, tuple(kept))
+    return Measurement(case, sample, count, notes=tuple(notes))
 
 
-def _replay(lab: Lab, case: Case, baseline: Baseline, seed: int) -> TestResult:
-    index = seed - seed_of(lab.settings.seed, "baseline", 0)
-    trial = lab.trial(
-        case,
-        baseline.seeding,
-        lambda _: edits_for({}),
-        Request(None, "baseline", index),
-    )
-    (outcome,) = lab.runner.submit([trial], anew=True).result()
-    result = describing.of_baseline(lab, case, replace(baseline, runs=[outcome]))
-    message = f"Seed {seed} {outcome.status}.\n{outcome.error}".strip()
-    return replace(
-        result,
-        message=message,
-        replays=describing.replays(lab, case, "baseline", [(index, outcome)]),
-    )
+def _replay(
+    runner: Runner, subjects: Subjects, case: Case, baseline: Baseline, index: int
+) -> Measurement:
+    trial = subjects.trial(case, baseline.seeding, baselines.original(index))
+    (outcome,) = runner.submit([trial], anew=True).result()
+    count = count_of(1, int(not outcome.passed), outcome.drawn, ((index, outcome),))
+    sample = replace(baseline, runs=(outcome,))
+    return Measurement(case, sample, count, replayed_seed=trial.seed)

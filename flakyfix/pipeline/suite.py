@@ -1,140 +1,159 @@
-"""Tunes several tests into one patch. Every reached test is confirmed with all the changes that reach it."""
+"""`tune`: takes several tests into one patch, and their drafts into another."""
 
 import math
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from flakyfix.core.errors import Refusal
+from flakyfix.config.settings import Settings
+from flakyfix.core.budget import Budget
 from flakyfix.core.knobs import Knob, Number, Values, edits_for
-from flakyfix.core.results import Report, TestResult
+from flakyfix.core.reasons import Reason
+from flakyfix.core.remarks import Refusal, Remark, remark
+from flakyfix.core.stages import Tuning
 from flakyfix.core.trials import Case
-from flakyfix.evidence.judge import Defendant
 from flakyfix.git import patches
-from flakyfix.pipeline import describing
-from flakyfix.pipeline.catalogue import Catalogue
-from flakyfix.pipeline.choosing import Wish, choose
-from flakyfix.pipeline.lab import Lab
-from flakyfix.pipeline.tuning import Tuning
+from flakyfix.pipeline.adapters import ProjectSuite, WorkerRuns, catalogue_of, spending
+from flakyfix.pipeline.choosing import Selection, choose, usable_knobs
+from flakyfix.pipeline.subjects import FIRST_RUN_SHARE_OF_BUDGET, Subjects
+from flakyfix.pipeline.tuning import Task, Tuner
+from flakyfix.report.progress import Progress
+from flakyfix.run.snapshot import Snapshot
+from flakyfix.run.workspace import Workspace
+from flakyfix.scan import verify_edits
 
 # These say nothing of another case with the same knobs.
-_PARTICULAR = (
-    "already-fast",
-    "already-reliable",
-    "no-effect",
-    "no-knobs",
-    "not-worth-it",
-    "repeated-number",
-)
+_PARTICULAR = {
+    Reason.ALREADY_FAST,
+    Reason.ALREADY_RELIABLE,
+    Reason.NO_EFFECT,
+    Reason.NO_KNOBS,
+    Reason.NOT_WORTH_IT,
+    Reason.REPEATED_NUMBER,
+}
 
 
-def tune(lab: Lab, wish: Wish) -> tuple[Report, bytes]:
-    """The report, and the diff as bytes."""
-    catalogue = Catalogue(lab)
-    choice = choose(lab, catalogue, wish)
-    accepted: dict[Knob, Number] = {}
-    evidence: dict[
-        str, tuple[Defendant, TestResult]
-    ] = {}  # the latest on each reached test, and whose tuning made it
-    results: dict[Case, TestResult] = {}
-    dead_ends: dict[tuple[str, frozenset[Knob]], TestResult] = {}
-    for number, case in enumerate(choice.cases, 1):
-        knobs = frozenset(
-            knob for knob in choice.scan.knobs if catalogue.reaches(knob, case)
-        )
-        if case.id in evidence:
-            results[case] = TestResult(case.id, "unchanged")
-        elif earlier := dead_ends.get((case.function, knobs)):
-            refusal = Refusal(
-                "budget" if earlier.reason == "budget" else "shared-knob",
-                f"See {earlier.id}.",
-            )
-            results[case] = describing.refused(
-                TestResult(case.id, "unchanged"), refusal
-            )
-        elif lab.budget_left() <= 0:
-            refusal = Refusal("budget", "--total-budget was spent on other tests.")
-            results[case] = describing.refused(
-                TestResult(case.id, "unchanged"), refusal
-            )
+@dataclass(frozen=True)
+class SuiteTuning:
+    # A test that another's change has confirmed has a tuning with nothing in it.
+    tunings: tuple[Tuning, ...]
+    accepted: Values
+    drafted: Values
+    notes: tuple[Remark, ...]
+    was_interrupted: bool
+
+
+def tune(
+    workspace: Workspace,
+    settings: Settings,
+    selection: Selection,
+    total: Budget,
+    progress: Progress,
+) -> SuiteTuning:
+    catalogue = catalogue_of(workspace, progress)
+    choice = choose(workspace, settings, catalogue, selection, progress)
+    suite = ProjectSuite(workspace, settings, catalogue, choice.scan)
+    runs = WorkerRuns(workspace.runner, settings.fork)
+    subjects = Subjects(runs, workspace.ledger, settings)
+    done = _Done()
+    for number, (case, knobs) in enumerate(choice.knobs.items(), 1):
+        seconds = choice.seconds.get(case.id)
+        budget = budget_for_one(settings, total)
+        usable = usable_knobs(case, knobs, choice.scan.errors, done.decided)
+        refusal = usable.refusal or done.refusal_for(case, knobs)
+        refusal = refusal or _unaffordable(seconds, budget, total)
+        if case.id in done.confirmed:
+            tuning = Tuning(case)
+        elif refusal:
+            tuning = Tuning(case, refusal=refusal, known_seconds=seconds)
         else:
-            tuning = Tuning(
-                lab,
-                catalogue,
-                choice.scan,
-                case,
-                dict(accepted),
-                choice.seconds.get(case.id),
-            )
-            counter = (
-                f"[{number}/{len(choice.cases)}] " if len(choice.cases) > 1 else ""
-            )
-            with lab.working_on(counter + case.id, lab.budget_left()):
-                results[case] = result = tuning.run()
-            for test in tuning.confirmed:
-                accepted.update(test.values)
-                evidence[test.id] = test, result
-            if result.reason and result.reason not in _PARTICULAR:
-                dead_ends[case.function, knobs] = result
-
-    tests = [
-        _final(lab, case, result, evidence.get(case.id))
-        for case, result in results.items()
-    ]
-    report = replace(describing.report(lab, tests), notes=choice.notes)
-    if not accepted:
-        return report, b""
-    confirmed = [test for test, _ in evidence.values()]
-    bounds = [
-        test.confirmation.flake_bound
-        for test in confirmed
-        if test.confirmation and test.confirmation.flake_bound
-    ]
-    saved = sum(
-        test.timing.before - test.timing.after for test in confirmed if test.timing
+            progress.start(case.id, budget, number, len(choice.knobs))
+            task = Task(case, usable.knobs, dict(done.accepted))
+            tuner = Tuner(task, subjects, runs, suite, settings, budget, progress)
+            with spending(workspace.runner, budget):
+                tuning = tuner.run()
+            done.learn_from(tuning, knobs)
+        done.tunings.append(replace(tuning, notes=(*usable.notes, *tuning.notes)))
+        if budget.was_interrupted:
+            total.interrupt()
+    return SuiteTuning(
+        tuple(done.tunings),
+        done.accepted,
+        done.drafted,
+        choice.notes,
+        total.was_interrupted,
     )
-    diff = _diff(lab, accepted)
-    return replace(
-        report,
-        diff=diff.decode(errors="replace"),
-        any_failure_bound=1 - math.prod(1 - bound for bound in bounds)
-        if bounds
-        else None,
-        seconds_saved=round(saved, 3),
-        payback_runs=math.ceil(report.cost.cpu_seconds / saved) if saved > 0 else None,
-    ), diff
 
 
-def _final(
-    lab: Lab,
-    case: Case,
-    result: TestResult,
-    latest: tuple[Defendant, TestResult] | None,
-) -> TestResult:
-    """A test that another's change reaches is reported with that change and its own evidence."""
-    if latest is None:
-        return result
-    test, source = latest
-    if source.id != case.id:
-        own = (
-            result
-            if result.changes
-            else describing.of_baseline(lab, case, test.baseline)
-        )
-        result = replace(
-            describing.with_evidence(own, test),
-            verdict=result.verdict if result.changes else source.verdict,
-            guards=[guard for guard in source.guards if guard.test == case.id],
-            confirmations=[test.confirmation] if test.confirmation else [],
-            notes=[
-                *own.notes,
-                f"It shares a knob with {source.id}, and was confirmed along with it.",
-            ],
-        )
-    return replace(result, diff=_diff(lab, test.values).decode(errors="replace"))
+def budget_for_one(settings: Settings, total: Budget) -> Budget:
+    return Budget(min(settings.budget, total.left))
 
 
-def _diff(lab: Lab, values: Values) -> bytes:
-    snapshot = lab.workspace.snapshot
-    after = snapshot.edited(edits_for(values))
-    return patches.diff(
-        {path: snapshot.read(path) for path in after}, after, modes_from=snapshot.folder
-    )
+def total_budget(settings: Settings) -> Budget:
+    return Budget(settings.total_budget or math.inf)
+
+
+def diff_of(snapshot: Snapshot, values: Values) -> bytes:
+    """The patch for `values`, once libcst has seen that it changes nothing else."""
+    by_path = defaultdict(list)
+    edits = edits_for(values)
+    for edit in edits:
+        by_path[edit.path].append(edit)
+    before = {path: snapshot.read(path) for path in by_path}
+    if not before:
+        return b""
+    for path, source in before.items():
+        verify_edits(source, by_path[path])
+    return patches.diff(before, snapshot.edited(edits), modes_from=snapshot.folder)
+
+
+def _unaffordable(
+    seconds: float | None, budget: Budget, total: Budget
+) -> Refusal | None:
+    if total.was_interrupted:
+        return Refusal(Reason.BUDGET, remark("budget.not-started"))
+    if not total.left:
+        return Refusal(Reason.BUDGET, remark("budget.total-spent"))
+    if seconds is not None and seconds > FIRST_RUN_SHARE_OF_BUDGET * budget.seconds:
+        detail = remark("budget.too-slow", seconds=seconds, budget=budget.seconds)
+        return Refusal(Reason.BUDGET, detail)
+    return None
+
+
+class _Done:
+    """What the earlier tests of a call have settled for the later ones."""
+
+    def __init__(self) -> None:
+        self.tunings: list[Tuning] = []
+        self.accepted: dict[Knob, Number] = {}
+        self.drafted: dict[Knob, Number] = {}
+        self.confirmed: set[str] = set()  # ids
+        self._drafts: dict[tuple[str, int], Tuning] = {}  # by the places of their knobs
+        self._dead_ends: dict[tuple[str, frozenset[Knob]], Tuning] = {}
+
+    @property
+    def decided(self) -> Values:
+        return {**self.accepted, **self.drafted}
+
+    def learn_from(self, tuning: Tuning, knobs: Sequence[Knob]) -> None:
+        if tuning.confirmed:
+            self.accepted.update(tuning.confirmed.values)
+            self.confirmed.update(test.case.id for test in tuning.confirmed.tests)
+        if tuning.draft:
+            self.drafted.update(tuning.draft.values)
+            self._drafts.update({knob.place: tuning for knob in tuning.draft.values})
+        if tuning.refusal and tuning.refusal.reason not in _PARTICULAR:
+            self._dead_ends[tuning.case.function, frozenset(knobs)] = tuning
+
+    def refusal_for(self, case: Case, knobs: Sequence[Knob]) -> Refusal | None:
+        """For a test whose knobs have been tried already, or are in a draft."""
+        drafts = [self._drafts[k.place] for k in knobs if k.place in self._drafts]
+        earlier = self._dead_ends.get((case.function, frozenset(knobs)))
+        if drafts:
+            earlier = drafts[0]
+        if earlier is None or earlier.refusal is None:
+            return None
+        see = remark("tune.see", test=earlier.case.id)
+        if earlier.draft or earlier.refusal.reason is Reason.BUDGET:
+            return Refusal(earlier.refusal.reason, see)
+        return Refusal(Reason.SHARED_KNOB, see)

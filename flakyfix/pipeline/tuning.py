@@ -1,390 +1,319 @@
-"""Tunes one test: baseline, screen, search, guards, confirmation."""
+"""Tunes one test: look, screen, search, assess."""
 
-import time
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
-from flakyfix.core.errors import BudgetSpent, Refusal
-from flakyfix.core.knobs import Knob, Number
-from flakyfix.core.ranges import describe
-from flakyfix.core.results import Guard, TestResult
+from flakyfix.config.settings import Settings
+from flakyfix.core.budget import Budget
+from flakyfix.core.errors import BudgetSpent
+from flakyfix.core.knobs import Knob, Values
+from flakyfix.core.reasons import Reason
+from flakyfix.core.remarks import Refusal, Remark, remark
+from flakyfix.core.stages import Assessment, Baseline, Decision, Finalist, Tuning
+from flakyfix.core.subject import Subject
 from flakyfix.core.trials import Case
 from flakyfix.evidence import baseline as baselines
-from flakyfix.evidence.baseline import Baseline
+from flakyfix.evidence import cost
 from flakyfix.evidence.binomial import runs_needed
-from flakyfix.evidence.finals import Finals
-from flakyfix.evidence.judge import Defendant
-from flakyfix.evidence.licence import require_licence
-from flakyfix.pipeline import budget, describing
-from flakyfix.pipeline.catalogue import Catalogue
-from flakyfix.pipeline.lab import Lab
-from flakyfix.pipeline.measuring import require_runnable
-from flakyfix.pipeline.searching import Finalists, search
-from flakyfix.scan import Scan
-from flakyfix.search import screen
+from flakyfix.pipeline.assessing import REQUIRED, Assessing, Change
+from flakyfix.pipeline.ports import Runs, Suite
+from flakyfix.pipeline.searching import Searching, cheap_setting, screen_knobs
+from flakyfix.pipeline.stepping import try_finalists
+from flakyfix.pipeline.subjects import Subjects
+from flakyfix.report.progress import Progress
 
 # After these, an original that fails now and then may be the real cause.
-_WORTH_A_SECOND_LOOK = (
-    "already-fast",
-    "no-effect",
-    "not-worth-it",
-    "no-safe-saving",
-    "not-reliable",
-    "no-headroom",
-)
-_SECOND_LOOK_RUNS = 100
+_WORTH_A_SECOND_LOOK = {
+    Reason.ALREADY_FAST,
+    Reason.NO_EFFECT,
+    Reason.NOT_WORTH_IT,
+    Reason.NO_SAFE_SAVING,
+    Reason.NOT_RELIABLE,
+    Reason.NO_HEADROOM,
+}
+_MEANS_NO_CURE = {
+    Reason.NO_EFFECT,
+    Reason.NO_SAFE_SAVING,
+    Reason.NOT_RELIABLE,
+    Reason.NO_HEADROOM,
+}
+_SECOND_LOOK_RUNS = 100  # show a failure rate of 3% nineteen times in twenty
+# Of the budget that is left. Doubts about the original must leave time to act on them.
+_SHARE_FOR_LOOKING = 0.25
+# Nobody should wait long to hear that nothing changes.
+_SECOND_LOOK_SECONDS = 60.0
+_RUN_OVERHEAD = 0.02  # seconds
+_GUESSED_SPEEDUP = 4  # for a quote before the search has found anything
 
 
-@dataclass
-class Tuning:
-    lab: Lab
-    catalogue: Catalogue
-    scan: Scan
+@dataclass(frozen=True)
+class Task:
+    """One test to tune."""
+
     case: Case
-    accepted: dict[
-        Knob, Number
-    ]  # for earlier tests of this call; they stay as they are
-    ranked_at: float | None = None  # its seconds, if the suite was timed
-    confirmed: list[Defendant] = field(default_factory=list)
-    _notes: list[str] = field(default_factory=list)
-    _budget_advice: str = "Its first runs alone took all of it."
+    knobs: Sequence[Knob]
+    accepted: Values  # for earlier tests of this call; they stay as they are
 
-    def run(self) -> TestResult:
-        started = time.monotonic()
-        self._result = TestResult(self.case.id, "unchanged")
-        try:
-            self._tune()
-        except Refusal as refusal:
-            self._result = describing.refused(self._result, refusal)
-        except BudgetSpent:
-            self._result = describing.refused(
-                self._result, Refusal("budget", self._budget_advice)
-            )
-        notes = [*self._result.notes, *dict.fromkeys(self._notes)]
-        return replace(
-            self._result,
-            notes=notes,
-            tuning_seconds=round(time.monotonic() - started, 1),
-        )
 
-    def _tune(self) -> None:
-        lab, goal, max_flake = (
-            self.lab,
-            self.lab.settings.goal,
-            self.lab.settings.max_flake,
-        )
-        knobs = self._knobs()
-        lab.progress.stage("baseline")
-        if self.ranked_at is not None:
-            self._refuse_if_hopeless(knobs, self.ranked_at, random=False)
-        first = lab.first_run(self.case, to_screen=knobs)
-        if first.passed:
-            self._refuse_if_hopeless(knobs, first.seconds, first.drawn)
-        baseline = self._noted(lab.baseline(self.case))
-        require_runnable(baseline)
-        if goal == "stable":
-            baseline = self._noted(
-                baseline.extended(runs_needed(max_flake), enough_failures=4)
-            )
-            if not baseline.failures:
-                raise Refusal("already-reliable")
-            return self._cure(baseline, knobs)
-        baseline = self._noted(
-            baselines.look_closer(baseline, max_flake, self._affordable_runs(baseline))
-        )
-        if not baseline.is_flaky(max_flake):
-            try:
-                return self._change(baseline, knobs, curing=False)
-            except Refusal as refusal:
-                if goal == "fast" or refusal.reason not in _WORTH_A_SECOND_LOOK:
-                    raise
-                lab.progress.best("")
-                lab.progress.stage("baseline", "looking for rare failures")
-                runs = min(_SECOND_LOOK_RUNS, self._affordable_runs(baseline))
-                baseline = baselines.look_closer(
-                    baseline.extended(runs, 4),
-                    max_flake,
-                    self._affordable_runs(baseline),
-                )
-                if not self._noted(baseline).is_flaky(max_flake):
-                    raise
-                self._notes.clear()
-        seen = f"It fails on {baseline.failures} of {len(baseline.runs)} seeds."
-        if baselines.is_seeded(baseline, partial(lab.subject, self.case)):
-            raise Refusal("seed-dependent", seen)
-        if goal == "fast":
-            raise Refusal("flaky", seen)
-        return self._cure(baseline, knobs)
+class Tuner:
+    """Each stage adds its record to `_tuning`, so that it is whole at any moment."""
 
-    def _knobs(self) -> list[Knob]:
-        reaching = [
-            k
-            for k in self.scan.knobs
-            if k.value > 0 and self.catalogue.reaches(k, self.case)
-        ]
-        pinned = [
-            f"{k.name}={k.text} at {k.where} is repeated at {k.echoes[0]}."
-            for k in reaching
-            if k.echoes
-        ]
-        free = [knob for knob in reaching if not knob.echoes]
-        if not free:
-            raise (
-                Refusal("repeated-number", "\n".join(pinned))
-                if pinned
-                else Refusal("no-knobs")
-            )
-        self._notes += [f"Left alone: {sentence}" for sentence in pinned]
-        # An unread test file may use a helper's or a conftest's number without our knowing.
-        for error in self.scan.errors:
-            if unsure := [
-                knob
-                for knob in free
-                if knob.path != self.case.path and error.slug != "bad-directive"
-            ]:
-                doubt = f"{error.path} cannot be read ({error.slug}), and may use {unsure[0].name} at {unsure[0].where}."
-                free = [knob for knob in free if knob not in unsure]
-                if not free:
-                    raise Refusal("sibling", doubt)
-                self._notes.append(f"Left alone: {doubt}")
-        return free
-
-    def _refuse_if_hopeless(
-        self, knobs: Sequence[Knob], seconds: float, random: bool
+    def __init__(
+        self,
+        task: Task,
+        subjects: Subjects,
+        runs: Runs,
+        suite: Suite,
+        settings: Settings,
+        budget: Budget,
+        progress: Progress,
     ) -> None:
-        """One run's time can tell that even the greatest cut would cost too much to confirm."""
-        with suppress(Refusal):
-            tests = min(
-                len(
-                    self.catalogue.reached(self._narrowed({knob: knob.value}) or [knob])
-                )
-                for knob in knobs
-            )
-            needed = budget.evidence_seconds(
-                self.lab, tests, seconds, seconds / 50, random
-            )
-            self._budget_advice = budget.advice(self.lab, needed, tests)
-            self._result = replace(self._result, seconds=seconds)
-            if budget.is_hopeless(self.lab, needed):
-                raise BudgetSpent
+        self._task = task
+        self._subjects = subjects
+        self._searching = Searching(subjects, runs, suite, settings, progress)
+        self._suite = suite
+        self._settings = settings
+        self._budget = budget
+        self._progress = progress
+        self._tuning = Tuning(task.case)
+        self._best: Finalist | None = None  # of a search that is under way
+
+    def run(self) -> Tuning:
+        try:
+            refusal = self._tune()
+        except BudgetSpent:
+            refusal = self._out_of_time()
+        return replace(self._tuning, refusal=refusal, spent_seconds=self._budget.spent)
+
+    def _tune(self) -> Refusal | None:
+        goal, max_flake = self._settings.goal, self._settings.max_flake
+        self._progress.stage("baseline")
+        baseline = self._noted(self._subjects.baseline(self._task.case))
+        subject = self._subject(baseline)
+        refusal = baselines.why_it_cannot_pass(baseline, subject)
+        if refusal:
+            return refusal
+        if goal == "stable":
+            baseline = self._extended(baseline, runs_needed(max_flake))
+            if not baseline.failures:
+                return Refusal(Reason.ALREADY_RELIABLE)
+            return self._cure(baseline)
+
+        # A cut that passes on every seed needs no proof that the original does.
+        baseline = self._looked_at_closer(baseline)
+        if not baselines.is_flaky(baseline, max_flake):
+            refusal = self._change(baseline, curing=False)
+            if refusal is None or refusal.reason not in _WORTH_A_SECOND_LOOK:
+                return refusal
+            baseline = self._second_look(baseline)
+            if not baselines.is_flaky(baseline, max_flake):
+                return refusal
+            self._tuning = Tuning(self._task.case, baseline)
+
+        if baselines.is_seeded(
+            baseline, partial(self._subjects.subject, self._task.case)
+        ):
+            return Refusal(Reason.SEED_DEPENDENT, _failure_rate(baseline))
+        if goal == "fast":
+            return Refusal(Reason.FLAKY, _failure_rate(baseline))
+        return self._cure(baseline)
+
+    def _subject(self, baseline: Baseline) -> Subject:
+        return self._subjects.subject(self._task.case, baseline.seeding)
 
     def _noted(self, baseline: Baseline) -> Baseline:
-        described = describing.of_baseline(self.lab, self.case, baseline)
-        self._result = replace(
-            described, candidates=self._result.candidates, guards=self._result.guards
-        )
+        self._tuning = replace(self._tuning, baseline=baseline)
         return baseline
 
-    def _affordable_runs(self, baseline: Baseline) -> int:
-        return int(
-            self.lab.seconds_left
-            / 4
-            * self.lab.runner.width
-            / (baseline.seconds + 0.02)
-        )
+    def _note(self, *notes: Remark) -> None:
+        self._tuning = replace(self._tuning, notes=(*self._tuning.notes, *notes))
 
-    def _cure(self, baseline: Baseline, knobs: Sequence[Knob]) -> None:
+    def _affordable_runs(self, baseline: Baseline, seconds: float) -> int:
+        return int(seconds * self._subjects.width / (baseline.seconds + _RUN_OVERHEAD))
+
+    def _extended(self, baseline: Baseline, size: int) -> Baseline:
+        self._subjects.check_warm_start(self._task.case, None)
+        subject = self._subject(baseline)
+        if len(baseline.runs) == 1 and size > 1:
+            baseline = baselines.with_spread(baseline, subject)
+        enough = baselines.ENOUGH_FAILURES
+        return self._noted(baselines.extended(baseline, subject, size, enough))
+
+    def _looked_at_closer(self, baseline: Baseline) -> Baseline:
+        seconds = _SHARE_FOR_LOOKING * self._budget.left
+        affordable = self._affordable_runs(baseline, seconds)
+        subject, max_flake = self._subject(baseline), self._settings.max_flake
+        closer = baselines.look_closer(baseline, subject, max_flake, affordable)
+        return self._noted(closer)
+
+    def _second_look(self, baseline: Baseline) -> Baseline:
+        """If the budget ends meanwhile, the reason found so far stands."""
+        self._progress.best(None)
+        self._progress.stage("baseline", "looking for rare failures")
+        seconds = min(_SHARE_FOR_LOOKING * self._budget.left, _SECOND_LOOK_SECONDS)
+        size = min(_SECOND_LOOK_RUNS, self._affordable_runs(baseline, seconds))
+        if size < baselines.SPREAD_RUNS:
+            return baseline
         try:
-            self._change(baseline, knobs, curing=True)
-        except Refusal as refusal:
-            if refusal.reason not in (
-                "no-effect",
-                "no-safe-saving",
-                "not-reliable",
-                "no-headroom",
-            ):
-                raise
-            raise Refusal(
-                "no-cure",
-                f"It fails on {baseline.failures} of {len(baseline.runs)} seeds.",
-            ) from None
+            return self._looked_at_closer(self._extended(baseline, size))
+        except BudgetSpent:
+            return baseline
 
-    def _change(self, baseline: Baseline, knobs: Sequence[Knob], curing: bool) -> None:
-        lab = self.lab
-        if not curing and baseline.seconds <= lab.settings.min_saving:
-            raise Refusal("already-fast", f"It takes {baseline.seconds:.2g} s.")
-        lab.progress.stage("screen", f"{len(knobs)} knobs" if len(knobs) > 1 else "")
-        effects = screen.screen(baseline.subject, knobs, baseline.runs, curing)
-        unfit = self._unfit(baseline, effects, knobs, curing)
-        effects = [effect for effect in effects if effect.knob not in unfit]
-        chosen = screen.choose(
-            effects, curing, any(run.checks for run in baseline.runs)
+    def _cure(self, baseline: Baseline) -> Refusal | None:
+        refusal = self._change(baseline, curing=True)
+        if refusal and refusal.reason in _MEANS_NO_CURE:
+            return Refusal(Reason.NO_CURE, _failure_rate(baseline))
+        return refusal
+
+    def _change(self, baseline: Baseline, curing: bool) -> Refusal | None:
+        case, knobs = self._task.case, self._task.knobs
+        self._tuning = replace(self._tuning, curing=curing)
+        if not curing and baseline.seconds <= self._settings.min_saving:
+            detail = remark("tune.takes", seconds=baseline.seconds)
+            return Refusal(Reason.ALREADY_FAST, detail)
+
+        self._progress.stage("screen")
+        self._subjects.check_warm_start(case, cheap_setting(knobs), is_final=False)
+        screening = screen_knobs(self._subject(baseline), baseline, knobs, curing)
+        self._note(*screening.notes)
+        if screening.refusal:
+            return screening.refusal
+
+        result, tightest = self._searching.run(
+            case, baseline, screening.knobs, curing, self._budget, self._on_best
         )
-        if not chosen:
-            raise Refusal(
-                "no-effect",
-                f"Tried: {', '.join(f'{k.name} at {k.where}' for k in knobs[:8])}.",
-            )
+        self._best = None
+        self._tuning = replace(self._tuning, search=result)
+        if tightest != case:
+            self._note(remark("note.tightest", test=tightest.id))
+        if not result.finalists:
+            detail = remark("tune.searched", settings=len(result.tried) - 1)
+            return Refusal(Reason.NO_SAFE_SAVING, detail)
+        return self._prove(result.finalists, tightest)
 
-        lab.progress.stage("search", ", ".join(knob.name for knob in chosen))
-        finalists, tried = search(lab, baseline, chosen, curing)
-        self._result = replace(self._result, candidates=tried)
-        if not finalists:
-            raise Refusal(
-                "no-safe-saving", f"The search tried {len(tried) - 1} settings."
-            )
-        self._finish(baseline, finalists, knobs, curing)
+    def _on_best(self, best: Finalist) -> None:
+        self._best = best
+        self._progress.best(best.values)
 
-    def _unfit(
-        self,
-        baseline: Baseline,
-        effects: Sequence[screen.Effect],
-        knobs: Sequence[Knob],
-        curing: bool,
-    ) -> set[Knob]:
-        """The counts that may not be cut, or not within the budget. Raises Refusal if that is all of them."""
-        usable = [
-            effect for effect in effects if screen.is_useful_count(effect, curing)
-        ]
-        refusals: dict[Knob, Refusal] = {}
-        costs: dict[Knob, tuple[float, int]] = {}
-        for effect in sorted(usable, key=lambda effect: -effect.saving):
-            knob = effect.knob
-            try:
-                if len(costs) >= screen.MAX_COUNTS:
-                    refusals[knob] = Refusal("no-effect")
-                    continue
-                if not curing:
-                    require_licence(baseline.subject, knob, knobs, baseline.runs)
-                tests = len(
-                    self.catalogue.reached(self._narrowed({knob: knob.value}) or [knob])
-                )
-                at_best = baseline.seconds * (
-                    1 if curing else max(0.02, 1 - effect.saving / screen.CUT_SHARE)
-                )
-                costs[knob] = (
-                    budget.evidence_seconds(
-                        self.lab, tests, baseline.seconds, at_best, baseline.random
-                    ),
-                    tests,
-                )
-            except Refusal as refusal:
-                refusals[knob] = refusal
-        if usable and not costs:
-            first = next(iter(refusals.values()))
-            if first.reason != "sibling":
-                self._result = replace(
-                    self._result,
-                    guards=[Guard("licence", 3, self.case.id, False, first.detail)],
-                )
-            raise first
-        self._notes += [
-            f"Left {k.name} at {k.where} alone: {r.detail}"
-            for k, r in refusals.items()
-            if r.detail
-        ]
-        dear = {
-            knob
-            for knob, (seconds, _) in costs.items()
-            if seconds > self.lab.seconds_left
-        }
-        if costs and dear == costs.keys():
-            self._budget_advice, dear = (
-                budget.warn_or_refuse(self.lab, *min(costs.values())),
-                set(),
-            )
-        self._notes += [
-            f"Left {k.name} at {k.where} alone: {budget.advice(self.lab, *costs[k])}"
-            for k in dear
-        ]
-        return {*refusals, *dear}
+    def _prove(self, finalists: Sequence[Finalist], tightest: Case) -> Refusal | None:
+        task, curing = self._task, self._tuning.curing
+        best = finalists[0]
+        is_dear = self._proof(best.values, best.seconds).seconds() > self._budget.left
 
-    def _finish(
-        self,
-        baseline: Baseline,
-        finalists: Finalists,
-        knobs: Sequence[Knob],
-        curing: bool,
-    ) -> None:
-        lab, (best, seconds) = self.lab, finalists[0]
-        finals = Finals(
-            lab.judge(), partial(self._summon, knobs), not curing, self._narrowed
+        def assess(values: Values) -> Assessment:
+            self._progress.best(values)
+            change = Change(
+                task.case, values, task.knobs, task.accepted, curing, tightest, is_dear
+            )
+            assessing = Assessing(
+                change, self._subjects, self._suite, self._settings, self._progress
+            )
+            return assessing.run()
+
+        # A cure should not slow other tests down, nor should they eat up the budget.
+        assessments = try_finalists(
+            [finalist.values for finalist in finalists],
+            assess,
+            narrowed=lambda values: self._suite.narrowed(values, task.case),
+            narrowing=curing or is_dear,
+            test=task.case.id,
         )
+        for assessment in assessments:
+            done = (*self._tuning.assessments, assessment)
+            self._tuning = replace(self._tuning, assessments=done)
+            self._progress.best(None)
+        return self._concluded(best.seconds)
 
-        def cost(values: dict[Knob, Number]) -> tuple[float, int]:
-            tests = len(self.catalogue.reached(values))
-            return budget.evidence_seconds(
-                lab, tests, baseline.seconds, seconds, baseline.random
-            ), tests
+    def _concluded(self, predicted_seconds: float) -> Refusal | None:
+        assessments = self._tuning.assessments
+        last = assessments[-1]
+        if last.decision is Decision.CONFIRMED:
+            return None
+        if last.decision is Decision.REJECTED:
+            # That a step back saves too little says less than what forced the step.
+            rejected = [a for a in assessments if a.decision is Decision.REJECTED]
+            telling = [a for a in rejected if _reason(a) is not Reason.NOT_WORTH_IT]
+            return self._refusal_of((telling or rejected)[-1])
+        # A step back has only its own runs to speak for it; the search ran none.
+        if len(assessments) == 1 or (last.tests and last.tests[0].sample.runs):
+            self._tuning = replace(self._tuning, draft=last)
+        if _reason(last) is not Reason.BUDGET:
+            return self._refusal_of(last)
+        return self._quote(last.values, predicted_seconds, last)
 
-        if narrowed := self._narrowed(best):
-            finals.narrowing = True
-            with suppress(
-                Refusal
-            ):  # a cure for one test should not slow the others down
-                finals.narrowing = curing or cost(best)[0] > lab.settings.budget / 2
-        needed = cost(narrowed if narrowed and finals.narrowing else best)
-        found = f"The search found {describe(best)}, at about {seconds:.2g} s a run. "
-        self._budget_advice = found + budget.advice(lab, *needed)
-        if budget.is_hopeless(lab, needed[0]):
-            raise BudgetSpent
-        budget.warn_or_refuse(lab, *needed)
-        try:
-            values = finals.run([values for values, _ in finalists])
-        finally:
-            self._notes += finals.steps_back
-            self._result = replace(self._result, guards=finals.judge.guards)
-        self.confirmed = finals.tests
-        tuned = finals.tests[0]
-        chosen = replace(
-            describing.candidate(values, tuned.runs, baseline), chosen=True
-        )
-        self._result = replace(
-            describing.with_evidence(self._result, tuned),
-            verdict="stabilised" if curing else "faster",
-            candidates=[
-                *(
-                    tried
-                    for tried in self._result.candidates
-                    if tried.values != chosen.values
-                ),
-                chosen,
-            ],
-            confirmations=[
-                test.confirmation for test in finals.tests if test.confirmation
-            ],
+    def _refusal_of(self, assessment: Assessment) -> Refusal:
+        cause = assessment.cause
+        assert cause and cause.finding.reason
+        reason, detail = cause.finding.reason, cause.finding.remark
+        if cause.test == self._task.case.id:
+            return Refusal(reason, detail)
+        detail = remark("tune.of-other", test=cause.test, detail=detail)
+        for test in assessment.tests:
+            if test.case.id == cause.test and test.baseline.failures:
+                rate = _failure_rate(test.baseline)
+                detail = remark("tune.fails-anyway", detail=detail, rate=rate)
+        if assessment.decision is Decision.REJECTED:
+            reason = Reason.SIBLING
+        return Refusal(reason, detail)
+
+    def _out_of_time(self) -> Refusal:
+        """The budget ended before any candidate got to the guards."""
+        baseline = self._tuning.baseline
+        if baseline is None:
+            return Refusal(Reason.BUDGET, remark("budget.first-run"))
+        if self._best is None:
+            seconds = baseline.seconds / _GUESSED_SPEEDUP
+            return self._quote(cheap_setting(self._task.knobs), seconds, None)
+        waiting = tuple(dict.fromkeys(guard.name for guard in REQUIRED))
+        draft = Assessment(self._best.values, Decision.UNCONFIRMED, unfinished=waiting)
+        self._tuning = replace(self._tuning, draft=draft)
+        return self._quote(draft.values, self._best.seconds, None)
+
+    def _quote(
+        self, values: Values, seconds: float, so_far: Assessment | None
+    ) -> Refusal:
+        if so_far and so_far.tests and so_far.tests[0].sample.kept:
+            seconds = so_far.tests[0].seconds_after
+        proof = self._proof(values, seconds)
+        remaining = proof.seconds(so_far)
+        if so_far is None or "files" in so_far.unfinished:
+            # The step that was cut off starts anew, and may have taken nearly all.
+            remaining = max(remaining, self._budget.spent)
+        needed = cost.budget_for(remaining)
+        self._tuning = replace(self._tuning, needed_budget=needed)
+        facts = {"remaining": remaining, "jobs": proof.width, "budget": needed}
+        detail = remark("budget.advice", **facts, tests=proof.tests)
+        if self._budget.was_interrupted:
+            detail = remark("budget.interrupted", advice=detail)
+        elif self._budget.seconds < self._settings.budget:
+            detail = remark("budget.of-total", advice=detail)
+        return Refusal(Reason.BUDGET, detail)
+
+    def _proof(self, values: Values, seconds: float) -> cost.Proof:
+        case, baseline = self._task.case, self._tuning.baseline
+        assert baseline
+        cases = {case, *self._suite.reached(list(values)).cases}
+        bounds = len(cases)
+        if self._settings.quick:
+            bounds = len({each.function for each in cases})
+        return cost.Proof(
+            tests=len(cases),
+            bounds=bounds,
+            cases_in_files=self._suite.cases_in_affected_files(list(values)),
+            before=baseline.seconds,
+            after=seconds,
+            max_flake=self._settings.max_flake,
+            attempt=self._subjects.attempts(case, values).peek(),
+            width=self._subjects.width,
         )
 
-    def _narrowed(self, values: dict[Knob, Number]) -> dict[Knob, Number] | None:
-        """The same values, passed at this test's own call wherever that reaches fewer tests."""
 
-        def narrow(knob: Knob) -> Knob:
-            test = self.catalogue.static_id(self.case, knob.tests)
-            own = (
-                self.scan.narrow(knob, test)
-                if test and len(knob.tests) > 1 and not knob.is_added
-                else None
-            )
-            return own if own and len(own.tests) < len(knob.tests) else knob
+def _reason(assessment: Assessment) -> Reason | None:
+    if assessment.cause is None:
+        return Reason.BUDGET
+    return assessment.cause.finding.reason
 
-        narrowed = {narrow(knob): value for knob, value in values.items()}
-        return narrowed if narrowed != values else None
 
-    def _summon(
-        self, knobs: Sequence[Knob], values: dict[Knob, Number]
-    ) -> list[Defendant]:
-        tests = []
-        for case in dict.fromkeys([self.case, *self.catalogue.reached(values)]):
-            if case != self.case:
-                try:
-                    require_runnable(self.lab.baseline(case))
-                except Refusal as refusal:
-                    raise Refusal(
-                        "sibling",
-                        f"{case.id} cannot be confirmed ({refusal.reason}): {refusal.detail}",
-                    ) from None
-            reaching = {
-                k: v
-                for k, v in {**self.accepted, **values}.items()
-                if self.catalogue.reaches(k, case)
-            }
-            tests.append(
-                self.lab.defendant(
-                    case,
-                    reaching,
-                    [k for k in knobs if self.catalogue.reaches(k, case)],
-                )
-            )
-        return tests
+def _failure_rate(baseline: Baseline) -> Remark:
+    return remark("tune.fails", failures=baseline.failures, runs=len(baseline.runs))

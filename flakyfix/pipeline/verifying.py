@@ -1,227 +1,274 @@
-"""`verify`: holds anyone's change to parts 1 to 3 of the promise.
+"""`verify`: finds the tests that a change reaches, and reviews each.
 
-The snapshot holds the changed code. "The original" is that with the test code put back as it was.
+The snapshot holds the changed code. "The original" is that with the test code put
+back as it was.
 """
 
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeVar
 
+from flakyfix.config.settings import Settings
+from flakyfix.core.budget import Budget
 from flakyfix.core.edits import Edit
-from flakyfix.core.errors import BudgetSpent, Refusal, UserError
-from flakyfix.core.knobs import Knob, Number, Values, edits_for
-from flakyfix.core.results import Change, Guard, Report, TestResult
-from flakyfix.core.trials import Case
-from flakyfix.evidence.judge import Defendant, Judge
+from flakyfix.core.errors import BudgetSpent, UserError
+from flakyfix.core.findings import Finding, GuardResult, fails, lacks_evidence, passes
+from flakyfix.core.knobs import Knob
+from flakyfix.core.reasons import Reason
+from flakyfix.core.remarks import Refusal, Remark, remark
+from flakyfix.core.stages import Assessment, Decision, Review
+from flakyfix.core.trials import Case, ObservedReach
+from flakyfix.evidence.decision import decide
+from flakyfix.evidence.guards import assertions, files, reach
 from flakyfix.git import patches
 from flakyfix.git.checkout import changed_lines
-from flakyfix.pipeline import describing
-from flakyfix.pipeline.catalogue import Catalogue
-from flakyfix.pipeline.lab import EditsOf, Lab
-from flakyfix.pipeline.measuring import require_runnable
-from flakyfix.pipeline.revision import Revision
-from flakyfix.report.reasons import REASONS
-from flakyfix.run.worker import UNCOLLECTED
-from flakyfix.scan import test_code
+from flakyfix.git.revision import Revision
+from flakyfix.pipeline import adapters
+from flakyfix.pipeline.reviewing import Reviewer, concluded
+from flakyfix.pipeline.subjects import Subjects
+from flakyfix.pipeline.suite import budget_for_one
+from flakyfix.report.progress import Progress
+from flakyfix.run.workspace import Workspace
+from flakyfix.scan import Scan, test_code
+
+_Result = TypeVar("_Result")
 
 
-def verify(lab: Lab, revision: Revision, knobs_only: bool) -> Report:
-    is_test = test_code(
-        [*lab.workspace.snapshot.sources, *revision.before], lab.settings
-    )
-    paths = [path for path in revision.differing() if path in is_test]
+@dataclass(frozen=True)
+class Verification:
+    reviews: tuple[Review, ...] = ()
+    diff: bytes = b""
+    notes: tuple[Remark, ...] = ()
+
+
+def verify(
+    workspace: Workspace,
+    settings: Settings,
+    revision: Revision,
+    knobs_only: bool,
+    total: Budget,
+    progress: Progress,
+) -> Verification:
+    tests = test_code([*workspace.snapshot.sources, *revision.before], settings)
+    revision = revision.following_moves(tests.__contains__, settings.pytest_names)
+    paths = [path for path in revision.differing() if path in tests]
     if not paths:
-        return replace(
-            describing.report(lab, []),
-            command="verify",
-            notes=["The change touches no test code."],
+        return Verification(notes=(remark("note.no-test-code"),))
+    progress.stage("finding the tests that the change reaches")
+    return _Verifier(
+        workspace, settings, revision, paths, knobs_only, total, progress
+    ).run()
+
+
+class _Verifier:
+    def __init__(
+        self,
+        workspace: Workspace,
+        settings: Settings,
+        revision: Revision,
+        paths: Sequence[str],
+        knobs_only: bool,
+        total: Budget,
+        progress: Progress,
+    ) -> None:
+        self._workspace = workspace
+        self._settings = settings
+        self._revision = revision
+        self._knobs_only = knobs_only
+        self._total = total
+        self._progress = progress
+        self._before = {path: revision.before[path] or b"" for path in paths}
+        self._after = {path: revision.after[path] or b"" for path in paths}
+        self._reverts = tuple(
+            Edit(path, 0, self._after[path], self._before[path])
+            for path in paths
+            if revision.after[path] is not None
         )
-    before, after = (
-        {path: side[path] or b"" for path in paths}
-        for side in (revision.before, revision.after)
-    )
-    lab.progress.stage("finding the tests that the change reaches")
-    old, new, catalogue = (
-        lab.scan(paths, replaced=before),
-        lab.scan(paths),
-        Catalogue(lab),
-    )
-    if broken := next((error for error in new.errors if error.path in paths), None):
-        raise UserError(
-            broken.slug, f"{broken.path}:{broken.line or 1}: {broken.message}"
+        self._old = adapters.scan_of(workspace, settings, paths, self._before)
+        self._new = adapters.scan_of(workspace, settings, paths)
+        for error in self._new.errors:
+            if error.path in paths:
+                where = f"{error.path}:{error.line or 1}"
+                raise UserError(error.slug, f"{where}: {error.message}")
+        self._edited = revision.edited_knobs(self._old.knobs, self._new.knobs)
+        if knobs_only:
+            self._edited = {
+                k: old for k, old in self._edited.items() if old is not None
+            }
+        self._catalogue = adapters.catalogue_of(workspace, progress)
+        self._suite = adapters.ProjectSuite(
+            workspace, settings, self._catalogue, self._new
         )
-    edited = revision.edited_knobs(old.knobs, new.knobs)
-    if knobs_only:
-        edited = {knob: value for knob, value in edited.items() if value is not None}
 
-    # A line counts as changed here only if more than a knob's digits did.
-    old_text = {path: _blanked(before[path], path, old.knobs) for path in paths}
-    new_text = {path: _blanked(after[path], path, new.knobs) for path in paths}
-    were, others = [], set[str]()
-    if not knobs_only:
-        were = old.tests_touching(
-            {path: changed_lines(new_text[path], old_text[path]) for path in paths}
-        )
-        others = {
-            *were,
-            *new.tests_touching(
-                {path: changed_lines(old_text[path], new_text[path]) for path in paths}
-            ),
-        }
-    others = {
-        test
-        for test in others
-        if test.partition("::")[0] in lab.workspace.snapshot.digests
-    }
-    tests = others | {test for knob in edited for test in knob.tests}
-    cases = [
-        case
-        for case in catalogue.cases_of(tests)
-        if catalogue.static_id(case, others)
-        or any(catalogue.reaches(knob, case) for knob in edited)
-    ]
-    reverts = tuple(
-        Edit(path, 0, after[path], before[path])
-        for path in paths
-        if revision.after[path] is not None
-    )
-    review = _Review(lab, catalogue, new.knobs, edited, reverts)
-    results = [result for case in cases if (result := review.of(case))]
-    present = {catalogue.static_id(case, tests) for case in cases}
-    remaining = set(
-        new.tests_touching(
-            {path: set(range(after[path].count(b"\n") + 2)) for path in paths}
-        )
-    )
-    for test in sorted({*were, *tests} - present):
-        if problem := catalogue.problem([test]):
-            results.append(
-                _unconfirmed(
-                    TestResult(test, "unconfirmed"), Refusal("skipped", problem)
-                )
-            )
-        elif test not in remaining and test.partition("::")[0] in paths:
-            gone = Guard("assertions", 3, test, False, "The test is gone.")
-            results.append(
-                _rejected(
-                    TestResult(test, "rejected", guards=[gone]),
-                    Refusal("assertion-lost", gone.detail),
-                )
-            )
-    diff = patches.diff(before, after).decode(errors="replace")
-    return replace(describing.report(lab, results), command="verify", diff=diff)
-
-
-def _blanked(source: bytes, path: str, knobs: list[Knob]) -> bytes:
-    for knob in sorted(
-        (knob for knob in knobs if knob.path == path), key=lambda knob: -knob.offset
-    ):
-        source = (
-            source[: knob.offset]
-            + b"\n" * knob.text.count("\n")
-            + source[knob.offset + len(knob.text) :]
-        )
-    return source
-
-
-def _rejected(result: TestResult, refusal: Refusal) -> TestResult:
-    return replace(
-        describing.refused(result, refusal),
-        verdict="rejected",
-        message=REASONS[refusal.reason].sentence,
-    )
-
-
-def _unconfirmed(result: TestResult, refusal: Refusal) -> TestResult:
-    return replace(describing.refused(result, refusal), verdict="unconfirmed")
-
-
-@dataclass
-class _Review:
-    lab: Lab
-    catalogue: Catalogue
-    knobs: list[Knob]
-    edited: dict[Knob, Number | None]
-    reverts: tuple[Edit, ...]
-
-    def of(self, case: Case) -> TestResult | None:
-        self._result = TestResult(case.id, "accepted")
-        self._test: Defendant | None = None
-        judge = self.lab.judge(reviewing=True)
-        with self.lab.working_on(case.id, self.lab.budget_left()):
-            try:
-                if not self._judge(case, judge):
-                    return None
-                return replace(self._described(case, judge), verdict="accepted")
-            except BudgetSpent:
-                return _unconfirmed(self._described(case, judge), Refusal("budget"))
-            except Refusal as refusal:
-                conclude = (
-                    _unconfirmed
-                    if refusal.reason in ("skipped", "timed-out")
-                    else _rejected
-                )
-                return conclude(self._described(case, judge), refusal)
-
-    def _judge(self, case: Case, judge: Judge) -> bool:
-        """False for a test that never runs, before or after."""
-        reaching = [knob for knob in self.knobs if self.catalogue.reaches(knob, case)]
-        # The guards take a knob's `value` for the old one.
-        as_before = {
-            replace(knob, value=self.edited.get(knob) or knob.value): knob
-            for knob in reaching
-        }
-        values = {
-            stand_in: knob.value
-            for stand_in, knob in as_before.items()
-            if knob in self.edited
-        }
-        edits_of: EditsOf = partial(_edits, as_before, self.reverts)
-        baseline = self.lab.baseline(case, edits_of)
-        notes = []
-        if baseline.runs[0].status == "skipped" and case.dormant:
-            return False
-        if (
-            baseline.runs[0].error.startswith(UNCOLLECTED)
-            or baseline.runs[0].status == "skipped"
-        ):
-            notes.append(
-                "The test did not run before the change, so there is nothing to compare its strength with."
-            )
-            edits_of = partial(_edits, as_before, ())
-            self.lab.runner.warmings.pop(case.function, None)
-            baseline = self.lab.baseline(case, edits_of)
-        described = describing.of_baseline(self.lab, case, baseline)
-        self._result = replace(described, notes=described.notes + notes)
-        require_runnable(baseline, may_fail=True)
-        self._test = self.lab.defendant(case, values, list(as_before), edits_of)
-        judge.hear([self._test], must_save=False)
-        return True
-
-    def _described(self, case: Case, judge: Judge) -> TestResult:
-        result, test = self._result, self._test
-        if test and test.runs:
-            result = replace(
-                describing.with_evidence(result, test),
-                confirmations=[test.confirmation] if test.confirmation else [],
-                replays=describing.replays(self.lab, case, "confirm", test.failing),
-            )
-        edits = [
-            (knob, old)
-            for knob, old in self.edited.items()
-            if self.catalogue.reaches(knob, case)
+    def run(self) -> Verification:
+        touched_before, touched = self._touched()
+        edited = list(self._edited)
+        by_knobs = {test for knob in edited for test in knob.tests}
+        cases = self._catalogue.cases_of(touched | by_knobs)
+        reaching = self._catalogue.knobs_by_case(edited, cases)
+        cases = [
+            c for c in cases if reaching[c] or self._catalogue.static_id(c, touched)
         ]
-        changes = [
-            Change(knob.path, knob.line, knob.name, old, knob.value, knob.kind)
-            for knob, old in edits
-        ]
-        return replace(result, guards=judge.guards, changes=changes)
+        known = {case.id for case in cases}
+
+        observed = ObservedReach((), finished=True)
+        if edited:
+            seen = self._within_budget(lambda: self._suite.observe(edited, known))
+            observed = seen or ObservedReach((), finished=False)
+        missed = [c for c in observed.cases if c.id not in known and not c.dormant]
+        reviews = {review.test: review for review in self._reviews(cases, missed)}
+        if edited:
+            _add_to_all(reviews, reach.GUARD.name, reach.check(observed))
+        self._run_whole_files(reviews, [*cases, *missed])
+        absent = touched_before | touched | by_knobs
+        absent -= {self._catalogue.static_id(case, absent) for case in cases}
+        diff = patches.diff(self._before, self._after)
+        return Verification((*reviews.values(), *self._absent(absent)), diff)
+
+    def _touched(self) -> tuple[set[str], set[str]]:
+        """The tests with a change beyond a knob's digits: as they were, and now."""
+        if self._knobs_only:
+            return set(), set()
+        old = _without_knobs(self._before, self._old)
+        new = _without_knobs(self._after, self._new)
+        removed = {path: changed_lines(new[path], old[path]) for path in old}
+        added = {path: changed_lines(old[path], new[path]) for path in old}
+        before = set(self._old.tests_touching(removed))
+        touched = before.union(self._new.tests_touching(added))
+        present = self._workspace.snapshot.digests
+        return before, {test for test in touched if _path(test) in present}
+
+    def _within_budget(
+        self, work: Callable[[], _Result], title: str = ""
+    ) -> _Result | None:
+        budget = budget_for_one(self._settings, self._total)
+        if title:
+            self._progress.start(title, budget)
+        result = None
+        try:
+            with adapters.spending(self._workspace.runner, budget):
+                result = work()
+        except BudgetSpent:
+            pass
+        if budget.was_interrupted:
+            raise KeyboardInterrupt
+        return result
+
+    def _reviews(
+        self, cases: Sequence[Case], missed: Sequence[Case]
+    ) -> Iterator[Review]:
+        """The source does not show which knobs the `missed` cases use."""
+        workspace, settings = self._workspace, self._settings
+        runs = adapters.WorkerRuns(workspace.runner, settings.fork)
+        before = Subjects(runs, workspace.ledger, settings, self._reverts)
+        after = Subjects(runs, workspace.ledger, settings)
+        reviewer = Reviewer(before, after, self._suite, settings, self._progress)
+        by_case = self._catalogue.knobs_by_case(self._new.knobs, cases)
+        by_case.update({case: list(self._edited) for case in missed})
+        for case, knobs in by_case.items():
+            edited = {
+                knob: self._edited[knob] for knob in knobs if knob in self._edited
+            }
+            work = partial(reviewer.review, case, knobs, edited)
+            review = self._within_budget(work, case.id)
+            if review and case.function in self._revision.untraced_tests:
+                finding = lacks_evidence(Reason.TESTS_UNSEEN, remark("reach.moved"))
+                review = _with(review, reach.GUARD.name, reach.GUARD.part, finding)
+            if review:
+                yield review
+
+    def _run_whole_files(
+        self, reviews: dict[str, Review], cases: Sequence[Case]
+    ) -> None:
+        paths = {case.path for case in cases} | self._files_with_fewer_sizes()
+        paths.update(self._suite.affected_files(list(self._edited)))
+        if not paths:
+            return
+        whole = self._suite.files_around(sorted(paths), self._reverts, (), cases)
+
+        def compare() -> dict[str, str | None] | None:
+            self._progress.guard(files.GUARD.name, "")
+            # Always both: only the run before can show that cases were deleted.
+            if whole.after(0).finished and whole.before(0).finished:
+                return files.broken_tests(whole)
+            return None
+
+        broken = self._within_budget(compare)
+        if broken is None:
+            finding = lacks_evidence(Reason.TESTS_UNSEEN, remark("files.unfinished"))
+            _add_to_all(reviews, files.GUARD.name, finding)
+            return
+        functions = {case.function for case in self._catalogue.cases_in(sorted(paths))}
+        for test, error in broken.items():
+            if error is None and test.partition("[")[0] not in functions:
+                continue  # the whole function is gone, which `_absent` reports
+            review = reviews.get(test) or Review(test, Decision.CONFIRMED)
+            finding = files.broken(test, error)
+            reviews[test] = _with(review, files.GUARD.name, files.GUARD.part, finding)
+        if not broken:
+            count = len(whole.after(0).statuses)
+            finding = passes(remark("files.as-before", count=count))
+            _add_to_all(reviews, files.GUARD.name, finding)
+
+    def _files_with_fewer_sizes(self) -> set[str]:
+        """Deleting a size from a parametrize list edits no knob that is left."""
+
+        def sizes(scan: Scan) -> Counter[str]:
+            listed = [knob for knob in scan.knobs if knob.form == "parametrize"]
+            return Counter(test for knob in listed for test in knob.tests)
+
+        fewer = sizes(self._old) - sizes(self._new)
+        return {_path(test) for test in fewer} & self._workspace.snapshot.digests.keys()
+
+    def _absent(self, tests: set[str]) -> Iterator[Review]:
+        """Tests that the change touches, and that pytest does not collect."""
+        every_line = {
+            path: set(range(source.count(b"\n") + 2))
+            for path, source in self._after.items()
+        }
+        remaining = set(self._new.tests_touching(every_line))
+        remaining.update(self._revision.untraced_origins.values())
+        for test in sorted(tests):
+            problem = self._catalogue.problem([test])
+            if problem:
+                refusal = Refusal(Reason.SKIPPED, problem)
+                yield Review(test, Decision.UNCONFIRMED, refusal=refusal)
+            elif test not in remaining and _path(test) in self._after:
+                finding = fails(Reason.ASSERTION_LOST, remark("assertions.test-gone"))
+                guard = assertions.GUARD
+                yield _with(
+                    Review(test, Decision.CONFIRMED), guard.name, guard.part, finding
+                )
 
 
-def _edits(
-    real: dict[Knob, Knob], reverts: tuple[Edit, ...], values: Values | None
-) -> tuple[Edit, ...]:
-    return (
-        reverts
-        if values is None
-        else edits_for({real[knob]: value for knob, value in values.items()})
+def _add_to_all(reviews: dict[str, Review], name: str, finding: Finding) -> None:
+    for test, review in reviews.items():
+        if review.decision is Decision.CONFIRMED:
+            reviews[test] = _with(review, name, files.GUARD.part, finding)
+
+
+def _with(review: Review, name: str, part: int, finding: Finding) -> Review:
+    """The review, decided anew with one more finding."""
+    old = review.assessment or Assessment({}, review.decision)
+    results = (*old.results, GuardResult(name, part, review.test, finding))
+    decision, cause = decide(results, is_finished=review.decision is Decision.CONFIRMED)
+    return concluded(
+        review, replace(old, decision=decision, results=results, cause=cause)
     )
+
+
+def _without_knobs(sources: Mapping[str, bytes], scan: Scan) -> dict[str, bytes]:
+    """The sources with the digits of their knobs left out, and their lines kept."""
+    blanked = dict(sources)
+    knobs: list[Knob] = [knob for knob in scan.knobs if knob.path in sources]
+    for knob in sorted(knobs, key=lambda knob: -knob.offset):
+        source, end = blanked[knob.path], knob.offset + len(knob.text)
+        line_ends = b"\n" * knob.text.count("\n")
+        blanked[knob.path] = source[: knob.offset] + line_ends + source[end:]
+    return blanked
+
+
+def _path(test: str) -> str:
+    return test.partition("::")[0]

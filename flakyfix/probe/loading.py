@@ -11,13 +11,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import CodeType, ModuleType
-from typing import Any, Callable, cast
+from typing import Any, cast
 
 from .instrument import instrument
 from .outside import OutsideImports
 from .redirects import Redirects, path_inside
-
-Callback = Callable[[ModuleType], None]
 
 _KEEP_ASSERTS = 0  # levels of `compile(optimize=...)`
 _AS_INTERPRETER = -1
@@ -37,7 +35,6 @@ class Loader:
         self._packages: dict[str, str] = layout["packages"]
         self._redirects = Redirects(self._checkout, self.tree, self._packages)
         self._outside = OutsideImports(self._checkout, os.path.dirname(self.tree))
-        self._callbacks: dict[str, list[Callback]] = {}
         self._relative: dict[str, str | None] = {}
         self._asking: set[str] = set()
         self._path_at_start: list[str] = []
@@ -67,13 +64,6 @@ class Loader:
         if filename not in self._relative:
             self._relative[filename] = self._find_relative(os.fspath(filename))
         return self._relative[filename]
-
-    def when_imported(self, name: str, callback: Callback) -> None:
-        """Call back as soon as a module is imported, without importing it."""
-        if name in sys.modules:
-            callback(sys.modules[name])
-        else:
-            self._callbacks.setdefault(name, []).append(callback)
 
     def modules(self) -> list[tuple[str, str]]:
         """Name and file of each imported module, in the order that imports ended.
@@ -111,8 +101,6 @@ class Loader:
             return None
         if spec.has_location and spec.origin:
             self._outside.note(os.fspath(spec.origin))
-        if spec.loader and name in self._callbacks:
-            _call_after_import(spec.loader, self._callbacks[name])
         return spec
 
     def _ask_other_finders(
@@ -183,15 +171,3 @@ def _imported_modules() -> list[tuple[str, str]]:
             if isinstance(file, str) and attributes.get("__name__") == name:
                 found.append((name, file))
     return found
-
-
-def _call_after_import(loader: Any, callbacks: list[Callback]) -> None:
-    ordinary = loader.exec_module
-
-    def exec_module(module: ModuleType) -> None:
-        del loader.exec_module
-        ordinary(module)
-        for callback in callbacks:
-            callback(module)
-
-    loader.exec_module = exec_module

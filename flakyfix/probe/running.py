@@ -9,6 +9,7 @@ from contextlib import ExitStack
 import pytest
 
 from .branches import Tracer
+from .compilation import use_compilation_cache
 from .endings import MAX_ERROR_CHARACTERS, Ending, local_text
 from .fixture_time import FixtureTimer
 from .listener import Listener
@@ -33,6 +34,8 @@ def run_cases(
 
     The results stop before the first one that would differ from a run alone.
     """
+    if request["setup"]["instrument"]:  # so not in a run that is timed
+        use_compilation_cache()
     loader = listener.loader
     import_seconds = listener.import_timer.seconds
     fixtures = FixtureTimer()

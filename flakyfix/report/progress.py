@@ -1,37 +1,35 @@
 """Progress on stderr: a live display on a terminal, plain lines elsewhere."""
 
-import math
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from flakyfix.core.budget import Budget
+from flakyfix.core.knobs import Values
+from flakyfix.core.remarks import Remark
+from flakyfix.report import guards, remarks
 from flakyfix.report.text import inert
 
 if TYPE_CHECKING:
     from rich.status import Status
 
-_QUIET_SECONDS = 15
-
-
-def clock(seconds: float) -> str:
-    """As --budget takes it, rounded up."""
-    if seconds < 100:
-        return f"{math.ceil(max(0, seconds))}s"
-    return (
-        f"{math.ceil(seconds / 60)}m"
-        if seconds < 7200
-        else f"{math.ceil(seconds / 3600)}h"
-    )
+_REDRAW_SECONDS = 0.1  # on a terminal; faster cannot be read
+_LOG_SECONDS = 15  # in a log, often enough to show that nothing hangs
+_RUNS_FOR_A_PACE = 10  # fewer say little of how long the rest will take
 
 
 class Progress:
     def __init__(self, status: "Status | None" = None) -> None:
         self._status = status
-        self._stage = self._detail = self._best = ""
-        self._deadline = math.inf
+        self._budget: Budget | None = None
+        self._stage = ""
+        self._detail = ""
+        self._count = ""
+        self._best = ""
         self._shown_at = 0.0
+        self._counting_since = (0.0, 0)  # the time, and the runs done by then
 
     def say(self, text: str) -> None:
         if self._status:
@@ -41,38 +39,59 @@ class Progress:
         else:
             print(inert(text), file=sys.stderr, flush=True)
 
-    def start(self, title: str, deadline: float) -> None:
-        self._stage, self._best, self._deadline = "", "", deadline
-        self.say(title)
+    def note(self, remark: Remark) -> None:
+        self.say(remarks.words(remark))
+
+    def start(self, test: str, budget: Budget, number: int = 1, tests: int = 1) -> None:
+        self._stage, self._best, self._budget = "", "", budget
+        self.say(f"[{number}/{tests}] {test}" if tests > 1 else test)
 
     def stage(self, stage: str, detail: str = "") -> None:
-        new, self._stage, self._detail = stage != self._stage, stage, detail
-        self.tick(new)
+        is_new = stage != self._stage
+        self._stage, self._detail, self._count = stage, detail, ""
+        self.tick(now=is_new)
 
-    def best(self, text: str) -> None:
-        self._best = text
+    def guard(self, name: str, test: str) -> None:
+        case = test.partition("::")[2]
+        self.stage("guards", f"{guards.name(name)} {case}".strip())
+
+    def count(self, done: int, needed: int) -> None:
+        """Runs done of runs needed, with the time that the rest should take."""
+        now = time.monotonic()
+        if not self._count:
+            self._counting_since = now, done
+        self._count = f"run {done} of {needed}"
+        since, done_then = self._counting_since
+        if done - done_then >= _RUNS_FOR_A_PACE:
+            left = (now - since) / (done - done_then) * (needed - done)
+            self._count += f", about {remarks.clock(left)} to go"
+        self.tick()
+
+    def best(self, values: Values | None) -> None:
+        """None when a guard has rejected it."""
+        self._best = remarks.setting(values) if values else ""
 
     def tick(self, now: bool = False) -> None:
-        if not self._stage or not (
-            now
-            or time.monotonic() - self._shown_at
-            > (0.1 if self._status else _QUIET_SECONDS)
-        ):
+        pause = _REDRAW_SECONDS if self._status else _LOG_SECONDS
+        is_due = now or time.monotonic() - self._shown_at > pause
+        if not self._stage or not is_due:
             return
         self._shown_at = time.monotonic()
-        parts = [f"{self._stage}: {self._detail}" if self._detail else self._stage]
-        parts += [f"best so far {self._best}"] if self._best else []
-        parts += (
-            [f"{clock(self._deadline - time.monotonic())} of the budget left"]
-            if self._deadline < math.inf
-            else []
-        )
         if self._status:
             from rich.text import Text
 
-            self._status.update(Text(inert(" · ".join(parts))))
+            self._status.update(Text(inert(" · ".join(self._parts()))))
         else:
-            self.say("  " + "; ".join(parts))
+            self.say("  " + "; ".join(self._parts()))
+
+    def _parts(self) -> Iterator[str]:
+        yield f"{self._stage}: {self._detail}".removesuffix(": ")
+        if self._count:
+            yield self._count
+        if self._best:
+            yield f"best so far {self._best}"
+        if self._budget:
+            yield f"{remarks.clock(self._budget.left)} of the budget left"
 
 
 @contextmanager
@@ -80,7 +99,7 @@ def on_stderr() -> Iterator[Progress]:
     if not sys.stderr.isatty():
         yield Progress()
         return
-    from rich.console import Console
+    from rich.console import Console  # slow to import, and a log needs none of it
 
     with Console(stderr=True).status("starting") as status:
         yield Progress(status)

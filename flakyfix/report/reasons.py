@@ -1,135 +1,184 @@
-"""Why a test gets no change: a slug, a verdict, a sentence and a remedy. docs/messages.md lists them."""
+"""The verdict, the sentence and the remedy of each reason, as in docs/messages.md."""
 
 from typing import NamedTuple
 
+from flakyfix.core.reasons import Reason
 from flakyfix.core.results import Verdict
 
 
-class Reason(NamedTuple):
-    verdict: Verdict
+class Explanation(NamedTuple):
+    verdict: Verdict  # of `tune`
     sentence: str
     remedy: str
 
 
-REASONS = {
-    "no-knobs": Reason(
+EXPLANATIONS = {
+    Reason.NO_KNOBS: Explanation(
         "unchanged",
         "No number that can be tuned reaches this test.",
         "See `flakyfix scan --explain`, and add one with `# flakyfix: tune LOW..HIGH`.",
     ),
-    "repeated-number": Reason(
+    Reason.REPEATED_NUMBER: Explanation(
         "refused",
-        "The knob's number is repeated in an assertion or a shape, and those are never edited.",
+        "The knob's number is repeated in an assertion or a shape, and those are "
+        "never edited.",
         "Give the number one name and use that in both places.",
     ),
-    "no-effect": Reason(
+    Reason.NO_EFFECT: Explanation(
         "unchanged",
-        "None of its knobs changes the test's time: they are overridden or unused, or fixed costs dominate.",
-        "Profile the test. If the work has a number that was missed, mark it with `# flakyfix: tune LOW..HIGH`.",
+        "None of its knobs changes the test's time: they are overridden or unused, or "
+        "fixed costs dominate.",
+        "Profile the test. If the work has a number that was missed, mark it with `# "
+        "flakyfix: tune LOW..HIGH`.",
     ),
-    "already-fast": Reason(
+    Reason.ALREADY_FAST: Explanation(
         "unchanged",
         "The test takes less than the smallest saving worth a patch.",
         "Lower --min-saving to try anyway.",
     ),
-    "already-reliable": Reason(
+    Reason.ALREADY_RELIABLE: Explanation(
         "unchanged",
         "The test meets the failure bound as it is.",
         "Use --goal fast to look for a saving.",
     ),
-    "no-safe-saving": Reason(
+    Reason.NO_SAFE_SAVING: Explanation(
         "unchanged",
         "Every faster setting comes too near to failing.",
         "Nothing to do: the test needs the work that it does.",
     ),
-    "not-worth-it": Reason(
+    Reason.NOT_WORTH_IT: Explanation(
         "unchanged",
         "The saving is within the noise, under 15%, or under --min-saving.",
         "Lower --min-saving if so little is worth a patch.",
     ),
-    "seed-dependent": Reason(
+    Reason.SEED_DEPENDENT: Explanation(
         "unchanged",
-        "The test passes on its own seed but fails on others, so any change to the random stream can break it.",
+        "The test passes on its own seed but fails on others, so any change to the "
+        "random stream can break it.",
         "Run again with --goal stable to look for a cure.",
     ),
-    "flaky": Reason(
+    Reason.FLAKY: Explanation(
         "unchanged",
         "The test is flaky already, so no cut can be safe.",
         "Run again with --goal stable to cure it.",
     ),
-    "no-cure": Reason(
+    Reason.NO_CURE: Explanation(
         "unchanged",
-        "Numbers are not the cure: no setting with up to 20 times the work meets the promise.",
-        "Replay a failing seed. Either the code has a rare fault, or the bound is too tight for the spread.",
+        "Numbers are not the cure: no setting with up to 20 times the work meets the "
+        "promise.",
+        "Replay a failing seed. Either the code has a rare fault, or the bound is too "
+        "tight for the spread.",
     ),
-    "always-fails": Reason(
+    Reason.ALWAYS_FAILS: Explanation(
         "refused",
         "The test fails on every run.",
         "Fix the test, or check --python and the pytest arguments.",
     ),
-    "skipped": Reason(
+    Reason.SKIPPED: Explanation(
         "refused",
         "The test is skipped or expected to fail here.",
         "Install what it needs, or pass the pytest options that turn it on after `--`.",
     ),
-    "timed-out": Reason(
+    Reason.TIMED_OUT: Explanation(
         "refused",
-        "One run takes too large a share of the budget, or hangs.",
-        "If it is merely slow, raise --budget to at least 100 times its length.",
+        "One run takes over half of the budget, or hangs.",
+        "If it is merely slow, raise --budget to at least 30 times its length.",
     ),
-    "easier-with-less": Reason(
+    Reason.EASIER_WITH_LESS: Explanation(
         "refused",
-        "A check does not get harder with less work, so a cut would pass and yet catch less.",
-        "Keep the number, or assert against a fixed tolerance that says what accuracy you need.",
+        "A check does not get harder with less work, so a cut would pass and yet "
+        "catch less.",
+        "Keep the number, or assert against a fixed tolerance that says what accuracy "
+        "you need.",
     ),
-    "looser-tolerance": Reason(
+    Reason.LOOSER_TOLERANCE: Explanation(
         "refused",
         "The change loosens a tolerance.",
         "Keep the number, or make the tolerance a constant.",
     ),
-    "assertion-lost": Reason(
+    Reason.ASSERTION_LOST: Explanation(
         "refused",
         "An assertion that used to run no longer does.",
         "Keep enough work to reach it, or move it.",
     ),
-    "branch-lost": Reason(
+    Reason.BRANCH_LOST: Explanation(
         "refused",
         "The change leaves a branch of the project's code untested.",
-        "Cover that branch in a test of its own, or lower the threshold that guards it in this test.",
+        "Cover that branch in a test of its own, or lower the threshold that guards "
+        "it in this test.",
     ),
-    "fault-missed": Reason(
+    Reason.FAULT_MISSED: Explanation(
         "refused",
         "The changed test misses a fault that the original always catches.",
         "Keep the number, or add an assertion that checks that code directly.",
     ),
-    "no-headroom": Reason(
+    Reason.NO_HEADROOM: Explanation(
         "refused",
-        "The change is on a cliff: a little less work, or a slightly different rate, fails.",
+        "The change is on a cliff: a little less work, or a slightly different rate, "
+        "fails.",
         "Keep more work, or lower --headroom if you accept the risk.",
     ),
-    "not-reliable": Reason(
+    Reason.NOT_RELIABLE: Explanation(
         "refused",
         "The changed test cannot be shown to fail less often than --max-flake.",
         "Keep more work, or raise --max-flake if you accept the risk.",
     ),
-    "own-seed-fails": Reason(
+    Reason.OWN_SEED_FAILS: Explanation(
         "refused",
         "The changed test fails as committed, on its own seed.",
         "Try another --seed, or keep the number.",
     ),
-    "sibling": Reason(
+    Reason.SIBLING: Explanation(
         "refused",
         "The knob also reaches another test, for which the promise does not hold.",
         "Give this test a number of its own, or fix the other test first.",
     ),
-    "shared-knob": Reason(
+    Reason.SHARED_KNOB: Explanation(
         "unchanged",
         "The test has the same knobs as one that got no change.",
         "See that test's reason, or give this one a number of its own.",
     ),
-    "budget": Reason(
+    Reason.BUDGET: Explanation(
         "unconfirmed",
         "The budget cannot pay for the evidence.",
-        "Repeat with a larger --budget, more --jobs or a higher --max-flake. Finished runs are kept.",
+        "Repeat with a larger --budget, more --jobs, or --quick. Finished runs are "
+        "kept.",
+    ),
+    Reason.CASE_LOST: Explanation(
+        "refused",
+        "A case of a test is gone, or no longer differs from another.",
+        "Keep each parametrize case, and keep their sizes distinct.",
+    ),
+    Reason.FILE_BROKEN: Explanation(
+        "refused",
+        "A test fails when its file is run whole, as committed.",
+        "Give each test a generator and numbers of its own, or keep the number.",
+    ),
+    Reason.RUNS_ALIKE: Explanation(
+        "unconfirmed",
+        "Its runs were not seen to differ, so they support no failure bound.",
+        "Pass a seed from the test to the code that draws, or assert on a number that "
+        "it computes.",
+    ),
+    Reason.UNREAD_ASSERTION: Explanation(
+        "unconfirmed",
+        "An assertion's bound cannot be read, so it may have got looser.",
+        "Write the comparison in the test, as in `assert error < 0.1`.",
+    ),
+    Reason.BRANCHES_UNSEEN: Explanation(
+        "unconfirmed",
+        "The branches that the test takes could not be recorded.",
+        "Check the draft's coverage yourself, or call the code in the test's own "
+        "process.",
+    ),
+    Reason.BUG_UNSEEN: Explanation(
+        "unconfirmed",
+        "The test was written for a bug, and was not seen to catch it still.",
+        "Bring the bug back by hand and try the draft, or add `# flakyfix: keep`.",
+    ),
+    Reason.TESTS_UNSEEN: Explanation(
+        "unconfirmed",
+        "Not every test that the change may affect could be observed.",
+        "Check that pytest can run the affected files whole, within the budget.",
     ),
 }

@@ -4,7 +4,6 @@ import io
 import os
 import sys
 import tarfile
-import tempfile
 import threading
 import time
 from collections.abc import Callable
@@ -20,7 +19,7 @@ from flakyfix.core.errors import UserError
 from flakyfix.run.interpreter import Interpreter
 from flakyfix.run.jobs import Executor, Layout, T
 from flakyfix.run.pool import Pool
-from flakyfix.run.scratch import new_name
+from flakyfix.run.scratch import new_folder_path, new_name
 from flakyfix.run.snapshot import Snapshot
 from flakyfix.run.tree import remove
 
@@ -82,7 +81,7 @@ class PoolPlugin(WorkerPlugin):
 
     def _make_pool(self) -> Pool:
         python = self._matching_python()
-        self._scratch = Path(tempfile.gettempdir()).resolve() / new_name()
+        self._scratch = new_folder_path()
         self._scratch.mkdir(mode=0o700)
         snapshot = unpack(self._archive, self._snapshot, self._scratch / "snapshot")
         width, host = self._worker.state.nthreads, self._worker.address

@@ -5,7 +5,6 @@ that assumption, on a trial that may be much cheaper than the original test.
 """
 
 import os
-from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from enum import Enum, auto
 from functools import partial
@@ -90,18 +89,6 @@ def check_warm_start(runner: Runner, trial: Trial) -> None:
             f"{function} fails beside another run of itself, "
             "so its runs go one at a time."
         )
-
-
-def warm_up(
-    runner: Runner,
-    trial: Trial,
-    fork: bool,
-    company: Callable[[Outcome], Sequence[Trial]],
-) -> None:
-    """`first_run` and `check_warm_start` on one trial."""
-    if trial.case.function not in runner.warmings:
-        first_run(runner, trial, fork)
-        check_warm_start(runner, trial)
 
 
 def _warmth(runner: Runner, trial: Trial) -> Warmth:

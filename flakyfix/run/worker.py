@@ -26,7 +26,7 @@ from flakyfix.probe.protocol import (
 from flakyfix.run import hash_seeds, replies
 from flakyfix.run.jobs import Collection, Done, Job, Layout, ProbeTask, Warming, Warmth
 from flakyfix.run.process import Cause, Ended, Probe
-from flakyfix.run.replies import UNCOLLECTED as UNCOLLECTED
+from flakyfix.run.replies import UNCOLLECTED
 from flakyfix.run.stack import Place, Stack, Step, TooWarm
 from flakyfix.run.tree import Tree
 

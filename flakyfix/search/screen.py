@@ -1,96 +1,128 @@
-"""Finds the few knobs that matter, by moving each one alone on seeds that the baseline has run."""
+"""Finds the few knobs that matter, by moving each one on seeds that were run."""
 
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from flakyfix.core.knobs import Knob, Values
-from flakyfix.core.ranges import is_count, least, scaled, with_count
+from flakyfix.core.ranges import is_free_count, least, scaled, with_count
+from flakyfix.core.stages import Baseline, Effect
 from flakyfix.core.subject import Request, Subject
 from flakyfix.core.trials import Outcome
 
+# More edits than these are hard to review, and the search has too few runs for them.
 MAX_COUNTS = 3
 MAX_KNOBS = 4
-CUT_SHARE = 0.75  # of a count, that the screen takes away
-_NOTICEABLE = 0.12  # of the test's time
+
+# The share of a count that is left. It is far enough to stand out from timing noise,
+# and near enough that most tests still run to their assertions.
+_SHARE_LEFT = 0.25
+_RATE_FACTOR = 2  # any change shows in the asserted values; this one rarely diverges
+# Of the test's time. It is a little under the least saving that makes a patch.
+_NOTICEABLE_SAVING = 0.12
+# The better of two runs is far less noisy than one, but many knobs make that dear.
+_MOST_KNOBS_TO_REPEAT = 6
+# A moved knob that takes several times as long tells nothing more by finishing.
+_TIME_LIMIT_FACTOR = 3
+_TIME_LIMIT_EXTRA = 1.0  # seconds, so that a pause of the machine ends no quick run
 
 
 @dataclass(frozen=True)
-class Effect:
-    knob: Knob
-    saving: float  # share of the time
-    shows: bool  # in the values asserted on, or in how the run ends
+class _Reference:
+    """The setting that a moved knob is compared with."""
+
+    values: Values
+    runs: Sequence[Outcome]
+
+
+def screen(
+    subject: Subject, knobs: Sequence[Knob], baseline: Baseline, curing: bool
+) -> tuple[Effect, ...]:
+    reference = _Reference({}, baseline.runs)
+    # The largest count is the likeliest to govern the time.
+    waiting = sorted(knobs, key=lambda knob: (not is_free_count(knob), -knob.value))
+    effects: list[Effect] = []
+    # A knob that does nothing costs a whole run of a slow original. So look for one
+    # count that can be cut, and try the other knobs with that cut made.
+    while waiting and not (curing or baseline.is_cheap or reference.values):
+        knob = waiting.pop(0)
+        values = _moved(knob, knobs)
+        run = subject.run_one(_request(values, 0, baseline))
+        effects.append(_effect(knob, reference, [run], curing))
+        if run.passed and is_useful_count(effects[-1], curing):
+            reference = _Reference(values, [run])
+
+    repeats = 1
+    if len(reference.runs) > 1 and len(knobs) <= _MOST_KNOBS_TO_REPEAT:
+        repeats = 2
+    requests = [
+        _request({**reference.values, **_moved(knob, knobs)}, index, baseline)
+        for knob in waiting
+        for index in range(repeats)
+    ]
+    outcomes = iter(subject.run(requests))
+    for knob in waiting:
+        runs = [next(outcomes) for _ in range(repeats)]
+        effects.append(_effect(knob, reference, runs, curing))
+    return tuple(effects)
 
 
 def _moved(knob: Knob, knobs: Sequence[Knob]) -> Values:
     if knob.kind == "rate":
-        return {knob: scaled(knob, knob.value, 2)}
-    value = type(knob.value)(max(least(knob), scaled(knob, knob.value, 1 - CUT_SHARE)))
-    return with_count({}, knob, value if value < knob.value else knob.value * 2, knobs)
+        return {knob: scaled(knob, knob.value, _RATE_FACTOR)}
+    value = type(knob.value)(max(least(knob), scaled(knob, knob.value, _SHARE_LEFT)))
+    if value >= knob.value:
+        value = knob.value * 2  # it cannot be cut, but a cure may raise it
+    return with_count({}, knob, value, knobs)
 
 
-def _repeats(knobs: Sequence[Knob]) -> int:
-    return 2 if len(knobs) <= 6 else 1
+def _request(values: Values, index: int, baseline: Baseline) -> Request:
+    limit = _TIME_LIMIT_FACTOR * baseline.longest_seconds + _TIME_LIMIT_EXTRA
+    return Request(values, "search", index, limit=limit)
 
 
-def requests(knobs: Sequence[Knob], baseline: Sequence[Outcome]) -> list[Request]:
-    limit = 3 * max(run.seconds for run in baseline) + 1
-    return [
-        Request(_moved(k, knobs), "search", index, limit=limit)
-        for k in knobs
-        for index in range(_repeats(knobs))
-    ]
-
-
-def screen(
-    subject: Subject, knobs: Sequence[Knob], baseline: Sequence[Outcome], curing: bool
-) -> list[Effect]:
-    usual = statistics.median(run.seconds for run in baseline)
-    outcomes = iter(subject.run(requests(knobs, baseline)))
-    effects = []
-    for knob in knobs:
-        pairs = [(before, next(outcomes)) for before in baseline[: _repeats(knobs)]]
-        shows = any(
-            (old.status, old.fingerprint) != (new.status, new.fingerprint)
-            for old, new in pairs
-        )
-        saving = 1 - min(new.seconds for _, new in pairs) / max(usual, 1e-9)
-        if any(new.status not in ("passed", "failed") for _, new in pairs):
-            saving = _NOTICEABLE  # its time tells nothing: worth a search, but after those that surely save
-        effects.append(Effect(knob, abs(saving) if curing else saving, shows))
-    return effects
+def _effect(
+    knob: Knob, reference: _Reference, runs: Sequence[Outcome], curing: bool
+) -> Effect:
+    shows = any(
+        (old.status, old.fingerprint) != (new.status, new.fingerprint)
+        for old, new in zip(reference.runs, runs, strict=False)
+    )
+    if any(run.status not in ("passed", "failed") for run in runs):
+        # Its time tells nothing. It is worth a search, after those that surely save.
+        return Effect(knob, _NOTICEABLE_SAVING, shows)
+    usual = statistics.median(run.total_seconds for run in reference.runs)
+    fastest = min(run.total_seconds for run in runs)
+    saving = 1 - fastest / usual if usual else 0.0
+    if curing:
+        saving = abs(saving)
+    return Effect(knob, saving, shows)
 
 
 def is_useful_count(effect: Effect, curing: bool) -> bool:
-    return (
-        is_count(effect.knob)
-        and not effect.knob.below
-        and (effect.saving >= _NOTICEABLE or (curing and effect.shows))
-    )
+    if not is_free_count(effect.knob):
+        return False
+    return effect.saving >= _NOTICEABLE_SAVING or (curing and effect.shows)
 
 
 def choose(effects: Sequence[Effect], curing: bool, has_margins: bool) -> list[Knob]:
-    """Counts come first, the greatest saver ahead. Without a count that saves time there is nothing to gain."""
-    ranked = sorted(
-        effects, key=lambda effect: (curing and not effect.shows, -effect.saving)
-    )
-    free = [effect for effect in ranked if not effect.knob.below]
-    counts = [e.knob for e in free if is_useful_count(e, curing)]
-    rates = [
-        e.knob for e in free if e.knob.kind == "rate" and (e.shows or not has_margins)
-    ]
-    batches = [
-        e.knob
-        for e in free
-        if e.knob.kind == "batch" and (e.shows or abs(e.saving) >= _NOTICEABLE)
-    ]
-    chosen = [
-        *counts[:MAX_COUNTS],
-        *(rates[:1] if counts or curing else []),
-        *batches[:1],
-    ]
-    chosen = [*chosen, *(rates[1:] if counts or curing else [])][:MAX_KNOBS]
-    followers = [
-        e.knob for e in ranked if any(knob.place in e.knob.below for knob in chosen)
-    ]
+    """The knobs to search: counts first, the greatest saver ahead."""
+    ranked = sorted(effects, key=lambda each: (curing and not each.shows, -each.saving))
+    counts, rates, batches = [], [], []
+    for effect in ranked:
+        knob = effect.knob
+        moves_time = abs(effect.saving) >= _NOTICEABLE_SAVING
+        if knob.below:
+            continue
+        if is_useful_count(effect, curing):
+            counts.append(knob)
+        elif knob.kind == "rate" and (effect.shows or not has_margins):
+            rates.append(knob)
+        elif knob.kind == "batch" and (effect.shows or moves_time):
+            batches.append(knob)
+    if not counts and not curing:
+        rates = []  # a rate saves time only by letting a count fall
+    chosen = [*counts[:MAX_COUNTS], *rates[:1], *batches[:1], *rates[1:]][:MAX_KNOBS]
+    places = {knob.place for knob in chosen}
+    followers = [each.knob for each in ranked if places.intersection(each.knob.below)]
     return [*chosen, *followers]

@@ -68,20 +68,6 @@ class Store:
 
         return self.database.use(read)
 
-    def attempt(self, test: str, subject: str) -> int:
-        """Number a test's candidates from 0, as format 1 did. `Ledger` succeeds it."""
-
-        def take(connection: sqlite3.Connection) -> int:
-            connection.execute(
-                "INSERT OR IGNORE INTO attempts"
-                " SELECT ?, ?, count(*) FROM attempts WHERE test = ?",
-                (test, subject, test),
-            )
-            query = "SELECT number FROM attempts WHERE subject = ?"
-            return int(connection.execute(query, [subject]).fetchall()[0][0])
-
-        return self.database.transact(take)
-
     def recall(self, key: str) -> Any:
         """The note under `key`, or None."""
 

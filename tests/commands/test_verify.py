@@ -2,13 +2,13 @@ import codecs
 import textwrap
 
 import pytest
+from flakyfix.pipeline.revision import Revision
 from harness import DESCENT, DESCENT_TEST, LENIENT, InProcess
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flakyfix.core.errors import UserError
 from flakyfix.git.checkout import Checkout
-from flakyfix.pipeline.revision import Revision
 
 ORIGINAL = textwrap.dedent(DESCENT_TEST).lstrip().replace("1500", "300")
 

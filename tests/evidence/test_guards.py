@@ -1,12 +1,12 @@
 """Each trap is stopped by its own guard: with that guard turned off, the reason below is not given."""
 
 import pytest
+from flakyfix.evidence.strength import name_loss
 from harness import LENIENT, InProcess, bench
 
 from flakyfix.core.errors import Refusal
 from flakyfix.core.trials import Outcome
 from flakyfix.evidence import faults
-from flakyfix.evidence.strength import name_loss
 
 
 @pytest.fixture(scope="module")

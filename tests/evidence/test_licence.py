@@ -5,12 +5,12 @@ import random
 from types import SimpleNamespace
 
 import pytest
+from flakyfix.evidence.licence import require_licence
 from simulation import STEPS
 
 from flakyfix.core.errors import Refusal
 from flakyfix.core.subject import Request, Subject
 from flakyfix.core.trials import Check, Outcome
-from flakyfix.evidence.licence import require_licence
 
 
 def refuses(checks, master):

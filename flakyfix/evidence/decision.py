@@ -1,0 +1,35 @@
+"""The one table that turns the guards' findings into a decision."""
+
+from collections.abc import Sequence
+
+from flakyfix.core.findings import GuardResult, Support
+from flakyfix.core.stages import Decision
+
+# What we could not observe did not pass.
+_DECISIONS = {
+    Support.PASSED: Decision.CONFIRMED,
+    Support.FAILED: Decision.REJECTED,
+    Support.NO_EVIDENCE: Decision.UNCONFIRMED,
+}
+_EXCEPTIONS = {
+    # A test that catches no fault has no catches to lose. Its result says so first.
+    ("faults", Support.NO_EVIDENCE): Decision.CONFIRMED,
+}
+
+
+def decision_of(result: GuardResult) -> Decision:
+    support = result.finding.support
+    return _EXCEPTIONS.get((result.name, support), _DECISIONS[support])
+
+
+def decide(
+    results: Sequence[GuardResult], is_finished: bool
+) -> tuple[Decision, GuardResult | None]:
+    """The decision, and the first result that forces it."""
+    for decision in (Decision.REJECTED, Decision.UNCONFIRMED):
+        for result in results:
+            if decision_of(result) is decision:
+                return decision, result
+    if not is_finished:
+        return Decision.UNCONFIRMED, None
+    return Decision.CONFIRMED, None

@@ -1,0 +1,164 @@
+"""The last stage of every command: from the records of its tests to one `Report`."""
+
+import math
+import os
+import shlex
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from flakyfix import __version__
+from flakyfix.config.settings import Settings
+from flakyfix.core.budget import Budget
+from flakyfix.core.findings import FailureCount, suite_saving
+from flakyfix.core.knobs import Values
+from flakyfix.core.results import Cost, Report, TestResult
+from flakyfix.core.stages import Baseline, Measurement, ReachedTest, Tuning
+from flakyfix.core.trials import STAGES, seed_of, shows_randomness
+from flakyfix.evidence.binomial import count_of
+from flakyfix.pipeline.suite import SuiteTuning, diff_of
+from flakyfix.pipeline.verifying import Verification
+from flakyfix.report.describing import Describer
+from flakyfix.report.remarks import words
+from flakyfix.run.workspace import Workspace
+
+# Their versions can change what a stochastic test computes.
+_NOTABLE_PACKAGES = "pytest numpy scipy torch jax tensorflow scikit-learn".split()
+_COMMIT_DIGITS = 12  # unique in the largest repositories
+
+
+class Reporter:
+    def __init__(self, workspace: Workspace, settings: Settings, total: Budget) -> None:
+        self._workspace = workspace
+        self._settings = settings
+        self._total = total
+        seeds = partial(seed_of, settings.seed)
+        self._describe = Describer(seeds, self._replay_command, _count)
+
+    def of_measurements(self, measurements: Sequence[Measurement]) -> Report:
+        tests = [self._describe.measurement(each) for each in measurements]
+        return replace(self._report(tests), command="measure")
+
+    def of_verification(self, verification: Verification) -> Report:
+        tests = [self._describe.review(review) for review in verification.reviews]
+        return replace(
+            self._report(tests),
+            command="verify",
+            diff=verification.diff.decode(errors="replace"),
+            notes=[words(note) for note in verification.notes],
+        )
+
+    def of_tuning(self, tuned: SuiteTuning) -> Report:
+        # A test that several changes reach was last confirmed with all of them.
+        latest = {
+            test.case.id: (test, tuning)
+            for tuning in tuned.tunings
+            if tuning.confirmed
+            for test in tuning.confirmed.tests
+        }
+        diffs: dict[object, str] = {}
+
+        def diff(values: Values) -> str:
+            key = frozenset(values.items())
+            if key not in diffs:
+                patch = diff_of(self._workspace.snapshot, values)
+                diffs[key] = patch.decode(errors="replace")
+            return diffs[key]
+
+        tests = []
+        for tuning in tuned.tunings:
+            result = self._describe.tuning(tuning)
+            if tuning.case.id in latest:
+                test, source = latest[tuning.case.id]
+                if source is not tuning:
+                    result = self._describe.along_with(test, source)
+                result = replace(result, diff=diff(test.values))
+            elif tuning.draft:
+                result = replace(result, diff=diff(tuning.draft.values))
+            tests.append(result)
+        report = replace(
+            self._report(tests),
+            notes=[words(note) for note in tuned.notes],
+            diff=diff(tuned.accepted),
+            draft_diff=diff(tuned.drafted),
+            quick=self._settings.quick,
+        )
+        return _with_totals(report, list(latest.values()))
+
+    def _report(self, tests: list[TestResult]) -> Report:
+        settings, runner = self._settings, self._workspace.runner
+        by_stage: dict[str, float] = {
+            stage: round(runner.cpu_seconds[stage], 2) for stage in STAGES
+        }
+        by_stage["coordinator"] = round(time.process_time(), 2)
+        cost = Cost(
+            cpu_seconds=round(sum(by_stage.values()), 2),
+            runs={stage: runner.runs[stage] for stage in STAGES},
+            stage_cpu_seconds=by_stage,
+            reused_runs=runner.reused,
+            wall_seconds=round(self._total.spent, 1),
+        )
+        return Report(
+            tests=tests,
+            cost=cost,
+            environment=self._environment(),
+            max_flake=settings.max_flake,
+            headroom=settings.headroom,
+        )
+
+    def _environment(self) -> dict[str, str]:
+        workspace = self._workspace
+        packages = workspace.interpreter.packages
+        return {
+            "flakyfix": __version__,
+            "python": workspace.interpreter.version,
+            "platform": workspace.interpreter.platform,
+            **{name: packages[name] for name in _NOTABLE_PACKAGES if name in packages},
+            "commit": (workspace.checkout.commit("HEAD") or "none")[:_COMMIT_DIGITS],
+            "jobs": str(workspace.runner.width),
+            "seed": str(self._settings.seed),
+        }
+
+    def _replay_command(self, test: str, seed: int) -> str:
+        settings = self._settings
+        path, _, name = test.partition("::")
+        typed = Path(os.path.relpath(self._workspace.checkout.root / path)).as_posix()
+        command = ["flakyfix", "measure", f"{typed}::{name}", "--replay", str(seed)]
+        if settings.python:
+            command += ["--python", settings.python]
+        if settings.pytest_args:
+            command += ["--", *settings.pytest_args]
+        return shlex.join(command)
+
+
+def _count(baseline: Baseline) -> FailureCount:
+    runs = baseline.runs
+    kept = tuple(enumerate(runs))
+    return count_of(len(runs), baseline.failures, shows_randomness(runs), kept)
+
+
+def _with_totals(
+    report: Report, confirmed: Sequence[tuple[ReachedTest, Tuning]]
+) -> Report:
+    if not confirmed:
+        return report
+    timings, bounds = [], []
+    for test, source in confirmed:
+        assert source.confirmed
+        timing = source.confirmed.timing_of(test.case.id)
+        count = source.confirmed.count_of(test.case.id)
+        if timing:
+            timings.append((test.case.path, timing))
+        if count and count.bound:
+            bounds.append(count.bound)
+    saved = suite_saving(timings)
+    report = replace(report, seconds_saved=round(saved, 3))
+    if bounds:
+        all_pass = math.prod(1 - bound for bound in bounds)
+        report = replace(report, any_failure_bound=1 - all_pass)
+    if saved > 0:
+        payback = math.ceil(report.cost.cpu_seconds / saved)
+        report = replace(report, payback_runs=payback)
+    return report

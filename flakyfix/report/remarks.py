@@ -1,0 +1,64 @@
+"""Puts remarks into words, from the sentences in remarks.toml."""
+
+import math
+import string
+import tomllib
+from collections.abc import Mapping
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from flakyfix.core.knobs import Values
+from flakyfix.core.remarks import Remark
+from flakyfix.report import wording
+
+_MOST_LISTED = 8  # items; the rest are counted
+# A time for --budget is in seconds up to this, then in minutes, then in hours.
+_MOST_SECONDS = 100
+_MOST_MINUTES = 120
+
+
+def words(remark: Remark | None) -> str:
+    if remark is None:
+        return ""
+    section, _, name = remark.key.partition(".")
+    return _Formatter().format(sentences()[section][name], **remark.facts)
+
+
+@cache
+def sentences() -> dict[str, dict[str, str]]:
+    text = files(__package__).joinpath("remarks.toml").read_text(encoding="utf-8")
+    return tomllib.loads(text)
+
+
+def setting(values: Values) -> str:
+    parts = [f"{knob.name}={value:g}" for knob, value in values.items()]
+    return ", ".join(parts).replace("e+0", "e") or "the original"
+
+
+def clock(seconds: float) -> str:
+    """As --budget takes it, rounded up."""
+    if seconds < _MOST_SECONDS:
+        return f"{math.ceil(max(0, seconds))}s"
+    minutes = seconds / 60
+    if minutes < _MOST_MINUTES:
+        return f"{math.ceil(minutes)}m"
+    return f"{math.ceil(minutes / 60)}h"
+
+
+class _Formatter(string.Formatter):
+    """remarks.toml lists the formats that this adds."""
+
+    def format_field(self, value: Any, format_spec: str) -> str:
+        if value is None or isinstance(value, Remark):
+            return words(value)
+        if isinstance(value, Mapping):
+            return setting(value)
+        if isinstance(value, list):
+            items = wording.first_few([words(item) for item in value], _MOST_LISTED)
+            return (format_spec or ", ").join(items)
+        if format_spec == "clock":
+            return clock(value)
+        if format_spec.startswith("of "):
+            return wording.count(value, format_spec.removeprefix("of "))
+        return format(value, format_spec)

@@ -1,0 +1,101 @@
+"""Sends the search's runs to the workers, and remembers their outcomes."""
+
+import statistics
+from collections import deque
+
+from flakyfix.core.margins import allowances, largest_share_used
+from flakyfix.core.ranges import growth
+from flakyfix.core.stages import Baseline, TriedSetting
+from flakyfix.core.subject import Request, Subject
+from flakyfix.core.trials import Outcome, Pending
+from flakyfix.search.space import Point, SettingSpace
+
+_FIRST_SEED = 1000  # the baseline and the screen have those below
+# A cut that is slower than the original is of no use, so its run is ended soon.
+# A cure's time may grow faster than its work.
+_TIME_LIMIT_OF_CUT = 1.5
+_TIME_LIMIT_OF_CURE = 3
+_TIME_LIMIT_EXTRA = 1.0  # seconds, so that a pause of the machine ends no quick run
+
+
+class History:
+    def __init__(
+        self, subject: Subject, space: SettingSpace, baseline: Baseline, curing: bool
+    ) -> None:
+        self.runs: dict[Point, list[Outcome]] = {space.original: list(baseline.runs)}
+        self.spent = 0  # runs that were made or are under way
+        self._subject = subject
+        self._space = space
+        self._baseline = baseline
+        self._curing = curing
+        self._next_seed = _FIRST_SEED
+        self._queue: deque[tuple[Point, list[Pending]]] = deque()
+
+    @property
+    def under_way(self) -> list[Point]:
+        return [point for point, _ in self._queue]
+
+    def count(self, point: Point) -> int:
+        return len(self.runs.get(point, []))
+
+    def is_clean(self, point: Point) -> bool:
+        """Whether it was run, and never failed."""
+        return point in self.runs and all(run.passed for run in self.runs[point])
+
+    def allowances(self) -> dict[str, float]:
+        return allowances(run for runs in self.runs.values() for run in runs)
+
+    def send(self, point: Point, count: int) -> None:
+        values = self._space.values(point)
+        factor = _TIME_LIMIT_OF_CUT
+        if self._curing:
+            factor = _TIME_LIMIT_OF_CURE * growth(values)
+        limit = factor * self._baseline.longest_seconds + _TIME_LIMIT_EXTRA
+        pendings = [
+            self._subject.submit([Request(values, "search", index, limit=limit)])
+            for index in range(self._next_seed, self._next_seed + count)
+        ]
+        self._queue.append((point, pendings))
+        self._next_seed += count
+        self.spent += count
+
+    def receive(self) -> None:
+        """Wait for the oldest setting under way. One failure is enough to know."""
+        point, pendings = self._queue[0]
+        for position, pending in enumerate(pendings):
+            (outcome,) = pending.result()
+            self.runs.setdefault(point, []).append(outcome)
+            if not outcome.passed:
+                unneeded = pendings[position + 1 :]
+                _cancel(unneeded)
+                # Those that a worker had begun are spent all the same.
+                self.spent -= max(0, len(unneeded) - self._subject.width)
+                break
+        self._queue.popleft()
+
+    def receive_all(self) -> None:
+        while self._queue:
+            self.receive()
+
+    def cancel_all(self) -> None:
+        while self._queue:
+            _, pendings = self._queue.pop()
+            _cancel(pendings)
+
+    def tried(self) -> tuple[TriedSetting, ...]:
+        allowance = self.allowances()
+        return tuple(
+            TriedSetting(
+                values=self._space.values(point),
+                seconds=statistics.median(run.total_seconds for run in runs),
+                margin=largest_share_used(runs, allowance),
+                runs=len(runs),
+                failures=sum(not run.passed for run in runs),
+            )
+            for point, runs in self.runs.items()
+        )
+
+
+def _cancel(pendings: list[Pending]) -> None:
+    for pending in reversed(pendings):
+        pending.cancel()
