@@ -1,8 +1,10 @@
-"""flakyfix beside the known protocol: Optuna's TPE, 50 candidates, 30 fresh processes each, scored by pass/fail.
+"""flakyfix beside the known protocol for tuning a test.
 
-Both get the same knobs, ranges and varied seeds. In full the protocol takes hours, so by default its outcomes come
-from warm runs that stop at a candidate's first failure, and its CPU time is that of 30 such runs plus 30 measured
-fresh starts. --in-full runs it as written.
+That is Optuna's TPE, with 50 candidates of 30 fresh processes each, scored by pass or
+fail. Both get the same knobs, ranges and varied seeds. In full the protocol takes
+hours. So by default its outcomes come from warm runs that stop at a candidate's first
+failure, and its CPU time is that of 30 such runs plus 30 measured fresh starts.
+--in-full runs it as written.
 """
 
 import argparse
@@ -36,26 +38,27 @@ REAL = {
 }
 
 
-def protocol(lab, case, knobs, in_full: bool) -> tuple[dict | None, float]:
+def protocol(warm_test, in_full: bool) -> tuple[dict | None, float]:
     """The best values, and the CPU time."""
-    subject, warm = lab.baseline(case).subject, lab.runner.warmings[case.function]
+    case, knobs, subject = warm_test.case, warm_test.knobs, warm_test.subject
+    warm = warm_test.runner.warmings[case.function]
 
     def cpu_a_run(requests, until=lambda outcome: False):
-        before, count = workers.cpu_seconds(lab), sum(lab.runner.runs.values())
+        before, count = warm_test.cpu_seconds, sum(warm_test.runner.runs.values())
         runs = subject.run(requests, until)
-        return runs, (workers.cpu_seconds(lab) - before) / max(
-            1, sum(lab.runner.runs.values()) - count
+        return runs, (warm_test.cpu_seconds - before) / max(
+            1, sum(warm_test.runner.runs.values()) - count
         )
 
     smallest = {knob: least(knob) for knob in knobs if knob.kind == "work"}
     warm_cpu = cpu_a_run(Request(smallest, "guard", index) for index in range(10))[1]
-    lab.runner.warmings[case.function] = Warming()
+    warm_test.runner.warmings[case.function] = Warming()
     start_up = (
         cpu_a_run(Request(smallest, "guard", index) for index in range(10, 14))[1]
         - warm_cpu
     )
     if not in_full:
-        lab.runner.warmings[case.function] = warm
+        warm_test.runner.warmings[case.function] = warm
 
     study, total, tried = (
         optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0)),
@@ -85,7 +88,7 @@ def protocol(lab, case, knobs, in_full: bool) -> tuple[dict | None, float]:
             trial, statistics.fmean(run.seconds for run in runs) if passed else REJECTED
         )
         tried.append(values)
-    lab.runner.warmings[case.function] = warm
+    warm_test.runner.warmings[case.function] = warm
     return tried[
         study.best_trial.number
     ] if study.best_value < REJECTED else None, total
@@ -98,21 +101,17 @@ def compare(name: str, project: Project, test: str, options) -> float:
         (change["line"], change["name"]): change["new"]
         for change in report["tests"][0]["changes"]
     }
-    with workers.opened(project, test, seed=1) as (lab, catalogue, case):
-        knobs = [
-            knob
-            for knob in lab.scan([case.path]).knobs
-            if catalogue.reaches(knob, case) and not knob.echoes
-        ]
-        theirs, their_cpu = protocol(lab, case, knobs, options.in_full)
+    with workers.opened(project, test, seed=1) as warm_test:
+        knobs = warm_test.knobs
+        theirs, their_cpu = protocol(warm_test, options.in_full)
         ours = {
             knob: new[knob.line, knob.name]
             for knob in knobs
             if (knob.line, knob.name) in new
         }
-        baseline, cells = lab.baseline(case), []
+        baseline, cells = warm_test.baseline, []
         for values, cpu in ((ours, report["cost"]["cpu_seconds"]), (theirs, their_cpu)):
-            runs = baseline.subject.run(
+            runs = warm_test.subject.run(
                 Request(values, "confirm", i)
                 for i in range(options.seeds if values else 0)
             )
@@ -160,7 +159,8 @@ def main() -> None:
     options = parser.parse_args()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     print(
-        "| Test | Our CPU s | Speed-up | Failures | Protocol's CPU s | Speed-up | Failures | CPU ratio "
+        "| Test | Our CPU s | Speed-up | Failures "
+        "| Protocol's CPU s | Speed-up | Failures | CPU ratio "
         "| Our CPU / floor | Search runs |\n" + "|---" * 10 + "|"
     )
     ratios = []
@@ -180,9 +180,8 @@ def main() -> None:
                     real, options.python or bench_real.interpreter([real])
                 )
             ratios.append(compare(name, project, test, options))
-    print(
-        f"\nThe protocol takes {statistics.geometric_mean(ratios):.0f} times our CPU (geometric mean)."
-    )
+    ratio = statistics.geometric_mean(ratios)
+    print(f"\nThe protocol takes {ratio:.0f} times our CPU (geometric mean).")
 
 
 if __name__ == "__main__":

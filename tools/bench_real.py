@@ -1,4 +1,7 @@
-"""Tunes the real tests of real_tests.json, and rechecks each patch on new seeds with plain pytest."""
+"""Tunes the tests of real_tests.json, and rechecks each patch with plain pytest.
+
+Each result is saved as it comes, and a later call goes on from there.
+"""
 
 import argparse
 import json
@@ -86,7 +89,9 @@ def tune(test: dict, python: str, budget: str, recheck: int) -> dict:
         project_of(test, python),
         re.sub(r"\W+", "-", test["node_id"].rpartition("::")[2]),
     )
-    patch = RESULTS / f"{name}.patch"
+    patch, saved = RESULTS / f"{name}.patch", RESULTS / f"{name}.json"
+    if saved.exists():
+        return json.loads(saved.read_text())
     shutil.rmtree(project.root / ".flakyfix", ignore_errors=True)
     limit = "0.01" if name in FULL_PROMISE else "0.05"
     report = project.json(
@@ -111,7 +116,7 @@ def tune(test: dict, python: str, budget: str, recheck: int) -> dict:
             )
         finally:
             project.git("apply", "--reverse", str(patch))
-    (RESULTS / f"{name}.json").write_text(json.dumps(report, indent=1))
+    saved.write_text(json.dumps(report, indent=1))
     return report
 
 
@@ -134,13 +139,14 @@ def harmful_edits(python: str) -> None:
             project.write({path: original})
         for test in report["tests"]:
             print(
-                f"{package}, {new.decode()}: {test['id']} is {test['verdict']} ({test['reason']})",
+                f"{package}, {new.decode()}: {test['id']} "
+                f"is {test['verdict']} ({test['reason']})",
                 flush=True,
             )
 
 
 def floor_of(report: dict) -> float:
-    """The CPU time of the confirmations that the patch rests on, without those that failed."""
+    """The CPU time of the confirmations that the patch rests on."""
     cost, counts = report["cost"], report["tests"][0]["confirmations"]
     return (
         cost["stage_cpu_seconds"]["confirm"]
@@ -151,28 +157,26 @@ def floor_of(report: dict) -> float:
 
 def row(test: dict, report: dict) -> str:
     (result,) = report["tests"]
+    proposed = result["draft"] or result
+    verdict = result["verdict"]
+    if result["reason"]:
+        verdict += f" (`{result['reason']}`)"
+    if result["draft"]:
+        verdict += f", draft on {result['draft']['runs']} runs"
+    changes = ["{name} {old} to {new}".format(**each) for each in proposed["changes"]]
     cells = [
         f"{test['package']} `{test['node_id'].rpartition('::')[2]}`",
-        result["verdict"] + (f" (`{result['reason']}`)" if result["reason"] else ""),
-        ", ".join(
-            f"{change['name']} {change['old']} to {change['new']}"
-            for change in result["changes"]
-        ),
-        f"{result['speedup']:.1f}" if result["changes"] else "",
+        verdict,
+        ", ".join(changes),
+        f"{proposed['speedup']:.1f}" if changes and proposed["speedup"] else "",
         f"{report['cost']['wall_seconds']:.0f} s",
     ]
     if report["patch"]:
-        floor = floor_of(report)
-        stages = " + ".join(
-            f"{seconds / floor:.1f}"
-            for seconds in report["cost"]["stage_cpu_seconds"].values()
-        )
-        cells += [
-            f"{report['cost']['cpu_seconds'] / floor:.1f} = {stages}",
-            "{} of {}".format(*report["recheck"]),
-        ]
-        cells += ["accepts" if report["verify"] == 0 else "DOES NOT ACCEPT"]
-    return "| " + " | ".join(cells + [""] * (8 - len(cells))) + " |"
+        cells.append("{} of {}".format(*report["recheck"]))
+        cells.append("accepts" if report["verify"] == 0 else "DOES NOT ACCEPT")
+    else:
+        cells += ["", ""]
+    return "| " + " | ".join(cells) + " |"
 
 
 def main() -> None:
@@ -201,9 +205,8 @@ def main() -> None:
         return
     RESULTS.mkdir(parents=True, exist_ok=True)
     print(
-        "| Test | Verdict | Change | Speed-up | Tuning | CPU / floor | Recheck failures | `verify` |\n"
-        + "|---" * 8
-        + "|"
+        "| Test | Verdict | Change | Speed-up | Tuning | Recheck failures "
+        "| `verify` |\n" + "|---" * 7 + "|"
     )
     speedups = []
     for test in tests:
@@ -215,9 +218,8 @@ def main() -> None:
         ]
         print(row(test, report), flush=True)
     if speedups:
-        print(
-            f"\n{len(speedups)} tests got faster, by a geometric mean of {statistics.geometric_mean(speedups):.1f}."
-        )
+        mean = statistics.geometric_mean(speedups)
+        print(f"\n{len(speedups)} got faster, by a geometric mean of {mean:.1f}.")
 
 
 if __name__ == "__main__":

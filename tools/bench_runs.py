@@ -1,4 +1,4 @@
-"""What a run costs beyond the test itself: start-up, scaling over jobs and Dask, and the coordinator's memory."""
+"""What a run costs beyond the test: start-up, scaling, and the coordinator's memory."""
 
 import argparse
 import os
@@ -21,7 +21,11 @@ EMPTY = {
     "torch": "import torch\ndef test_it():\n    x = torch.rand(1, requires_grad=True)\n"
     "    torch.optim.SGD([x], lr=0.1).step()\n    assert x.item() < 2",
 }
-BUSY = "import random\ndef test_it(): assert sum(random.random() for _ in range(2_000_000)) > 1"
+BUSY = (
+    "import random\n"
+    "def test_it(): assert sum(random.random() for _ in range(2_000_000)) > 1"
+)
+WARM_RUNS = 300  # as many as a confirmation, so that its restarts count
 
 
 def project_with(folder: Path, source: str, python: str) -> Project:
@@ -49,23 +53,22 @@ def overhead(folder: Path, python: str) -> None:
                 capture_output=True,
             )
             fresh.append(sum(os.times()[2:4]) - before)
-        with workers.opened(project, "test_it.py", jobs=1) as (lab, _, case):
-            subject = lab.baseline(case).subject
-            before = workers.cpu_seconds(lab) + time.process_time()
-            subject.run(Request(None, "confirm", index) for index in range(100))
-            warm = (workers.cpu_seconds(lab) + time.process_time() - before) / 100
+        with workers.opened(project, "test_it.py", jobs=1) as test:
+            before = test.cpu_seconds + time.process_time()
+            test.subject.run(Request(None, "confirm", at) for at in range(WARM_RUNS))
+            warm = (test.cpu_seconds + time.process_time() - before) / WARM_RUNS
         cold = statistics.median(fresh)
         print(
-            f"{name}: fresh {cold * 1000:.0f} ms, warm {warm * 1000:.0f} ms with our own share: 1/{cold / warm:.0f}"
+            f"{name}: fresh {cold * 1000:.0f} ms, warm {warm * 1000:.0f} ms "
+            f"with our own share: 1/{cold / warm:.0f}"
         )
 
 
 def wall_of_runs(folder: Path, python: str, **settings) -> float:
-    with workers.opened(
-        project_with(folder, BUSY, python), "test_it.py", **settings
-    ) as (lab, _, case):
-        subject, start = lab.baseline(case).subject, time.monotonic()
-        subject.run(Request(None, "confirm", index) for index in range(40))
+    project = project_with(folder, BUSY, python)
+    with workers.opened(project, "test_it.py", **settings) as test:
+        start = time.monotonic()
+        test.subject.run(Request(None, "confirm", index) for index in range(40))
         return time.monotonic() - start
 
 
@@ -102,7 +105,8 @@ def scaling(folder: Path, python: str) -> None:
             wall(1) / wall(2) for _ in range(5)
         )  # a shared machine's speed drifts
         print(
-            f"two {name}: {ratios[2]:.2f} times one (median of 5, from {ratios[0]:.2f} to {ratios[-1]:.2f})"
+            f"two {name}: {ratios[2]:.2f} times one "
+            f"(median of 5, from {ratios[0]:.2f} to {ratios[-1]:.2f})"
         )
 
 

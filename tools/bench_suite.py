@@ -1,4 +1,4 @@
-"""Runs `tune --slowest 10` unattended on a real suite, then runs that suite with the patch."""
+"""Runs `tune --slowest 10` unattended on a real suite, then that suite, patched."""
 
 import argparse
 import shutil

@@ -1,35 +1,53 @@
-"""Gives a benchmark flakyfix's own workers, to run one test with values and seeds of its choosing."""
+"""Gives a benchmark flakyfix's own workers, to run a test as it chooses."""
 
 import contextlib
 import io
 from collections.abc import Iterator
+from dataclasses import dataclass
 
-from flakyfix.pipeline.lab import Lab, open_lab
 from projects import Project
 
 from flakyfix.config.settings import Settings
+from flakyfix.core.knobs import Knob
+from flakyfix.core.stages import Baseline
+from flakyfix.core.subject import Subject
 from flakyfix.core.trials import Case
 from flakyfix.git.checkout import Checkout
-from flakyfix.pipeline.catalogue import Catalogue, Target
+from flakyfix.pipeline import adapters
+from flakyfix.pipeline.catalogue import Target
+from flakyfix.pipeline.subjects import Subjects
 from flakyfix.report.progress import Progress
+from flakyfix.run.runner import Runner
+
+
+@dataclass(frozen=True)
+class WarmTest:
+    case: Case
+    knobs: list[Knob]
+    baseline: Baseline
+    subject: Subject
+    runner: Runner
+
+    @property
+    def cpu_seconds(self) -> float:
+        """Of all runs so far."""
+        return sum(self.runner.cpu_seconds.values())
 
 
 @contextlib.contextmanager
-def opened(
-    project: Project, test: str, **settings
-) -> Iterator[tuple[Lab, Catalogue, Case]]:
+def opened(project: Project, test: str, **options) -> Iterator[WarmTest]:
+    settings, progress = Settings(python=project.python, **options), Progress()
     with contextlib.chdir(project.root), contextlib.redirect_stderr(io.StringIO()):
         checkout = Checkout.find(project.root)
         target = Target.parse(checkout, test)
-        with open_lab(
-            checkout,
-            Settings(python=project.python, **settings),
-            Progress(),
-            [target.path],
-        ) as lab:
-            catalogue = Catalogue(lab)
-            yield lab, catalogue, catalogue.select([target])[0]
-
-
-def cpu_seconds(lab: Lab) -> float:
-    return sum(lab.runner.cpu_seconds.values())
+        with adapters.opened(checkout, settings, progress, [target.path]) as workspace:
+            catalogue = adapters.catalogue_of(workspace, progress)
+            case = catalogue.select([target])[0]
+            found = adapters.scan_of(workspace, settings, [case.path]).knobs
+            knobs = [k for k in found if catalogue.reaches(k, case) and not k.echoes]
+            runs = adapters.WorkerRuns(workspace.runner, settings.fork)
+            subjects = Subjects(runs, workspace.ledger, settings)
+            baseline = subjects.baseline(case)
+            subjects.check_warm_start(case, None)
+            subject = subjects.subject(case, baseline.seeding)
+            yield WarmTest(case, knobs, baseline, subject, workspace.runner)

@@ -31,8 +31,8 @@ _VARIANCE_OF_BELIEF = 0.05
 # getting no nearer, so a setting on that floor is scored as using this much.
 _SCORE_ON_NOISE_FLOOR = math.log(0.7)
 # Two settings show a floor if one has this many times the work, and still uses this
-# share of what the other uses. Sampling noise would fall to under 0.65.
-_FLOOR_WORK_RATIO = 2.5
+# share of what the other uses. Sampling noise would fall to 0.71 or less.
+_FLOOR_WORK_RATIO = 2
 _FLOOR_USE_RATIO = 0.8
 _FLOOR_RUNS = 4  # a floor that is seen wrongly is undone by the settling runs
 # After this many clean runs of the original, a check that still looks about to fail
@@ -121,7 +121,7 @@ class Forecast:
         clean = np.array([history.is_clean(point) for point in points])
         floors = [points.index(point) for point in self._on_noise_floor(allowance)]
         if floors:
-            excess = max(0.0, scores[floors].min() - _SCORE_ON_NOISE_FLOOR)
+            excess = max(0.0, np.median(scores[floors]) - _SCORE_ON_NOISE_FLOOR)
             scores -= clean * excess
         return scores, np.array([each.variance for each in risks])
 
@@ -147,12 +147,12 @@ class Forecast:
         }
         if space.original in uses:
             return [space.original]  # a cut cannot have more work than this
-        return [
-            more
-            for less, more in permutations(uses, 2)
-            if space.work(more) >= _FLOOR_WORK_RATIO * space.work(less)
-            and uses[more] >= _FLOOR_USE_RATIO * uses[less]
-        ]
+        on_floor = set()
+        for less, more in permutations(uses, 2):
+            has_more_work = space.work(more) >= _FLOOR_WORK_RATIO * space.work(less)
+            if has_more_work and uses[more] >= _FLOOR_USE_RATIO * uses[less]:
+                on_floor.update([less, more])
+        return list(on_floor)
 
     def _risk_model(
         self, points: list[Point], scores: Array, variances: Array

@@ -6,7 +6,7 @@ has its headroom already.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from flakyfix.config.settings import Settings
 from flakyfix.core.budget import Budget
@@ -31,6 +31,7 @@ _SETTLING_BATCH = 8  # between two fits; also what a candidate's other edges get
 _SETTLED_RUNS_WITHOUT_WARNING = 56
 _UNSUSPICIOUS_SCORE = -0.5  # a bad run would use 60% of the allowance
 _RUNS_FOR_A_SPREAD = 3
+_WORK_TO_SEE_A_FLOOR = 3  # times; sampling noise would fall to under 60%
 
 # The least chance of being safe. Settling tests the doubt, and so do the guards.
 # A candidate that was not settled needs the models to be surer.
@@ -75,20 +76,45 @@ class Search:
         return SearchResult(self._finalists(is_settled), self._history.tried())
 
     def _climb(self) -> None:
-        """Go up until the plain change looks safe. The failing runs are cheap."""
+        """Go up until a rung looks safe. The failing runs are the cheap ones."""
         history = self._history
-        for rung in rungs(self._space, self._curing):
-            for point in rung:
-                history.send(point, self._runs_to_explore())
-            if self._width < MANY_WORKERS:  # else all rungs go at once
-                history.receive_all()
-                if any(map(self._looks_safe, rung)):
-                    break
-        history.receive_all()
+        steps = rungs(self._space, self._curing)
+        if self._width >= MANY_WORKERS:
+            steps = [[point for rung in steps for point in rung]]
+        for rung in steps:
+            # On few workers, one failing run is all that a rung should cost.
+            first_runs = 1 if self._width < MANY_WORKERS else self._runs_to_explore()
+            self._run_up_to(rung, first_runs)
+            self._run_up_to(filter(history.is_clean, rung), self._runs_to_explore())
+            if any(self._score(point) < 0 for point in rung):
+                break
+        self._look_for_noise_floor()
 
-    def _looks_safe(self, point: Point) -> bool:
+    def _look_for_noise_floor(self) -> None:
+        """A setting that passes, yet looks tight, may be as safe as any can be.
+
+        The same setting with more work tells.
+        """
+        history, space = self._history, self._space
+        passing = [
+            p for p in history.runs if history.is_clean(p) and p != space.original
+        ]
+        if self._curing or not self._random or not passing:
+            return
+        if min(map(self._score, passing)) > _UNSUSPICIOUS_SCORE:
+            more_work = space.with_work(passing[-1], _WORK_TO_SEE_A_FLOOR)
+            self._run_up_to([more_work], _EXPLORING_RUNS)
+
+    def _run_up_to(self, points: Iterable[Point], count: int) -> None:
+        for point in list(points):
+            missing = count - self._history.count(point)
+            if missing > 0:
+                self._history.send(point, missing)
+        self._history.receive_all()
+
+    def _score(self, point: Point) -> float:
         runs, allowance = self._history.runs[point], self._history.allowances()
-        return risk(runs, allowance, self._deviations, self._random).score < 0
+        return risk(runs, allowance, self._deviations, self._random).score
 
     def _refine(self) -> None:
         history = self._history
