@@ -15,8 +15,6 @@ from harness import (
     state_of,
 )
 
-from flakyfix.evidence.baseline import FIRST_RUNS
-
 
 @pytest.fixture
 def project(tmp_path):
@@ -89,7 +87,7 @@ def test_runs_started_early_on_many_jobs_serve_the_later_stages(project):
     report = project.json("tune", *arguments)
     (test,) = report["tests"]
     assert test["verdict"] == "faster" and test["flake_bound"] <= 0.1
-    assert report["cost"]["runs"]["baseline"] < 2 * FIRST_RUNS
+    assert report["cost"]["runs"]["baseline"] < 2 * 8
 
 
 def test_the_patch_changes_only_the_literals(project):
@@ -303,7 +301,9 @@ def test_no_change_and_why(project):
             time.sleep(0.15)
             assert sum(range(n_steps))
     """
-    project.commit({"test_it.py": source, "flakyfix.patch": "from an earlier call"})
+    stale = "# flakyfix wrote this patch. Apply it from the repository root with "
+    project.commit({"test_it.py": source})
+    project.write({"flakyfix.patch": stale + "`git apply`.\n"})
     names = ["test_broken", "test_no_knobs", "test_skipped", "test_fixed_cost"]
     done = project.flakyfix(
         "tune", *(f"test_it.py::{name}" for name in names), "--json"
@@ -344,18 +344,32 @@ def test_tests_that_are_known_to_be_far_too_slow_are_not_run(project):
     assert sum(report["cost"]["runs"].values()) == 0
 
 
-def test_a_budget_that_cannot_pay_says_what_would(project):
-    project.commit({"noisy.py": NOISY, "test_it.py": NOISY_TEST})
-    report = project.json(
-        "tune", "test_it.py", "--max-flake", "0.0001", "--budget", "20s"
-    )
-    (test,) = report["tests"]
-    assert (test["verdict"], test["reason"], "Try --budget" in test["message"]) == (
-        "unconfirmed",
-        "budget",
-        True,
-    )
-    assert report["cost"]["runs"]["search"] == 0
+def test_seeds_behind_hard_coded_values_are_held(project):
+    source = """
+        import random
+
+        def test_it():
+            stored = random.Random(1).random()
+            noise = random.Random(2).random()
+            assert abs(stored - 0.13436424411240122) < 1e-9 and noise < 2
+    """
+    project.commit({"test_it.py": source})
+    (test,) = project.json("measure", "test_it.py", "--runs", "8")["tests"]
+    assert (test["failures"], test["random"]) == (0, True)
+    assert test["notes"][0].startswith("The seeds set at test_it.py:4 are held")
+
+
+def test_a_nan_is_counted_apart(project):
+    source = """
+        import random
+
+        def test_it():
+            assert random.choice([0.01, float("nan")]) < 0.1
+    """
+    project.commit({"test_it.py": source})
+    (test,) = project.json("measure", "test_it.py", "--runs", "12")["tests"]
+    spread = test["assertions"][0]["before"]
+    assert spread["nans"] == test["failures"] > 0 and set(spread["values"]) == {0.01}
 
 
 def test_changed_and_durations_choose_the_tests(project):

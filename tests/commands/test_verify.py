@@ -1,14 +1,7 @@
-import codecs
 import textwrap
 
 import pytest
-from flakyfix.pipeline.revision import Revision
 from harness import DESCENT, DESCENT_TEST, LENIENT, InProcess
-from hypothesis import given, settings
-from hypothesis import strategies as st
-
-from flakyfix.core.errors import UserError
-from flakyfix.git.checkout import Checkout
 
 ORIGINAL = textwrap.dedent(DESCENT_TEST).lstrip().replace("1500", "300")
 
@@ -52,63 +45,33 @@ def test_an_edit_that_breaks_an_inherited_copy(tmp_path):
     assert verdicts == {"TestQuick": "accepted", "TestSlow": "rejected"}
 
 
-@pytest.fixture(scope="module")
-def patched(tmp_path_factory):
-    project = InProcess.create(tmp_path_factory.mktemp("patched")).commit(
-        {"test_it.py": ORIGINAL}
-    )
-    patch = (
-        project.write({"test_it.py": ORIGINAL.replace("300", "150")})
-        .git("diff")
-        .encode()
-    )
-    project.git("checkout", ".")
-    return project, patch
+SIZES = """
+    import pytest
+    from descent import descend
 
-
-def read(project, patch):
-    (project.root / "given.patch").write_bytes(patch)
-    return Revision.of_patch(Checkout(project.root), project.root / "given.patch")
+    @pytest.mark.parametrize("steps", [200, 300, 400])
+    def test_descent(steps):
+        assert descend(steps) < 0.02
+"""
 
 
 @pytest.mark.parametrize(
-    "saved",
-    [
-        lambda patch: patch.replace(b"\n", b"\r\n"),
-        lambda patch: codecs.BOM_UTF8 + patch,
-        lambda patch: patch.rstrip(),
-        lambda patch: b"Please merge this.\n\n" + patch + b"\n\n",
-    ],
+    ("new", "options"), [("[200, 300]", ["--knobs-only"]), ("[200, 300, 300]", [])]
 )
-def test_a_patch_as_people_save_it(patched, saved):
-    assert read(patched[0], saved(patched[1])).after == {
-        "test_it.py": ORIGINAL.replace("300", "150").encode()
-    }
+def test_a_lost_case_is_rejected(project, new, options):
+    project.commit({"descent.py": DESCENT, "test_it.py": SIZES})
+    project.write({"test_it.py": SIZES.replace("[200, 300, 400]", new)})
+    report = project.json("verify", *LENIENT, *options, status=1)
+    assert {test["reason"] for test in report["tests"]} == {"case-lost"}
 
 
-@pytest.mark.parametrize(
-    ("saved", "said"),
-    [
-        (lambda patch: patch.decode().encode("utf-16"), "UTF-16"),
-        (
-            lambda patch: patch.replace(b"/test_it.py", b"/../test_it.py"),
-            "outside the repository",
-        ),
-        (lambda patch: patch.replace(b"300", b"301"), "does not apply"),
-        (lambda patch: b"", "does not apply"),
-    ],
-)
-def test_a_bad_patch_names_its_cause(patched, saved, said):
-    with pytest.raises(UserError, match=said):
-        read(patched[0], saved(patched[1]))
-
-
-@settings(max_examples=25)
-@given(st.integers(0, 200), st.integers(0, 8), st.binary(max_size=8))
-def test_a_mangled_patch_is_read_or_refused(patched, at, dropped, junk):
-    project, patch = patched
-    try:
-        assert read(project, patch[:at] + junk + patch[at + dropped :]).after
-    except UserError as error:
-        assert error.slug == "bad-patch"
-    assert (project.root / "test_it.py").read_text() == ORIGINAL
+def test_a_cut_in_a_renamed_file(project):
+    project.commit({"descent.py": DESCENT, "test_it.py": ORIGINAL})
+    project.git("mv", "test_it.py", "test_moved.py")
+    project.write({"test_moved.py": ORIGINAL.replace("300", "10")})
+    (test,) = project.json("verify", "--knobs-only", *LENIENT, status=1)["tests"]
+    assert (test["id"], test["reason"]) == (
+        "test_moved.py::test_descent",
+        "not-reliable",
+    )
+    assert (test["changes"][0]["old"], test["changes"][0]["new"]) == (300, 10)

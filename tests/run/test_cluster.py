@@ -30,7 +30,7 @@ def test_a_real_cluster(
     project.commit({"descent.py": DESCENT, "test_descent.py": DESCENT_TEST})
     with cluster(tmp_path / "cluster", workers=2) as (address, workers):
         check_tuning(project, address)
-        assert not list((tmp_path / "cluster").glob("*/flakyfix-*"))
+        assert not list((tmp_path / "cluster").glob("*/ff????????"))
         check_losing_a_worker(project, address, workers[0], tmp_path)
         check_other_packages_are_refused(project, address, monkeypatch)
 

@@ -1,20 +1,23 @@
-"""Which checks give a licence to cut, on simulated tests."""
+"""Which checks allow a cut, on simulated tests."""
 
 import math
 import random
 from types import SimpleNamespace
 
 import pytest
-from flakyfix.evidence.licence import require_licence
-from simulation import STEPS
+from simulated_tests import STEPS
 
-from flakyfix.core.errors import Refusal
-from flakyfix.core.subject import Request, Subject
+from flakyfix.core.subject import RunSeries, Subject
 from flakyfix.core.trials import Check, Outcome
+from flakyfix.evidence.baseline import original
+from flakyfix.evidence.starvation import starve
 
 
 def refuses(checks, master):
-    """`checks(n, data, noise)` makes a run's checks. `data` depends on the seed alone, `noise` on the work too."""
+    """`checks(n, data, noise)` makes a run's checks.
+
+    `data` depends on the seed alone, and `noise` on the work too.
+    """
 
     def run(request):
         n, made = (request.values or {}).get(STEPS, STEPS.value), []
@@ -41,16 +44,9 @@ def refuses(checks, master):
             result=lambda: [run(group[0])], cancel=lambda: None
         ),
     )
-    try:
-        require_licence(
-            subject,
-            STEPS,
-            [STEPS],
-            subject.run(Request(None, "baseline", index) for index in range(8)),
-        )
-    except Refusal:
-        return True
-    return False
+    series = RunSeries(subject, original)
+    series.first(1)
+    return starve(subject, series, STEPS, [STEPS]).refusal is not None
 
 
 SOUND = {

@@ -1,0 +1,91 @@
+"""Goals, budgets, drafts and the sharing of the 5%, on simulated tests."""
+
+from dataclasses import replace
+
+import pytest
+import simulation
+from simulated_tests import STEPS, Model, make
+from simulation import Cluster, Ledger, patch_of
+
+from flakyfix.evidence.binomial import error_share, upper_bound
+
+ROOMY = make("normal", slack=12)
+FLAKY = make("normal", slack=0.25)
+
+
+@pytest.mark.parametrize(
+    ("model", "goal", "reason", "more_work"),
+    [
+        (ROOMY, "auto", None, False),
+        (ROOMY, "fast", None, False),
+        (ROOMY, "stable", "already-reliable", None),
+        (FLAKY, "auto", None, True),
+        (FLAKY, "fast", "flaky", None),
+        (FLAKY, "stable", None, True),
+    ],
+)
+def test_the_goal_decides_between_a_cut_and_a_cure(model, goal, reason, more_work):
+    tuning = simulation.tune(Cluster(model), goal=goal)
+    assert (tuning.refusal and tuning.refusal.reason) == reason
+    values = patch_of(tuning)
+    assert (values and values[STEPS] > STEPS.value) == more_work
+
+
+def test_a_test_that_fails_3_percent_whatever_its_work_gets_no_patch():
+    model = Model("", (STEPS,), lambda setting, u: 2.0 * (u > 0.97), has_margin=False)
+    assert not any(patch_of(simulation.tune(Cluster(model), seed=s)) for s in range(8))
+
+
+def test_a_slow_original_is_hardly_run():
+    cluster = Cluster(replace(ROOMY, work_seconds=4))
+    assert patch_of(simulation.tune(cluster))
+    assert cluster.runs_of_original <= 8
+    assert cluster.seconds.total() <= 1.8 * cluster.seconds["confirm"]
+
+
+def test_a_short_budget_gives_a_draft_and_a_quote_that_is_enough():
+    cluster = Cluster(replace(ROOMY, work_seconds=10))
+    ledger = Ledger(cluster)
+    first = simulation.tune(cluster, ledger, budget=150)
+    assert (first.confirmed, first.refusal.reason) == (None, "budget")
+    assert first.draft.values[STEPS] <= STEPS.value / 4
+    assert first.draft.tests[0].sample.runs >= 29
+    assert "confirmation" in first.draft.missing
+
+    searched = cluster.runs["search"]
+    second = simulation.tune(cluster, ledger, budget=first.needed_budget)
+    assert patch_of(second) == first.draft.values
+    assert cluster.runs["search"] == searched
+
+
+def test_the_bound_uses_the_share_of_its_attempt():
+    cluster = Cluster(ROOMY)
+    ledger = Ledger(cluster)
+    (case,) = cluster.models
+    ledger.attempts[case.id] = ["an earlier candidate"]
+    count = simulation.tune(cluster, ledger).confirmed.count_of(case.id)
+    assert count.runs == 528
+    assert count.bound == upper_bound(0, 528, error_share(1)) > upper_bound(0, 528)
+
+
+def test_idle_workers_spend_none_of_the_5_percent():
+    cluster = Cluster(ROOMY, width=32)
+    ledger = Ledger(cluster)
+    # The guard on the saving rejects it, after the confirming runs have been started.
+    tuning = simulation.tune(cluster, ledger, min_saving=1.95)
+    assert tuning.refusal.reason == "not-worth-it" and cluster.runs["confirm"] > 1
+    assert ledger.attempts == {}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_quick_finds_the_one_tight_case_among_twenty(seed):
+    tight = make("normal", slack=4)
+    models = [make("normal", slack=300)] * 20
+    models[13] = tight
+    cluster = Cluster(*models)
+    tuning = simulation.tune(cluster, quick=True, max_flake=0.1, seed=seed)
+    assert tight.failure_rate(patch_of(tuning)) <= 0.1
+    assert cluster.runs.total() <= 400
+    counts = [tuning.confirmed.count_of(case.id) for case in cluster.models]
+    assert [count.own_runs for count in counts] == [2] * 13 + [31] + [2] * 6
+    assert all(count.pooled_cases == 20 and count.bound <= 0.1 for count in counts)

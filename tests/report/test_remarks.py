@@ -1,0 +1,53 @@
+"""Every remark has its sentence, and every reason its row in the manual."""
+
+import ast
+import re
+
+from projects import REPOSITORY
+from simulated_tests import STEPS
+
+from flakyfix.core.reasons import Reason
+from flakyfix.core.remarks import remark
+from flakyfix.report.reasons import EXPLANATIONS
+from flakyfix.report.remarks import sentences, words
+
+# Their keys are made from the values of a type.
+COMPUTED = ("hidden.", "bug-problem.")
+
+
+def calls_of_remark():
+    for file in (REPOSITORY / "flakyfix").rglob("*.py"):
+        source = file.read_text(encoding="utf-8")
+        for node in ast.walk(ast.parse(source)) if "remark(" in source else ():
+            match node:
+                case ast.Call(ast.Name("remark"), [ast.Constant(key)], keywords):
+                    yield key, {keyword.arg for keyword in keywords}
+
+
+def test_remarks_and_sentences_match():
+    fields = {
+        f"{section}.{name}": set(re.findall(r"{(\w+)", sentence))
+        for section, table in sentences().items()
+        for name, sentence in table.items()
+    }
+    calls = list(calls_of_remark())
+    unused = fields.keys() - {key for key, _ in calls}
+    assert [key for key in unused if not key.startswith(COMPUTED)] == []
+    for key, given in calls:
+        if None in given:  # some of its facts are unpacked
+            assert given - {None} <= fields[key], key
+        else:
+            assert given == fields[key], key
+
+
+def test_a_users_text_is_not_taken_for_a_format():
+    facts = {"setting": {STEPS: 50}, "failures": 1, "runs": 1, "error": "{runs} {0.x}"}
+    said = words(remark("headroom.failed", **facts))
+    assert said == "With steps=50 it fails 1 of 1 run:\n{runs} {0.x}"
+
+
+def test_every_reason_is_in_the_manual():
+    manual = (REPOSITORY / "docs/messages.md").read_text(encoding="utf-8")
+    for reason in Reason:
+        verdict, sentence, remedy = EXPLANATIONS[reason]
+        assert f"| `{reason}` | {verdict} | {sentence} | {remedy} |" in manual
