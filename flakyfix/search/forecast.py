@@ -34,6 +34,7 @@ _SCORE_ON_NOISE_FLOOR = math.log(0.7)
 # share of what the other uses. Sampling noise would fall to 0.71 or less.
 _FLOOR_WORK_RATIO = 2
 _FLOOR_USE_RATIO = 0.8
+_FALLING_USE_RATIO = 0.6  # under this, more work has helped beyond chance
 _FLOOR_RUNS = 4  # a floor that is seen wrongly is undone by the settling runs
 # After this many clean runs of the original, a check that still looks about to fail
 # has a bounded spread, and says nothing of a cut.
@@ -147,12 +148,16 @@ class Forecast:
         }
         if space.original in uses:
             return [space.original]  # a cut cannot have more work than this
-        on_floor = set()
+        flat, falling = [], set()
         for less, more in permutations(uses, 2):
-            has_more_work = space.work(more) >= _FLOOR_WORK_RATIO * space.work(less)
-            if has_more_work and uses[more] >= _FLOOR_USE_RATIO * uses[less]:
-                on_floor.update([less, more])
-        return list(on_floor)
+            if space.work(more) < _FLOOR_WORK_RATIO * space.work(less):
+                continue
+            if uses[more] >= _FLOOR_USE_RATIO * uses[less]:
+                flat.append((less, more))
+            elif uses[more] < _FALLING_USE_RATIO * uses[less]:
+                falling.add(less)
+        on_floor = [pair for pair in flat if falling.isdisjoint(pair)]
+        return list({point for pair in on_floor for point in pair})
 
     def _risk_model(
         self, points: list[Point], scores: Array, variances: Array
