@@ -1,4 +1,7 @@
-"""The command line and the one error handler. Commands are imported when called, so that `--help` stays quick."""
+"""The command line and the one error handler.
+
+Commands are imported when called, so that `--help` stays quick.
+"""
 
 import argparse
 import importlib
@@ -11,64 +14,71 @@ from collections.abc import Sequence
 from flakyfix import __version__
 from flakyfix.core.errors import UserError
 
+_RUN_TESTS = ("tune", "measure", "verify")
+_BAD_USAGE = 2
+_OUR_BUG = 3
+_INTERRUPTED = 130  # as a shell reports SIGINT
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run flakyfix as the shell would, and return its exit status."""
-    words = list(sys.argv[1:] if argv is None else argv)
+    typed = list(sys.argv[1:] if argv is None else argv)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    typed, pytest_args = words, None
-    if "--" in words and words[0] in ("tune", "measure", "verify"):
-        words, pytest_args = words[: words.index("--")], words[words.index("--") + 1 :]
     try:
-        options = _parser().parse_args(words)
+        options = _parse(typed)
     except SystemExit as stop:
         return int(stop.code or 0)
-    options.typed, options.pytest_args = typed, pytest_args
     try:
-        status: int = importlib.import_module(
-            f"flakyfix.commands.{options.command}"
-        ).run(options)
+        command = importlib.import_module(f"flakyfix.commands.{options.command}")
+        status: int = command.run(options)
         sys.stdout.flush()
         return status
     except UserError as error:
         from flakyfix.report.text import inert
 
-        print(inert(f"flakyfix: {error}"), file=sys.stderr)
-        return 2
+        _complain(inert(str(error)))
+        return _BAD_USAGE
     except KeyboardInterrupt:
-        resume = (
-            " Finished runs are stored: repeat the command to continue."
-            if "jobs" in options
-            else ""
-        )
-        print(f"flakyfix: interrupted.{resume}", file=sys.stderr)
-        return 130
+        message = "interrupted."
+        if options.command in _RUN_TESTS:
+            message += " Finished runs are stored: repeat the command to continue."
+        _complain(message)
+        return _INTERRUPTED
     except BrokenPipeError:
-        os.dup2(
-            os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
-        )  # or the flush at exit fails again
-        return 2
+        # Otherwise the flush at exit fails again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _BAD_USAGE
     except OSError as error:
-        print(
-            f"flakyfix: system-error: {error}\nCheck free disk space and permissions, and repeat.",
-            file=sys.stderr,
-        )
-        return 2
+        remedy = "Check free disk space and permissions, and repeat."
+        _complain(f"system-error: {error}\n{remedy}")
+        return _BAD_USAGE
     except Exception:
         traceback.print_exc()
-        print(
-            "flakyfix: this is a bug in flakyfix. Please report it with the text above.",
-            file=sys.stderr,
-        )
-        return 3
+        _complain("this is a bug in flakyfix. Please report it with the text above.")
+        return _OUR_BUG
+
+
+def _complain(message: str) -> None:
+    print(f"flakyfix: {message}", file=sys.stderr)
+
+
+def _parse(typed: list[str]) -> argparse.Namespace:
+    ours, pytest_args = typed, None
+    if "--" in typed and typed[0] in _RUN_TESTS:
+        split = typed.index("--")
+        ours, pytest_args = typed[:split], typed[split + 1 :]
+    options = _parser().parse_args(ours)
+    options.typed, options.pytest_args = typed, pytest_args
+    return options
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="flakyfix",
-        description="Make slow stochastic tests fast and flaky ones reliable by tuning their steps, samples and rates.",
+        description="Make slow stochastic tests fast and flaky ones reliable "
+        "by tuning their steps, samples and rates.",
     )
     parser.add_argument(
         "--version", action="version", version=f"flakyfix {__version__}"
@@ -165,12 +175,12 @@ def _parser() -> argparse.ArgumentParser:
     verify.add_argument(
         "--base",
         metavar="REF",
-        help="judge the changes since REF instead of those since HEAD",
+        help="take the changes since REF instead of those since HEAD",
     )
     verify.add_argument(
         "--knobs-only",
         action="store_true",
-        help="judge only the tests whose knobs were edited",
+        help="take only the tests whose knobs were edited",
     )
 
     check = command(

@@ -7,7 +7,7 @@ from projects import Project
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-# The developer's git settings and virtual environment must not reach the projects under test.
+# The developer's git settings and virtual environment must not reach the projects.
 os.environ.update(
     GIT_CONFIG_GLOBAL=os.devnull,
     GIT_CONFIG_NOSYSTEM="1",

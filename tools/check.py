@@ -1,4 +1,7 @@
-"""Sets up .venv and runs lint, types, import rules and tests. Arguments go to pytest."""
+"""Sets up .venv, and runs lint, types, import rules and tests.
+
+Arguments go to pytest.
+"""
 
 import os
 import subprocess

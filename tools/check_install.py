@@ -1,4 +1,7 @@
-"""Installs flakyfix outside the checkout, as a user would, and tunes a fixture whose interpreter lacks flakyfix."""
+"""Installs flakyfix outside the checkout, as a user would, and tunes a fixture.
+
+The fixture's interpreter lacks flakyfix.
+"""
 
 import argparse
 import json

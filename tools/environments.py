@@ -21,7 +21,7 @@ def create(folder: Path, *requirements: str, python: str = sys.executable) -> Pa
 
 
 def for_development(name: str, extras: str, *others: str) -> Path:
-    """This checkout, installed for editing. Nothing is installed again until setup.cfg changes."""
+    """This checkout, installed for editing. Only a new setup.cfg installs it again."""
     folder = REPOSITORY / name
     stamp, wanted = folder / "installed.cfg", (REPOSITORY / "setup.cfg").read_bytes()
     if not stamp.exists() or stamp.read_bytes() != wanted:

@@ -1,4 +1,4 @@
-"""Throwaway git repositories to run flakyfix in, for the tests, the demo and the benchmarks."""
+"""Throwaway git repositories for the tests, the demo and the benchmarks."""
 
 import json
 import os
@@ -90,6 +90,7 @@ class Project:
         done = self.flakyfix(name, "--json", *arguments, **options)
         if done.returncode != status:
             raise RuntimeError(
-                f"flakyfix {name} exited with {done.returncode}:\n{done.stderr}\n{done.stdout[:3000]}"
+                f"flakyfix {name} exited with {done.returncode}:\n"
+                f"{done.stderr}\n{done.stdout[:3000]}"
             )
         return json.loads(done.stdout)

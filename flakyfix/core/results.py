@@ -1,4 +1,7 @@
-"""What `tune`, `measure` and `verify` found. These records are the JSON output and all that reports are made from."""
+"""What `tune`, `measure` and `verify` found.
+
+These records are the JSON output, and all that reports are made from.
+"""
 
 import json
 from dataclasses import asdict, dataclass, field
@@ -27,19 +30,20 @@ class Change:
     path: str
     line: int
     name: str
-    old: (
-        Number | None
-    )  # None when `verify` meets a number that had no counterpart before
+    # None when `verify` meets a number that had no counterpart before.
+    old: Number | None
     new: Number
     kind: Kind = "work"
-    narrowed: bool = (
-        False  # passed at this test's own call, so that other tests keep the old value
-    )
+    # Passed at this test's own call, so that other tests keep the old value.
+    narrowed: bool = False
 
 
 @dataclass(frozen=True)
 class Spread:
-    """One assertion over many seeds: the worst value of each run, and the bound that it was held to."""
+    """One assertion over many seeds.
+
+    The worst value of each run, and the bound that it was held to.
+    """
 
     values: list[float]
     bounds: list[float]
@@ -60,7 +64,10 @@ class Assertion:
 
 @dataclass(frozen=True)
 class Candidate:
-    """A setting that the search ran. `margin` is the share of the allowance used by its worst run, if any was read."""
+    """A setting that the search ran.
+
+    `margin` is the share of the allowance used by its worst run, if any was read.
+    """
 
     values: dict[str, Number]
     seconds: float
@@ -74,7 +81,7 @@ class Candidate:
 class Guard:
     """One check of the promise on one test."""
 
-    name: str  # own-seed, headroom, assertions, bounds, licence, branches, faults, saving or confirmation
+    name: str  # as in docs/promise.md
     part: int  # of the promise, 1 to 4
     test: str
     passed: bool
@@ -89,7 +96,10 @@ class Guard:
 
 @dataclass(frozen=True)
 class Confirmation:
-    """The failure count of one reached test. `flake_bound` is None for a test that shows no randomness."""
+    """The failure count of one reached test.
+
+    `flake_bound` is None for a test that shows no randomness.
+    """
 
     test: str
     runs: int
@@ -127,20 +137,21 @@ class TestResult:
 
     id: str
     verdict: Verdict
-    reason: str | None = None  # a slug of reasons.py
-    message: str = ""  # the reason as a sentence, with what was seen; may hold several lines of the test's own error
+    reason: str | None = None  # a value of `Reason`
+    # The reason as a sentence, with what was seen; may hold several lines of the test's
+    # own error.
+    message: str = ""
     remedy: str = ""
     speedup: float | None = None  # under 1 for a cure that adds work
-    flake_bound: float | None = (
-        None  # exact one-sided 95% bound for `failures` out of `runs`
-    )
+    # Exact and one-sided, for `failures` out of `runs`. A confirmed change's uses its
+    # attempt's share of the 5%.
+    flake_bound: float | None = None
     changes: list[Change] = field(default_factory=list)
     runs: int = 0  # of the changed test if there is a change, else of the original
     failures: int = 0
     flake_interval: tuple[float, float] | None = None  # exact two-sided 95% interval
-    random: bool = (
-        True  # False: the test shows no randomness, so it has no failure bound
-    )
+    # False: the test shows no randomness, so it has no failure bound.
+    random: bool = True
     seconds: float | None = None  # one run of the original
     seconds_after: float | None = None
     baseline_runs: int = 0
@@ -148,13 +159,11 @@ class TestResult:
     assertions: list[Assertion] = field(default_factory=list)
     candidates: list[Candidate] = field(default_factory=list)
     guards: list[Guard] = field(default_factory=list)
-    confirmations: list[Confirmation] = field(
-        default_factory=list
-    )  # every test that the changes reach
+    # Every test that the changes reach.
+    confirmations: list[Confirmation] = field(default_factory=list)
     replays: list[Replay] = field(default_factory=list)
-    notes: list[str] = field(
-        default_factory=list
-    )  # held seeds, steps back, knobs left alone
+    # Held seeds, steps back, knobs left alone.
+    notes: list[str] = field(default_factory=list)
     diff: str = ""  # of this test's changes, for display
     tuning_seconds: float = 0.0
     checks_little: bool = False  # it was observed to catch no injected fault
@@ -164,12 +173,14 @@ class TestResult:
 
 @dataclass(frozen=True)
 class Cost:
-    """What this call spent. Runs answered from the store count only in `reused_runs`."""
+    """What this call spent.
+
+    Runs answered from the store count only in `reused_runs`.
+    """
 
     cpu_seconds: float = 0.0
-    runs: dict[str, int] = field(
-        default_factory=dict
-    )  # by stage: baseline, search, guard, confirm
+    # By stage: baseline, search, guard, confirm.
+    runs: dict[str, int] = field(default_factory=dict)
     stage_cpu_seconds: dict[str, float] = field(default_factory=dict)
     reused_runs: int = 0
     wall_seconds: float = 0.0
@@ -184,16 +195,15 @@ class Report:
     applied: bool = False
     tests: list[TestResult] = field(default_factory=list)
     cost: Cost = field(default_factory=Cost)
-    diff: str = ""  # for display; bytes that are not UTF-8 are replaced, so only the patch file is fit to apply
-    any_failure_bound: float | None = (
-        None  # chance that any confirmed test fails in one run of the suite, at most
-    )
-    seconds_saved: float | None = (
-        None  # per run of the suite; negative when cures cost more than cuts save
-    )
-    payback_runs: int | None = (
-        None  # runs of the suite after which the tuning's CPU time is paid back
-    )
+    # For display; bytes that are not UTF-8 are replaced, so only the patch file is fit
+    # to apply.
+    diff: str = ""
+    # Chance that any confirmed test fails in one run of the suite, at most.
+    any_failure_bound: float | None = None
+    # Per run of the suite; negative when cures cost more than cuts save.
+    seconds_saved: float | None = None
+    # Runs of the suite after which the tuning's CPU time is paid back.
+    payback_runs: int | None = None
     max_flake: float = 0.01
     headroom: float = 1.5
     environment: dict[str, str] = field(default_factory=dict)

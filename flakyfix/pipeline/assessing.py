@@ -209,7 +209,8 @@ class Assessing:
             tightest = self._evidence_for(pool[0])
             if tightest is None:
                 return None
-        self._progress.stage("baseline", case.id.partition("::")[2])
+        if case != change.case:
+            self._progress.stage("baseline", case.id.partition("::")[2])
         baseline = subjects.baseline(case, sparing=tightest is not None)
         subject = subjects.subject(case, baseline.seeding)
         refusal = baselines.why_it_cannot_pass(baseline, subject)

@@ -28,6 +28,9 @@ class Ending:
     """
 
     def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
         self.status: Literal["passed", "failed", "errored", "skipped"] = "passed"
         self.error = ""
 

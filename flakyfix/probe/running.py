@@ -19,6 +19,19 @@ from .seeds import SEEDER
 from .sharing import SharingWatch, global_generator_states
 
 
+class Observers:
+    """The plugins that watch a run.
+
+    Registering a plugin takes longer than an empty test, so it is done before forking.
+    """
+
+    def __init__(self, config: pytest.Config) -> None:
+        self.fixtures = FixtureTimer()
+        self.ending = Ending()
+        config.pluginmanager.register(self.fixtures)
+        config.pluginmanager.register(self.ending)
+
+
 def time_cases(items: list[pytest.Item], listener: Listener) -> None:
     """Run cases as a suite would, and send the time of each as soon as it is known."""
     for item, next_item in _with_next(items):
@@ -28,7 +41,10 @@ def time_cases(items: list[pytest.Item], listener: Listener) -> None:
 
 
 def run_cases(
-    items: list[pytest.Item], request: RunRequest, listener: Listener
+    items: list[pytest.Item],
+    request: RunRequest,
+    listener: Listener,
+    observers: Observers,
 ) -> RunReply:
     """The cases share fixtures, and each result counts the time of those it uses.
 
@@ -38,8 +54,7 @@ def run_cases(
         use_compilation_cache()
     loader = listener.loader
     import_seconds = listener.import_timer.seconds
-    fixtures = FixtureTimer()
-    items[0].config.pluginmanager.register(fixtures)
+    fixtures = observers.fixtures
     sharing = SharingWatch()
     if len(items) > 1:
         items[0].config.pluginmanager.register(sharing)
@@ -55,7 +70,9 @@ def run_cases(
         if not is_first:
             states = global_generator_states()
         shared_before = fixtures.total()
-        result = _run_case(item, next_item, request["trace"], listener)
+        result = _run_case(
+            item, next_item, request["trace"], listener, observers.ending
+        )
         result["execution"]["seconds"] -= fixtures.total() - shared_before
         if not is_first and sharing.changes_result(states):
             are_valid = False
@@ -86,18 +103,20 @@ def _with_next(
 
 
 def _run_case(
-    item: pytest.Item, next_item: pytest.Item | None, trace: bool, listener: Listener
+    item: pytest.Item,
+    next_item: pytest.Item | None,
+    trace: bool,
+    listener: Listener,
+    ending: Ending,
 ) -> CaseResult:
-    ending, tracer = Ending(), Tracer(listener.loader)
-    item.config.pluginmanager.register(ending)
+    ending.reset()
+    tracer = Tracer(listener.loader)
     with ExitStack() as stack:
         if trace:
             stack.enter_context(tracer)
         start = time.perf_counter()
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=next_item)
         seconds = time.perf_counter() - start
-    if next_item is not None:
-        item.config.pluginmanager.unregister(ending)
 
     execution = Execution(
         status=ending.status,

@@ -15,7 +15,7 @@ from .cases import CaseList
 from .listener import Listener
 from .overrides import Overrides
 from .protocol import CollectRequest, Preloaded, WorkRequest
-from .running import run_cases, time_cases
+from .running import Observers, run_cases, time_cases
 
 
 class Session:
@@ -41,6 +41,7 @@ class Session:
         listing = self._cases.empty_listing()
         listing["cases"] = self._cases.cases(session.items)
         listing["state"] = self._state(session.config)
+        observers = Observers(session.config)
         self._listed = True
         self._listener.reply(listing)
 
@@ -48,7 +49,7 @@ class Session:
             request = self._listener.next_work()
             if self._is_fork():
                 session.config.add_cleanup = atexit.register  # type: ignore[method-assign,assignment]
-            self._work(request)
+            self._work(request, observers)
         except BaseException:
             if not self._is_fork():
                 raise
@@ -59,10 +60,12 @@ class Session:
         gc.freeze()  # pytest collects garbage several times as it ends
         return True
 
-    def _work(self, request: WorkRequest) -> None:
+    def _work(self, request: WorkRequest, observers: Observers) -> None:
         if request["op"] == "run":
             items = [self._cases.items[index] for index in request["indices"]]
-            self._listener.reply_last(run_cases(items, request, self._listener))
+            self._listener.reply_last(
+                run_cases(items, request, self._listener, observers)
+            )
         elif request["op"] == "time":
             items = [self._cases.items[index] for index in request["indices"]]
             time_cases(items, self._listener)

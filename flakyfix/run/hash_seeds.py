@@ -10,9 +10,9 @@ import zlib
 from flakyfix.run.jobs import Layout
 
 _SEED_RANGE = 2**31  # PYTHONHASHSEED takes 32 bits, and 0 switches randomization off
-# A warm process is restarted with a new hash seed after this many runs. That adds a
-# hundredth of a fresh start to each, which is less than the fork costs.
-_RUNS_PER_SEED = 100
+# A warm process is restarted with a new hash seed after this many runs. That adds about
+# a tenth to what a warm run costs.
+_RUNS_PER_SEED = 250
 # It is also restarted once its tests have taken this many times as long as its start,
 # which adds at most 5%. So a slow test gets a new hash seed for each run.
 _WORK_PER_START = 20

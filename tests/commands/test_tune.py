@@ -91,7 +91,8 @@ def test_runs_started_early_on_many_jobs_serve_the_later_stages(project):
 
 
 def test_the_patch_changes_only_the_literals(project):
-    body = "from descent import descend\n# café\n\ndef test_descent():\n\tassert 'é' and descend(steps=1_500) < 0.02"
+    body = "from descent import descend\n# café\n\ndef test_descent():\n"
+    body += "\tassert 'é' and descend(steps=1_500) < 0.02"
     files = {
         "mes tests/test_crlf é.py": codecs.BOM_UTF8
         + body.replace("\n", "\r\n").encode(),
@@ -132,7 +133,8 @@ def test_without_forking_from_a_windows_path_and_applied(project):
 
 def test_apply_refuses_if_the_lines_changed_meanwhile(project):
     file = project.root / "test_it.py"
-    meddling = f"import pathlib\nfile = pathlib.Path({str(file)!r})\nfile.write_text('# edited meanwhile')\n"
+    meddling = f"import pathlib\nfile = pathlib.Path({str(file)!r})\n"
+    meddling += "file.write_text('# edited meanwhile')\n"
     project.commit(
         {"descent.py": DESCENT, "test_it.py": DESCENT_TEST, "conftest.py": meddling}
     )
@@ -156,7 +158,8 @@ def test_a_shorter_loop_around_an_assertion_is_pointed_out(project):
     (test,) = project.commit({"test_it.py": source}).json(
         "tune", "test_it.py", *LENIENT
     )["tests"]
-    expected = f"The assertion at test_it.py:6 runs {test['changes'][0]['new']} of its former 1,000 times."
+    runs = test["changes"][0]["new"]
+    expected = f"The assertion at test_it.py:6 runs {runs} of its former 1,000 times."
     assert [note for note in test["notes"] if note.startswith(expected)]
 
 
@@ -259,7 +262,8 @@ def test_rate_and_steps_move_together(project):
             time.sleep(steps * 1e-5)
             return (1 - learning_rate) ** steps * random.uniform(0.9, 1)
     """
-    test = "from fit import fit\ndef test_it():\n    assert abs(fit(learning_rate=2e-4, steps=20_000)) < 0.03\n"
+    test = "from fit import fit\ndef test_it():\n"
+    test += "    assert abs(fit(learning_rate=2e-4, steps=20_000)) < 0.03\n"
     (result,) = project.commit({"fit.py": library, "test_it.py": test}).json(
         "tune", *LENIENT
     )["tests"]
@@ -373,10 +377,8 @@ def test_a_nan_is_counted_apart(project):
 
 
 def test_changed_and_durations_choose_the_tests(project):
-    tests = {
-        f"test_{name}.py": "def test_it():\n    n_steps = 100\n    assert sum(range(n_steps))\n"
-        for name in "abc"
-    }
+    source = "def test_it():\n    n_steps = 100\n    assert sum(range(n_steps))\n"
+    tests = {f"test_{name}.py": source for name in "abc"}
     project.commit(tests).write(
         {"test_b.py": tests["test_b.py"].replace("assert", "assert 1 and")}
     )
