@@ -28,6 +28,7 @@ def one_tuning(family: str, seed: int, width: int = 2) -> dict:
         "over limit": seconds / min(model.best_safe_seconds(0.01), original),
         "search runs": cluster.runs["search"],
         "confirm runs": cluster.runs["confirm"],
+        "search seconds": cluster.seconds["search"],
         "original runs": cluster.runs_of_original,
         "busy": cluster.seconds.total() / (cluster.now * width),
     }
