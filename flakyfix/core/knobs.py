@@ -33,6 +33,12 @@ class Knob:
     # The other values of its column in a parametrize list or a like table, knobs or
     # not. It has to keep its order with them.
     peers: tuple[tuple[Place, Number], ...] = ()
+    # Nothing in the source says that it is work, so only a measurement can.
+    is_candidate: bool = False
+    # A size or a dimension. Unlike a count, it can change what the test means.
+    is_size: bool = False
+    # The `echoes` as sites, if all of them could change with it. Runs tell which do.
+    repeats: tuple[Site, ...] = ()
 
     @property
     def path(self) -> str:

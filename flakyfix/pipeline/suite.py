@@ -1,7 +1,6 @@
 """`tune`: takes several tests into one patch, and their drafts into another."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -95,15 +94,17 @@ def total_budget(settings: Settings) -> Budget:
 
 def diff_of(snapshot: Snapshot, values: Values) -> bytes:
     """The patch for `values`, once libcst has seen that it changes nothing else."""
-    by_path = defaultdict(list)
     edits = edits_for(values)
-    for edit in edits:
-        by_path[edit.path].append(edit)
-    before = {path: snapshot.read(path) for path in by_path}
+    before = {edit.path: snapshot.read(edit.path) for edit in edits}
     if not before:
         return b""
+    plain = {
+        knob: value
+        for knob, value in values.items()
+        if not any(site.is_structural for site in knob.sites)
+    }
     for path, source in before.items():
-        verify_edits(source, by_path[path])
+        verify_edits(source, [edit for edit in edits_for(plain) if edit.path == path])
     return patches.diff(before, snapshot.edited(edits), modes_from=snapshot.folder)
 
 

@@ -38,13 +38,14 @@ class Scan:
     def __init__(
         self, files: Files, settings: Settings, paths: Sequence[str], cache: Path | None
     ) -> None:
-        self._files = files
+        self.files = files
         self._settings = settings
         self._paths = paths
         self._cache = Cache(cache)
         self._lock = threading.Lock()  # tests are tuned in several threads
         self._finder: Finder | None = None
         self.knobs: list[Knob]
+        self.candidates: list[Knob] = []
         self.errors: list[FileError]
         if cache is None:  # the key would need every file to be read
             self._find()
@@ -53,7 +54,7 @@ class Scan:
 
     def tests_touching(self, lines: Mapping[str, set[int]]) -> list[str]:
         """The tests whose own code, helpers, fixtures or constants hold these lines."""
-        reach = self._analysis().reach
+        reach = self.analysis().reach
         tests: set[str] = set()
         for path in lines.keys() & reach.program.files.keys():
             tests |= reach.tests_touching(path, lines[path])
@@ -68,17 +69,17 @@ class Scan:
 
         if knob.is_added or knob.form != "default" or test not in knob.tests:
             return None
-        finder = self._analysis()
+        finder = self.analysis()
         if knob.place not in finder.found or test not in finder.reach.tests:
             return None
-        return narrow(knob, finder.found[knob.place], test, finder.reach, self._files)
+        return narrow(knob, finder.found[knob.place], test, finder.reach, self.files)
 
     def decisions(self) -> list[Decision]:
         """Why each number in the paths, and each of `knobs`, was or was not taken."""
         taken = {(knob.path, knob.line, knob.column) for knob in self.knobs}
         return [
             each
-            for each in self._analysis().decisions
+            for each in self.analysis().decisions
             if self._is_selected(each.path)
             or (each.path, each.line, each.column) in taken
         ]
@@ -87,7 +88,7 @@ class Scan:
         return not self._paths or is_within(path, self._paths)
 
     def _find(self) -> None:
-        finder = self._analysis()
+        finder = self.analysis()
         self.knobs = finder.knobs(self._paths)
         self.errors = finder.errors
 
@@ -106,7 +107,7 @@ class Scan:
 
     def _key(self) -> str:
         """A hash of all that the result depends on, the library's source included."""
-        files = self._files
+        files = self.files
         contents = [files.read(path) for path in files.python]
         settings = self._settings
         names = (
@@ -121,14 +122,15 @@ class Scan:
         request = ascii((files.python, files.failures, self._paths, names))
         return key_of(b"scan", request.encode(), *contents)
 
-    def _analysis(self) -> "Finder":
+    def analysis(self) -> "Finder":
+        """For the modules of this package that work out further edits."""
         from flakyfix.scan.selection import analyse
 
         with self._lock:
             if self._finder is None:
                 with collector_paused():
                     self._finder = analyse(
-                        self._files, self._settings, self._paths, self._cache
+                        self.files, self._settings, self._paths, self._cache
                     )
             return self._finder
 

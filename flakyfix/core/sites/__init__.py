@@ -25,6 +25,9 @@ class Site(ABC):
     value: Number  # what `text` stands for
 
     is_added: ClassVar[bool] = False  # whether the source lacks the site until edited
+    # Whether its edits do more than change a number, add a keyword or add a subscript.
+    # The code that makes such a site checks its edits on libcst's tree.
+    is_structural: ClassVar[bool] = False
 
     @abstractmethod
     def edits(self, value: Number) -> tuple[Edit, ...]:
