@@ -1,7 +1,7 @@
 """Decides which tests a call of `tune` takes, in what order, and with which knobs."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -34,6 +34,8 @@ class Selection:
     slowest: int | None = None
     durations: Path | None = None
     changed: str | None = None
+    # Picks a shard's tests from all that could be tuned, before any is timed.
+    share: Callable[[Mapping[Case, Sequence[Knob]]], list[Case]] = list
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,7 @@ def choose(
         without = len(cases) - len(taken)
         notes.append(remark("note.no-knobs", without=without, tests=len(cases)))
 
+    taken = selection.share({case: knobs[case] for case in taken})
     count = selection.slowest
     if count is None and not selection.targets and selection.changed is None:
         count = DEFAULT_SLOWEST
