@@ -18,3 +18,10 @@ class Profile:
     calls: tuple[TimedCall, ...] = ()  # the slowest first
     # By `path:line` of test code, the share of the time spent there or in its calls.
     lines: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Observation:
+    """What the first run of a test showed, beside its outcome."""
+
+    profile: Profile

@@ -60,6 +60,7 @@ class CollectRequest(TypedDict):
     op: Literal["collect"]
     setup: Setup
     args: list[str]
+    observe: bool  # watch the run that follows in this same process
 
 
 class RunRequest(TypedDict):
@@ -147,12 +148,30 @@ class ImportedModule(TypedDict):
     path: str | None  # in the repository; None for an installed module
 
 
+class SampledCall(TypedDict):
+    name: str
+    where: str
+    share: float
+
+
+class SampledProfile(TypedDict):
+    calls: list[SampledCall]
+    lines: dict[str, float]
+
+
+class Observed(TypedDict):
+    """The fields of an `Observation`. Its parts mirror `core/profiles.py` too."""
+
+    profile: SampledProfile
+
+
 class RunReply(TypedDict):
     results: list[CaseResult]
     loaded: dict[str, str]
     # These two are empty unless the request said `learn`.
     modules: list[ImportedModule]
     foreign: list[str]  # files that came from the checkout instead of the worktree
+    observed: Observed | None  # if the collection was asked to `observe`
 
 
 class Timing(TypedDict):

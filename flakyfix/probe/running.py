@@ -86,7 +86,9 @@ def run_cases(
         execution["seconds"] += sum(execution["shared_seconds"].values())
         execution["import_seconds"] = import_seconds
 
-    reply = RunReply(results=results, loaded=loader.loaded, modules=[], foreign=[])
+    reply = RunReply(
+        results=results, loaded=loader.loaded, modules=[], foreign=[], observed=None
+    )
     if request["learn"]:
         reply["foreign"] = loader.foreign()
         for name, file in loader.modules():

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 import pytest
 
 from .cases import CaseList
+from .discovery import Discovery
 from .listener import Listener
 from .overrides import Overrides
 from .protocol import CollectRequest, Preloaded, WorkRequest
@@ -27,10 +28,13 @@ class Session:
         self._cases = CaseList(listener.loader)
         self._pid = listener.pid  # of the process that starts the session and ends it
         self._listed = False
+        self._discovery: Discovery | None = None
 
     def main(self) -> int:
         overrides = Overrides(seeded=self._request["setup"]["seeds"] is not None)
         plugins = [self, self._cases, overrides]
+        if self._request["observe"]:
+            self._discovery = Discovery(self._listener.loader)
         exit_code = pytest.main(self._request["args"], plugins=plugins)
         if not self._listed:
             self._listener.reply_last(self._cases.empty_listing())
@@ -63,9 +67,10 @@ class Session:
     def _work(self, request: WorkRequest, observers: Observers) -> None:
         if request["op"] == "run":
             items = [self._cases.items[index] for index in request["indices"]]
-            self._listener.reply_last(
-                run_cases(items, request, self._listener, observers)
-            )
+            reply = run_cases(items, request, self._listener, observers)
+            if self._discovery is not None:
+                reply["observed"] = self._discovery.finish()
+            self._listener.reply_last(reply)
         elif request["op"] == "time":
             items = [self._cases.items[index] for index in request["indices"]]
             time_cases(items, self._listener)

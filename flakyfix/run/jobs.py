@@ -7,6 +7,7 @@ from enum import IntEnum
 from typing import Any, Protocol, TypeVar
 
 from flakyfix.core.edits import Edit
+from flakyfix.core.profiles import Observation
 from flakyfix.core.trials import Case, Outcome, Trial
 
 T = TypeVar("T")
@@ -54,7 +55,7 @@ class Job:
 
     trial: Trial
     warming: Warming = Warming()
-    learn: bool = False  # report what was imported
+    learn: bool = False  # report what was imported, and observe the run
     alone: bool = False  # nothing else runs, so it may take all the memory
     hash_seed: int | None = None  # for a fresh run, in place of its seed's own
     # Trials of the same file that the same process runs afterwards.
@@ -73,6 +74,7 @@ class Done:
     cpu_seconds: float = 0.0
     stuck: bool = False  # it timed out while using almost no CPU
     learnt: Warming | None = None
+    observation: Observation | None = None
     follower_outcomes: tuple[Outcome, ...] = ()  # empty if they gave no result
 
 

@@ -6,8 +6,9 @@ from functools import cache
 
 from pydantic import TypeAdapter
 
+from flakyfix.core.profiles import Observation
 from flakyfix.core.trials import Case, Outcome
-from flakyfix.probe.protocol import CaseResult, ListedCase, Listing
+from flakyfix.probe.protocol import CaseResult, ListedCase, Listing, RunReply
 from flakyfix.run import environment
 from flakyfix.run.process import Cause, Ended
 
@@ -50,6 +51,12 @@ def index_of(case: Case, listing: Listing) -> int | None:
 def answered(result: CaseResult) -> Outcome:
     fields = {**result["execution"], **result["assertions"], **result["randomness"]}
     return _marking_faults(_outcome_adapter().validate_python(fields))
+
+
+def observation(reply: RunReply) -> Observation | None:
+    if reply["observed"] is None:
+        return None
+    return TypeAdapter(Observation).validate_python(reply["observed"])
 
 
 def uncollected(listing: Listing, output: str) -> Outcome:

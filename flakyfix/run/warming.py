@@ -14,6 +14,7 @@ from pydantic import TypeAdapter
 from flakyfix.core.trials import Outcome, Trial
 from flakyfix.run import hash_seeds
 from flakyfix.run.jobs import Done, Job, Warming, Warmth
+from flakyfix.run.observations import remember_observation
 from flakyfix.run.runner import Runner
 from flakyfix.run.worker import is_uncollected
 
@@ -50,6 +51,9 @@ def first_run(runner: Runner, trial: Trial, fork: bool) -> Outcome:
         runner.stored_runs.record(trial, Warmth.FRESH, outcome)
         if outcome.status != "skipped":  # it may not have got to its imports
             learnt = done.learnt
+            # Under edits, its lines and columns would not be those of the source.
+            if done.observation is not None and not trial.edits:
+                remember_observation(runner, trial.case, done.observation)
         if outcome.status != "timed out" and not is_uncollected(outcome):
             runner.store.remember(key, asdict(learnt or Warming()))
 

@@ -166,7 +166,8 @@ class Worker:
         later = [replace(outcome, host=self._place.host) for outcome in later]
         done = Done(first, follower_outcomes=tuple(later))
         if job.learn:
-            return replace(done, learnt=self._learn(reply["modules"]))
+            learnt = self._learn(reply["modules"])
+            return replace(done, learnt=learnt, observation=replies.observation(reply))
         return done
 
     def _collected_process(self, job: Job, warmth: Warmth) -> tuple[Probe, Listing]:
@@ -181,6 +182,7 @@ class Worker:
             collect["args"].append("--assert=plain")
 
         if warmth == Warmth.FRESH:
+            collect["observe"] = job.learn
             probe = self._stack.start(_fresh_hash_seed(job))
             return probe, probe.ask(collect, Listing, _START_SECONDS)
         limit = trial.limit + _WARM_COLLECT_SECONDS
@@ -191,7 +193,7 @@ class Worker:
     def _collect_request(self, targets: Sequence[str], setup: Setup) -> CollectRequest:
         paths = [os.path.join(self._tree.folder, target) for target in targets]
         args = [*self._layout.pytest_args, *_OUR_ARGUMENTS, *paths]
-        return CollectRequest(op="collect", setup=setup, args=args)
+        return CollectRequest(op="collect", setup=setup, args=args, observe=False)
 
     def _check_code(self, reply: RunReply, trial: Trial) -> None:
         """Make sure that the test ran the worktree's code, with the trial's edits."""

@@ -1,0 +1,20 @@
+"""Watches the first run of a test, for what only a run can tell about its time."""
+
+from __future__ import annotations
+
+from .loading import Loader
+from .profiles import profile_of
+from .protocol import Observed
+from .sampling import Sampler
+
+
+class Discovery:
+    """Starts before collection, so as to cover the import of test modules."""
+
+    def __init__(self, loader: Loader) -> None:
+        self._sampler = Sampler(loader)
+        self._sampler.start()
+
+    def finish(self) -> Observed:
+        self._sampler.stop()
+        return {"profile": profile_of(self._sampler.seconds)}
