@@ -9,9 +9,11 @@ from flakyfix.config.settings import suggestion
 from flakyfix.core.errors import UserError
 from flakyfix.core.knobs import Knob
 from flakyfix.core.remarks import Remark, remark
+from flakyfix.core.sites import Site
 from flakyfix.core.trials import Case
 from flakyfix.git.checkout import Checkout
 from flakyfix.run.collection import Collection as Collected
+from flakyfix.scan import Scan
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ class Catalogue:
         self._numbers: dict[str, set[float]] = defaultdict(set)  # by function
         self._problems: dict[str, str] = {}  # why a file has no cases
         self._defined: dict[str, set[str]] = {}  # the names of each file's functions
+        self._kept: dict[Site, set[str]] = {}  # the cases that `per_case` left alone
 
     def select(self, targets: Sequence[Target]) -> list[Case]:
         """No targets means what a bare pytest would run."""
@@ -120,6 +123,32 @@ class Catalogue:
             found[case] = [knob for knob in own if self._holds(knob, case)]
         return found
 
+    def per_case(self, scan: Scan, knob: Knob, kept: Collection[Case]) -> Knob | None:
+        """`knob` as a column of its test's cases, in which `kept` keep the old value.
+
+        So does any case that shares a row with one of them. None where that cannot be
+        done cleanly, or would leave no case to change.
+        """
+        from flakyfix.scan import case_values  # it imports libcst, which is slow
+
+        cases = sorted(self.cases_of(knob.tests), key=lambda case: case.position)
+        ids = [case.id for case in cases]
+        is_one_function = [case.position for case in cases] == list(range(len(ids)))
+        if not kept or not is_one_function or any(c.id not in ids for c in kept):
+            return None
+        test = knob.tests[0]
+        positions = [ids.index(case.id) for case in kept]
+        for way in case_values.ways_to_keep(scan, knob, test, ids, positions):
+            column = case_values.per_case(scan, knob, test, way.kept_rows)
+            if column is not None:
+                self._kept[column.sites[0]] = {ids[each] for each in way.positions}
+                return column
+        return None
+
+    def is_kept(self, knob: Knob, case: Case) -> bool:
+        """Whether `knob` comes from `per_case`, and leaves the case's value alone."""
+        return case.id in self._kept.get(knob.sites[0], ())
+
     def static_id(self, case: Case, tests: Collection[str]) -> str | None:
         """The one of `tests` that the case comes from.
 
@@ -137,6 +166,8 @@ class Catalogue:
         return None
 
     def _holds(self, knob: Knob, case: Case) -> bool:
+        if self.is_kept(knob, case):
+            return False
         if knob.form != "parametrize" or knob.value in case.numbers:
             return True
         # If no case shows the value, it is hidden from us in all of them.

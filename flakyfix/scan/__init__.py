@@ -61,18 +61,13 @@ class Scan:
         return sorted(tests)
 
     def narrow(self, knob: Knob, test: str) -> Knob | None:
-        """A helper's shared default, as a new argument in `test`'s own call.
+        """A shared default or constant, as a value of `test`'s own.
 
         None where that cannot be done cleanly.
         """
         from flakyfix.scan.narrowing import narrow
 
-        if knob.is_added or knob.form != "default" or test not in knob.tests:
-            return None
-        finder = self.analysis()
-        if knob.place not in finder.found or test not in finder.reach.tests:
-            return None
-        return narrow(knob, finder.found[knob.place], test, finder.reach, self.files)
+        return narrow(knob, test, self.analysis().reach, self.files)
 
     def decisions(self) -> list[Decision]:
         """Why each number in the paths, and each of `knobs`, was or was not taken."""

@@ -1,5 +1,6 @@
-"""Turns a helper's shared default into a keyword argument of one test's own call."""
+"""Gives one test its own value for a default or a constant that others share."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -8,12 +9,13 @@ import libcst as cst
 from libcst.metadata import CodeRange, MetadataWrapper, PositionProvider
 
 from flakyfix.core.knobs import Knob
+from flakyfix.core.sites import Site
 from flakyfix.core.sites.keyword import SEPARATOR, KeywordSite
-from flakyfix.scan.facts import Flag, Role, Scope
+from flakyfix.scan.facts import Flag, Role, Scope, Slot
 from flakyfix.scan.files import Files
 from flakyfix.scan.link.reach import Reach
+from flakyfix.scan.own_values import own_value
 from flakyfix.scan.parse.nodes import callee_of, code_of, dotted
-from flakyfix.scan.rules.records import FoundKnob
 from flakyfix.scan.source import Source
 
 # libcst's position pass is slow, and the tests of a file are tuned one after another.
@@ -26,11 +28,68 @@ class _LocatedCall(NamedTuple):
     last_argument: CodeRange | None
 
 
-def narrow(
-    knob: Knob, found: FoundKnob, test: str, reach: Reach, files: Files
-) -> Knob | None:
-    """`knob` as a keyword to add in `test`; None unless that is sure to be clean."""
-    helper, parameter = found.scope, found.field
+def narrow(knob: Knob, test: str, reach: Reach, files: Files) -> Knob | None:
+    """`knob` with a site in `test` itself; None unless that is sure to be clean."""
+    if knob.is_added or test not in knob.tests or test not in reach.tests:
+        return None
+    written = _where_written(knob, reach)
+    if written is None:
+        return None
+    scope, slot = written
+    site: Site | None = None
+    if slot.role is Role.DEFAULT and not slot.flags & Flag.INNER:
+        site = _keyword_site(knob, scope, slot.label, test, reach, files)
+    elif slot.role is Role.ASSIGNMENT and scope.is_statement:
+        site = own_value(knob, scope, test, reach, files)
+    if site is None:
+        return None
+    return _with_site(knob, site, test, reach)
+
+
+def _where_written(knob: Knob, reach: Reach) -> tuple[Scope, Slot] | None:
+    for scope in reach.program.files[knob.path].scopes:
+        for literal, slot in scope.numbers:
+            if literal.offset == knob.offset:
+                return scope, slot
+    return None
+
+
+def _with_site(knob: Knob, site: Site, test: str, reach: Reach) -> Knob | None:
+    """Of the places that repeat the number, those in other tests are left out."""
+    function = reach.tests[test].function
+
+    def is_run(path: str, line: int) -> bool:
+        return any(_holds(scope, path, line) for scope in reach.scopes[test])
+
+    def are_own(sites: Iterable[Site]) -> bool:
+        return all(_holds(function, each.path, each.line) for each in sites)
+
+    joined = [each for each in knob.sites[1:] if is_run(each.path, each.line)]
+    if not are_own(joined):
+        return None
+    repeats = [each for each in knob.repeats if is_run(each.path, each.line)]
+    echoes = []
+    for echo in knob.echoes:
+        path, _, line = echo.rpartition(":")
+        if is_run(path, int(line)):
+            echoes.append(echo)
+    return replace(
+        knob,
+        sites=(site, *joined),
+        tests=reach.tests_of(function),
+        echoes=tuple(echoes),
+        repeats=tuple(repeats) if are_own(repeats) else (),
+    )
+
+
+def _holds(scope: Scope, path: str, line: int) -> bool:
+    return scope.path == path and scope.first <= line <= scope.last
+
+
+def _keyword_site(
+    knob: Knob, helper: Scope, parameter: str, test: str, reach: Reach, files: Files
+) -> KeywordSite | None:
+    """A helper's default, as a keyword to add to the test's call."""
     by_keyword = (*helper.parameters[helper.positional_only :], *helper.keyword_only)
     # Edits are written in UTF-8, which the file need not be.
     if parameter not in by_keyword or not parameter.isascii():
@@ -52,7 +111,7 @@ def narrow(
         return None
 
     index, separator = _insertion_point(call, source)
-    site = KeywordSite(
+    return KeywordSite(
         path=caller.path,
         line=line,
         column=call.span.start.column + 1,
@@ -61,7 +120,6 @@ def narrow(
         value=knob.value,
         prefix=f"{separator}{parameter}=",
     )
-    return replace(knob, sites=(site,), tests=reach.tests_of(caller))
 
 
 def _only_mention(helper: Scope, test: str, reach: Reach) -> str:

@@ -1,0 +1,307 @@
+"""Moves a number from a test's body into its `parametrize` list, as a new column."""
+
+import ast
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import pairwise
+
+from flakyfix.core.knobs import Knob
+from flakyfix.core.sites import Site
+from flakyfix.core.sites.literal import LiteralSite
+from flakyfix.core.sites.rewrite import VALUE
+from flakyfix.scan import Scan
+from flakyfix.scan.case_lists import (
+    CaseList,
+    Division,
+    KeptRows,
+    argument,
+    callee_name,
+    case_lists,
+    divisions,
+)
+from flakyfix.scan.facts import Scope, last_part
+from flakyfix.scan.link.reach import Reach
+from flakyfix.scan.rewriting import Located, Rewrite, Splice, Unclean, names_in
+from flakyfix.scan.source import span_of
+
+_GAP = re.compile(r"\s*,?\s*")  # between two items, or an item and its bracket
+_COMMA_ENDS_LINE = re.compile(r",[ \t]*(?:#.*)?\n")
+# As `ids`, these can spell the new column too. A function of the project's may not.
+_SPELL_ANYTHING = ("str", "repr", "None")
+
+
+def ways_to_keep(
+    scan: Scan, knob: Knob, test: str, ids: Sequence[str], kept: Sequence[int]
+) -> list[Division]:
+    """The rows to keep for the cases at the positions `kept`, the best choice first."""
+    with suppress(Unclean):
+        scope = _function(knob, test, scan.analysis().reach)
+        return divisions(Rewrite(scope, knob, scan.files).function, ids, kept)
+    return []
+
+
+def per_case(scan: Scan, knob: Knob, test: str, kept_rows: KeptRows) -> Knob | None:
+    """`knob` as a column whose `kept_rows` never change; None unless that is clean.
+
+    A list takes one such column: the edits of two overlap.
+    """
+    reach = scan.analysis().reach
+    with suppress(Unclean):
+        scope = _function(knob, test, reach)
+        rewrite = Rewrite(scope, knob, scan.files)
+        case_list = case_lists(rewrite.function).get(kept_rows.decorator)
+        if case_list is None or not _takes_column(rewrite, case_list, scope, reach):
+            return None
+        numbers = [_node_of(site, rewrite) for site in knob.sites]
+        name = _free_the_number(rewrite, numbers, knob, _injected(test, reach))
+        _add_parameter(rewrite, name, knob)
+        _add_column(rewrite, case_list, name, knob, kept_rows)
+        return replace(knob, sites=(rewrite.site(numbers[0]),), repeats=())
+    return None
+
+
+def _function(knob: Knob, test: str, reach: Reach) -> Scope:
+    """The test's, if the knob lies in it and nothing but pytest calls it."""
+    if knob.tests != (test,) or test not in reach.tests:
+        raise Unclean
+    scope = reach.tests[test].function
+    if any(site.path != scope.path for site in knob.sites):
+        raise Unclean
+    if reach.tests_of(scope) != (test,) or reach.references.readers(scope):
+        raise Unclean
+    return scope
+
+
+def _takes_column(
+    rewrite: Rewrite, case_list: CaseList, scope: Scope, reach: Reach
+) -> bool:
+    call = case_list.call
+    first, last = span_of(call)
+    directives = reach.program.files[scope.path].directives
+    if any(each.first <= last and first <= each.last for each in directives):
+        return False
+    if any(each.arg is None for each in call.keywords):
+        return False
+    indirect = argument(call, 2, "indirect")
+    is_listed = isinstance(indirect, ast.List | ast.Tuple)
+    if indirect and not is_listed and ast.unparse(indirect) != "False":
+        return False
+    ids = argument(call, 3, "ids")
+    is_listed = isinstance(ids, ast.List | ast.Tuple | ast.ListComp)
+    if ids and not is_listed and ast.unparse(ids) not in _SPELL_ANYTHING:
+        return False
+    # Hypothesis fills the last parameters with its positional strategies.
+    for decorator in rewrite.function.decorator_list:
+        if callee_name(decorator) == "given" and getattr(decorator, "args", None):
+            return False
+    return not any(_hides_param(row, scope, reach) for row in case_list.rows.elts)
+
+
+def _hides_param(row: ast.expr, scope: Scope, reach: Reach) -> bool:
+    """Whether a row may be a `pytest.param` that is made elsewhere."""
+    if isinstance(row, ast.Call) and callee_name(row) == "param":
+        return False
+    if any(callee_name(node) == "param" for node in ast.walk(row)):
+        return True
+    maker = row.func if isinstance(row, ast.Call) else row
+    definitions = reach.program.lookup(scope.path, ast.unparse(maker))
+    return any("param" in map(last_part, each.references) for each in definitions)
+
+
+def _injected(test: str, reach: Reach) -> set[str]:
+    """The names under which pytest hands out values. A column would override them."""
+    names: set[str] = set()
+    for scope in (*reach.scopes[test], *reach.tests[test].classes):
+        names.update(scope.parametrized, scope.requests)
+        if scope.fixture:
+            names.update([scope.fixture], scope.parameters, scope.keyword_only)
+    return names | {"request"}
+
+
+def _node_of(site: Site, rewrite: Rewrite) -> ast.expr:
+    if isinstance(site, LiteralSite):
+        start = rewrite.source.index(site.line, site.column - 1)
+        span = start, start + len(site.text)
+        for node in rewrite.body_nodes():
+            if not isinstance(node, ast.expr):
+                continue
+            if span == (rewrite.start(node), rewrite.end(node)):
+                return node
+    raise Unclean
+
+
+def _free_the_number(
+    rewrite: Rewrite, numbers: Sequence[ast.expr], knob: Knob, injected: set[str]
+) -> str:
+    """Make the body read a parameter in place of `numbers`. Returns its name."""
+    name = _remove_local(rewrite, numbers[0], injected)
+    if name:
+        numbers = numbers[1:]
+    else:
+        name = rewrite.free_name(knob.name, injected)
+    for number in numbers:
+        rewrite.replace(number, name)
+    _, last = span_of(rewrite.function)
+    if not rewrite.keeps_wrapping(rewrite.function.body[0].lineno, last):
+        raise Unclean
+    return name
+
+
+def _remove_local(rewrite: Rewrite, number: ast.expr, injected: set[str]) -> str:
+    """Remove `steps = 5000`, and return its name. Empty if there is no such line."""
+    body = rewrite.function.body
+    statement = next(each for each in body if number in ast.walk(each))
+    match statement:
+        case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(
+            ast.Name(name), _, value
+        ) if value is number:
+            index = body.index(statement)
+        case _:
+            return ""
+    earlier = (rewrite.function.args, *body[:index])
+    if name in injected or any(name in names_in(each) for each in earlier):
+        return ""
+    line, last = span_of(statement)
+    above = rewrite.lines[line - 2].strip()
+    if above.startswith("#") or statement is body[-1]:
+        raise Unclean  # the comment would seem to be about the next statement
+    opens_body = index == 0 or (index == 1 and ast.get_docstring(rewrite.function))
+    while (opens_body or not above) and not rewrite.lines[last].strip():
+        last += 1
+    start, end = rewrite.line_start(line), rewrite.line_start(last + 1)
+    rewrite.splices.append(Splice(start, end, ""))
+    rewrite.expected[statement] = []
+    return name
+
+
+def _add_parameter(rewrite: Rewrite, name: str, knob: Knob) -> None:
+    """It follows the last parameter without a default."""
+    function = rewrite.function
+    parameters = function.args.args
+    required = parameters[: len(parameters) - len(function.args.defaults)]
+    if not required:
+        raise Unclean
+    parameter = ast.arg(name)
+    if required[-1].annotation:
+        parameter.annotation = rewrite.parsed(type(knob.value).__name__)
+    rewrite.expected[required[-1]] = [required[-1], parameter]
+    spelled = ast.unparse(parameter)
+    if _add_line_after(rewrite, required[-1], spelled):
+        return
+    end = rewrite.end(required[-1])
+    rewrite.insert(end, f", {spelled}")
+    if rewrite.keeps_wrapping(function.lineno, function.body[0].lineno - 1):
+        return
+    rewrite.splices.pop()
+    indent = rewrite.indent(function)
+    rewrite.insert(end, f",\n{indent}{_indent_step(rewrite)}{spelled}")
+    opening = rewrite.text.index("(", rewrite.start(function))
+    _spread(rewrite, opening, parameters, rewrite.text.index(")", end), indent)
+
+
+def _add_column(
+    rewrite: Rewrite, case_list: CaseList, name: str, knob: Knob, kept_rows: KeptRows
+) -> None:
+    call, names, rows = case_list
+    rows_are_bare = _add_name(rewrite, names, name)
+    for index, row in enumerate(rows.elts):
+        value = knob.text if index in kept_rows.rows else VALUE
+        if isinstance(row, ast.Call) and callee_name(row) == "param":
+            _append(rewrite, row.args, value)
+        elif rows_are_bare and row.lineno == row.end_lineno:
+            rewrite.insert(rewrite.start(row), "(")
+            rewrite.insert(rewrite.end(row), f", {value})")
+            rewrite.expected[row] = ast.Tuple([row, rewrite.parsed(value)], ast.Load())
+        elif not rows_are_bare and isinstance(row, ast.Tuple | ast.List):
+            _append(rewrite, row.elts, value)
+        else:
+            raise Unclean
+    if not rewrite.keeps_wrapping(*span_of(call)):
+        _wrap(rewrite, case_list)
+
+
+def _add_name(rewrite: Rewrite, names: ast.expr, name: str) -> bool:
+    """Returns whether each row was a bare value, as it is for one name in a string."""
+    is_listed = isinstance(names, ast.Tuple | ast.List)
+    last = names
+    if isinstance(names, ast.Tuple | ast.List) and names.elts:
+        last = names.elts[-1]
+    spelled = rewrite.text[rewrite.start(last) : rewrite.end(last)]
+    if not re.fullmatch(r"""(["']) *\w+(?: *, *\w+)* *\1""", spelled):
+        raise Unclean
+    quote = spelled[0]
+    if isinstance(names, ast.Tuple | ast.List):
+        # It changes nothing, but makes a second column overlap this one.
+        rewrite.splices.append(Splice(rewrite.start(last), rewrite.end(last), spelled))
+        _append(rewrite, names.elts, f"{quote}{name}{quote}")
+    else:
+        comma = "," if re.search(r",\w", spelled) else ", "
+        rewrite.replace(names, f"{spelled[:-1]}{comma}{name}{quote}")
+    return not is_listed and "," not in spelled
+
+
+def _append(rewrite: Rewrite, items: Sequence[ast.expr], new: str) -> None:
+    if not items:
+        raise Unclean
+    last = items[-1]
+    rewrite.expected[last] = [last, rewrite.parsed(new)]
+    if _add_line_after(rewrite, last, new):
+        return
+    end = rewrite.end(last)
+    # The comma of `(a,)` would make a formatter spread the longer tuple over lines.
+    needs_no_comma = len(items) == 1 and rewrite.text.startswith(",)", end)
+    rewrite.splices.append(Splice(end, end + needs_no_comma, f", {new}"))
+
+
+def _add_line_after(rewrite: Rewrite, item: Located, new: str) -> bool:
+    """Add an item on its own line, if the one before it has its own."""
+    comma = _COMMA_ENDS_LINE.match(rewrite.text, rewrite.end(item))
+    if comma is None or not rewrite.starts_line(item):
+        return False
+    rewrite.insert(comma.end(), f"{rewrite.indent(item)}{new},\n")
+    return True
+
+
+def _wrap(rewrite: Rewrite, case_list: CaseList) -> None:
+    """Put each argument on a line, and each row too if they do not fit on one."""
+    call, _, rows = case_list
+    if any(row.lineno != row.end_lineno for row in rows.elts):
+        raise Unclean
+    indent = rewrite.indent(call)
+    inner = indent + _indent_step(rewrite)
+    arguments: list[Located] = [*call.args, *call.keywords]
+    [holder] = [each for each in arguments if rows in ast.walk(each)]
+    is_on_one_line = rows.lineno == rows.end_lineno
+    # The space stands for the comma after the list.
+    fits = rewrite.fits(rewrite.start(holder), rewrite.end(holder), f"{inner} ")
+    if not (is_on_one_line and fits):
+        _spread(rewrite, rewrite.start(rows), rows.elts, rewrite.end(rows) - 1, inner)
+    opening = rewrite.text.index("(", rewrite.end(call.func))
+    _spread(rewrite, opening, arguments, rewrite.end(call) - 1, indent)
+    if not rewrite.fits(rewrite.line_start(call.lineno), rewrite.end(call)):
+        raise Unclean
+
+
+def _spread(
+    rewrite: Rewrite, opening: int, items: Sequence[Located], closing: int, indent: str
+) -> None:
+    """Put each item between two brackets on its own line.
+
+    With a comma after the last, formatters leave that alone, however short it is.
+    """
+    line = f"\n{indent}{_indent_step(rewrite)}"
+    gaps = [Splice(opening + 1, rewrite.start(items[0]), line)]
+    for item, following in pairwise(items):
+        gaps.append(Splice(rewrite.end(item), rewrite.start(following), f",{line}"))
+    gaps.append(Splice(rewrite.end(items[-1]), closing, f",\n{indent}"))
+    if not all(_GAP.fullmatch(rewrite.text, gap.start, gap.end) for gap in gaps):
+        raise Unclean
+    # The first gap may be empty. It then comes before an insertion at the same place.
+    rewrite.splices = [gaps[0], *rewrite.splices, *gaps[1:]]
+
+
+def _indent_step(rewrite: Rewrite) -> str:
+    function = rewrite.function
+    return rewrite.indent(function.body[0]).removeprefix(rewrite.indent(function))
