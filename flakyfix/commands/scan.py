@@ -26,7 +26,11 @@ _TESTS_SHOWN = 3
 _KNOB_FIELDS = (
     "path line column name kind value tests text form low high echoes".split()
 )
+_CANDIDATE_FIELDS = "path line column name value tests text form is_size echoes".split()
 
+_CANDIDATES = (
+    "{count} that only a measurement can judge. --explain or --json lists them."
+)
 _NO_TEST_CODE = (
     "No test code was found. If yours has unusual names or git ignores it, "
     "see the test-paths setting."
@@ -64,12 +68,11 @@ def run(options: argparse.Namespace) -> int:
     paths = [target.path for target in targets]
     cache = cache_folder(checkout)
     result = scan(checkout.root, files, chosen, paths=paths, cache=cache)
-    knobs = result.knobs
-    if targets:
-        knobs = [knob for knob in knobs if any(each.selects(knob) for each in targets)]
+    knobs = _selected(result.knobs, targets)
+    candidates = _selected(result.candidates, targets)
 
     if options.json:
-        print(json.dumps(_as_json(result, knobs, explain=options.explain)))
+        print(json.dumps(_as_json(result, knobs, candidates, explain=options.explain)))
         return 0
     if options.explain:
         lines = map(_explanation, result.decisions())
@@ -79,6 +82,8 @@ def run(options: argparse.Namespace) -> int:
             _print_lines(_listing(knob))
     tests = {test for knob in knobs for test in knob.tests}
     print(f"{_count(len(knobs), 'knob')} in {_count(len(tests), 'test')}.")
+    if candidates and not options.explain:
+        print(_CANDIDATES.format(count=_count(len(candidates), "candidate")))
     if not any(is_within(path, paths or ["."]) for path in test_code(files, chosen)):
         print(_NO_TEST_CODE)
     elif not knobs and not options.explain:
@@ -141,6 +146,12 @@ def _target(checkout: Checkout, typed: str, files: Sequence[str]) -> _Target:
     return _Target(path, name.partition("[")[0])
 
 
+def _selected(knobs: list[Knob], targets: Sequence[_Target]) -> list[Knob]:
+    if not targets:
+        return knobs
+    return [knob for knob in knobs if any(each.selects(knob) for each in targets)]
+
+
 def _similar_paths(path: str, files: Sequence[str]) -> list[str]:
     """Python files and their folders that are spelled like `path`, or end in it."""
     known: set[str] = set()
@@ -152,7 +163,7 @@ def _similar_paths(path: str, files: Sequence[str]) -> list[str]:
 
 
 def _as_json(
-    result: Scan, knobs: Sequence[Knob], *, explain: bool
+    result: Scan, knobs: Sequence[Knob], candidates: Sequence[Knob], *, explain: bool
 ) -> dict[str, object]:
     where = {knob.place: knob.where for knob in result.knobs}
     listed = []
@@ -162,9 +173,14 @@ def _as_json(
         listed.append(fields)
     errors = [asdict(error) for error in result.errors]
     report: dict[str, object] = {"schema": 1, "knobs": listed, "errors": errors}
+    report["candidates"] = [_candidate_json(candidate) for candidate in candidates]
     if explain:
         report["numbers"] = [decision._asdict() for decision in result.decisions()]
     return report
+
+
+def _candidate_json(candidate: Knob) -> dict[str, object]:
+    return {name: getattr(candidate, name) for name in _CANDIDATE_FIELDS}
 
 
 def _listing(knob: Knob) -> Iterator[str]:
@@ -173,7 +189,9 @@ def _listing(knob: Knob) -> Iterator[str]:
         notes.append(f"{knob.low}..{knob.high}")
     elif knob.high is not None:
         notes.append(f"at most {knob.high}")
-    if knob.echoes:
+    if knob.repeats:
+        notes.append(f"repeated at {knob.echoes[0]}")
+    elif knob.echoes:
         notes.append(f"left alone: repeated at {knob.echoes[0]}")
     yield f"{knob.where}:{knob.column}: {knob.name} = {knob.text} ({', '.join(notes)})"
     for test in knob.tests[:_TESTS_SHOWN]:
@@ -186,6 +204,8 @@ def _explanation(decision: Decision) -> str:
     number = f"{decision.path}:{decision.line}:{decision.column}: {decision.text}"
     if decision.taken:
         return f"{number} is a knob: {decision.reason}"
+    if decision.candidate:
+        return f"{number} is a candidate: {decision.reason}"
     return f"{number} is no knob: {decision.reason}"
 
 

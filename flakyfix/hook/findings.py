@@ -164,6 +164,7 @@ class Inspection:
             paths=sorted({number.path for number in numbers}),
             cache=self._cache,
             replaced=contents,
+            with_candidates=False,
         )
 
 

@@ -36,16 +36,23 @@ class Scan:
     """The knobs of some paths, the errors of their files, and more on request."""
 
     def __init__(
-        self, files: Files, settings: Settings, paths: Sequence[str], cache: Path | None
+        self,
+        files: Files,
+        settings: Settings,
+        paths: Sequence[str],
+        cache: Path | None,
+        *,
+        with_candidates: bool,
     ) -> None:
         self.files = files
         self._settings = settings
         self._paths = paths
+        self._with_candidates = with_candidates
         self._cache = Cache(cache)
         self._lock = threading.Lock()  # tests are tuned in several threads
         self._finder: Finder | None = None
         self.knobs: list[Knob]
-        self.candidates: list[Knob] = []
+        self.candidates: list[Knob]
         self.errors: list[FileError]
         if cache is None:  # the key would need every file to be read
             self._find()
@@ -70,8 +77,9 @@ class Scan:
         return narrow(knob, test, self.analysis().reach, self.files)
 
     def decisions(self) -> list[Decision]:
-        """Why each number in the paths, and each of `knobs`, was or was not taken."""
-        taken = {(knob.path, knob.line, knob.column) for knob in self.knobs}
+        """Why each number in the paths, and each one listed, was or was not taken."""
+        listed = (*self.knobs, *self.candidates)
+        taken = {(knob.path, knob.line, knob.column) for knob in listed}
         return [
             each
             for each in self.analysis().decisions
@@ -85,6 +93,7 @@ class Scan:
     def _find(self) -> None:
         finder = self.analysis()
         self.knobs = finder.knobs(self._paths)
+        self.candidates = finder.candidates(self._paths)
         self.errors = finder.errors
 
     def _load_or_find(self) -> None:
@@ -92,12 +101,16 @@ class Scan:
         stored = self._cache.get(key)
         if stored is not None:
             self.knobs = [from_json(knob) for knob in stored["knobs"]]
+            self.candidates = [from_json(knob) for knob in stored["candidates"]]
             self.errors = [FileError(*error) for error in stored["errors"]]
             return
         self._find()
-        knobs = [to_json(knob) for knob in self.knobs]
-        errors = [astuple(error) for error in self.errors]
-        self._cache.put(key, {"knobs": knobs, "errors": errors})
+        result = {
+            "knobs": [to_json(knob) for knob in self.knobs],
+            "candidates": [to_json(knob) for knob in self.candidates],
+            "errors": [astuple(error) for error in self.errors],
+        }
+        self._cache.put(key, result)
         self._cache.prune()
 
     def _key(self) -> str:
@@ -114,7 +127,8 @@ class Scan:
             settings.test_paths,
             settings.pytest_names,
         )
-        request = ascii((files.python, files.failures, self._paths, names))
+        asked = (self._paths, self._with_candidates)
+        request = ascii((files.python, files.failures, asked, names))
         return key_of(b"scan", request.encode(), *contents)
 
     def analysis(self) -> "Finder":
@@ -125,7 +139,11 @@ class Scan:
             if self._finder is None:
                 with collector_paused():
                     self._finder = analyse(
-                        self.files, self._settings, self._paths, self._cache
+                        self.files,
+                        self._settings,
+                        self._paths,
+                        self._cache,
+                        with_candidates=self._with_candidates,
                     )
             return self._finder
 
@@ -138,13 +156,21 @@ def scan(
     paths: Sequence[str] = (),
     cache: Path | None = None,
     replaced: Mapping[str, bytes] | None = None,
+    with_candidates: bool = True,
 ) -> Scan:
     """Find the knobs that lie in `paths` or reach a test there; without paths, all.
 
-    `files` are the repository's. `replaced` stands in for files on disk.
+    `files` are the repository's. `replaced` stands in for files on disk. Leaving
+    out the candidates is quicker.
     """
     selected = [path.rstrip("/") or "." for path in paths]
-    return Scan(Files(root, files, settings, replaced), settings, selected, cache)
+    return Scan(
+        Files(root, files, settings, replaced),
+        settings,
+        selected,
+        cache,
+        with_candidates=with_candidates,
+    )
 
 
 def verify_edits(source: bytes, edits: Iterable[Edit]) -> None:

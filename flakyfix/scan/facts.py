@@ -25,6 +25,8 @@ class Flag:
     SUMMED = 32  # an operand of +
     EQUAL = 64  # an operand of == or of an equality assertion
     INNER = 128  # in a nested function or class
+    ASSERTED = 256  # anywhere within an assertion
+    FACTOR = 512  # with ARITHMETIC: the innermost formula grows in proportion to it
 
 
 class Role(StrEnum):
@@ -39,6 +41,7 @@ class Role(StrEnum):
     OPTION = "option"  # "--steps VALUE"
     PARAMETRIZE = "parametrize"  # parametrize("steps", [VALUE])
     TABLE = "table"  # for steps in [VALUE], and absl's parameterized
+    UNPACK = "unpack"  # steps, rate = VALUE
     RETURN = "return"  # return VALUE
     LOOP = "loop"  # for _ in range(VALUE)
     BOUND = "bound"  # while step < VALUE
@@ -51,7 +54,9 @@ class Role(StrEnum):
 
 
 # The roles that put a value into a variable or a parameter.
-BINDING_ROLES = frozenset({Role.ASSIGNMENT, Role.DEFAULT, Role.PARAMETRIZE, Role.TABLE})
+BINDING_ROLES = frozenset(
+    {Role.ASSIGNMENT, Role.DEFAULT, Role.PARAMETRIZE, Role.TABLE, Role.UNPACK}
+)
 # The roles whose value is a list with one row for each case or turn.
 TABLE_ROLES = frozenset({Role.PARAMETRIZE, Role.TABLE})
 # Six times quicker than calling Role, which matters for a million slots.
@@ -81,6 +86,7 @@ class Slot(NamedTuple):
     path: tuple[int, ...] = ()
     width: int = 0  # the length of the innermost of those lists
     flags: int = 0
+    holder: str = ""  # for an entry, the variable that its dict is assigned to
 
 
 class Call(NamedTuple):
@@ -162,7 +168,8 @@ class Scope:
     loops: list[Loop] = field(default_factory=list)
     columns: list[Column] = field(default_factory=list)
     numbers: list[tuple[Literal, Slot]] = field(default_factory=list)
-    uses: dict[str, list[Slot]] = field(default_factory=dict)  # of each dotted name
+    # Of each dotted name, and of what is looked up in one: see `item_name`.
+    uses: dict[str, list[Slot]] = field(default_factory=dict)
 
     path: str = ""  # filled in on loading, as equal files share their cached facts
 
@@ -257,8 +264,8 @@ def _scope_from_json(data: dict[str, Any], path: str) -> Scope:
 def _slot(row: Any) -> Slot:
     if type(row) is Slot:  # freshly parsed, and never written out
         return row
-    role, label, call, position, path, width, flags = row
-    return Slot(_ROLES[role], label, call, position, tuple(path), width, flags)
+    role, label, call, position, path, width, flags, holder = row
+    return Slot(_ROLES[role], label, call, position, tuple(path), width, flags, holder)
 
 
 class Decision(NamedTuple):
@@ -272,6 +279,12 @@ class Decision(NamedTuple):
     taken: bool
     pinned: bool  # by a directive
     reason: str
+    candidate: bool = False
+
+
+def item_name(variable: str, key: str = "") -> str:
+    """How `Scope.uses` spells `variable[key]`. No key stands for a computed one."""
+    return f"{variable}[{key}]"
 
 
 def last_part(dotted: str) -> str:

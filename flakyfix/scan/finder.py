@@ -1,4 +1,4 @@
-"""Goes through every number of the loaded files, and makes knobs of those that qualify.
+"""Goes through every number of the loaded files, and makes knobs and candidates.
 
 Each number leaves a Decision, whether it is taken or not.
 """
@@ -13,7 +13,6 @@ from flakyfix.scan.facts import (
     Decision,
     Directive,
     Flag,
-    Literal,
     Role,
     Scope,
     Slot,
@@ -24,29 +23,35 @@ from flakyfix.scan.link.callees import Callees
 from flakyfix.scan.link.flow import Flow, Use
 from flakyfix.scan.link.library import Library
 from flakyfix.scan.link.reach import Reach
-from flakyfix.scan.names import Names
+from flakyfix.scan.names import Names, is_tolerance
+from flakyfix.scan.rules.candidates import Candidates
 from flakyfix.scan.rules.classifier import MAX_RATE, Classifier
 from flakyfix.scan.rules.directives import ClassifiedNumber, FileDirectives, kept_tests
 from flakyfix.scan.rules.limits import Limits
 from flakyfix.scan.rules.peers import Peers
 from flakyfix.scan.rules.records import Classification, FoundKnob
-from flakyfix.scan.rules.repeats import Repeats
+from flakyfix.scan.rules.repeats import Repeat, Repeats
 
 # A knob's form is spelled like the role of its slot, but for these.
-_FORMS = {Role.LOOP: "range", Role.TABLE: "assignment"}
+_FORMS = {Role.LOOP: "range", Role.TABLE: "assignment", Role.UNPACK: "assignment"}
 
 
 class Finder:
     """The result of the analysis: knobs, decisions, and the errors of files."""
 
-    def __init__(self, reach: Reach, library: Library, names: Names) -> None:
+    def __init__(
+        self, reach: Reach, library: Library, names: Names, *, with_candidates: bool
+    ) -> None:
         self.reach = reach
-        self.found: dict[Place, FoundKnob] = {}
+        self.found: dict[Place, FoundKnob] = {}  # knobs and candidates
         self.decisions: list[Decision] = []
         self.errors: list[FileError] = []
         self._names = names
         self._flow = Flow(reach, Callees(reach, library, names))
         self._classifier = Classifier(self._flow, names)
+        self._candidates = Candidates(self._flow, names)
+        self._with_candidates = with_candidates
+        self._pinned: set[Place] = set()
         self._kept_tests = dict(kept_tests(reach))
         for path in sorted(reach.program.files):
             self._find_in(path)
@@ -54,6 +59,13 @@ class Finder:
 
     def knobs(self, paths: Sequence[str]) -> list[Knob]:
         """Those that lie in `paths` or reach a test there; without paths, all."""
+        return [knob for knob in self._within(paths) if not knob.is_candidate]
+
+    def candidates(self, paths: Sequence[str]) -> list[Knob]:
+        """As `knobs`, for the numbers that only a measurement can judge."""
+        return [knob for knob in self._within(paths) if knob.is_candidate]
+
+    def _within(self, paths: Sequence[str]) -> list[Knob]:
         knobs = [found.knob for found in self.found.values()]
         return [knob for knob in knobs if not paths or concerns(knob, paths)]
 
@@ -75,19 +87,28 @@ class Finder:
             is_pinned = line in directives.pins
             if is_pinned:
                 reason = directives.pins[line]
+                self._pinned.add((path, offset))
             else:
                 reason = self._consider(number, directives.ranges.get(offset))
-            is_taken = (path, offset) in self.found
+            found = self.found.get((path, offset))
+            is_candidate = found is not None and found.knob.is_candidate
+            is_taken = found is not None and not is_candidate
+            written = (path, line, column, text, value)
             self.decisions.append(
-                Decision(path, line, column, text, value, is_taken, is_pinned, reason)
+                Decision(*written, is_taken, is_pinned, reason, is_candidate)
             )
 
     def _consider(self, number: ClassifiedNumber, tune: Directive | None) -> str:
-        """Add the number to `found` if it is a knob. Return why it is, or is not."""
+        """Add the number to `found` if it qualifies. Return why, or why not."""
         literal, classification, uses = number
         if tune is not None:
             classification = self._as_directed(number, tune)
         kind, name, reason = classification
+        candidate = None
+        if kind is None and self._with_candidates:
+            candidate = self._candidates.classify(literal.value, uses)
+        if candidate is not None:
+            kind, name, reason = "work", candidate.name, candidate.reason
         if kind is None:
             return reason
 
@@ -102,10 +123,13 @@ class Finder:
             if test in self._kept_tests:
                 return f"it reaches a test that {self._kept_tests[test]} says to keep"
 
-        site = _site(scope.path, literal)
+        site = LiteralSite(scope.path, *literal)
         knob = Knob((site,), name, kind, literal.value, tests, _form(uses))
         if tune is not None:
             knob = replace(knob, low=tune.low, high=tune.high)
+        if candidate is not None:
+            knob = replace(knob, is_candidate=True, is_size=candidate.is_size)
+            uses = candidate.uses
         self.found[knob.place] = FoundKnob(knob, uses, field)
         return reason
 
@@ -118,26 +142,42 @@ class Finder:
 
     def _add_relations(self) -> None:
         """Tie each knob to other numbers, which needs all knobs to be known."""
-        limits = Limits(list(self.found.values()), self.reach, self._flow)
-        repeats = Repeats(self.found.keys(), self._flow)
+        knobs = [found for found in self.found.values() if not found.knob.is_candidate]
+        limits = Limits(knobs, self.reach, self._flow)
+        repeats = Repeats(self.found, self._flow)
         peers = Peers(self._flow)
         for place, found in self.found.items():
-            knob = found.knob
+            knob = replace(found.knob, peers=peers.of(place))
             if knob.kind != "rate":  # only counts are repeated, or limited by others
                 scopes = self._scopes_of(knob.tests)
+                found = found._replace(knob=knob)
                 knob = limits.limited(found, scopes)
-                knob = replace(knob, echoes=repeats.of(found, scopes))
-            knob = replace(knob, peers=peers.of(place))
+                knob = self._with_repeats(knob, repeats.of(found, scopes))
             self.found[place] = found._replace(knob=knob)
+
+    def _with_repeats(self, knob: Knob, repeats: Sequence[Repeat]) -> Knob:
+        if not repeats:
+            return knob
+        lines = {f"{repeat.site.path}:{repeat.site.line}" for repeat in repeats}
+        knob = replace(knob, echoes=tuple(sorted(lines)))
+        if all(self._may_change_with(knob, repeat) for repeat in repeats):
+            return replace(knob, repeats=tuple(repeat.site for repeat in repeats))
+        return knob
+
+    def _may_change_with(self, knob: Knob, repeat: Repeat) -> bool:
+        site, use = repeat
+        if (site.path, site.offset) in self._pinned or is_tolerance(use.name):
+            return False
+        # The edit must not reach tests or cases that the knob itself does not.
+        has_other_cases = any(value != knob.value for _, value in knob.peers)
+        if knob.form == "parametrize" and has_other_cases and not use.has(Flag.CASE):
+            return False
+        field = _overridable_field(use.scope, use.slot)
+        return set(knob.tests).issuperset(self.reach.tests_of(use.scope, field))
 
     def _scopes_of(self, tests: Sequence[str]) -> list[Scope]:
         scopes = (scope for test in tests for scope in self.reach.scopes[test])
         return list(dict.fromkeys(scopes))
-
-
-def _site(path: str, literal: Literal) -> LiteralSite:
-    line, column, offset, text, value = literal
-    return LiteralSite(path, line, column, offset, text, value)
 
 
 def _kind_of(value: Number) -> Kind:

@@ -7,14 +7,20 @@ from flakyfix.core import sites
 from flakyfix.core.knobs import Knob
 from flakyfix.core.sites import Site
 
+_SITE_FIELDS = ("sites", "repeats")
+
 
 def to_json(knob: Knob) -> dict[str, Any]:
-    return {**vars(knob), "sites": [_site_to_json(site) for site in knob.sites]}
+    data = dict(vars(knob))
+    for name in _SITE_FIELDS:
+        data[name] = [_site_to_json(site) for site in data[name]]
+    return data
 
 
 def from_json(data: dict[str, Any]) -> Knob:
     fields = _frozen_fields(data)
-    fields["sites"] = tuple(_site_from_json(*row) for row in data["sites"])
+    for name in _SITE_FIELDS:
+        fields[name] = tuple(_site_from_json(*row) for row in data[name])
     return Knob(**fields)
 
 

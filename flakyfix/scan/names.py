@@ -29,12 +29,20 @@ NEVER_CALLEES = _word_set(_TABLE["never"]["callees"])
 SEEDING = _word_set(_TABLE["calls"]["seeding"])
 SHAPING = _word_set(_TABLE["calls"]["shaping"])
 TRAINING = _word_set(_TABLE["calls"]["training"])
+EVOLVING = _word_set(_TABLE["calls"]["evolving"])
+SIZE_WORDS = _word_set(_TABLE["candidates"]["sizes"])
+INERT_CALLEES = _word_set(_TABLE["candidates"]["inert"])
+ARRAYS: dict[str, list[int]] = _TABLE["candidates"]["arrays"]
 DRAWS: dict[str, int] = _TABLE["draws"]
 _COUNTING = _word_set(_TABLE["counting"])
 _TRAILING = _word_set(_TABLE["trailing"])
 _HEAVY = _word_set(_TABLE["heavy"]["words"])
 _NEVER_WORDS = _word_set(_TABLE["never"]["words"])
 _NEVER_NAMES = _word_set(_TABLE["never"]["names"])
+_NEVER_CANDIDATE = _word_set(_TABLE["candidates"]["never"])
+_UNLIKELY = _NEVER_WORDS.union(_TABLE["candidates"]["unlikely"].split()).difference(
+    _TABLE["candidates"]["allowed"].split()
+)
 _UNITS = _kinds_by_word(_TABLE["units"])
 _PHRASES = _kinds_by_word(_TABLE["phrases"])
 _VAGUE: dict[str, int] = _TABLE["vague"]
@@ -44,6 +52,7 @@ _SIGNATURES: dict[str, str] = _TABLE["signatures"]
 _MIN_WORK = 5
 # The longest phrase has this many words, as in `mini_batch_size`.
 _MAX_PHRASE_WORDS = 3
+_TOLERANCE = re.compile(r".?tols?|tolerances?|thresh?(old)?|eps(ilon)?|delta|abs|rel")
 _PREPOSITIONS = ("per", "for", "in", "to", "of")
 # An acronym with its plural, a word with or without a capital, or digits.
 _WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
@@ -63,6 +72,33 @@ class Meaning(NamedTuple):
 def words(name: str) -> Words:
     """The lower-case words of a name, whatever its case style."""
     return tuple(word.lower() for word in _WORD.findall(name))
+
+
+@cache
+def is_counted(name: str) -> bool:
+    """`n` or `num_things`, whatever the things are."""
+    parts = words(last_part(name))
+    return bool(parts) and parts[0] in _COUNTING and parts[0] not in ("max", "total")
+
+
+def is_tolerance(name: str) -> bool:
+    return any(_TOLERANCE.fullmatch(word) for word in words(last_part(name)))
+
+
+@cache
+def never_candidate(name: str) -> bool:
+    """Whether it names a seed, a tolerance, an expected result or the like."""
+    parts = words(last_part(name))
+    return "".join(parts) in _NEVER_NAMES or not _NEVER_CANDIDATE.isdisjoint(parts)
+
+
+@cache
+def unlikely_candidate(name: str) -> bool:
+    """Whether the name is that of a model's parameter, a position or a setting."""
+    parts = words(last_part(name))
+    if is_counted(name) or (parts and parts[-1] in SIZE_WORDS and "min" not in parts):
+        return False
+    return not _UNLIKELY.isdisjoint(parts)
 
 
 @cache
@@ -128,9 +164,9 @@ def _is_minimum(parts: Words) -> bool:
 def _by_head_word(parts: Words) -> Meaning | None:
     """By the word that the others describe: `steps` in `max_train_steps_large`."""
     head = _without_qualifier(parts)
-    is_counted = not _COUNTING.isdisjoint(head) or "count" in head or "per" in parts
+    is_count = not _COUNTING.isdisjoint(head) or "count" in head or "per" in parts
     while head:
-        kind = _kind_of_phrase(head) or _kind_of_unit(head[-1], is_counted)
+        kind = _kind_of_phrase(head) or _kind_of_unit(head[-1], is_count)
         if kind == "work" and not any(word in "".join(parts) for word in _HEAVY):
             return Meaning(kind, _MIN_WORK)
         if kind is not None:
@@ -162,7 +198,7 @@ def _kind_of_phrase(parts: Words) -> Kind | None:
     return None
 
 
-def _kind_of_unit(word: str, is_counted: bool) -> Kind | None:
+def _kind_of_unit(word: str, is_count: bool) -> Kind | None:
     """A unit counts in the plural or after a counting word, which may be glued on."""
     prefixes = [prefix for prefix in _COUNTING if word.startswith(prefix)]
     for stem in (word, *map(word.removeprefix, prefixes)):
@@ -172,7 +208,7 @@ def _kind_of_unit(word: str, is_counted: bool) -> Kind | None:
             re.sub("ies$", "y", stem),
         )
         for singular in singulars:
-            if singular in _UNITS and (is_counted or singular != word):
+            if singular in _UNITS and (is_count or singular != word):
                 return _UNITS[singular]
     return None
 

@@ -37,7 +37,12 @@ _IMPORT = re.compile(
 
 
 def analyse(
-    files: Files, settings: Settings, paths: Sequence[str], cache: Cache
+    files: Files,
+    settings: Settings,
+    paths: Sequence[str],
+    cache: Cache,
+    *,
+    with_candidates: bool,
 ) -> Finder:
     """Without `paths`, all test code is analysed."""
     modules = Modules(files.tests)
@@ -53,12 +58,11 @@ def analyse(
             loaded.update(new)
             wanted = _needed_by(new, files, modules) - loaded.keys()
         program = Program(dict(sorted(loaded.items())), modules)
-        finder = Finder(
-            Reach(program, collected, settings.pytest_names), library, names
-        )
+        reach = Reach(program, collected, settings.pytest_names)
+        finder = Finder(reach, library, names, with_candidates=with_candidates)
 
         # A knob's list of tests has to be complete, also beyond the paths.
-        homes = {knob.path for knob in finder.knobs(paths)}
+        homes = {knob.path for knob in finder.knobs(paths) + finder.candidates(paths)}
         wanted = _possible_users(homes, files) - loaded.keys()
         if not wanted:
             return finder

@@ -1,5 +1,6 @@
 """Follows a value through variables, parameters and fixtures to each of its uses."""
 
+import re
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from flakyfix.scan.facts import (
     Role,
     Scope,
     Slot,
+    item_name,
     last_part,
 )
 from flakyfix.scan.link.callees import Callees, column_of
@@ -32,6 +34,7 @@ _NAMING_ROLES = frozenset(
         Role.BOUND,
     }
 )
+_DICT_METHOD = re.compile(r"\.(get|items|values)$")
 
 _Variable = tuple[Scope, str]
 
@@ -42,7 +45,12 @@ class Use(NamedTuple):
     scope: Scope
     slot: Slot
     name: str  # what it is called there, if anything
-    is_nested: bool  # it is only an item of what has that name
+    inner_path: tuple[int, ...]  # its place within the list that has that name
+
+    @property
+    def is_nested(self) -> bool:
+        """Whether it is only an item of what has the name."""
+        return bool(self.inner_path)
 
     @property
     def call(self) -> Call | None:
@@ -86,22 +94,29 @@ class Flow:
             name = self._callees.parameter(scope, callee, slot.position)
         elif slot.role in TABLE_ROLES:
             name, depth = column_of(slot)
+        elif slot.role is Role.UNPACK:
+            name, depth = _unpacked_name(slot), 1
         elif slot.role in _NAMING_ROLES:
             name = slot.label
-        return Use(scope, slot, name, is_nested=len(slot.path) > depth)
+        return Use(scope, slot, name, inner_path=slot.path[depth:])
 
     def uses_of(self, scope: Scope, variable: str) -> list[Use]:
         return [self.use(scope, slot) for slot in scope.uses.get(variable, ())]
 
-    def follow(self, start: Use) -> list[Use]:
-        """`start`, then everywhere that its value goes, the nearest first."""
+    def follow(self, start: Use, *, through_formulas: bool = False) -> list[Use]:
+        """`start`, then everywhere that its value goes, the nearest first.
+
+        `through_formulas` also follows the values that are computed from it.
+        """
         uses = [start]
         seen: set[_Variable] = set()
         pending = deque(uses)
         while pending and len(uses) < _MAX_USES:
             use = pending.popleft()
-            if not use.name or use.has(Flag.ARITHMETIC):
-                continue  # what goes on from there is another value
+            if not use.name and not use.slot.holder:
+                continue
+            if use.has(Flag.ARITHMETIC) and not through_formulas:
+                continue
             for variable in self._holders(use):
                 if variable not in seen:
                     seen.add(variable)
@@ -112,18 +127,36 @@ class Flow:
 
     def _onward(self, use: Use, scope: Scope, variable: str) -> list[Use]:
         """The uses of a variable that got the value at `use`."""
-        if not use.is_nested:
+        place = use.inner_path
+        if use.slot.holder:
+            return self._looked_up(use, scope, variable, use.slot.label, place)
+        whole = self._carrying(use, scope, variable, place)
+        if not place:
+            return whole
+        return whole + self._looked_up(use, scope, variable, str(place[0]), place[1:])
+
+    def _looked_up(
+        self, use: Use, scope: Scope, variable: str, key: str, place: tuple[int, ...]
+    ) -> list[Use]:
+        """The uses of `variable[key]`, and of any item with a computed key."""
+        found = self._carrying(use, scope, item_name(variable), place)
+        if key:
+            found += self._carrying(use, scope, item_name(variable, key), place)
+        return found
+
+    def _carrying(
+        self, use: Use, scope: Scope, variable: str, place: tuple[int, ...]
+    ) -> list[Use]:
+        """The uses of a variable that has the value at `place` within its lists."""
+        if not place:
             return self.uses_of(scope, variable)
-        # The variable holds a list, and the value keeps its place in that list.
-        if use.slot.role is Role.ASSIGNMENT:
-            place = use.slot.path
-        elif use.slot.role in TABLE_ROLES:
-            place = use.slot.path[-1:]
-        else:
-            return []
         onward = []
         for slot in scope.uses.get(variable, ()):
-            item = slot._replace(path=(*slot.path, *place), width=use.slot.width)
+            item = slot._replace(
+                path=(*slot.path, *place),
+                width=use.slot.width,
+                flags=slot.flags | (use.slot.flags & Flag.CASE),
+            )
             onward.append(self.use(scope, item))
         return onward
 
@@ -131,14 +164,20 @@ class Flow:
         """The variables that hold the value next."""
         scope, slot, name, _ = use
         role = slot.role
+        if slot.holder:
+            role, name = Role.ASSIGNMENT, slot.holder
         if role is Role.ASSIGNMENT and name.startswith(("self.", "cls.")):
             yield from self._attribute_holders(scope, last_part(name))
         elif role is Role.ASSIGNMENT and scope.is_statement:
             for reader, alias in self._references.readers(scope):
+                if slot.holder:
+                    alias = _DICT_METHOD.sub("", alias)
                 if means_target(alias, scope, name):
                     yield reader, alias
         elif role is Role.RETURN or (role is Role.PARAMETRIZE and scope.fixture):
             yield from self._receivers.get(scope, ())
+            if role is Role.PARAMETRIZE:
+                yield scope, "request.param"
         elif role is Role.PARAMETRIZE and scope.is_class:
             for members in self.program.members(scope).values():
                 yield from ((member, name) for member in members)
@@ -157,6 +196,14 @@ class Flow:
         for members in self.program.all_members(owner).values():
             for member in members:
                 yield member, f"self.{attribute}"
+
+
+def _unpacked_name(slot: Slot) -> str:
+    """The target that takes a value of the row that is unpacked."""
+    names = slot.label.split(",")
+    if slot.path and slot.path[0] < len(names):
+        return names[slot.path[0]]
+    return ""
 
 
 def means_target(alias: str, statement: Scope, target: str) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import libcst as cst
 
 from flakyfix.scan.facts import NO_INDEX, Call, Flag, Role, Slot, last_part
+from flakyfix.scan.parse.lookups import walk_dict_method
 from flakyfix.scan.parse.nodes import (
     callee_of,
     dotted,
@@ -40,6 +41,8 @@ def expects_error(callee: str) -> bool:
 def walk_call(walker: Walker, node: cst.Call, slot: Slot) -> None:
     callee = callee_of(node.func)
     arguments = node.args
+    if walk_dict_method(walker, node, callee, slot):
+        return
     if callee.startswith("super()."):
         walker.note_name(callee, inside(slot))
     elif dotted(node.func):
@@ -94,7 +97,8 @@ def _walk_arguments(
     positional_flags = flags
     has_operands = False
     if _ASSERTION.fullmatch(verb):
-        positional_flags |= Flag.CHECKED
+        flags |= Flag.ASSERTED
+        positional_flags |= Flag.CHECKED | Flag.ASSERTED
         # A test's own helper may take its arguments in any order.
         is_helper = callee.startswith(("_", "self._"))
         has_operands = not is_helper and len(arguments) >= _OPERANDS

@@ -5,6 +5,7 @@ import libcst as cst
 from flakyfix.scan import constants
 from flakyfix.scan.facts import Flag, Loop, Role, Slot
 from flakyfix.scan.parse.calls import walk_call
+from flakyfix.scan.parse.lookups import walk_looked_up
 from flakyfix.scan.parse.loops import walk_iterable
 from flakyfix.scan.parse.nodes import dotted, evaluate, key_of, string_value, subject
 from flakyfix.scan.parse.slots import entry, inside, option, with_flags
@@ -64,12 +65,14 @@ def _binary(walker: Walker, node: cst.BinaryOperation, slot: Slot) -> None:
     operator = type(node.operator)
     if operator is cst.BitOr and type(node.right) is cst.Dict:
         _note_overrides(walker, node.right, [dotted(node.left)])
-    operand = with_flags(slot, Flag.ARITHMETIC)
-    if operator is cst.Add:
+    operand = with_flags(slot, Flag.ARITHMETIC, removed=Flag.FACTOR)
+    if operator in (cst.Multiply, cst.Divide, cst.FloorDivide):
+        operand = with_flags(operand, Flag.FACTOR)
+    elif operator is cst.Add:
         operand = with_flags(operand, Flag.SUMMED)
     walker.walk(node.left, operand)
     if operator is cst.Divide or operator is cst.FloorDivide:
-        operand = with_flags(operand, Flag.DIVISOR)
+        operand = with_flags(operand, Flag.DIVISOR, removed=Flag.FACTOR)
     walker.walk(node.right, operand)
 
 
@@ -112,7 +115,11 @@ def _conditional(walker: Walker, node: cst.IfExp, slot: Slot) -> None:
 
 
 def _subscript(walker: Walker, node: cst.Subscript, slot: Slot) -> None:
-    walker.walk(node.value, inside(slot))
+    first = node.slice[0].slice
+    if len(node.slice) == 1 and type(first) is cst.Index:
+        walk_looked_up(walker, node.value, first.value, slot)
+    else:
+        walker.walk(node.value, inside(slot))
     key = key_of(node)
     if key:
         walker.scope.fields_read.append(key)
@@ -136,9 +143,7 @@ def _dict(walker: Walker, node: cst.Dict, slot: Slot) -> None:
         value_slot = inside(slot)
         if type(element) is cst.DictElement:
             walker.walk(element.key, inside(slot))
-            key = string_value(element.key)
-            if key:
-                value_slot = entry(slot, key)
+            value_slot = entry(slot, string_value(element.key))
         walker.walk(element.value, value_slot)
 
 

@@ -3,7 +3,8 @@
 import libcst as cst
 
 from flakyfix.scan.facts import Role, Slot, last_part
-from flakyfix.scan.parse.nodes import dotted
+from flakyfix.scan.parse.lookups import is_dict_view
+from flakyfix.scan.parse.nodes import dotted, target_names
 from flakyfix.scan.parse.slots import inside
 from flakyfix.scan.parse.walker import Walker
 
@@ -27,8 +28,8 @@ def walk_iterable(
     if counter is not None:
         count = inside(slot, Role.LOOP, dotted(target))._replace(call=loop)
         _walk_counted(walker, iterable, counter, count)
-    elif type(iterable) in (cst.List, cst.Tuple, cst.Name):
-        walker.walk(iterable, inside(slot, Role.TABLE, _column_names(target)))
+    elif type(iterable) in (cst.List, cst.Tuple, cst.Name) or is_dict_view(iterable):
+        walker.walk(iterable, inside(slot, Role.TABLE, target_names(target)))
     else:
         walker.walk(iterable, inside(slot))
 
@@ -62,9 +63,3 @@ def _walk_counted(
             walker.walk(argument.value, count)
         else:
             walker.walk(argument.value, inside(count))
-
-
-def _column_names(target: cst.BaseExpression) -> str:
-    if type(target) is cst.Tuple:
-        return ",".join(dotted(element.value) for element in target.elements)
-    return dotted(target)

@@ -23,6 +23,18 @@ def dotted(node: cst.CSTNode) -> str:
     return ""
 
 
+def target_names(target: cst.BaseExpression) -> str:
+    """`a,b` for the target `a, b`. Those after a `*rest` have no fixed position."""
+    if type(target) is not cst.Tuple and type(target) is not cst.List:
+        return dotted(target)
+    names: list[str] = []
+    for element in target.elements:
+        if type(element) is not cst.Element:
+            return ",".join([*names, ""])
+        names.append(dotted(element.value))
+    return ",".join(names)
+
+
 def callee_of(node: cst.BaseExpression) -> str:
     """What is called, spelled as `Call.callee` is."""
     name = dotted(node)

@@ -5,7 +5,13 @@ import re
 import libcst as cst
 
 from flakyfix.scan.facts import Facts, Flag, Role, Slot, first_part
-from flakyfix.scan.parse.nodes import callee_of, dotted, key_of, string_value
+from flakyfix.scan.parse.nodes import (
+    callee_of,
+    dotted,
+    key_of,
+    string_value,
+    target_names,
+)
 from flakyfix.scan.parse.slots import inside
 from flakyfix.scan.parse.walker import Walker
 
@@ -30,7 +36,7 @@ class SimpleStatements:
         elif type(node) is cst.Expr:
             self._walk_expression(node.value, slot)
         elif type(node) is cst.Assert:
-            walker.walk(node.test, inside(slot, flags=Flag.CHECKED))
+            walker.walk(node.test, inside(slot, flags=Flag.CHECKED | Flag.ASSERTED))
             walker.walk(node.msg, slot)
         elif type(node) is cst.Return:
             walker.walk(node.value, self._result_slot(slot))
@@ -121,6 +127,8 @@ class SimpleStatements:
             self._walker.walk(value, inside(slot, Role.ASSIGNMENT, name))
         elif _field_name(target):
             self._walker.walk(value, inside(slot, Role.ENTRY, _field_name(target)))
+        elif type(target) is cst.Tuple or type(target) is cst.List:
+            self._walker.walk(value, inside(slot, Role.UNPACK, target_names(target)))
         else:
             self._walker.walk(value, inside(slot))
 

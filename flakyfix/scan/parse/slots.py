@@ -5,7 +5,7 @@ from functools import lru_cache
 from flakyfix.scan.facts import Flag, Role, Slot
 
 # These flags describe a stretch of code, and so hold for all that is inside it.
-INHERITED = Flag.RAISES | Flag.INNER
+INHERITED = Flag.RAISES | Flag.INNER | Flag.ASSERTED
 # Most slots are one of a few. This many covers the labels of a large file.
 _SHARED_SLOTS = 1024
 
@@ -22,16 +22,17 @@ def _shared_slot(role: Role, label: str, flags: int) -> Slot:
     return Slot(role, label, flags=flags)
 
 
-def with_flags(slot: Slot, added: int) -> Slot:
+def with_flags(slot: Slot, added: int, removed: int = 0) -> Slot:
     # Unpacking is twice as quick as `_replace`.
-    role, label, call, position, path, width, flags = slot
-    return Slot(role, label, call, position, path, width, flags | added)
+    role, label, call, position, path, width, flags, holder = slot
+    flags = (flags | added) & ~removed
+    return Slot(role, label, call, position, path, width, flags, holder)
 
 
 def item(slot: Slot, index: int, width: int) -> Slot:
     """The slot of an item of the list or tuple that fills `slot`."""
-    role, label, call, position, path, _, flags = slot
-    return Slot(role, label, call, position, (*path, index), width, flags)
+    role, label, call, position, path, _, flags, holder = slot
+    return Slot(role, label, call, position, (*path, index), width, flags, holder)
 
 
 def entry(slot: Slot, key: str) -> Slot:
@@ -39,7 +40,11 @@ def entry(slot: Slot, key: str) -> Slot:
     flags = slot.flags & (Flag.CHECKED | Flag.EQUAL | Flag.CASE)
     if slot.role is Role.ASSIGNMENT and "expect" in slot.label.lower():
         flags |= Flag.CHECKED
-    return inside(slot, Role.ENTRY, key, flags)
+    flags |= slot.flags & INHERITED
+    holder = slot.holder
+    if slot.role is Role.ASSIGNMENT and not slot.path:
+        holder = slot.label
+    return Slot(Role.ENTRY, key, flags=flags, holder=holder)
 
 
 def option(slot: Slot, name: str) -> Slot:

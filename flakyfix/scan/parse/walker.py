@@ -7,7 +7,15 @@ from typing import Any
 import libcst as cst
 
 from flakyfix.scan import constants
-from flakyfix.scan.facts import TABLE_ROLES, Literal, Role, Scope, ScopeKind, Slot
+from flakyfix.scan.facts import (
+    TABLE_ROLES,
+    Literal,
+    Role,
+    Scope,
+    ScopeKind,
+    Slot,
+    item_name,
+)
 from flakyfix.scan.parse import slots
 from flakyfix.scan.parse.cursor import Cursor
 from flakyfix.scan.parse.nodes import dotted, string_value
@@ -98,6 +106,11 @@ class Walker:
         self.scope.uses.setdefault(name, []).append(slot)
         if self._table is not None:
             self._table.add_name(name, slot)
+
+    def note_item(self, variable: str, key: str, slot: Slot) -> None:
+        """Note where an item of a list or dict goes. An empty `key` means any item."""
+        if variable and slot.role is not Role.OTHER:
+            self.scope.uses.setdefault(item_name(variable, key), []).append(slot)
 
     def note_number(self, literal: Literal, slot: Slot) -> None:
         self.scope.numbers.append((literal, slot))

@@ -7,7 +7,7 @@ from flakyfix.core.knobs import Number
 from flakyfix.scan.facts import BINDING_ROLES, Flag, Role, Scope, Slot, last_part
 from flakyfix.scan.link.flow import Flow, Use
 from flakyfix.scan.names import DRAWS, NEVER_CALLEES, SHAPING, Meaning, Names, words
-from flakyfix.scan.rules import exclusions, loops
+from flakyfix.scan.rules import exclusions, loops, models
 from flakyfix.scan.rules.randomness import SAMPLERS, is_draw_size, is_flat
 from flakyfix.scan.rules.records import Classification, rejected
 
@@ -53,8 +53,10 @@ class Classifier:
     def _by_nearest_use(self, value: Number, uses: Sequence[Use]) -> Classification:
         written = uses[0]
         own_name = last_part(written.name)
+        if written.slot.holder and not self._names.meaning(own_name).kind:
+            own_name = ""  # a key such as "ppo" says whose number it is, and not what
         meaning = self._names.meaning(own_name)
-        has_clear_name = written.name and not meaning.is_vague
+        has_clear_name = own_name and not meaning.is_vague
         keeps_meaning = own_name and not meaning.kind and value < _MIN_RENAMED
 
         fallback = rejected(_UNMARKED, own_name)
@@ -94,7 +96,7 @@ class Classifier:
             is_final = by_name.kind or not self._names.meaning(use.name).is_vague
             if is_final:
                 return by_name
-        return self._by_effect(value, use, is_written=use is uses[0]) or by_name
+        return self._by_effect(value, use, uses) or by_name
 
     def _by_name(
         self, value: Number, use: Use, uses: Sequence[Use]
@@ -111,6 +113,8 @@ class Classifier:
         if meaning.declared:
             reason = f"{meaning.kind}-names lists {name}"
             return Classification(meaning.kind, name, reason)
+        if meaning.kind == "work" and models.may_be_prior_strength(use):
+            return rejected("it may be the strength of a prior", name)
         misfit = self._misfit(value, name, meaning, uses)
         if misfit:
             return rejected(misfit, name)
@@ -161,11 +165,17 @@ class Classifier:
         return 0
 
     def _by_effect(
-        self, value: Number, use: Use, *, is_written: bool
+        self, value: Number, use: Use, uses: Sequence[Use]
     ) -> Classification | None:
         """Whatever its name, a number is work if it counts a loop or random draws."""
+        if models.is_learning_rate(value, use):
+            reason = f"it is the first number that {use.verb} takes"
+            return Classification("rate", "learning_rate", reason)
         if not isinstance(value, int):
             return None
+        if models.is_population(value, use, uses):
+            reason = "it is the size of a population that evolves"
+            return Classification("work", last_part(use.name), reason)
         if use.slot.role is Role.LOOP and not use.slot.path:
             return loops.classify_count(value, use)
         least = _MIN_DRAWS
@@ -173,7 +183,7 @@ class Classifier:
             least = _MIN_VECTOR
         if value < least or not is_draw_size(use, self._flow.program):
             return None
-        if is_written and not is_flat(use):
+        if use is uses[0] and not is_flat(use):
             return None  # other arrays probably have to match its shape
         reason = f"it is the number of values that {use.verb} draws"
         return Classification("work", "samples", reason)

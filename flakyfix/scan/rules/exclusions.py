@@ -13,7 +13,7 @@ from flakyfix.scan.rules.loops import counts_seeds
 from flakyfix.scan.rules.randomness import is_seed
 
 # No test does this much work, so a greater number stands for "no limit".
-_MAX_AMOUNT = 10**9
+MAX_AMOUNT = 10**9
 
 _EXCLUDED_ROLES = {
     Role.COMPARE: "it is compared with",
@@ -39,7 +39,7 @@ def by_place(value: Number, written: Use, names: Names) -> str:
     if slot.flags & Flag.ARITHMETIC:
         return "it is a part of a formula"
     is_switch = value <= 0 or (value == 1 and isinstance(value, int))
-    if is_switch or value > _MAX_AMOUNT:
+    if is_switch or value > MAX_AMOUNT:
         return "it is a switch or a limit, not an amount"
     verb = written.verb
     # The count in `linspace(0, 1, 1000)` is left to the rules for sizes.
@@ -59,9 +59,10 @@ def by_uses(uses: Sequence[Use], flow: Flow) -> str:
     final = [use for use in uses if use.slot.role not in BINDING_ROLES]
     if final and all(map(_is_meant_to_fail, final)):
         return "it is only used where an error or warning is expected"
-    # A keyword also goes into its call, where it may not have been followed.
+    # A keyword also goes into its call, and an entry wherever its dict goes. Neither
+    # may have been followed.
     is_only_checked = later and all(use.has(Flag.CHECKED) for use in later)
-    if is_only_checked and written.slot.role is not Role.KEYWORD:
+    if is_only_checked and written.slot.role not in (Role.KEYWORD, Role.ENTRY):
         return "it is only used as an expected value"
     return ""
 

@@ -2,13 +2,17 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
+from typing import NamedTuple
 
 from flakyfix.core.knobs import Knob, Number, Place
+from flakyfix.core.sites import Site
+from flakyfix.core.sites.literal import LiteralSite
+from flakyfix.core.sites.shifted import ShiftedSite
 from flakyfix.scan.facts import Flag, Literal, Role, Scope, Slot, last_part
 from flakyfix.scan.link.flow import Flow, Use
-from flakyfix.scan.names import SHAPING, words
+from flakyfix.scan.names import ARRAYS, DRAWS, SHAPING, words
 from flakyfix.scan.rules.limits import is_burn_in
 from flakyfix.scan.rules.randomness import is_draw_size
 from flakyfix.scan.rules.records import FoundKnob
@@ -27,53 +31,65 @@ _COUNT_WORDS = re.compile(r"len|shape|size|count|calls?|history|num|n|numel")
 _BUFFER_CALLS = ("zeros", "empty", "full", "reshape")
 
 
-class Repeats:
-    """Fills `Knob.echoes`."""
+class Repeat(NamedTuple):
+    """A number that seems to spell a knob again."""
 
-    def __init__(self, knob_places: Container[Place], flow: Flow) -> None:
-        self._knob_places = knob_places
+    site: Site
+    use: Use  # where it is written
+
+
+class Repeats:
+    """Finds `Knob.echoes` and `Knob.repeats`."""
+
+    def __init__(self, found: Mapping[Place, FoundKnob], flow: Flow) -> None:
+        self._found = found
         self._flow = flow
         self._numbers = cache(_numbers_by_value)
 
-    def of(self, found: FoundKnob, scopes: Sequence[Scope]) -> tuple[str, ...]:
-        """`path:line` of each repeat. `scopes` are all that the knob's tests run."""
+    def of(self, found: FoundKnob, scopes: Sequence[Scope]) -> list[Repeat]:
+        """In source order. `scopes` are all that the knob's tests run."""
         homes = {use.scope for use in found.uses}
-        lines = set()
+        repeats: list[Repeat] = []
         for scope in scopes:
-            equal = self._equal_numbers(found, scope, is_near=scope in homes)
-            for literal in (*equal, *self._history_lengths(found.knob, scope)):
-                lines.add(f"{scope.path}:{literal.line}")
-        return tuple(sorted(lines))
+            repeats += self._equal_numbers(found, scope, is_near=scope in homes)
+            repeats += self._history_lengths(found.knob, scope)
+        return sorted(
+            repeats, key=lambda repeat: (repeat.site.path, repeat.site.offset)
+        )
 
     def _equal_numbers(
         self, found: FoundKnob, scope: Scope, *, is_near: bool
-    ) -> Iterator[Literal]:
+    ) -> Iterator[Repeat]:
         """`is_near` says that the knob's value itself comes to `scope`."""
         for literal, slot in self._numbers(scope).get(found.knob.value, ()):
             place = (scope.path, literal.offset)
             if place == found.knob.place:
                 continue
             other = self._flow.use(scope, slot)
-            if place in self._knob_places:
+            listed = self._found.get(place)
+            if listed is None or listed.knob.is_candidate:
+                is_repeat = self._is_repeat(found, other, is_near)
+                if listed is not None and is_near and not is_repeat:
+                    is_repeat = _are_matching_sizes(found, listed)
+            else:
                 # `x = rng.normal(size=1000)` and `y = rng.normal(size=1000)`
-                if is_near and self._is_draw(other) and self._is_draw(found.uses[0]):
-                    yield literal
-            elif self._is_repeat(found, other, is_near):
-                yield literal
+                are_draws = self._is_draw(other) and self._is_draw(found.uses[0])
+                is_repeat = is_near and are_draws
+            if is_repeat:
+                yield Repeat(LiteralSite(scope.path, *literal), other)
 
-    def _history_lengths(self, knob: Knob, scope: Scope) -> Iterator[Literal]:
+    def _history_lengths(self, knob: Knob, scope: Scope) -> Iterator[Repeat]:
         """`len(history) == steps + 1`, spelled out. A history holds the start too."""
         if knob.value < _MIN_DISTINCTIVE:
             return
         for literal, slot in self._numbers(scope).get(knob.value + 1, ()):
             if _is_asserted_equal(slot) and _speaks_of_count(slot.label):
-                yield literal
+                site = ShiftedSite(scope.path, *literal, shift=1)
+                yield Repeat(site, self._flow.use(scope, slot))
 
     def _is_repeat(self, found: FoundKnob, other: Use, is_near: bool) -> bool:
-        own = found.uses[0]
-        are_cases = own.has(Flag.CASE) and other.has(Flag.CASE)
-        if are_cases and own.slot.path[:1] != other.slot.path[:1]:
-            return False  # another row of the same table
+        if _are_in_different_rows(found.uses[0], other):
+            return False
         if self._depends_on_knob(found, other, is_near):
             return True
         # Follow a variable to where it is used. If it also feeds the computation, that
@@ -119,6 +135,35 @@ def _numbers_by_value(scope: Scope) -> dict[Number, list[tuple[Literal, Slot]]]:
     for literal, slot in scope.numbers:
         numbers[literal.value].append((literal, slot))
     return numbers
+
+
+def _are_in_different_rows(own: Use, other: Use) -> bool:
+    are_cases = own.has(Flag.CASE) and other.has(Flag.CASE)
+    return are_cases and own.slot.path[:1] != other.slot.path[:1]
+
+
+def _are_matching_sizes(found: FoundKnob, other: FoundKnob) -> bool:
+    """Whether two equal candidates may size things that have to fit each other."""
+    if not (found.knob.is_size and other.knob.is_size):
+        return False
+    if other.knob.place in dict(found.knob.peers):
+        return False
+    own, theirs = found.uses[0], other.uses[0]
+    if _are_in_different_rows(own, theirs):
+        return False
+    if _sizes_array(own) or _sizes_array(theirs):
+        return True  # `X[:500]` and `y[:500]`
+    # `Linear(8, 64)` and `Linear(64, 1)`
+    are_arguments = own.slot.role is theirs.slot.role is Role.POSITIONAL
+    is_other_place = own.slot.position != theirs.slot.position
+    is_other_call = own.slot.call != theirs.slot.call
+    return (
+        are_arguments and is_other_call and is_other_place and own.verb == theirs.verb
+    )
+
+
+def _sizes_array(use: Use) -> bool:
+    return use.slot.role is Role.SLICE or use.verb in ARRAYS or use.verb in DRAWS
 
 
 def _is_asserted_equal(slot: Slot) -> bool:

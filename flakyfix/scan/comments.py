@@ -1,0 +1,80 @@
+"""Finds the comments that quote a number, and would be wrong after it is edited."""
+
+import ast
+import io
+import re
+import tokenize
+from collections.abc import Iterator
+
+from flakyfix.core.sites import Site
+from flakyfix.scan.source import Source, Unreadable, span_of
+
+_NUMBER = re.compile(
+    r"""
+    (?<![\w.#])  # not the end of a name, a version or a reference such as #1000
+    (?P<digits> \d{1,3}(?:,\d{3})+ | \d+(?:_\d+)* )
+    (?P<rest> (?:\.\d+)? (?:[eE][-+]?\d+)? )
+    (?P<unit> [kKM]? )
+    (?![\w%]|\.\d)
+    """,
+    re.VERBOSE,
+)
+_UNITS = {"": 1, "k": 1000, "K": 1000, "M": 1_000_000}
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+
+
+def quoting_comments(source: bytes, site: Site) -> list[int]:
+    """The lines of the comments that quote the site's value, as 1,000 or 1k does 1000.
+
+    They lie in or just above its function, or its statement if it is in no function.
+    """
+    try:
+        file = Source(source)
+    except Unreadable:
+        return []
+    comments = _comments(file.text)
+    first, last = _surroundings(file.tree, site.line)
+    lines = file.text.split("\n")
+    while first - 1 in comments and lines[first - 2].lstrip().startswith("#"):
+        first -= 1
+    return [
+        line
+        for line, text in comments.items()
+        if first <= line <= last and _quotes(text, site)
+    ]
+
+
+def _comments(text: str) -> dict[int, str]:
+    """By line, without the `#` and without directives, whose ranges stay valid."""
+    comments = {}
+    for token in tokenize.generate_tokens(io.StringIO(text).readline):
+        if token.type == tokenize.COMMENT:
+            comment, _, _ = token.string[1:].partition("flakyfix: tune")
+            comments[token.start[0]] = comment
+    return comments
+
+
+def _surroundings(parent: ast.AST, line: int) -> tuple[int, int]:
+    """The lines of the outermost function around `line`, else of its statement."""
+    for node in ast.iter_child_nodes(parent):
+        if not isinstance(node, ast.stmt):
+            continue
+        first, last = span_of(node)
+        if not first <= line <= last:
+            continue
+        if isinstance(node, _FUNCTIONS) or not hasattr(node, "body"):
+            return first, last
+        return _surroundings(node, line)
+    return line, line
+
+
+def _quotes(comment: str, site: Site) -> bool:
+    is_spelled_alike = re.search(rf"(?<![\w.]){re.escape(site.text)}(?!\w)", comment)
+    is_formula = not _NUMBER.fullmatch(site.text)  # such as `10**4`
+    return site.value in _numbers(comment) or bool(is_formula and is_spelled_alike)
+
+
+def _numbers(comment: str) -> Iterator[float]:
+    for number in _NUMBER.finditer(comment):
+        digits = re.sub("[,_]", "", number["digits"])
+        yield float(digits + number["rest"]) * _UNITS[number["unit"]]
