@@ -133,13 +133,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="TEST",
         help="a node id, a file or a folder (default: --slowest 5)",
     )
-    tune.add_argument(
-        "-o",
-        "--output",
-        metavar="FILE",
-        default="flakyfix.patch",
-        help="default flakyfix.patch",
-    )
+    _add_output(tune)
     tune.add_argument(
         "--apply", action="store_true", help="also make the change in the checkout"
     )
@@ -165,6 +159,24 @@ def _parser() -> argparse.ArgumentParser:
     tune.add_argument(
         "--total-budget", metavar="TIME", help="wall time for all tests together"
     )
+    tune.add_argument(
+        "--shard", metavar="I/N", help="take the Ith of N shares of the tests, from 1"
+    )
+    tune.add_argument("--export", metavar="DIR", help="write the evidence for `merge`")
+    tune.add_argument(
+        "--import",
+        dest="imports",
+        action="append",
+        metavar="DIR",
+        help="only make the runs that these exports' confirmations lack",
+    )
+
+    merge = command("merge", "make one patch and one report from the exports of shards")
+    merge.add_argument(
+        "folders", nargs="+", metavar="DIR", help="as `tune --export` wrote it"
+    )
+    _add_output(merge)
+    merge.add_argument("--html", metavar="FILE", help="write the evidence as one page")
 
     verify = command(
         "verify",
@@ -199,6 +211,16 @@ def _parser() -> argparse.ArgumentParser:
 
     command("clean", "remove stored runs and leftover worktrees")
     return parser
+
+
+def _add_output(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE",
+        default="flakyfix.patch",
+        help="default flakyfix.patch",
+    )
 
 
 def _add_run_options(parser: argparse.ArgumentParser) -> None:

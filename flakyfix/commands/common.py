@@ -19,7 +19,7 @@ from flakyfix.store.database import Store
 LAST_REPORT = "last report"
 MOST_TESTS_OR_RUNS = 10**6  # a larger number is a slip
 # These name this machine's paths and outputs, and change no evidence.
-_LOCAL_OPTIONS = ("--python", "--html", "-o", "--output", "--scheduler")
+_LOCAL_OPTIONS = ("--python", "--html", "-o", "--output", "--scheduler", "--export")
 _LOCAL_SWITCHES = ("--json", "--apply")
 
 
@@ -46,10 +46,14 @@ def without_options(
     return kept
 
 
+def command_of(options: argparse.Namespace, without: Collection[str] = ()) -> str:
+    """The command that repeats the evidence on another machine."""
+    words = without_options(options.typed, [*_LOCAL_OPTIONS, *without], _LOCAL_SWITCHES)
+    return shlex.join(["flakyfix", *words])
+
+
 def with_command(report: Report, options: argparse.Namespace) -> Report:
-    """With the command that repeats the evidence on another machine."""
-    words = without_options(options.typed, _LOCAL_OPTIONS, _LOCAL_SWITCHES)
-    return replace(report, repeat=shlex.join(["flakyfix", *words]))
+    return replace(report, repeat=command_of(options))
 
 
 def finish(checkout: Checkout, report: Report, options: argparse.Namespace) -> None:

@@ -6,62 +6,100 @@ import shlex
 from dataclasses import replace
 from pathlib import Path
 
-from flakyfix.commands import common, outputs
-from flakyfix.config.settings import whole_number
+from flakyfix.commands import common, outputs, patch_files, shards
+from flakyfix.commands.merge import finishing_command
+from flakyfix.config.settings import Settings, whole_number
+from flakyfix.core.budget import Budget
 from flakyfix.core.errors import UserError
 from flakyfix.core.results import Report
+from flakyfix.core.shards import Shard
 from flakyfix.git import patches
 from flakyfix.git.checkout import Checkout
 from flakyfix.pipeline.adapters import opened
 from flakyfix.pipeline.catalogue import Target
 from flakyfix.pipeline.choosing import Selection
-from flakyfix.pipeline.reporting import Reporter
+from flakyfix.pipeline.importing import read_exports, require_origin
+from flakyfix.pipeline.merging import merge
+from flakyfix.pipeline.reporting import Patches, Reporter
+from flakyfix.pipeline.slicing import run_slices
 from flakyfix.pipeline.suite import diff_of, total_budget, tune
-from flakyfix.report import patch
 from flakyfix.report.progress import on_stderr
 from flakyfix.report.remarks import clock
-
-_DRAFT_NAME = "flakyfix.draft.patch"
 
 
 def run(options: argparse.Namespace) -> int:
     checkout, settings = common.prepare(options)
     output = Path(options.output)
-    draft_file = output.with_name(_DRAFT_NAME)
-    if output.name == _DRAFT_NAME:
-        message = f"{_DRAFT_NAME} is kept for drafts."
-        raise UserError("bad-output", message, "Choose another name.")
-    outputs.require_writable(checkout, output)
-    selection = _selection(checkout, options)
-    paths = [target.path for target in selection.targets]
+    patch_files.require_usable(checkout, output)
+    selection, shard = _selection(checkout, options), shards.parse(options.shard)
+    if options.export:
+        shards.require_writable(Path(options.export), shard)
     total = total_budget(settings)
-    with on_stderr() as progress, opened(checkout, settings, progress, paths) as space:
-        tuned = tune(space, settings, selection, total, progress)
-        report = Reporter(space, settings, total).of_tuning(tuned)
-        diff = diff_of(space.snapshot, tuned.accepted)
-        draft_diff = diff_of(space.snapshot, tuned.drafted)
-    report = _with_finishing_command(common.with_command(report, options), options)
+    work = _continue if options.imports else _tune
+    found = work(checkout, settings, selection, shard, total, options)
+    report = common.with_command(found.report, options)
+    report = _with_finishing_command(report, options)
     try:
-        if diff:
-            report = replace(report, patch=outputs.shown_path(checkout, output))
-            _write(checkout, output, patch.header(report), diff)
-        else:
-            outputs.remove_stale(checkout, output)
-        if draft_diff:
-            shown = outputs.shown_path(checkout, draft_file)
-            header = patch.draft_header(replace(report, draft_patch=shown))
-            _write(checkout, draft_file, header, draft_diff)
-            report = replace(report, draft_patch=shown)
-        else:
-            outputs.remove_stale(checkout, draft_file)
-        if diff and options.apply and not tuned.was_interrupted:
-            _apply(checkout, diff, output)
+        report = patch_files.write_patch(checkout, output, report, found.diff)
+        report = patch_files.write_draft(checkout, output, report, found.draft_diff)
+        if found.diff and options.apply and not total.was_interrupted:
+            _apply(checkout, found.diff, output)
             report = replace(report, applied=True)
     finally:
         common.finish(checkout, report, options)
-    if tuned.was_interrupted:
+    if total.was_interrupted:
         raise KeyboardInterrupt
     return 0
+
+
+def _tune(
+    checkout: Checkout,
+    settings: Settings,
+    selection: Selection,
+    shard: Shard,
+    total: Budget,
+    options: argparse.Namespace,
+) -> Patches:
+    paths = [target.path for target in selection.targets]
+    with on_stderr() as progress, opened(checkout, settings, progress, paths) as space:
+        reporter = Reporter(space, settings, total)
+        exporter = None
+        if options.export:
+            exporter = shards.exporter(space, settings, reporter, shard, options)
+        on_turn = exporter.of_tuning if exporter else None
+        tuned = tune(space, settings, selection, total, progress, shard, on_turn)
+        if exporter:
+            exporter.of_tuning(tuned, finished=not tuned.was_interrupted)
+        return Patches(
+            reporter.of_tuning(tuned),
+            diff_of(space.snapshot, tuned.accepted),
+            diff_of(space.snapshot, tuned.drafted),
+        )
+
+
+def _continue(
+    checkout: Checkout,
+    settings: Settings,
+    selection: Selection,
+    shard: Shard,
+    total: Budget,
+    options: argparse.Namespace,
+) -> Patches:
+    """`--import`: the result is the merge of the imports and this call's runs."""
+    imported = read_exports(checkout, settings, list(map(Path, options.imports)))
+    exports = list(imported.values())
+    paths = [target.path for target in selection.targets]
+    with on_stderr() as progress, opened(checkout, settings, progress, paths) as space:
+        exporter = shards.exporter(
+            space, settings, Reporter(space, settings, total), shard, options
+        )
+        require_origin(imported, exporter.origin, "this call")
+        own = run_slices(
+            space, settings, exports, selection.targets, exporter, total, progress
+        )
+    folders = [*options.imports, *filter(None, [options.export])]
+    found = merge(checkout.root, [*exports, own], finishing_command(own, folders))
+    return replace(found, report=replace(found.report, cost=own.cost))
 
 
 def _selection(checkout: Checkout, options: argparse.Namespace) -> Selection:
@@ -91,10 +129,6 @@ def _with_finishing_command(report: Report, options: argparse.Namespace) -> Repo
             test = replace(test, draft=replace(test.draft, finish=command))
         tests.append(test)
     return replace(report, tests=tests)
-
-
-def _write(checkout: Checkout, file: Path, header: str, diff: bytes) -> None:
-    outputs.write_output(checkout, file, header.encode(errors="replace") + diff)
 
 
 def _apply(checkout: Checkout, diff: bytes, output: Path) -> None:

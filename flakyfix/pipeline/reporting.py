@@ -4,15 +4,15 @@ import math
 import os
 import shlex
 import time
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from flakyfix import __version__
 from flakyfix.config.settings import Settings
 from flakyfix.core.budget import Budget
-from flakyfix.core.findings import FailureCount, suite_saving
+from flakyfix.core.findings import FailureCount, Timing, suite_saving
 from flakyfix.core.knobs import Values
 from flakyfix.core.results import Cost, Report, TestResult
 from flakyfix.core.stages import Baseline, Measurement, ReachedTest, Tuning
@@ -29,22 +29,31 @@ _NOTABLE_PACKAGES = "pytest numpy scipy torch jax tensorflow scikit-learn".split
 _COMMIT_DIGITS = 12  # unique in the largest repositories
 
 
+@dataclass(frozen=True)
+class Patches:
+    """A report, with the exact bytes of its two diffs."""
+
+    report: Report
+    diff: bytes
+    draft_diff: bytes
+
+
 class Reporter:
     def __init__(self, workspace: Workspace, settings: Settings, total: Budget) -> None:
         self._workspace = workspace
         self._settings = settings
         self._total = total
         seeds = partial(seed_of, settings.seed)
-        self._describe = Describer(seeds, self._replay_command, _count)
+        self.describe = Describer(seeds, self._replay_command, _count)
 
     def of_measurements(self, measurements: Sequence[Measurement]) -> Report:
-        tests = [self._describe.measurement(each) for each in measurements]
-        return replace(self._report(tests), command="measure")
+        tests = [self.describe.measurement(each) for each in measurements]
+        return replace(self.of_results(tests), command="measure")
 
     def of_verification(self, verification: Verification) -> Report:
-        tests = [self._describe.review(review) for review in verification.reviews]
+        tests = [self.describe.review(review) for review in verification.reviews]
         return replace(
-            self._report(tests),
+            self.of_results(tests),
             command="verify",
             diff=verification.diff.decode(errors="replace"),
             notes=[words(note) for note in verification.notes],
@@ -54,7 +63,7 @@ class Reporter:
         # A test that several changes reach was last confirmed with all of them.
         latest = {
             test.case.id: (test, tuning)
-            for tuning in tuned.tunings
+            for tuning in tuned.changed
             if tuning.confirmed
             for test in tuning.confirmed.tests
         }
@@ -69,25 +78,25 @@ class Reporter:
 
         tests = []
         for tuning in tuned.tunings:
-            result = self._describe.tuning(tuning)
+            result = self.describe.tuning(tuning)
             if tuning.case.id in latest:
                 test, source = latest[tuning.case.id]
                 if source is not tuning:
-                    result = self._describe.along_with(test, source)
+                    result = self.describe.along_with(test, source)
                 result = replace(result, diff=diff(test.values))
             elif tuning.draft:
                 result = replace(result, diff=diff(tuning.draft.values))
             tests.append(result)
         report = replace(
-            self._report(tests),
+            self.of_results(tests),
             notes=[words(note) for note in tuned.notes],
             diff=diff(tuned.accepted),
             draft_diff=diff(tuned.drafted),
             quick=self._settings.quick,
         )
-        return _with_totals(report, list(latest.values()))
+        return with_totals(report, *_timings_and_bounds(latest.values()))
 
-    def _report(self, tests: list[TestResult]) -> Report:
+    def of_results(self, tests: list[TestResult]) -> Report:
         settings, runner = self._settings, self._workspace.runner
         by_stage: dict[str, float] = {
             stage: round(runner.cpu_seconds[stage], 2) for stage in STAGES
@@ -139,11 +148,9 @@ def _count(baseline: Baseline) -> FailureCount:
     return count_of(len(runs), baseline.failures, shows_randomness(runs), kept)
 
 
-def _with_totals(
-    report: Report, confirmed: Sequence[tuple[ReachedTest, Tuning]]
-) -> Report:
-    if not confirmed:
-        return report
+def _timings_and_bounds(
+    confirmed: Iterable[tuple[ReachedTest, Tuning]],
+) -> tuple[list[tuple[str, Timing]], list[float]]:
     timings, bounds = [], []
     for test, source in confirmed:
         assert source.confirmed
@@ -153,6 +160,15 @@ def _with_totals(
             timings.append((test.case.path, timing))
         if count and count.bound:
             bounds.append(count.bound)
+    return timings, bounds
+
+
+def with_totals(
+    report: Report, timings: Sequence[tuple[str, Timing]], bounds: Sequence[float]
+) -> Report:
+    """From the confirmed tests' timings, each with its path, and failure bounds."""
+    if not report.diff:
+        return report
     saved = suite_saving(timings)
     report = replace(report, seconds_saved=round(saved, 3))
     if bounds:

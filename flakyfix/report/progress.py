@@ -46,6 +46,15 @@ class Progress:
         self._stage, self._best, self._budget = "", "", budget
         self.say(f"[{number}/{tests}] {test}" if tests > 1 else test)
 
+    def resume(self, test: str, budget: Budget) -> None:
+        self.start(f"Back to {test}", budget)
+
+    def skip(self, test: str, number: int, tests: int) -> None:
+        """For a test that is settled without runs of its own."""
+        self._stage = ""
+        if tests > 1:
+            self.say(f"[{number}/{tests}] {test} (not run by itself)")
+
     def stage(self, stage: str, detail: str = "") -> None:
         is_new = stage != self._stage
         self._stage, self._detail, self._count = stage, detail, ""

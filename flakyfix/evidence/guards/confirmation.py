@@ -35,7 +35,7 @@ class _Tally:
         # Failures on record count wherever their seeds lie.
         self.failing = set(evidence.attempts.failing_indices())
         self._evidence = evidence
-        self._first = attempt * _SEEDS_PER_ATTEMPT
+        self._first = seeds_of(attempt).start
         self._distinct = DistinctRuns()
 
     @property
@@ -73,11 +73,15 @@ def request(evidence: Evidence, index: int) -> Request:
     return Request(evidence.values, "confirm", index)
 
 
+def seeds_of(attempt: int) -> range:
+    """The indices that are kept for one attempt."""
+    return range(attempt * _SEEDS_PER_ATTEMPT, (attempt + 1) * _SEEDS_PER_ATTEMPT)
+
+
 def seed_indices(evidence: Evidence) -> range:
     """Those that the attempt will use if all goes well. This spends nothing."""
     attempt = evidence.attempts.peek()
-    first = attempt * _SEEDS_PER_ATTEMPT
-    return range(first, first + _own_runs(evidence, attempt, 0))
+    return seeds_of(attempt)[: _own_runs(evidence, attempt, 0)]
 
 
 def check(evidence: Evidence) -> Finding:
