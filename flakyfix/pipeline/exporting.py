@@ -28,6 +28,7 @@ from flakyfix.store.exports import (
     Run,
     Tally,
     TextEdit,
+    is_plain,
     setting_name,
 )
 
@@ -54,6 +55,7 @@ class Exporter:
         self._started = time.time()
         self._attempts: dict[Attempt, float] = {}
         self._failures: dict[Failure, None] = {}
+        self._proposals: dict[str, tuple[Tuning, Proposal]] = {}  # made once, by test
 
     def inherit(self, export: Export) -> None:
         """Keep its failures and attempts on record, if it has the same origin."""
@@ -73,11 +75,14 @@ class Exporter:
             self.add_failures(_failures(tuning))
             for assessment in tuning.assessments:
                 self._note_attempts(assessment, tuned.charges)
-        proposals = [
-            self._proposal(tuning, step, results, tuned.charges)
-            for step, tuning in enumerate(tuned.changed)
-        ]
-        plain = [test for test in report.tests if not test.changes and not test.draft]
+        proposals = []
+        for step, tuning in enumerate(tuned.changed):
+            source, proposal = self._proposals.get(tuning.case.id, (None, None))
+            if proposal is None or source is not tuning:
+                proposal = self._proposal(tuning, step, results, tuned.charges)
+                self._proposals[tuning.case.id] = tuning, proposal
+            proposals.append(proposal.model_copy(update={"step": step}))
+        plain = [test for test in report.tests if is_plain(test) and not test.draft]
         report = replace(report, tests=plain)
         return self.write(report, proposals, tuned.split.name, finished)
 

@@ -9,7 +9,9 @@ from pathlib import Path
 from flakyfix import __version__
 from flakyfix.config.settings import Settings
 from flakyfix.core.errors import UserError
+from flakyfix.core.remarks import remark
 from flakyfix.git.checkout import Checkout
+from flakyfix.report.progress import Progress
 from flakyfix.run.workspace import Workspace
 from flakyfix.scan import test_code
 from flakyfix.scan.edit_check import UnintendedEdit, check_edits
@@ -59,13 +61,17 @@ def read_exports(
     checkout: Checkout, settings: Settings, folders: Sequence[Path]
 ) -> dict[Path, Export]:
     """A folder may be empty, since a shard may have been killed before it wrote."""
-    files = [file for folder in folders for file in export_files.files_in(folder)]
+    found = {folder: export_files.files_in(folder) for folder in folders}
+    files = [file for own in found.values() for file in own]
     if not files:
         raise UserError(
             "no-exports",
             f"There is no export in {', '.join(map(str, folders))}.",
             "Name the folders that `flakyfix tune --export` wrote.",
         )
+    for folder in folders:
+        if not found[folder]:
+            Progress().note(remark("merge.empty", folder=folder))
     exports = {file: export_files.read(file) for file in files}
     source = source_of(checkout)
     tests = test_code(checkout.files(), settings)

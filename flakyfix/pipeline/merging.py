@@ -1,8 +1,9 @@
 """`merge`: decides again on every change of some exports, and makes one patch."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from flakyfix.core.edits import apply
@@ -16,6 +17,7 @@ from flakyfix.evidence.binomial import count_of
 from flakyfix.evidence.decision import decision_of
 from flakyfix.evidence.guards import confirmation
 from flakyfix.git import patches
+from flakyfix.pipeline import combining
 from flakyfix.pipeline.counting import Counts, Standing
 from flakyfix.pipeline.reporting import Patches, with_totals
 from flakyfix.report import merged
@@ -27,7 +29,9 @@ def merge(root: Path, exports: Sequence[Export], finish: str) -> Patches:
     """`finish` is the command that makes the runs that a confirmation lacks."""
     exports = sorted(exports, key=lambda export: (export.started, export.finished))
     counts = Counts(exports)
-    proposals = sorted((p for e in exports for p in e.proposals), key=_precedence)
+    proposals = sorted(
+        (p for e in exports for p in e.proposals), key=combining.precedence
+    )
     results = _plain_results(exports)
     standing = []
     for proposal in proposals:
@@ -38,15 +42,20 @@ def merge(root: Path, exports: Sequence[Export], finish: str) -> Patches:
         for result in proposal.results:
             results[result.id] = merged.ruled_out(result, failure)
 
+    together = partial(combining.share_an_export, exports)
     proven = [proposal for proposal in standing if _is_proven(proposal, counts)]
-    accepted, left_out = _compatible(proven)
+    accepted, left_out = combining.compatible(proven, together)
     unproven = [proposal for proposal in standing if not _is_proven(proposal, counts)]
-    drafts, lost_drafts = _drafts(unproven, accepted, counts)
+    drafts, lost_drafts = combining.best_drafts(unproven, accepted, counts)
     notes = list(_incomplete(exports))
     for proposal, why in (*lost_drafts, *left_out):
         for result in proposal.results:
             results[result.id] = merged.left_out(result, why)
     notes += [remark("merge.left-out", test=p.test, why=why) for p, why in left_out]
+    notes += [
+        *combining.files_in_common(accepted, together),
+        *combining.rival_drafts(drafts, unproven),
+    ]
     for proposal in drafts:
         diff = _shown(_diff(root, proposal.edits))
         for result in _draft_results(proposal, counts, finish):
@@ -61,7 +70,10 @@ def merge(root: Path, exports: Sequence[Export], finish: str) -> Patches:
             own = {test: standings[test].count for test in tests}
             results[result.id] = replace(merged.confirmed(result, own), diff=diff)
 
-    patch, draft_patch = _diff(root, _edits(accepted)), _diff(root, _edits(drafts))
+    patch, draft_patch = (
+        _diff(root, combining.edits_of(accepted)),
+        _diff(root, combining.edits_of(drafts)),
+    )
     last, terms = exports[-1], exports[-1].origin.terms
     own_notes = dict.fromkeys(note for export in exports for note in export.notes)
     report = Report(
@@ -80,13 +92,6 @@ def merge(root: Path, exports: Sequence[Export], finish: str) -> Patches:
     timings = [(tally.case.path, tally.timing) for tally in tallies if tally.timing]
     bounds = [each.count.bound for each in latest.values() if each.count.bound]
     return Patches(with_totals(report, timings, bounds), patch, draft_patch)
-
-
-def _precedence(proposal: Proposal) -> tuple[int, float, str]:
-    """A change comes after those that it was tested with. Else, the best is first."""
-    step = proposal.step if proposal.tested_edits != proposal.edits else 0
-    saving = sum(tally.timing.saving for tally in proposal.tallies if tally.timing)
-    return step, -saving, proposal.setting
 
 
 def _plain_results(exports: Sequence[Export]) -> dict[str, TestResult]:
@@ -121,60 +126,6 @@ def _is_proven(proposal: Proposal, counts: Counts) -> bool:
     return not any(each.lacking for each in counts.standings(proposal))
 
 
-def _compatible(
-    proven: Sequence[Proposal],
-) -> tuple[list[Proposal], list[tuple[Proposal, Remark]]]:
-    """Those that were confirmed together or do not meet, and why the others are out."""
-    accepted: list[Proposal] = []
-    left_out = []
-    for proposal in proven:
-        if any(other.edits == proposal.edits for other in accepted):
-            continue
-        tested = set(proposal.tested_edits)
-        strangers = [other for other in accepted if tested.isdisjoint(other.edits)]
-        why = _meeting(proposal, strangers)
-        if why is None and not tested <= {*proposal.edits, *_edits(accepted)}:
-            why = remark("merge.needs-other")
-        if why:
-            left_out.append((proposal, why))
-        else:
-            accepted.append(proposal)
-    return accepted, left_out
-
-
-def _meeting(proposal: Proposal, others: Iterable[Proposal]) -> Remark | None:
-    for other in others:
-        common = sorted(_reached(proposal) & _reached(other))
-        if common:
-            return remark("merge.common-test", other=other.test, test=common[0])
-        if _overlap(proposal, other):
-            return remark("merge.same-place", other=other.test)
-    return None
-
-
-def _drafts(
-    unproven: Sequence[Proposal], accepted: Sequence[Proposal], counts: Counts
-) -> tuple[list[Proposal], list[tuple[Proposal, Remark]]]:
-    """One for each test at most, the most advanced, and none that the patch edits."""
-
-    def progress(proposal: Proposal) -> tuple[bool, int]:
-        return not proposal.tallies, sum(s.lacking for s in counts.standings(proposal))
-
-    drafts: list[Proposal] = []
-    lost = []
-    settled = {test for proposal in accepted for test in _reached(proposal)}
-    for proposal in sorted(unproven, key=progress):
-        if proposal.test in settled:
-            continue
-        rivals = [other for other in (*accepted, *drafts) if _overlap(proposal, other)]
-        if rivals:
-            lost.append((proposal, remark("merge.same-place", other=rivals[0].test)))
-        else:
-            drafts.append(proposal)
-            settled.add(proposal.test)
-    return drafts, lost
-
-
 def _draft_results(proposal: Proposal, counts: Counts, finish: str) -> list[TestResult]:
     tuned, *others = proposal.results
     if not proposal.tallies:
@@ -200,25 +151,6 @@ def _shortfall(standings: Sequence[Standing]) -> Remark:
     if any(each.is_displaced for each in standings):
         return remark("merge.displaced", detail=detail)
     return detail
-
-
-def _reached(proposal: Proposal) -> set[str]:
-    return {tally.case.id for tally in proposal.tallies}
-
-
-def _overlap(one: Proposal, other: Proposal) -> bool:
-    """Edits that merely touch count too, as two additions at one place would."""
-    return any(
-        a.path == b.path
-        and a.offset <= b.offset + len(b.edit.old)
-        and b.offset <= a.offset + len(a.edit.old)
-        for a in one.edits
-        for b in other.edits
-    )
-
-
-def _edits(proposals: Iterable[Proposal]) -> list[TextEdit]:
-    return [edit for proposal in proposals for edit in proposal.edits]
 
 
 def _diff(root: Path, edits: Sequence[TextEdit]) -> bytes:

@@ -43,6 +43,7 @@ class Reporter:
         self._workspace = workspace
         self._settings = settings
         self._total = total
+        self._diffs: dict[object, str] = {}  # an export asks again after every test
         seeds = partial(seed_of, settings.seed)
         self.describe = Describer(seeds, self._replay_command, _count)
 
@@ -67,7 +68,7 @@ class Reporter:
             if tuning.confirmed
             for test in tuning.confirmed.tests
         }
-        diffs: dict[object, str] = {}
+        diffs = self._diffs
 
         def diff(values: Values) -> str:
             key = frozenset(values.items())

@@ -74,6 +74,7 @@ class Done:
             self.drafts.append(tuning)
             self.drafted.update(tuning.draft.values)
             self._drafts.update({knob.place: tuning for knob in tuning.draft.values})
+        # A refusal that needed no run says nothing of the knobs.
         was_run = tuning.baseline is not None or tuning.spent_seconds > 0
         if was_run and tuning.refusal and tuning.refusal.reason not in _PARTICULAR:
             self._dead_ends[case.function, frozenset(self._knobs[case])] = tuning
@@ -180,10 +181,10 @@ class Schedule:
             self._total.interrupt()
 
     def _rivals(self, case: Case) -> int:
-        """How many other test functions still want time."""
+        """How many others still want time. Cases with the same knobs count as one."""
         waiting = [each for each in self._waiting if not self.done.settles(each)]
-        functions = {each.function for each in (*waiting, *self._cut_short)}
-        return len(functions - {case.function})
+        cases = (case, *waiting, *self._cut_short)
+        return len({(c.function, frozenset(self._knobs[c])) for c in cases}) - 1
 
     def _unaffordable(self, seconds: float | None) -> Refusal | None:
         if self._total.was_interrupted:

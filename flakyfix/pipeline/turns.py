@@ -15,7 +15,7 @@ _HALF = 0.5
 
 
 def first_turn(seconds: float | None, rivals: int, total: Budget) -> float:
-    """For a test whose run takes `seconds`, while `rivals` functions want time too."""
+    """For a test whose run takes `seconds`, while `rivals` others want time too."""
     if not rivals:
         return total.left
     least = max(_LEAST_SECONDS, _LEAST_RUNS_OF_ORIGINAL * (seconds or 0))

@@ -156,7 +156,7 @@ class Proposal(_Record):
             raise ValueError("a change was not tested with its own edits")
         tuned = self.results[0]
         if not self.tallies:
-            if len(self.results) > 1 or tuned.draft is None or not _is_plain(tuned):
+            if len(self.results) > 1 or tuned.draft is None or not is_plain(tuned):
                 raise ValueError("a change without runs is not a draft")
             return self
         tallied = [tally.case.id for tally in self.tallies]
@@ -196,7 +196,7 @@ class Export(_Record):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        if any(test.draft or not _is_plain(test) for test in self.tests):
+        if any(test.draft or not is_plain(test) for test in self.tests):
             raise ValueError("a test claims a change, and there is no evidence for it")
         listed = {attempt for _, attempt in self.attempts}
         for proposal in self.proposals:
@@ -214,7 +214,7 @@ class Export(_Record):
         return self
 
 
-def _is_plain(test: TestResult) -> bool:
+def is_plain(test: TestResult) -> bool:
     """Whether it claims no confirmed change."""
     claims = test.changes or test.confirmations or test.speedup
     return test.verdict in _WITHOUT_CHANGE and not claims

@@ -8,7 +8,7 @@ import subprocess
 from dataclasses import dataclass
 
 import pytest
-from harness import NOISY, NOISY_TEST, InProcess
+from harness import LENIENT, NOISY, InProcess
 from processes import eventually
 
 from flakyfix.core.edits import Edit
@@ -17,7 +17,17 @@ from flakyfix.store import export_files
 from flakyfix.store.confirmed import confirmed_values
 from flakyfix.store.exports import setting_name
 
-OPTIONS = ("--quick", "--min-saving", "0", "--jobs", "2")
+# A confirmation takes 10 runs, or 15 as a second attempt.
+OPTIONS = (*LENIENT, "--headroom", "1", "--jobs", "1")
+# With no library code and few values to try, a tuning takes few runs.
+TEST = """\
+import random, time
+
+def test_mean():
+    steps = 12_000  # flakyfix: tune 3000..12000
+    time.sleep(steps * 1e-5)
+    assert abs(random.gauss(0, 1)) / steps < 0.002
+"""
 A, B = "test_a.py::test_mean", "test_b.py::test_mean"
 
 
@@ -39,7 +49,7 @@ def clone(origin, folder):
 def job(tmp_path_factory):
     folder = tmp_path_factory.mktemp("shards")
     origin = InProcess.create(folder / "origin")
-    origin.commit({"noisy.py": NOISY, "test_a.py": NOISY_TEST, "test_b.py": NOISY_TEST})
+    origin.commit({"noisy.py": NOISY, "test_a.py": TEST, "test_b.py": TEST})
     reports, exports = [], []
     for index in (1, 2):
         project = clone(origin, folder / f"clone{index}")
@@ -135,9 +145,9 @@ def test_two_clones_cover_each_test_once_and_merge_into_one_patch(job, project):
 
 def test_a_repeated_export_counts_once(project, first, second):
     assert merged(project, first, second, first) == merged(project, first, second)
-    del tally_of(first)["runs"][20:]
+    del tally_of(first)["runs"][8:]
     report, tests = merged(project, first, first, rerun(first))
-    assert (report["patch"], tests[A]["draft"]["runs"]) == (None, 20)
+    assert (report["patch"], tests[A]["draft"]["runs"]) == (None, 8)
     assert tests[A]["changes"] == []
     project.git("apply", "--check", report["draft_patch"])
 
@@ -188,8 +198,16 @@ def test_independent_attempts_do_not_both_take_the_first_share(project, first):
     assert "7_000" in merged(project, later)[0]["diff"]
     first.update(proposals=[], failures=[failure_of(first)])
     report, tests = merged(project, later, first)
-    assert report["patch"] is None and "31 of 51 runs" in tests[A]["message"]
-    assert tests[A]["draft"]["flake_bound"] == pytest.approx(upper_bound(0, 31, 0.005))
+    assert report["patch"] is None and "10 of 15 runs" in tests[A]["message"]
+    assert tests[A]["draft"]["flake_bound"] == pytest.approx(upper_bound(0, 10, 0.005))
+
+
+def test_the_runs_of_different_candidates_do_not_add_up(project, first):
+    later = with_value(rerun(first), "7_000")
+    del tally_of(first)["runs"][8:], tally_of(later)["runs"][:8]
+    report, tests = merged(project, first, later)
+    assert (report["patch"], tests[A]["draft"]["runs"]) == (None, 8)
+    assert "do not add up" in report["notes"][-1]
 
 
 def test_changes_that_reach_one_test_are_not_both_kept(project, first, second):
@@ -200,6 +218,16 @@ def test_changes_that_reach_one_test_are_not_both_kept(project, first, second):
     assert sorted(test["verdict"] for test in tests.values()) == ["faster", "unchanged"]
     assert report["diff"].count("diff --git") == 1
     assert "not confirmed together" in report["notes"][0]
+
+
+def test_changes_that_meet_in_a_file_are_pointed_out(project, first, second):
+    other = copy.deepcopy(tally_of(first))
+    other.update(attempt=None, runs=[], timing=None)
+    other["case"].update(id="test_a.py::test_other", function="test_a.py::test_other")
+    second["proposals"][0]["tallies"].append(other)
+    report, _ = merged(project, first, second)
+    assert report["diff"].count("diff --git") == 2
+    assert "meet in test_a.py" in report["notes"][0]
 
 
 def test_a_change_goes_with_the_one_that_it_was_tested_with(project, first, second):
@@ -214,7 +242,7 @@ def test_a_change_goes_with_the_one_that_it_was_tested_with(project, first, seco
 
 
 def test_a_confirmation_is_split_by_seeds(job, project, first, tmp_path):
-    del tally_of(first)["runs"][5:]
+    del tally_of(first)["runs"][4:]
     (draft,) = saved(project, first)
     finish = project.json("merge", draft)["tests"][0]["draft"]["finish"]
     slices = []
@@ -223,16 +251,16 @@ def test_a_confirmation_is_split_by_seeds(job, project, first, tmp_path):
         shard = ("--shard", f"{index}/2", "--export", slices[-1])
         other = clone(job.origin, tmp_path / f"clone{index}")
         report = other.json(*shlex.split(finish)[1:], *shard)
-        assert (report["patch"], report["cost"]["runs"]["confirm"]) == (None, 13)
+        assert (report["patch"], report["cost"]["runs"]["confirm"]) == (None, 3)
     half = project.json("merge", draft, slices[0], slices[0])
-    assert half["tests"][0]["draft"]["runs"] == 18
+    assert half["tests"][0]["draft"]["runs"] == 7
     (test,) = project.json("merge", draft, *slices)["tests"]
-    assert (test["verdict"], test["runs"]) == ("faster", 31)
+    assert (test["verdict"], test["runs"]) == ("faster", 10)
     assert test["flake_bound"] == job.reports[0]["tests"][0]["flake_bound"]
 
 
 def test_a_failure_in_a_slice_ends_the_draft(project, first, tmp_path):
-    del tally_of(with_value(first, "1"))["runs"][5:]
+    del tally_of(with_value(first, "1"))["runs"][4:]
     (draft,) = saved(project, first)
     project.json("tune", *OPTIONS, "--import", draft, "--export", draft)
     report = project.json("merge", draft)
@@ -269,9 +297,7 @@ def edited(**fields):
     return change
 
 
-END_OF_CALL = len(
-    "from noisy import mean\n\ndef test_mean():\n    assert abs(mean(samples=12_000)"
-)
+END_OF_CALL = TEST.index(") / steps") + 1
 MALFORMED = [
     (lambda export: export.update(schema=2), "its format is 2"),
     (lambda export: export.update(more=1), "/more"),
