@@ -12,12 +12,13 @@ from typing import TypeVar
 
 from flakyfix.config.settings import Settings
 from flakyfix.core.budget import Budget
-from flakyfix.core.edits import Edit
+from flakyfix.core.edits import Edit, apply
 from flakyfix.core.errors import BudgetSpent, UserError
 from flakyfix.core.findings import Finding, GuardResult, fails, lacks_evidence, passes
 from flakyfix.core.knobs import Knob
 from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import Refusal, Remark, remark
+from flakyfix.core.sites import Site
 from flakyfix.core.stages import Assessment, Decision, Review
 from flakyfix.core.trials import Case, ObservedReach
 from flakyfix.evidence.decision import decide
@@ -26,6 +27,7 @@ from flakyfix.git import patches
 from flakyfix.git.checkout import changed_lines
 from flakyfix.git.revision import Revision
 from flakyfix.pipeline import adapters
+from flakyfix.pipeline.edited import find_edited
 from flakyfix.pipeline.reviewing import Reviewer, concluded
 from flakyfix.pipeline.subjects import Subjects
 from flakyfix.pipeline.suite import budget_for_one
@@ -92,11 +94,10 @@ class _Verifier:
             if error.path in paths:
                 where = f"{error.path}:{error.line or 1}"
                 raise UserError(error.slug, f"{where}: {error.message}")
-        self._edited = revision.edited_knobs(self._old.knobs, self._new.knobs)
-        if knobs_only:
-            self._edited = {
-                k: old for k, old in self._edited.items() if old is not None
-            }
+        self._change = find_edited(
+            revision, self._old, self._new, paths, settings, knobs_only
+        )
+        self._edited = self._change.old_values
         self._catalogue = adapters.catalogue_of(workspace, progress)
         self._suite = adapters.ProjectSuite(
             workspace, settings, self._catalogue, self._new
@@ -131,8 +132,9 @@ class _Verifier:
         """The tests with a change beyond a knob's digits: as they were, and now."""
         if self._knobs_only:
             return set(), set()
-        old = _without_knobs(self._before, self._old)
-        new = _without_knobs(self._after, self._new)
+        old_sites = [*_sites(self._old.knobs), *self._change.old_sites]
+        old = _without_digits(self._before, old_sites)
+        new = _without_digits(self._after, _sites(self._change.knobs))
         removed = {path: changed_lines(new[path], old[path]) for path in old}
         added = {path: changed_lines(old[path], new[path]) for path in old}
         before = set(self._old.tests_touching(removed))
@@ -165,7 +167,7 @@ class _Verifier:
         before = Subjects(runs, workspace.ledger, settings, self._reverts)
         after = Subjects(runs, workspace.ledger, settings)
         reviewer = Reviewer(before, after, self._suite, settings, self._progress)
-        by_case = self._catalogue.knobs_by_case(self._new.knobs, cases)
+        by_case = self._catalogue.knobs_by_case(self._change.knobs, cases)
         by_case.update({case: list(self._edited) for case in missed})
         for case, knobs in by_case.items():
             edited = {
@@ -259,15 +261,22 @@ def _with(review: Review, name: str, part: int, finding: Finding) -> Review:
     )
 
 
-def _without_knobs(sources: Mapping[str, bytes], scan: Scan) -> dict[str, bytes]:
-    """The sources with the digits of their knobs left out, and their lines kept."""
-    blanked = dict(sources)
-    knobs: list[Knob] = [knob for knob in scan.knobs if knob.path in sources]
-    for knob in sorted(knobs, key=lambda knob: -knob.offset):
-        source, end = blanked[knob.path], knob.offset + len(knob.text)
-        line_ends = b"\n" * knob.text.count("\n")
-        blanked[knob.path] = source[: knob.offset] + line_ends + source[end:]
-    return blanked
+def _sites(knobs: Sequence[Knob]) -> list[Site]:
+    return [site for knob in knobs for site in knob.sites]
+
+
+def _without_digits(
+    sources: Mapping[str, bytes], sites: Sequence[Site]
+) -> dict[str, bytes]:
+    """The sources with the numbers at these sites left out."""
+    return {
+        path: apply(source, {_deletion(site) for site in sites if site.path == path})
+        for path, source in sources.items()
+    }
+
+
+def _deletion(site: Site) -> Edit:
+    return Edit(site.path, site.offset, site.text.encode(), b"")
 
 
 def _path(test: str) -> str:

@@ -51,7 +51,7 @@ class Finder:
         self._classifier = Classifier(self._flow, names)
         self._candidates = Candidates(self._flow, names)
         self._with_candidates = with_candidates
-        self._pinned: set[Place] = set()
+        self.pinned: set[Place] = set()  # by directives
         self._kept_tests = dict(kept_tests(reach))
         for path in sorted(reach.program.files):
             self._find_in(path)
@@ -87,7 +87,7 @@ class Finder:
             is_pinned = line in directives.pins
             if is_pinned:
                 reason = directives.pins[line]
-                self._pinned.add((path, offset))
+                self.pinned.add((path, offset))
             else:
                 reason = self._consider(number, directives.ranges.get(offset))
             found = self.found.get((path, offset))
@@ -166,7 +166,7 @@ class Finder:
 
     def _may_change_with(self, knob: Knob, repeat: Repeat) -> bool:
         site, use = repeat
-        if (site.path, site.offset) in self._pinned or is_tolerance(use.name):
+        if (site.path, site.offset) in self.pinned or is_tolerance(use.name):
             return False
         # The edit must not reach tests or cases that the knob itself does not.
         has_other_cases = any(value != knob.value for _, value in knob.peers)

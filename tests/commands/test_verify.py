@@ -75,3 +75,46 @@ def test_a_cut_in_a_renamed_file(project):
         "not-reliable",
     )
     assert (test["changes"][0]["old"], test["changes"][0]["new"]) == (300, 10)
+
+
+DRAWING = """
+    import random
+
+    def draw(width=900):
+        return [random.random() for _ in range(width)]
+
+    def spread(values):
+        return max(values) - min(values) if len(values) >= 50 else 0.0
+"""
+REPEATED = """
+    from drawing import draw, spread
+
+    def test_spread():
+        values = draw(width=900)
+        assert len(values) == 900
+        assert sum(values) / 900 > 0.3
+        assert spread(values) > 0.5
+"""
+UNSIZED = """
+    from drawing import draw, spread
+
+    def test_spread():
+        assert spread(draw()) > 0.5
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "old", "new", "reason"),
+    [
+        (REPEATED, "900", "100", None),
+        (UNSIZED, "draw()", "draw()[:60]", "no-headroom"),
+    ],
+    ids=["repeats", "slice on a cliff"],
+)
+def test_sizes_and_slices(project, source, old, new, reason):
+    project.commit({"drawing.py": DRAWING, "test_it.py": source})
+    project.write({"test_it.py": source.replace(old, new)})
+    status = 1 if reason else 0
+    (test,) = project.json("verify", "--knobs-only", *LENIENT, status=status)["tests"]
+    assert test["reason"] == reason
+    assert len(test["changes"]) == 1
