@@ -1,7 +1,6 @@
 """Reads exports, and refuses those that do not fit this checkout or each other."""
 
 import hashlib
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -14,13 +13,11 @@ from flakyfix.git.checkout import Checkout
 from flakyfix.report.progress import Progress
 from flakyfix.run.workspace import Workspace
 from flakyfix.scan import test_code
-from flakyfix.scan.edit_check import UnintendedEdit, check_edits
+from flakyfix.scan.foreign_edits import adds_no_code
 from flakyfix.store import export_files
 from flakyfix.store.exports import Export, Origin, Source, Terms, TextEdit
 from flakyfix.store.identity import digest
 
-# libcst's check admits any subscript. One from outside may hold only numbers.
-_SLICE = re.compile(r"\[[\d_:,. ]+\]")
 _COMMIT_DIGITS = 12
 
 
@@ -89,8 +86,8 @@ def read_exports(
             for proposal in export.proposals:
                 check(proposal.edits)
                 check(proposal.tested_edits)
-        except (ValueError, UnintendedEdit) as error:
-            raise export_files.bad_export(file, str(error).rstrip(".")) from None
+        except ValueError as error:
+            raise export_files.bad_export(file, str(error)) from None
         except UserError as error:
             raise export_files.bad_export(file, error.message.rstrip(".")) from None
     return exports
@@ -142,12 +139,9 @@ def _check_edits(root: Path, tests: frozenset[str], edits: Sequence[TextEdit]) -
         file = root / path
         if path not in tests or file.resolve() != file:
             raise ValueError(f"it edits {path}, which is not test code")
-        own = [edit for edit in edits if edit.path == path]
-        if any(
-            edit.new.startswith("[") and not _SLICE.fullmatch(edit.new) for edit in own
-        ):
-            raise ValueError(f"it adds code to {path}")
-        check_edits(file.read_bytes(), [edit.edit for edit in own])
+        own = [edit.edit for edit in edits if edit.path == path]
+        if not adds_no_code(file.read_bytes(), own):
+            raise ValueError(f"it changes more than numbers in {path}")
 
 
 def _contents(root: Path, paths: Sequence[str]) -> dict[str, str]:

@@ -297,7 +297,6 @@ def edited(**fields):
     return change
 
 
-END_OF_CALL = TEST.index(") / steps") + 1
 MALFORMED = [
     (lambda export: export.update(schema=2), "its format is 2"),
     (lambda export: export.update(more=1), "/more"),
@@ -311,8 +310,7 @@ MALFORMED = [
     (edited(path="../test_a.py"), "inside the repository"),
     (edited(path="/test_a.py"), "inside the repository"),
     (edited(offset=3), "no longer has"),
-    (edited(new="print()"), "break test_a.py"),
-    (edited(offset=END_OF_CALL, old="", new="[print()]"), "adds code"),
+    (edited(new="print()"), "more than numbers"),
 ]
 
 
