@@ -144,6 +144,11 @@ def _parser() -> argparse.ArgumentParser:
         help="a 10%% limit, pooled over the cases of a test function",
     )
     tune.add_argument(
+        "--max-added",
+        metavar="TIME",
+        help="time that a cure may add to one run of a test (default 20s)",
+    )
+    tune.add_argument(
         "--slowest", metavar="N", help="take the N slowest tests that have knobs"
     )
     tune.add_argument(

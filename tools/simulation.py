@@ -14,6 +14,7 @@ from flakyfix.core.errors import BudgetSpent
 from flakyfix.core.stages import Tuning
 from flakyfix.core.trials import Case, Check, FilesOutcome, ObservedReach, Outcome
 from flakyfix.evidence.guards.files import WholeFiles
+from flakyfix.pipeline.discovering import Discovery
 from flakyfix.pipeline.ports import Reached
 from flakyfix.pipeline.subjects import Subjects
 from flakyfix.pipeline.tuning import Task, Tuner
@@ -106,11 +107,14 @@ class Cluster:
         generator = random.Random(repr((trial.case.id, trial.seed, setting)))
         error = model.error(setting, generator.uniform(1e-12, 1 - 1e-12))
         seconds = model.seconds(values) * generator.lognormvariate(0, _TIMING_NOISE)
+        status = "passed" if error < 1 else "failed"
+        if seconds > trial.limit:
+            status, seconds = "timed out", trial.limit
         checks = ()
-        if model.has_margin:
+        if model.has_margin and status != "timed out":
             checks = (Check("error", error, 1.0, text="error < 1", role="distance"),)
         self._stored[self._key(trial)] = Outcome(
-            "passed" if error < 1 else "failed",
+            status,
             seconds,
             "error < 1",
             checks,
@@ -184,6 +188,15 @@ class Suite:
 
     def narrowed(self, values, case):
         return None
+
+    def per_case(self, knob, kept):
+        return None
+
+    def discover(self, case):
+        return Discovery()
+
+    def comments_quoting(self, knob):
+        return []
 
     def whole_files(self, knobs, edits, reached):
         passing = FilesOutcome({case.id: "passed" for case in self._cases}, {}, True, 0)

@@ -31,6 +31,7 @@ class Settings:
     quick: bool = False  # `max_flake` is pooled over the cases of a test function
     headroom: float = 1.5
     min_saving: float = 0.1  # seconds
+    max_added: float = 20.0  # seconds that a cure may add to one run
     fork: bool = True
     max_memory: int | None = None  # megabytes for one run
     scheduler: str | None = None
@@ -59,6 +60,7 @@ PARSERS: Mapping[str, Callable[[object], Any]] = {
     "quick": values.switch,
     "headroom": bounded(float, 1, 100, "a factor from 1 to 100, such as 1.5"),
     "min_saving": bounded(values.seconds, 0, 1e6, "seconds, such as 0.1"),
+    "max_added": values.duration,
     "fork": values.switch,
     "max_memory": bounded(int, 16, 2**24, "megabytes, 16 or more"),
     "scheduler": values.text,

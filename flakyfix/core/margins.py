@@ -97,6 +97,24 @@ def share_used(check: Check, allowance: float | None = None) -> float:
     return min(_LARGEST_USE, 1 - check.slack / scale)
 
 
+def relative_miss(check: Check) -> float:
+    """How far the value is past its bound, as a share of the bound."""
+    if check.is_relative:
+        return -check.slack
+    return -check.slack / (abs(check.bound) or 1)
+
+
+def tightness(runs: Sequence[Outcome]) -> float:
+    """The mean share of its bound that a run used. A failure counts as 1 at least."""
+    shares = []
+    for run in runs:
+        used = [share_used(check) for check in run.checks if not is_range_check(check)]
+        if run.status not in ("passed", "skipped"):
+            used.append(1.0)
+        shares.append(max(used, default=0.0))
+    return statistics.fmean(shares)
+
+
 def largest_share_used(
     outcomes: Iterable[Outcome], allowance: Mapping[str, float]
 ) -> float | None:

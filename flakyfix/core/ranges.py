@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from flakyfix.core.knobs import Knob, Number, Values
+from flakyfix.core.knobs import Knob, Number, Values, edits_for
 
-# A test that needs more than this many times its work has another problem.
-MAX_CURE = 20
+# The time that a cure adds is its limit. This one only keeps the range finite.
+MAX_CURE = 1000
 
 # The leading digits of values that a person would type.
 _COUNT_DIGITS = (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8)
@@ -22,11 +22,14 @@ _LEAST_WORK = 10
 _SHORT_LOOP = 20
 _LEAST_COUNT = 2  # one sample has no spread, and one chain nothing to compare with
 _DEEPEST_WORK_CUT = 1000  # beyond it, fixed costs have taken over
+# Less than a hundredth of the data, or a quarter of a few dimensions, is another test.
+_DEEPEST_SIZE_CUT = 100
+_DEEPEST_DIMENSION_CUT = 4
 _WIDEST_SIZE_MOVE = 16  # of batches and chains, beyond which it is another test
 # A rate may rise as far as the work may fall, since one makes up for the other.
 _HIGHEST_RATE_RISE = _DEEPEST_WORK_CUT
 _RISE_OF_LARGE_RATE = 10  # for a rate that this takes past 1, where most diverge
-_DEEPEST_RATE_CUT = 100  # ample for a cure, which adds at most MAX_CURE of work
+_DEEPEST_RATE_CUT = 100  # a cure that needs less would add too much work
 # Burn-in may grow to this share of the steps, so that half of the samples are kept.
 _LARGEST_BURN_IN = 0.5
 
@@ -59,7 +62,10 @@ def least(knob: Knob) -> Number:
     if knob.kind != "work":
         lowest = max(_LEAST_COUNT, knob.value // _WIDEST_SIZE_MOVE)
     elif knob.value > _SHORT_LOOP:
-        lowest = max(_LEAST_WORK, knob.value // _DEEPEST_WORK_CUT)
+        deepest = _DEEPEST_SIZE_CUT if knob.is_size else _DEEPEST_WORK_CUT
+        lowest = max(_LEAST_WORK, knob.value // deepest)
+    elif knob.is_size:
+        lowest = max(_LEAST_COUNT, knob.value // _DEEPEST_DIMENSION_CUT)
     else:
         lowest = _LEAST_COUNT
     return min(knob.value, lowest)
@@ -68,6 +74,8 @@ def least(knob: Knob) -> Number:
 def most(knob: Knob, curing: bool) -> Number:
     if is_count(knob) and not curing:
         return knob.value
+    if knob.kind == "chains":
+        return min(knob.value * _WIDEST_SIZE_MOVE, knob.high or math.inf)
     if is_count(knob):
         return min(knob.value * MAX_CURE, knob.high or math.inf)
     if knob.high is not None:
@@ -97,7 +105,7 @@ def round_values(knob: Knob, curing: bool) -> list[Number]:
 
 def _typed_values(knob: Knob) -> list[float]:
     """A size that is a power of two stays one."""
-    is_size = knob.kind in ("batch", "chains")
+    is_size = knob.is_size or knob.kind in ("batch", "chains")
     if is_size and knob.value > 2 and math.log2(knob.value).is_integer():
         return [2**power for power in _POWERS_OF_TWO]
     digits = _RATE_DIGITS if knob.kind == "rate" else _COUNT_DIGITS
@@ -164,3 +172,15 @@ def headroom_settings(
         if not is_free_count(knob):
             settings.append({**values, knob: scaled(knob, value, 1 / headroom)})
     return settings
+
+
+def overlaps(knob: Knob, values: Values) -> bool:
+    """Whether the edits for `values` rewrite some of the bytes that `knob` edits."""
+    others = {other: value for other, value in values.items() if other != knob}
+    return any(
+        own.path == edit.path
+        and own.offset < edit.offset + len(edit.old)
+        and edit.offset < own.offset + len(own.old)
+        for edit in edits_for(others)
+        for own in edits_for({knob: knob.value * 2})
+    )

@@ -17,6 +17,7 @@ class Reason(StrEnum):
     FLAKY = "flaky"
     NO_CURE = "no-cure"
     SHARED_KNOB = "shared-knob"
+    HARD_CASE = "hard-case"
 
     # The test cannot be tuned as it is.
     REPEATED_NUMBER = "repeated-number"
@@ -44,3 +45,4 @@ class Reason(StrEnum):
     BRANCHES_UNSEEN = "branches-unseen"
     BUG_UNSEEN = "bug-unseen"
     TESTS_UNSEEN = "tests-unseen"
+    SIZE_UNCHECKED = "size-unchecked"

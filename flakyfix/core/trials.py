@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+from flakyfix.core.check_forms import has_fixed_relative_bound
 from flakyfix.core.edits import Edit
 
 Stage = Literal["baseline", "search", "guard", "confirm"]
@@ -84,11 +85,26 @@ class Check:
     text: str = ""
     # "statistic" for a p-value or test statistic, "distance" for an error.
     role: str = ""
+    # The relative and the absolute tolerance, where the bound is made from them and
+    # from the expected value.
+    rule: tuple[float, float] | None = None
+
+    @property
+    def is_relative(self) -> bool:
+        """Whether the bound is a share of the expected value, which may be random."""
+        if self.bound <= 0 or not self.upper:
+            return False
+        return self.rule is not None or has_fixed_relative_bound(self.text)
 
     @property
     def slack(self) -> float:
-        """The distance to the bound, negative beyond it. It is always finite."""
+        """The distance to the bound, negative beyond it. It is always finite.
+
+        Under a relative tolerance it is a share of the bound.
+        """
         distance = self.bound - self.value if self.upper else self.value - self.bound
+        if self.is_relative:
+            distance /= self.bound
         if distance != distance:
             return -_LARGEST_SLACK
         return max(-_LARGEST_SLACK, min(_LARGEST_SLACK, distance))
@@ -125,6 +141,8 @@ class Outcome:
     shared_seconds: dict[str, float] = field(default_factory=dict)
     # Spent on importing the project's test code. It is no part of `seconds`.
     import_seconds: float = 0.0
+    # Spent waiting for a core on a busy machine. Nor is this a part of `seconds`.
+    waited_seconds: float = 0.0
 
     @property
     def passed(self) -> bool:

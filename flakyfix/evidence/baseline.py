@@ -4,9 +4,15 @@ import statistics
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from flakyfix.core.margins import allowances, deviations_for, worst_tail
+from flakyfix.config.settings import QUICK_MAX_FLAKE
+from flakyfix.core.margins import (
+    allowances,
+    deviations_for,
+    relative_miss,
+    worst_tail,
+)
 from flakyfix.core.reasons import Reason
-from flakyfix.core.remarks import Refusal, remark
+from flakyfix.core.remarks import Refusal, Remark, remark
 from flakyfix.core.stages import Baseline
 from flakyfix.core.subject import Request, Subject, after_failures
 from flakyfix.core.trials import Outcome, Seeding, failed, shows_randomness
@@ -27,6 +33,10 @@ _NEAR_MISS = 2
 # The sizes of ever closer looks. The last can show a rate of 1%.
 _LOOKS = (16, 32, 64, 128, 300)
 _LONGEST_LOOK_AT_MARGINS = 64  # thin margins alone do not justify more
+# A confirmation allows no failure. At a limit this many times the test's own rate, it
+# passes more often than not. Beyond the last limit, the guard on headroom would fail.
+_LIMIT_OVER_RATE = 5
+_LIMITS_TO_OFFER = (0.05, QUICK_MAX_FLAKE, 0.2, 0.3)
 
 
 def original(index: int) -> Request:
@@ -97,8 +107,7 @@ def _gentler_seedings(baseline: Baseline) -> Iterator[Seeding]:
 def _misses_narrowly(runs: Sequence[Outcome]) -> bool:
     misses = []
     for run in runs:
-        relative = [-check.slack / (abs(check.bound) or 1) for check in run.checks]
-        misses.append(max(relative, default=0))
+        misses.append(max(map(relative_miss, run.checks), default=0))
     return 0 < statistics.median(misses) < _NEAR_MISS
 
 
@@ -126,6 +135,11 @@ def why_it_cannot_pass(baseline: Baseline, subject: Subject) -> Refusal | None:
     return Refusal(Reason.ALWAYS_FAILS, remark("plain.text", text=committed.error))
 
 
+def misses_a_bound(baseline: Baseline) -> bool:
+    """Whether its runs end at an assertion, which more work might satisfy."""
+    return all(run.status == "failed" for run in baseline.runs)
+
+
 def extended(
     baseline: Baseline, subject: Subject, size: int, enough_failures: int
 ) -> Baseline:
@@ -140,6 +154,38 @@ def extended(
 def is_flaky(baseline: Baseline, max_flake: float) -> bool:
     """One failure can be the rare one that the limit allows."""
     return baseline.failures > max(1, max_flake * len(baseline.runs))
+
+
+def fails_mostly(baseline: Baseline) -> bool:
+    return 2 * baseline.failures > len(baseline.runs)
+
+
+def failure_rate(baseline: Baseline) -> Remark:
+    return remark("tune.fails", failures=baseline.failures, runs=len(baseline.runs))
+
+
+def how_it_failed(baseline: Baseline) -> Remark:
+    """With the usual miss, where a bound was read."""
+    missed = [check for run in baseline.runs for check in run.checks if check.slack < 0]
+    miss = None
+    if missed:
+        usual = sorted(missed, key=relative_miss)[len(missed) // 2]
+        facts = {"value": usual.value, "bound": usual.bound}
+        miss = remark("note.miss", **facts, text=usual.text, where=usual.where)
+    runs = len(baseline.runs)
+    return remark(
+        "note.failed-before", failures=baseline.failures, runs=runs, miss=miss
+    )
+
+
+def limit_for_cut(baseline: Baseline) -> Remark:
+    """The option under which a test with this failure rate can still be cut."""
+    rate = baseline.failures / len(baseline.runs)
+    for limit in _LIMITS_TO_OFFER:
+        if limit >= _LIMIT_OVER_RATE * rate:
+            option = "--quick" if limit == QUICK_MAX_FLAKE else f"--max-flake {limit}"
+            return remark("tune.cut-at", option=option)
+    return remark("tune.cut-never")
 
 
 def look_closer(

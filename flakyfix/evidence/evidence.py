@@ -23,6 +23,7 @@ FAULT_SEEDS = 200
 SAMPLE_SEEDS = 500
 HEADROOM_SEEDS = 1000
 TIMING_SEEDS = 2000
+CHEAPER_CURE_SEEDS = 3000
 
 # A faulty run that takes several times as long has stopped converging.
 _FAULT_LIMIT_FACTOR = 3
@@ -70,6 +71,7 @@ class Evidence:
     is_sibling: bool = False  # it is reached, but is not the test that is tuned
     # Someone else's change gets the letter of the promise. Our own has to clear it.
     reviewing: bool = False
+    seeks_cheaper_cure: bool = False  # if this one misses a fault
     on_run: Callable[[int, int], None] = lambda done, needed: None
 
     @cached_property

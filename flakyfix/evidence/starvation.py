@@ -1,7 +1,9 @@
 """Finds checks that less work does not make harder to pass.
 
 Passing such a check after a cut shows nothing. Examples are a p-value, an expected
-misfit, and an error that is scaled to the work, as a z-score is.
+misfit, and an error that is scaled to the work, as a z-score is. A check that holds by
+construction, such as a range over clipped samples, is no harder either. That one says
+nothing against a cut, and is left to injected faults.
 """
 
 import math
@@ -10,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from flakyfix.core.check_forms import takes_extreme
 from flakyfix.core.knobs import Knob, Number
 from flakyfix.core.margins import by_check, is_range_check
 from flakyfix.core.ranges import least, scaled, with_count
@@ -37,6 +40,9 @@ _STEADY = 4
 _UNMOVED = 0.25  # of the spread over seeds, which no seed's margin moves by
 _ROUNDING = 1e-9  # relative
 _CLEARLY_EASIER = 0.05  # of the allowance, beyond the spread
+# Random values that come this near to a bound on every seed, as a share of it, and
+# never cross it, are held there by the code.
+_AT_BOUND = 0.02
 
 
 class _Response(Enum):
@@ -50,9 +56,19 @@ class _Response(Enum):
 
 
 @dataclass(frozen=True)
+class Doubt:
+    """A check that is no harder with less work, and may hold by construction."""
+
+    check: Check
+    is_two_sided: bool  # its line holds a value between two bounds
+    detail: Remark
+
+
+@dataclass(frozen=True)
 class Starvation:
     refusal: Refusal | None = None
     has_unmoved_check: bool = False
+    doubts: tuple[Doubt, ...] = ()
 
 
 def starve(
@@ -71,12 +87,13 @@ def starve(
     sizes = _STARVED_RUNS if may_be_random(original.runs) else (1,)
     has_failed = False  # whether the test has failed for lack of work
     has_unmoved_check = False
+    doubts: list[Doubt] = []
     for value in _starved_values(knob):
         values = with_count({}, knob, value, knobs)
         suspects: list[str] = []
         for size in sizes:
             if not undecided:
-                return Starvation(None, has_unmoved_check)
+                return Starvation(None, has_unmoved_check, tuple(doubts))
             requests = (
                 Request(values, "guard", index, limit=limit, shared_seed=True)
                 for index in range(size)
@@ -96,15 +113,38 @@ def starve(
             if not suspects:
                 has_failed |= any(run.status == "failed" for run in starved)
                 break
-        if suspects:
-            check = named(known[suspects[0]][0])
+        for name in suspects:
+            check = known[name][0]
             setting = {knob: value}
-            return _refused(remark("sensitivity.numb", check=check, setting=setting))
-    return Starvation(None, has_unmoved_check)
+            detail = remark("sensitivity.numb", check=named(check), setting=setting)
+            if _measures_error(check) or _asks_for_misfit(by_check(starved)[name]):
+                return _refused(detail)
+            doubts.append(Doubt(check, _is_two_sided(check, original.runs[0]), detail))
+        undecided.difference_update(suspects)
+    return Starvation(None, has_unmoved_check, tuple(doubts))
 
 
 def _refused(detail: Remark) -> Starvation:
     return Starvation(Refusal(Reason.EASIER_WITH_LESS, detail))
+
+
+def _measures_error(check: Check) -> bool:
+    """`abs(samples).max() <= 2` is a range, although it is spelled like a distance."""
+    if check.role == "distance" and check.upper:
+        return not takes_extreme(check.text) or " - " in check.text
+    return bool(check.role)
+
+
+def _is_two_sided(check: Check, run: Outcome) -> bool:
+    on_line = [other for other in run.checks if other.where == check.where]
+    return len({other.upper for other in on_line}) == 2
+
+
+def _is_at_bound(checks: Sequence[Check]) -> bool:
+    if checks[0].is_relative or checks[0].role == "statistic":
+        return False
+    nearness = _AT_BOUND if len(checks) >= SPREAD_RUNS else 0
+    return all(0 <= check.slack <= nearness * abs(check.bound) for check in checks)
 
 
 def _is_stuck(outcome: Outcome) -> bool:
@@ -154,6 +194,8 @@ def _response(
     if not is_in_doubt:
         return _Response.HARDER
     runs = original.at_least(SPREAD_RUNS if may_be_random(original.runs) else 1)
+    if _is_at_bound(by_check(runs)[name]):
+        return _Response.HARDER
     return _compared(by_check(runs)[name], after, at_least_work)
 
 

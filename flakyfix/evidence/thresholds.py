@@ -31,6 +31,7 @@ _CLEARLY_MISSED = 1 / 3
 @dataclass(frozen=True)
 class Threshold:
     assertion: str  # the id of the one that caught the bias
+    checks: frozenset[str]  # the ids of those whose bounds were crossed
     # How a smaller bias is caught before and missed after, if it is.
     loss: Remark | None
 
@@ -42,7 +43,9 @@ def thresholds(evidence: Evidence) -> Iterator[Threshold]:
             found = _smallest_caught(evidence, term, sign)
             if found is not None:
                 bias, catch = found
-                yield Threshold(catch.failed_at, _loss(evidence, term, bias / _MARGIN))
+                crossed = frozenset(each.id for each in catch.checks if each.slack < 0)
+                loss = _loss(evidence, term, bias / _MARGIN)
+                yield Threshold(catch.failed_at, crossed, loss)
 
 
 def _smallest_caught(

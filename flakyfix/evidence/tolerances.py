@@ -39,9 +39,19 @@ def loosened(original: RunSeries, after: Sequence[Outcome]) -> Remark | None:
 
 
 def _is_looser(old: Sequence[Check], new: Sequence[Check]) -> bool:
+    if _keeps_rule(old, new):
+        return False
     sign = 1 if old[0].upper else -1
     bounds = [sign * check.bound for check in old]
     # A bound that differs from seed to seed has to leave its old range by far.
     loosest = max(bounds) + (max(bounds) - min(bounds)) / 2
     now = statistics.median(sign * check.bound for check in new)
     return now > loosest + _ROUNDING * abs(loosest)
+
+
+def _keeps_rule(old: Sequence[Check], new: Sequence[Check]) -> bool:
+    """A fixed relative tolerance gives each run a bound of its own, yet is the same."""
+    if not all(check.is_relative for check in (*old, *new)):
+        return False
+    before = {check.rule or check.text for check in old}
+    return len(before) == 1 and before == {check.rule or check.text for check in new}

@@ -18,6 +18,7 @@ from flakyfix.core.trials import Case, ObservedReach, Outcome, Pending, Trial
 from flakyfix.evidence.guards.files import WholeFiles
 from flakyfix.git.checkout import Checkout
 from flakyfix.pipeline.catalogue import Catalogue
+from flakyfix.pipeline.discovering import Discovery, discover
 from flakyfix.pipeline.ports import Reached
 from flakyfix.report.progress import Progress
 from flakyfix.run import warming
@@ -28,6 +29,7 @@ from flakyfix.run.runner import Runner
 from flakyfix.run.worker import is_uncollected
 from flakyfix.run.workspace import Workspace, open_workspace
 from flakyfix.scan import Scan, scan, test_code
+from flakyfix.scan.comments import quoting_comments
 from flakyfix.scan.dependents import affected_files
 from flakyfix.scan.named_bugs import find_named_bug
 
@@ -159,6 +161,20 @@ class ProjectSuite:
     def narrowed(self, values: Values, case: Case) -> Values | None:
         narrowed = {self._narrow(knob, case): value for knob, value in values.items()}
         return narrowed if narrowed != values else None
+
+    def per_case(self, knob: Knob, kept: Collection[Case]) -> Knob | None:
+        return self._catalogue.per_case(self._scan, knob, kept)
+
+    def discover(self, case: Case) -> Discovery:
+        return discover(self._workspace, self._scan, case)
+
+    def comments_quoting(self, knob: Knob) -> list[str]:
+        places = (
+            f"{site.path}:{line}"
+            for site in knob.sites
+            for line in quoting_comments(self.read(site.path), site)
+        )
+        return list(dict.fromkeys(places))
 
     def whole_files(
         self, knobs: Sequence[Knob], edits: tuple[Edit, ...], reached: Iterable[Case]

@@ -58,6 +58,7 @@ class Change:
     curing: bool
     tightest: Case  # of the case's function
     wants_early_draft: bool
+    seeks_cheaper_cure: bool = False  # if this one misses a fault
 
 
 class Assessing:
@@ -214,7 +215,8 @@ class Assessing:
         baseline = subjects.baseline(case, sparing=tightest is not None)
         subject = subjects.subject(case, baseline.seeding)
         refusal = baselines.why_it_cannot_pass(baseline, subject)
-        if refusal:
+        may_be_cured = change.curing and baselines.misses_a_bound(baseline)
+        if refusal and not may_be_cured:
             facts = {"reason": refusal.reason, "detail": refusal.detail}
             self._block(case, remark("reach.cannot-run", **facts))
             return None
@@ -233,6 +235,7 @@ class Assessing:
             pooling=Pooling(len(pool), tightest) if pool else None,
             must_save=case == change.case and not change.curing,
             is_sibling=case != change.case,
+            seeks_cheaper_cure=change.seeks_cheaper_cure and case == change.case,
             on_run=self._progress.count,
         )
         return self._evidence[case]

@@ -15,7 +15,7 @@ from flakyfix.evidence.cost import Proof
 from flakyfix.git.checkout import STATE_FOLDER
 from flakyfix.pipeline.adapters import scan_of
 from flakyfix.pipeline.catalogue import Catalogue, Target
-from flakyfix.pipeline.searching import Screening
+from flakyfix.pipeline.screening import Screening
 from flakyfix.report.progress import Progress
 from flakyfix.run import durations
 from flakyfix.run.collection import collect
@@ -68,7 +68,7 @@ def choose(
     scan = _scan(workspace, settings, {case.path for case in cases})
     _report_errors(scan.errors, {case.path for case in cases}, progress)
 
-    knobs = catalogue.knobs_by_case(scan.knobs, cases)
+    knobs = catalogue.knobs_by_case([*scan.knobs, *scan.candidates], cases)
     names = [target for target in selection.targets if target.name]
     named = [case for case in cases if any(target.holds(case) for target in names)]
     tunable = [case for case in cases if knobs[case] and not case.dormant]
@@ -93,16 +93,8 @@ def usable_knobs(
     case: Case, knobs: Sequence[Knob], errors: Sequence[FileError], decided: Values
 ) -> Screening:
     """Those that may be edited. `decided` are the changes for earlier tests."""
-    knobs = [knob for knob in knobs if knob.value > 0]
-    free = [knob for knob in knobs if not knob.echoes]
-    notes = [_pinned(knob) for knob in knobs if knob.echoes]
-    if not free and notes:
-        detail = remark("plain.lines", items=notes)
-        return Screening((), refusal=Refusal(Reason.REPEATED_NUMBER, detail))
-    if not free:
-        return Screening((), refusal=Refusal(Reason.NO_KNOBS))
-    notes = [remark("note.left", why=note) for note in notes]
-
+    free = [knob for knob in knobs if knob.value > 0]
+    notes: list[Remark] = []
     # A test file that cannot be read may use a helper's number without our knowing.
     unread = [error for error in errors if error.slug != "bad-directive"]
     shared = [knob for knob in free if knob.path != case.path]
@@ -119,11 +111,6 @@ def usable_knobs(
             return Screening((), tuple(notes), Refusal(Reason.SIBLING, doubt))
         notes.append(remark("note.left", why=doubt))
     return Screening(tuple(_with_new_peers(k, decided) for k in free), tuple(notes))
-
-
-def _pinned(knob: Knob) -> Remark:
-    facts = {"name": knob.name, "text": knob.text, "where": knob.where}
-    return remark("tune.pinned", **facts, echo=knob.echoes[0])
 
 
 def _with_new_peers(knob: Knob, decided: Values) -> Knob:

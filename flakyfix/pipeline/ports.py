@@ -10,6 +10,7 @@ from flakyfix.core.named_bugs import NamedBug
 from flakyfix.core.remarks import Remark
 from flakyfix.core.trials import Case, ObservedReach, Outcome, Pending, Trial
 from flakyfix.evidence.guards.files import WholeFiles
+from flakyfix.pipeline.discovering import Discovery
 
 
 class Runs(Protocol):
@@ -69,6 +70,15 @@ class Suite(Protocol):
 
     def narrowed(self, values: Values, case: Case) -> Values | None:
         """The same values passed at the case's own call, if that reaches fewer."""
+
+    def per_case(self, knob: Knob, kept: Collection[Case]) -> Knob | None:
+        """`knob` as a column of `parametrize`, in which `kept` keep the old value."""
+
+    def discover(self, case: Case) -> Discovery:
+        """What the first run showed: its profile, and defaults and slices to add."""
+
+    def comments_quoting(self, knob: Knob) -> list[str]:
+        """`path:line` of the comments that quote the knob's old value."""
 
     def whole_files(
         self, knobs: Sequence[Knob], edits: tuple[Edit, ...], reached: Iterable[Case]

@@ -20,6 +20,7 @@ from flakyfix.report.progress import Progress
 _PARTICULAR = {
     Reason.ALREADY_FAST,
     Reason.ALREADY_RELIABLE,
+    Reason.HARD_CASE,
     Reason.NO_EFFECT,
     Reason.NO_KNOBS,
     Reason.NOT_WORTH_IT,

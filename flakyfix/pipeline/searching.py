@@ -1,4 +1,4 @@
-"""From the knobs of a test to finalists: the screen, the tightest case, the search."""
+"""From the screened knobs of a test to finalists: the tightest case, the search."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -7,89 +7,25 @@ from typing import Any
 from flakyfix.config.settings import Settings
 from flakyfix.core.budget import Budget
 from flakyfix.core.knobs import Knob, Values
-from flakyfix.core.ranges import (
-    headroom_settings,
-    is_free_count,
-    least,
-    scaled,
-    with_count,
-)
-from flakyfix.core.reasons import Reason
-from flakyfix.core.remarks import Refusal, Remark, remark
-from flakyfix.core.stages import Baseline, Effect, Finalist, SearchResult, TriedSetting
-from flakyfix.core.subject import RunSeries, Subject
+from flakyfix.core.ranges import headroom_settings, is_free_count
+from flakyfix.core.stages import Baseline, Finalist, SearchResult, TriedSetting
+from flakyfix.core.subject import Subject
 from flakyfix.core.trials import Case
-from flakyfix.evidence import baseline as baselines
 from flakyfix.evidence.guards import headroom
-from flakyfix.evidence.starvation import starve
+from flakyfix.pipeline import hard_cases
 from flakyfix.pipeline.ports import Runs, Suite
+from flakyfix.pipeline.screening import cheap_setting
 from flakyfix.pipeline.subjects import Subjects
 from flakyfix.report.progress import Progress
-from flakyfix.search import family, screen
-
-_CHEAP_SHARE = 0.1  # of a count: what a maintainer would try first
+from flakyfix.search import family
 
 
 @dataclass(frozen=True)
-class Screening:
-    knobs: tuple[Knob, ...]  # to search
-    notes: tuple[Remark, ...] = ()  # on the counts that were left alone
-    refusal: Refusal | None = None  # if no knob is left
-
-
-def cheap_setting(knobs: Sequence[Knob]) -> Values:
-    """A tenth of the largest count."""
-    counts = sorted(filter(is_free_count, knobs), key=lambda knob: -knob.value)
-    for knob in counts[:1]:
-        value = max(least(knob), scaled(knob, knob.value, _CHEAP_SHARE))
-        return with_count({}, knob, type(knob.value)(value), knobs)
-    return {}
-
-
-def screen_knobs(
-    subject: Subject, baseline: Baseline, knobs: Sequence[Knob], curing: bool
-) -> Screening:
-    """The knobs that matter, without the counts that no check feels."""
-    effects = screen.screen(subject, knobs, baseline, curing)
-    refusals = {} if curing else _uncuttable(subject, baseline, effects, knobs)
-    effects = tuple(effect for effect in effects if effect.knob not in refusals)
-    has_count = any(screen.is_useful_count(effect, curing) for effect in effects)
-    if refusals and not has_count:
-        return Screening((), refusal=next(iter(refusals.values())))
-    notes = tuple(
-        remark("note.left-alone", name=knob.name, where=knob.where, why=refusal.detail)
-        for knob, refusal in refusals.items()
-    )
-    has_margins = any(run.checks for run in baseline.runs)
-    chosen = screen.choose(effects, curing, has_margins)
-    if chosen:
-        return Screening(tuple(chosen), notes)
-    tried = [remark("plain.knob", name=knob.name, where=knob.where) for knob in knobs]
-    return Screening(
-        (), notes, Refusal(Reason.NO_EFFECT, remark("tune.tried", knobs=tried))
-    )
-
-
-def _uncuttable(
-    subject: Subject,
-    baseline: Baseline,
-    effects: Sequence[Effect],
-    knobs: Sequence[Knob],
-) -> dict[Knob, Refusal]:
-    """The guard would reject these after the search, so spare it the search."""
-    original = RunSeries(subject, baselines.original, baseline.runs)
-    useful = [effect for effect in effects if screen.is_useful_count(effect, False)]
-    refusals = {}
-    cuttable = 0
-    for effect in sorted(useful, key=lambda effect: -effect.saving):
-        if cuttable == screen.MAX_COUNTS:
-            break
-        refusal = starve(subject, original, effect.knob, knobs).refusal
-        if refusal:
-            refusals[effect.knob] = refusal
-        else:
-            cuttable += 1
-    return refusals
+class Searched:
+    result: SearchResult
+    tightest: Case  # that it was found on
+    knobs: Sequence[Knob]  # that the finalists speak of
+    hard: frozenset[Case] = frozenset()  # they keep the old value
 
 
 class Searching:
@@ -117,16 +53,41 @@ class Searching:
         curing: bool,
         budget: Budget,
         on_best: Callable[[Finalist], None],
-    ) -> tuple[SearchResult, Case]:
-        """The result, and the case that it was found on."""
-
-        def search_on(each: Case) -> SearchResult:
+    ) -> Searched:
+        def search_on(each: Case, knobs: Sequence[Knob] = knobs) -> SearchResult:
             own = baseline if each == case else self._subjects.baseline(each)
             return self._search(each, own, knobs, curing, budget, on_best)
 
         cases = self._family(case, knobs)
         if len(cases) == 1:
-            return search_on(case), case
+            return Searched(search_on(case), case, knobs)
+        result, tightest = self._for_all(cases, knobs, curing, search_on)
+        count = knobs[0]
+        if curing or not is_free_count(count):
+            return Searched(result, tightest, knobs)
+        sharing = hard_cases.Family(
+            self._subjects_of(cases, case),
+            count,
+            tightest,
+            self._subjects.baseline(tightest).seconds,
+            next(iter(result.finalists), None),
+        )
+        own = hard_cases.own_values(
+            sharing, self._suite, lambda each: search_on(each, [count])
+        )
+        if own is None:
+            return Searched(result, tightest, knobs)
+        return Searched(own.result, own.tightest, [own.knob], own.hard)
+
+    def _for_all(
+        self,
+        cases: Sequence[Case],
+        knobs: Sequence[Knob],
+        curing: bool,
+        search_on: Callable[[Case], SearchResult],
+    ) -> tuple[SearchResult, Case]:
+        """One setting for all cases, and the case that it was found on."""
+        case = cases[0]
         first = self._tightest(cases, case, {} if curing else cheap_setting(knobs))
         result = search_on(first)
         if not result.finalists:
@@ -150,14 +111,17 @@ class Searching:
             and all(self._suite.reaches(knob, each) for knob in knobs)
         ]
 
+    def _subjects_of(self, cases: Sequence[Case], like: Case) -> dict[Case, Subject]:
+        seeding = self._subjects.baseline(like).seeding
+        return {case: self._subjects.subject(case, seeding) for case in cases}
+
     def _tightest(self, cases: Sequence[Case], present: Case, values: Values) -> Case:
         self._progress.stage("ranking the cases")
-        seeding = self._subjects.baseline(present).seeding
-        subjects = {case: self._subjects.subject(case, seeding) for case in cases}
+        subjects = self._subjects_of(cases, present)
         # These are the runs that the guard on headroom starts with.
         found = family.tightest(subjects, headroom.request(values, 0), present)
         baseline = self._subjects.baseline(found)
-        if baseline.failures == len(baseline.runs):
+        if baseline.failures == len(baseline.runs) and values:
             return present  # the guards will report that it cannot be confirmed
         return found
 
@@ -172,8 +136,8 @@ class Searching:
     ) -> SearchResult:
         """A later call goes on with the same finalists, whatever its jobs or budget."""
         settings = self._settings
-        aims = curing, settings.seed, settings.max_flake, settings.headroom
-        key = "finalists", case.id, tuple(knobs), aims
+        aims = curing and settings.max_added, settings.max_flake, settings.headroom
+        key = "finalists", case.id, tuple(knobs), settings.seed, aims
         stored = self._runs.recall(*key)
         if stored is not None:
             return _from_json(stored, knobs)

@@ -62,6 +62,7 @@ class _Check(NamedTuple):
             "upper": self.upper,
             "value": self.reading.value,
             "bound": self.reading.bound,
+            "rule": self.reading.rule,
         }
 
 
@@ -177,7 +178,7 @@ class Record:
             return check.term.fixed
         if excess > _ROUNDING:
             return False  # by our reading it failed, so our reading is wrong
-        on_bound = Reading(check.reading.bound, check.reading.bound)
+        on_bound = check.reading._replace(value=check.reading.bound)
         return self._note(check._replace(reading=on_bound), self._checks)
 
     def _note(self, check: _Check, checks: dict[str, _Check]) -> bool:

@@ -6,12 +6,13 @@ pytest makes class and module fixtures of `setUpClass` and `setUpModule` too.
 from __future__ import annotations
 
 import hashlib
-import time
 from collections import defaultdict
 from collections.abc import Generator
 from typing import Any
 
 import pytest
+
+from . import clock
 
 
 class FixtureTimer:
@@ -76,9 +77,9 @@ class FixtureTimer:
             self._running.pop()
 
     def _charge(self) -> None:
-        now = time.perf_counter()
+        now = clock.now()
         if self._running:
-            self.seconds[self._running[-1]] += now - self._since
+            self.seconds[self._running[-1]] += max(0.0, now - self._since)
         self._since = now
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import ModuleType
 from typing import Any
+
+from . import clock
 
 _IMPORT_SYSTEM: Any = sys.modules["_frozen_importlib"]
 
@@ -55,9 +56,9 @@ class ImportTimer:
             self._switch(was_running)
 
     def _switch(self, running: bool) -> None:
-        now = time.perf_counter()
+        now = clock.now()
         if self._running_since is not None:
-            self.seconds += now - self._running_since
+            self.seconds += max(0.0, now - self._running_since)
         if running:
             self._running_since = now
             _IMPORT_SYSTEM._find_and_load = self._import_untimed

@@ -23,6 +23,7 @@ class Unreadable(Exception):
 class Reading(NamedTuple):
     value: float  # may be NaN or infinite
     bound: float  # always finite
+    rule: tuple[float, float] | None = None  # as in `Check`
 
     def excess(self, upper: bool) -> float:
         """How far the value is past the bound, relative to it. Negative inside it."""
@@ -51,6 +52,16 @@ class Tolerance:
     additive: bool = True  # the two are added, as numpy does; else the larger counts
     symmetric: bool = False  # `relative` is of the larger operand, not the expected
     equal_nan: bool = False
+
+    def noted_on(self, span: Span | None) -> Span | None:
+        """A relative tolerance gives another bound for each expected value."""
+        parts = (self.relative, self.absolute)
+        are_numbers = all(isinstance(part, _NUMBERS) for part in parts)
+        if span is None or not are_numbers or not self.relative:
+            return span
+        rule = float(self.relative), float(self.absolute)
+        worst, best = span.worst._replace(rule=rule), span.best._replace(rule=rule)
+        return Span(worst, best, span.upper)
 
 
 def widest(spans: Iterable[Span | None]) -> Span | None:
@@ -87,9 +98,10 @@ def closeness(
         tolerance = tolerance_of(one, other)
         parts = (one, other, tolerance.relative, tolerance.absolute)
         if all(isinstance(part, _NUMBERS) for part in parts):
-            spans.append(_close_numbers(complex(one), complex(other), tolerance))
+            span = _close_numbers(complex(one), complex(other), tolerance)
         else:
-            spans.append(_close_arrays(one, other, tolerance))
+            span = _close_arrays(one, other, tolerance)
+        spans.append(tolerance.noted_on(span))
     return widest(spans)
 
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 
 import pytest
 
+from . import clock
 from .branches import Tracer
 from .compilation import use_compilation_cache
 from .endings import MAX_ERROR_CHARACTERS, Ending, local_text
@@ -35,9 +35,9 @@ class Observers:
 def time_cases(items: list[pytest.Item], listener: Listener) -> None:
     """Run cases as a suite would, and send the time of each as soon as it is known."""
     for item, next_item in _with_next(items):
-        start = time.perf_counter()
+        start = clock.now()
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=next_item)
-        listener.reply(Timing(seconds=time.perf_counter() - start))
+        listener.reply(Timing(seconds=max(0.0, clock.now() - start)))
 
 
 def run_cases(
@@ -116,9 +116,9 @@ def _run_case(
     with ExitStack() as stack:
         if trace:
             stack.enter_context(tracer)
-        start = time.perf_counter()
+        start, waited_before = clock.now(), clock.waited()
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=next_item)
-        seconds = time.perf_counter() - start
+        seconds = max(0.0, clock.now() - start)
 
     execution = Execution(
         status=ending.status,
@@ -126,6 +126,7 @@ def _run_case(
         seconds=seconds,
         shared_seconds={},
         import_seconds=0.0,
+        waited_seconds=clock.waited() - waited_before,
         arcs=tracer.arcs(),
         trace_broken=tracer.broken,
     )

@@ -135,8 +135,10 @@ class Describer:
         count = assessment.count_of(result.id) or test.sample
         before = test.baseline.runs
         after = [run for _, run in count.kept or test.sample.kept]
+        costs = [each.finding.cost for each in assessment.results if each.finding.cost]
+        notes = [*costs, *_fewer_repeats(before, after)]
         result = replace(
-            _noted(_counted(result, count, test.random), _fewer_repeats(before, after)),
+            _noted(_counted(result, count, test.random), notes),
             changes=changes_of(test.values),
             assertions=assertions(before, after),
             guards=_guards(assessment.results),

@@ -20,8 +20,8 @@ EXPLANATIONS = {
     ),
     Reason.REPEATED_NUMBER: Explanation(
         "refused",
-        "The knob's number is repeated in an assertion or a shape, and those are "
-        "never edited.",
+        "The knob's number is repeated in an assertion or a shape that cannot safely "
+        "change with it.",
         "Give the number one name and use that in both places.",
     ),
     Reason.NO_EFFECT: Explanation(
@@ -64,10 +64,8 @@ EXPLANATIONS = {
     ),
     Reason.NO_CURE: Explanation(
         "unchanged",
-        "Numbers are not the cure: no setting with up to 20 times the work meets the "
-        "promise.",
-        "Replay a failing seed. Either the code has a rare fault, or the bound is too "
-        "tight for the spread.",
+        "Numbers are not the cure: no setting within --max-added meets the promise.",
+        "Replay a failing seed. If the code is right, widen the bound yourself.",
     ),
     Reason.ALWAYS_FAILS: Explanation(
         "refused",
@@ -138,6 +136,12 @@ EXPLANATIONS = {
         "The test has the same knobs as one that got no change.",
         "See that test's reason, or give this one a number of its own.",
     ),
+    Reason.HARD_CASE: Explanation(
+        "unchanged",
+        "The case needs far more work than the others of its function, so it keeps "
+        "its number.",
+        "Tune the whole function, which gives the other cases a value of their own.",
+    ),
     Reason.BUDGET: Explanation(
         "unconfirmed",
         "The budget cannot pay for the evidence.",
@@ -175,6 +179,12 @@ EXPLANATIONS = {
         "unconfirmed",
         "The test was written for a bug, and was not seen to catch it still.",
         "Bring the bug back by hand and try the draft, or add `# flakyfix: keep`.",
+    ),
+    Reason.SIZE_UNCHECKED: Explanation(
+        "unconfirmed",
+        "A size can change what a test means, and no caught fault shows that it does "
+        "not.",
+        "Read the draft, and apply it if the size does not matter to the test.",
     ),
     Reason.TESTS_UNSEEN: Explanation(
         "unconfirmed",

@@ -57,6 +57,8 @@ class _Formatter(string.Formatter):
         if isinstance(value, list):
             items = wording.first_few([words(item) for item in value], _MOST_LISTED)
             return (format_spec or ", ").join(items)
+        if format_spec == "percent":
+            return wording.percent(value)
         if format_spec == "clock":
             return clock(value)
         if format_spec.startswith("of "):

@@ -16,6 +16,7 @@ from typing import cast
 
 import psutil
 
+from flakyfix.probe import clock
 from flakyfix.probe.protocol import INTERRUPT_SIGNAL, Message, Request
 from flakyfix.run.jobs import Cancelled, T
 from flakyfix.run.pipes import OutputTail, read_messages
@@ -116,7 +117,7 @@ class Probe:
 
     def answer(self, reply_type: type[T], limit: float) -> T:
         """Wait for the next reply to the last request."""
-        deadline = time.monotonic() + limit
+        deadline = self._now() + limit
         while True:
             message = self._receive(_POLL_SECONDS)
             if message is None:
@@ -151,6 +152,12 @@ class Probe:
     @property
     def _newest(self) -> int:
         return next(reversed(self._cpu_seconds))
+
+    def _now(self) -> float:
+        """Time in which the newest process waits for a core does not count."""
+        if not self._cpu_seconds:
+            return time.monotonic()
+        return time.monotonic() - clock.waited(self._newest)
 
     def _send(self, request: Request) -> None:
         with suppress(OSError):  # a dead probe shows when we wait for its answer
@@ -196,7 +203,7 @@ class Probe:
         if self._limits.cancel.is_set():
             self._interrupt_newest()
             raise Cancelled
-        if time.monotonic() > deadline:
+        if self._now() > deadline:
             stuck = self._count_unreported_cpu() < _IDLE_SHARE * limit
             self._interrupt_newest()
             raise Ended(Cause.TIME, stuck=stuck)

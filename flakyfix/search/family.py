@@ -3,18 +3,16 @@
 The cases share their knobs, so that one decides how far the knobs can go.
 """
 
-import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from flakyfix.core.margins import is_range_check, share_used
+from flakyfix.core.margins import tightness
 from flakyfix.core.subject import Request, Subject
 from flakyfix.core.trials import Case, Outcome
 
 # One run of each case is a noisy ranking, so the leaders get a few more.
 _LEADERS = 3
 _FURTHER_RUNS = 3
-_TIGHTNESS_OF_FAILURE = 1.0  # at least; a check that was read may say more
 # Another case has to be this much tighter to be worth a search of its own.
 _CLEARLY_TIGHTER = 1.3
 
@@ -22,16 +20,20 @@ _CLEARLY_TIGHTER = 1.3
 def tightest(subjects: Mapping[Case, Subject], request: Request, present: Case) -> Case:
     """Run every case as `request` says. `present` stays unless it is clearly looser."""
     runs = {case: [outcome] for case, outcome in _run_all(subjects, [request])}
-    ranked = sorted(runs, key=lambda case: -_tightness(runs[case]))
+    ranked = sorted(runs, key=lambda case: -tightness(runs[case]))
     leaders = {case: subjects[case] for case in (present, *ranked[:_LEADERS])}
     indices = range(request.index + 1, request.index + 1 + _FURTHER_RUNS)
     further = [replace(request, index=index) for index in indices]
     for case, outcome in _run_all(leaders, further):
         runs[case].append(outcome)
-    first = max(leaders, key=lambda case: _tightness(runs[case]))
-    if _tightness(runs[first]) > _CLEARLY_TIGHTER * _tightness(runs[present]):
+    first = max(leaders, key=lambda case: tightness(runs[case]))
+    if tightness(runs[first]) > _CLEARLY_TIGHTER * tightness(runs[present]):
         return first
     return present
+
+
+def failing(subjects: Mapping[Case, Subject], request: Request) -> list[Case]:
+    return [case for case, run in _run_all(subjects, [request]) if not run.passed]
 
 
 def _run_all(
@@ -47,14 +49,3 @@ def _run_all(
     finally:
         for _, pending in reversed(started):
             pending.cancel()
-
-
-def _tightness(runs: Sequence[Outcome]) -> float:
-    """The mean share of its bound that a run used."""
-    shares = []
-    for run in runs:
-        used = [share_used(check) for check in run.checks if not is_range_check(check)]
-        if run.status not in ("passed", "skipped"):
-            used.append(_TIGHTNESS_OF_FAILURE)
-        shares.append(max(used, default=0.0))
-    return statistics.fmean(shares)

@@ -52,7 +52,10 @@ class Forecast:
         deviations: float,
         random: bool,
         curing: bool,
+        most_seconds: float,
     ) -> None:
+        """A cure may take `most_seconds` for one run."""
+        self._most_seconds = most_seconds
         self._space = space
         self._history = history
         self._deviations = deviations
@@ -76,7 +79,7 @@ class Forecast:
 
     def best(self, least_chance: float) -> int | None:
         """The cheapest candidate that is likely enough to be safe."""
-        eligible = self.chance >= least_chance
+        eligible = (self.chance >= least_chance) & np.isfinite(self.cost)
         if not self._curing:
             eligible &= self.cost < 0
         indices = np.flatnonzero(eligible)
@@ -93,7 +96,7 @@ class Forecast:
         cost = np.log((seconds + negligible) / (original + negligible))
         cost += np.array([each.price for each in candidates])
         if self._curing:
-            return np.asarray(cost)
+            return np.where(seconds <= self._most_seconds, cost, np.inf)
         saves_enough = seconds * LEAST_SPEEDUP < original
         return np.where(saves_enough, cost - _PRICE_OF_NO_PATCH, np.inf)
 
@@ -186,15 +189,19 @@ class Forecast:
         is_to_be_cured = self._curing and bad == self._space.original
         if crashed or is_to_be_cured:
             return np.asarray(np.all(alike, axis=1))
-        less_work = count_mask(self._space.knobs).astype(bool) & (logs < bad_logs)
-        return np.asarray(np.all(alike | less_work, axis=1))
+        worse = logs < bad_logs
+        if self._curing and self._history.is_too_large(bad):
+            worse = logs > bad_logs
+        counts = count_mask(self._space.knobs).astype(bool)
+        return np.asarray(np.all(alike | (counts & worse), axis=1))
 
     def _time_model(self) -> TimeModel:
         times: dict[tuple[Point, str], list[float]] = {}
         for point, runs in self._history.runs.items():
             for run in runs:
-                # A run that fails may have stopped early.
-                if run.passed or point == self._space.original:
+                # A run that fails may have stopped early, but a cure has few others.
+                is_whole = run.passed or (self._curing and run.status == "failed")
+                if is_whole or point == self._space.original:
                     times.setdefault((point, run.host), []).append(run.total_seconds)
         seconds = np.array([statistics.median(each) for each in times.values()])
         logs = self._space.logs([point for point, _ in times])

@@ -4,25 +4,32 @@ import statistics
 from collections import deque
 
 from flakyfix.core.margins import allowances, largest_share_used
-from flakyfix.core.ranges import growth
 from flakyfix.core.stages import Baseline, TriedSetting
 from flakyfix.core.subject import Request, Subject
 from flakyfix.core.trials import Outcome, Pending
 from flakyfix.search.space import Point, SettingSpace
 
 _FIRST_SEED = 1000  # the baseline and the screen have those below
-# A cut that is slower than the original is of no use, so its run is ended soon.
-# A cure's time may grow faster than its work.
-_TIME_LIMIT_OF_CUT = 1.5
-_TIME_LIMIT_OF_CURE = 3
+# A cut that is slower than the original is of no use, nor a cure that adds too much.
+_TIME_LIMIT_FACTOR = 1.5
 _TIME_LIMIT_EXTRA = 1.0  # seconds, so that a pause of the machine ends no quick run
 
 
 class History:
     def __init__(
-        self, subject: Subject, space: SettingSpace, baseline: Baseline, curing: bool
+        self,
+        subject: Subject,
+        space: SettingSpace,
+        baseline: Baseline,
+        curing: bool,
+        longest_cure: float,
     ) -> None:
-        self.runs: dict[Point, list[Outcome]] = {space.original: list(baseline.runs)}
+        # An original that is to be cut may fail as rarely as the limit allows.
+        known = [run for run in baseline.runs if curing or run.passed]
+        self.runs: dict[Point, list[Outcome]] = {
+            space.original: known or list(baseline.runs)
+        }
+        self._longest_cure = longest_cure
         self.spent = 0  # runs that were made or are under way
         self._subject = subject
         self._space = space
@@ -42,15 +49,21 @@ class History:
         """Whether it was run, and never failed."""
         return point in self.runs and all(run.passed for run in self.runs[point])
 
+    def is_too_large(self, point: Point) -> bool:
+        """Whether it ran out of time or memory."""
+        return any(run.status in ("timed out", "faulted") for run in self.runs[point])
+
     def allowances(self) -> dict[str, float]:
-        return allowances(run for runs in self.runs.values() for run in runs)
+        return allowances(self.all_runs())
+
+    def all_runs(self) -> list[Outcome]:
+        return [run for runs in self.runs.values() for run in runs]
 
     def send(self, point: Point, count: int) -> None:
         values = self._space.values(point)
-        factor = _TIME_LIMIT_OF_CUT
+        limit = _TIME_LIMIT_FACTOR * self._baseline.longest_seconds + _TIME_LIMIT_EXTRA
         if self._curing:
-            factor = _TIME_LIMIT_OF_CURE * growth(values)
-        limit = factor * self._baseline.longest_seconds + _TIME_LIMIT_EXTRA
+            limit = _TIME_LIMIT_FACTOR * self._longest_cure + _TIME_LIMIT_EXTRA
         pendings = [
             self._subject.submit([Request(values, "search", index, limit=limit)])
             for index in range(self._next_seed, self._next_seed + count)

@@ -1,6 +1,6 @@
 """Which setting to run next: the rungs of the climb, then the models' choice."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from flakyfix.search.space import Point, SettingSpace
 # With steps this large, all earlier rungs together cost a third of the last.
 _CLIMB_STEP = 4
 _TOP_RUNG = 0.5  # of the original's work, which is the edge of a cut by a quarter
-_RUNGS_OF_A_CURE = (2.5, 8)
+_RUNGS_OF_A_CURE = (2.5, 8, 32, 128, 512)
 
 # A candidate this likely to be safe is the one to beat.
 _CHANCE_OF_INCUMBENT = 0.75
@@ -23,7 +23,7 @@ _MOST_CONSIDERED = 20  # further down the ranking, the gains are alike
 def rungs(space: SettingSpace, curing: bool) -> list[list[Point]]:
     """From the least work upwards. Each rung has the plain change first.
 
-    If there is a rate, it is also tried making up for the work.
+    A rate is also tried making up for the work, and a cure tries each count alone.
     """
     factors = _RUNGS_OF_A_CURE if curing else _cut_factors(space)
     rates = [index for index, knob in enumerate(space.knobs) if knob.kind == "rate"]
@@ -31,7 +31,7 @@ def rungs(space: SettingSpace, curing: bool) -> list[list[Point]]:
     found = []
     for factor in factors:
         plain = space.with_followers(space.with_work(space.original, factor))
-        points = [plain]
+        points = [plain, *(_each_count_alone(space, factor) if curing else ())]
         for index in rates[:1]:
             rate = plain[index] / factor
             points.append(space.nearest([*plain[:index], rate, *plain[index + 1 :]]))
@@ -40,6 +40,15 @@ def rungs(space: SettingSpace, curing: bool) -> list[list[Point]]:
         if new:
             found.append(new)
     return found
+
+
+def _each_count_alone(space: SettingSpace, factor: float) -> Iterator[Point]:
+    """The noise may hang on any one of them."""
+    for index, knob in enumerate(space.knobs):
+        if is_free_count(knob):
+            point = list(space.original)
+            point[index] *= factor
+            yield space.nearest(point)
 
 
 def _cut_factors(space: SettingSpace) -> tuple[float, ...]:
@@ -60,7 +69,8 @@ def propose(
     if incumbent is not None:
         to_beat = forecast.cost[incumbent]
     elif curing:
-        to_beat = forecast.cost.max() + _GAIN_OF_ANY_CURE
+        dearest = forecast.cost[np.isfinite(forecast.cost)].max(initial=0)
+        to_beat = dearest + _GAIN_OF_ANY_CURE
     else:
         to_beat = 0.0
     expected_gain = forecast.chance * np.maximum(0, to_beat - forecast.cost)

@@ -20,6 +20,8 @@ _SHARE_LEFT = 0.25
 _RATE_FACTOR = 2  # any change shows in the asserted values; this one rarely diverges
 # Of the test's time. It is a little under the least saving that makes a patch.
 _NOTICEABLE_SAVING = 0.12
+# A size goes before a count only if it saves this much more of the time.
+_HANDICAP_OF_SIZE = 0.15
 # The better of two runs is far less noisy than one, but many knobs make that dear.
 _MOST_KNOBS_TO_REPEAT = 6
 # A moved knob that takes several times as long tells nothing more by finishing.
@@ -46,7 +48,7 @@ def screen(
     # count that can be cut, and try the other knobs with that cut made.
     while waiting and not (curing or baseline.is_cheap or reference.values):
         knob = waiting.pop(0)
-        values = _moved(knob, knobs)
+        values = moved(knob, knobs)
         run = subject.run_one(_request(values, 0, baseline))
         effects.append(_effect(knob, reference, [run], curing))
         if run.passed and is_useful_count(effects[-1], curing):
@@ -56,7 +58,7 @@ def screen(
     if len(reference.runs) > 1 and len(knobs) <= _MOST_KNOBS_TO_REPEAT:
         repeats = 2
     requests = [
-        _request({**reference.values, **_moved(knob, knobs)}, index, baseline)
+        _request({**reference.values, **moved(knob, knobs)}, index, baseline)
         for knob in waiting
         for index in range(repeats)
     ]
@@ -67,7 +69,7 @@ def screen(
     return tuple(effects)
 
 
-def _moved(knob: Knob, knobs: Sequence[Knob]) -> Values:
+def moved(knob: Knob, knobs: Sequence[Knob]) -> Values:
     if knob.kind == "rate":
         return {knob: scaled(knob, knob.value, _RATE_FACTOR)}
     value = type(knob.value)(max(least(knob), scaled(knob, knob.value, _SHARE_LEFT)))
@@ -77,8 +79,11 @@ def _moved(knob: Knob, knobs: Sequence[Knob]) -> Values:
 
 
 def _request(values: Values, index: int, baseline: Baseline) -> Request:
-    limit = _TIME_LIMIT_FACTOR * baseline.longest_seconds + _TIME_LIMIT_EXTRA
-    return Request(values, "search", index, limit=limit)
+    return Request(values, "search", index, limit=time_limit(baseline))
+
+
+def time_limit(baseline: Baseline) -> float:
+    return _TIME_LIMIT_FACTOR * baseline.longest_seconds + _TIME_LIMIT_EXTRA
 
 
 def _effect(
@@ -102,12 +107,19 @@ def _effect(
 def is_useful_count(effect: Effect, curing: bool) -> bool:
     if not is_free_count(effect.knob):
         return False
-    return effect.saving >= _NOTICEABLE_SAVING or (curing and effect.shows)
+    if curing and (effect.shows or effect.knob.is_candidate):
+        return True
+    return effect.saving >= _NOTICEABLE_SAVING
 
 
 def choose(effects: Sequence[Effect], curing: bool, has_margins: bool) -> list[Knob]:
     """The knobs to search: counts first, the greatest saver ahead."""
-    ranked = sorted(effects, key=lambda each: (curing and not each.shows, -each.saving))
+
+    def rank(effect: Effect) -> tuple[bool, float]:
+        handicap = _HANDICAP_OF_SIZE if effect.knob.is_size else 0
+        return curing and not effect.shows, handicap - effect.saving
+
+    ranked = sorted(effects, key=rank)
     counts, rates, batches = [], [], []
     for effect in ranked:
         knob = effect.knob

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterable, Sequence
 from flakyfix.config.settings import Settings
 from flakyfix.core.budget import Budget
 from flakyfix.core.knobs import Knob
-from flakyfix.core.margins import deviations_for
-from flakyfix.core.stages import Baseline, Finalist, SearchResult
+from flakyfix.core.margins import deviations_for, tightness
+from flakyfix.core.stages import CHEAP_SECONDS, Baseline, Finalist, SearchResult
 from flakyfix.core.subject import Subject
 from flakyfix.core.trials import MANY_WORKERS
 from flakyfix.search.fallbacks import fallbacks
@@ -32,6 +32,11 @@ _SETTLED_RUNS_WITHOUT_WARNING = 56
 _UNSUSPICIOUS_SCORE = -0.5  # a bad run would use 60% of the allowance
 _RUNS_FOR_A_SPREAD = 3
 _WORK_TO_SEE_A_FLOOR = 3  # times; sampling noise would fall to under 60%
+
+# With this many times the work, sampling noise is under a quarter. If a run still uses
+# this share of what it used, yet more work is unlikely to be the cure.
+_WORK_THAT_HAS_TO_HELP = 20
+_SHARE_THAT_SHOWS_HELP = 0.6
 
 # The least chance of being safe. Settling tests the doubt, and so do the guards.
 # A candidate that was not settled needs the models to be surer.
@@ -53,7 +58,10 @@ class Search:
         on_best: Callable[[Finalist], None],
     ) -> None:
         self._space = SettingSpace(knobs, curing, settings.headroom, settings.seed)
-        self._history = History(subject, self._space, baseline, curing)
+        self._longest_cure = baseline.seconds + settings.max_added
+        self._history = History(
+            subject, self._space, baseline, curing, self._longest_cure
+        )
         self._width = subject.width
         self._curing = curing
         self._random = baseline.random
@@ -69,6 +77,8 @@ class Search:
             return SearchResult((), self._history.tried())
         try:
             self._climb()
+            if not any(run.passed for run in self._history.all_runs()):
+                return SearchResult((), self._history.tried())
             self._refine()
             is_settled = self._settle()
         finally:
@@ -79,9 +89,11 @@ class Search:
         """Go up until a rung looks safe. The failing runs are the cheap ones."""
         history = self._history
         steps = rungs(self._space, self._curing)
-        if self._width >= MANY_WORKERS:
+        if self._width >= MANY_WORKERS and not self._curing:
             steps = [[point for rung in steps for point in rung]]
         for rung in steps:
+            if self._curing:
+                rung = self._affordable(rung)
             # On few workers, one failing run is all that a rung should cost.
             first_runs = 1 if self._width < MANY_WORKERS else self._runs_to_explore()
             self._run_up_to(rung, first_runs)
@@ -89,6 +101,19 @@ class Search:
             if any(self._score(point) < 0 for point in rung):
                 break
         self._look_for_noise_floor()
+
+    def _affordable(self, rung: Sequence[Point]) -> list[Point]:
+        """A dear cure is tried only while more work has been seen to help."""
+        history, space = self._history, self._space
+        forecast = self._forecast()
+        larger = [p for p in history.runs if space.work(p) >= _WORK_THAT_HAS_TO_HELP]
+        if larger:
+            before = tightness(history.runs[space.original])
+            after = min(tightness(history.runs[point]) for point in larger)
+            if after > _SHARE_THAT_SHOWS_HELP * before:
+                dearest = max(CHEAP_SECONDS, *map(forecast.seconds, larger))
+                self._longest_cure = min(self._longest_cure, dearest)
+        return [p for p in rung if forecast.seconds(p) <= self._longest_cure]
 
     def _look_for_noise_floor(self) -> None:
         """A setting that passes, yet looks tight, may be as safe as any can be.
@@ -189,7 +214,12 @@ class Search:
     def _forecast(self) -> Forecast:
         """Fit the models, and pass on the best answer that runs support so far."""
         forecast = Forecast(
-            self._space, self._history, self._deviations, self._random, self._curing
+            self._space,
+            self._history,
+            self._deviations,
+            self._random,
+            self._curing,
+            self._longest_cure,
         )
         best = forecast.best(_CHANCE_IF_UNSETTLED)
         self._has_answer = best is not None
@@ -206,7 +236,7 @@ class Search:
         points = [first, *fallbacks(self._space, first, self._curing)]
         finalists = [self._finalist(forecast, point) for point in points]
         if self._curing:
-            return tuple(finalists)
+            return tuple(f for f in finalists if f.seconds <= self._longest_cure)
         slowest = forecast.seconds(self._space.original) / LEAST_SPEEDUP
         return tuple(each for each in finalists if each.seconds < slowest)
 

@@ -19,7 +19,7 @@ Point = tuple[Number, ...]  # a value for every knob
 # sampled, and filled in around the settings that look promising.
 _LISTED_IN_FULL = 1500
 _SAMPLED = 600
-# What an edit has to buy, in log time: a count 10%, a rate or batch size about 30%,
+# What an edit has to buy, in log time: a count 10%, a rate or any size about 30%,
 # since those are harder to review. A far move has to buy more than a near one.
 _PRICE_OF_COUNT = 0.1
 _PRICE_OF_OTHER = 0.35
@@ -141,6 +141,6 @@ def _nearest(grid: Sequence[Number], wanted: float) -> Number:
 
 def _price(knob: Knob, value: Number) -> float:
     distance = _PRICE_OF_DISTANCE * abs(math.log(value / knob.value))
-    if ranges.is_count(knob):
+    if ranges.is_count(knob) and not knob.is_size:
         return _PRICE_OF_COUNT + distance
     return _PRICE_OF_OTHER + distance

@@ -9,6 +9,7 @@ from flakyfix.evidence.guards import (
     branches,
     faults,
     headroom,
+    meaning,
     named_bug,
     own_seed,
     randomness,
@@ -36,6 +37,7 @@ LATER_GUARDS = (
     branches.GUARD,
     named_bug.GUARD,
     faults.GUARD,
+    meaning.GUARD,
     unread.GUARD,
 )
 # A test that did not run before the change has no strength to compare.

@@ -30,8 +30,7 @@ def check(evidence: Evidence) -> Finding:
 
 def _always_reached(runs: Sequence[Outcome]) -> dict[str, str]:
     passing = [run.reached for run in runs if run.passed]
-    if not passing:
-        return {}
+    passing = passing or [run.reached for run in runs]  # a test that is to be cured
     return {
         name: text
         for name, text in passing[0].items()

@@ -4,7 +4,8 @@ The changed test goes first, since it is the cheap one. Only the faults that it 
 need the original.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 
 from flakyfix.core.findings import Finding, fails, lacks_evidence, passes
@@ -13,7 +14,7 @@ from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import Remark, remark
 from flakyfix.core.subject import Request
 from flakyfix.core.trials import Arc, Outcome
-from flakyfix.evidence import injection
+from flakyfix.evidence import cures, injection
 from flakyfix.evidence.evidence import FAULT_SEEDS, Evidence, Guard
 from flakyfix.evidence.faults import Fault, overlap, sample, terms_to_bias
 from flakyfix.evidence.thresholds import missed
@@ -22,9 +23,7 @@ from flakyfix.evidence.thresholds import missed
 # the confirmation short, they would cost more than the confirmation itself.
 _FAULTS = 12
 _FEWER_FAULTS = 6
-_STRICT_LIMIT = (
-    0.02  # of --max-flake, up to which a confirmation takes 150 runs or more
-)
+_STRICT_LIMIT = 0.02  # up to this --max-flake, a confirmation takes over 150 runs
 _TRIES_PER_FAULT = 3  # one that crashes is replaced, but not for ever
 _SEEDS_TO_TRUST_A_CATCH = 3
 # If no quiet fault is caught, a few results are made grossly wrong, to tell a loose
@@ -40,17 +39,37 @@ def check(evidence: Evidence) -> Finding | None:
     made = _quiet_faults(evidence, covered)
     caught = _surely_caught(evidence, [fault for fault, run in made if not run.passed])
     doubtful = [fault for fault, _ in made if fault not in caught]
+    lost: dict[Fault, Remark] = {}
     for fault in _caught_by_original(evidence, doubtful):
         after = injection.run_changed(evidence, [fault.edit], injection.THOROUGH_SEEDS)
         if injection.mostly_fail(after):
             caught.append(fault)
         elif injection.original_always_catches(evidence, [fault.edit]):
-            return fails(Reason.FAULT_MISSED, missed(evidence, fault, after))
+            lost[fault] = missed(evidence, fault, after)
+            if not cures.is_cure(evidence):
+                return fails(Reason.FAULT_MISSED, lost[fault])
+    if lost:
+        return _of_weaker_cure(evidence, lost, len(caught), len(made))
     if caught:
         return passes(remark("faults.kept", caught=len(caught), made=len(made)))
     if evidence.tightest:
         return None  # the tightest case tells whether the function checks anything
     return _gross_faults(evidence, len(made))
+
+
+def _of_weaker_cure(
+    evidence: Evidence, lost: Mapping[Fault, Remark], caught: int, made: int
+) -> Finding:
+    if evidence.seeks_cheaper_cure:
+        cheaper = cures.cheaper_cure(evidence, list(lost))
+        if cheaper:
+            finding = fails(Reason.FAULT_MISSED, next(iter(lost.values())))
+            return replace(finding, alternative=cheaper)
+    finding = passes(remark("faults.cure", caught=caught, made=made, lost=len(lost)))
+    if not caught:
+        finding = _gross_faults(evidence, made)
+    descriptions = [fault.description for fault in lost]
+    return replace(finding, cost=remark("note.cure-misses", faults=descriptions))
 
 
 def _lines_to_fault(evidence: Evidence) -> Sequence[Arc]:

@@ -1,13 +1,21 @@
 """Every check that measures something gets harder to pass with less work."""
 
+from dataclasses import replace
+
+from flakyfix.core.check_forms import takes_extreme
 from flakyfix.core.findings import Finding, fails, passes
+from flakyfix.core.knobs import Knob
 from flakyfix.core.margins import by_check
 from flakyfix.core.ranges import cut_counts
 from flakyfix.core.reasons import Reason
-from flakyfix.core.remarks import remark
+from flakyfix.core.remarks import Remark, remark
 from flakyfix.evidence.evidence import Evidence, Guard
-from flakyfix.evidence.starvation import starve
+from flakyfix.evidence.faults import terms_to_bias
+from flakyfix.evidence.starvation import Doubt, starve
 from flakyfix.evidence.thresholds import thresholds
+
+# After a lesser cut, an error that is scaled to the work catches nearly the same bias.
+_TELLING_CUT = 4
 
 
 def check(evidence: Evidence) -> Finding | None:
@@ -18,18 +26,42 @@ def check(evidence: Evidence) -> Finding | None:
     tightest = evidence.tightest
     if tightest and checks <= by_check(tightest.original.runs).keys():
         return None  # it is the form of a check that matters, and cases share that
-    has_unmoved_check = False
     for knob in cuts:
-        found = starve(evidence.subject, evidence.original, knob, evidence.knobs)
-        if found.refusal and found.refusal.detail:
-            return fails(found.refusal.reason, found.refusal.detail)
-        has_unmoved_check |= found.has_unmoved_check
-    if has_unmoved_check:
+        finding = _of_cut(evidence, knob)
+        if finding:
+            return replace(finding, knob=knob)
+    return passes(remark("sensitivity.kept"))
+
+
+def _of_cut(evidence: Evidence, knob: Knob) -> Finding | None:
+    found = starve(evidence.subject, evidence.original, knob, evidence.knobs)
+    if found.refusal and found.refusal.detail:
+        return fails(found.refusal.reason, found.refusal.detail)
+    if found.has_unmoved_check:
         # If its error is scaled to the work, a bias now has to be larger to be caught.
         threshold = next(thresholds(evidence), None)
         if threshold and threshold.loss:
             return fails(Reason.EASIER_WITH_LESS, threshold.loss)
-    return passes(remark("sensitivity.kept"))
+    for doubt in found.doubts:
+        weakening = _weakening(evidence, knob, doubt)
+        if weakening:
+            return fails(Reason.EASIER_WITH_LESS, weakening)
+    return None
+
+
+def _weakening(evidence: Evidence, knob: Knob, doubt: Doubt) -> Remark | None:
+    """None if faults show that the check is as strict, or holds by construction."""
+    is_range = takes_extreme(doubt.check.text) or doubt.is_two_sided
+    is_telling = knob.value >= _TELLING_CUT * evidence.values[knob]
+    for threshold in thresholds(evidence):
+        if doubt.check.id in threshold.checks:
+            if threshold.loss or is_range or is_telling:
+                return threshold.loss
+            return doubt.detail
+    # No bias gets as far as the check, as when the values are clipped afterwards.
+    if is_range and terms_to_bias(evidence.covered(), evidence.read):
+        return None
+    return doubt.detail
 
 
 GUARD = Guard("licence", 3, check)  # the name that was released
