@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from flakyfix import __version__
 from flakyfix.core.errors import UserError
 
-_RUN_TESTS = ("tune", "measure", "verify")
+_RUN_TESTS = ("survey", "tune", "measure", "verify")
 _BAD_USAGE = 2
 _OUR_BUG = 3
 _INTERRUPTED = 130  # as a shell reports SIGINT
@@ -97,6 +97,23 @@ def _parser() -> argparse.ArgumentParser:
             _add_run_options(added)
         return added
 
+    survey = command(
+        "survey",
+        "show where the suite's time goes, and what could be saved",
+        runs_tests=True,
+    )
+    survey.add_argument(
+        "tests",
+        nargs="*",
+        metavar="TEST",
+        help="a node id, a file or a folder (default: all tests)",
+    )
+    _add_durations(survey)
+    survey.add_argument(
+        "--write-durations", metavar="FILE", help="save the times for --durations"
+    )
+    survey.add_argument("--total-budget", metavar="TIME", help="wall time for it all")
+
     scan = command("scan", "list knobs and the tests that they reach")
     scan.add_argument("paths", nargs="*", metavar="PATH")
     scan.add_argument(
@@ -131,7 +148,7 @@ def _parser() -> argparse.ArgumentParser:
         "tests",
         nargs="*",
         metavar="TEST",
-        help="a node id, a file or a folder (default: --slowest 5)",
+        help="a node id, a file or a folder (default: the 5 best test functions)",
     )
     _add_output(tune)
     tune.add_argument(
@@ -151,11 +168,7 @@ def _parser() -> argparse.ArgumentParser:
     tune.add_argument(
         "--slowest", metavar="N", help="take the N slowest tests that have knobs"
     )
-    tune.add_argument(
-        "--durations",
-        metavar="FILE",
-        help="rank by JUnit XML or .test_durations, not by a timed run",
-    )
+    _add_durations(tune)
     tune.add_argument(
         "--changed",
         metavar="REF",
@@ -225,6 +238,16 @@ def _add_output(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         default="flakyfix.patch",
         help="default flakyfix.patch",
+    )
+
+
+def _add_durations(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--durations",
+        action="append",
+        metavar="FILE",
+        help="rank by JUnit XML or .test_durations, not by a timed run; "
+        "several files also show which tests are flaky",
     )
 
 

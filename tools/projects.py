@@ -11,6 +11,7 @@ from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 FIXTURES = REPOSITORY / "fixtures"
+RUN_TESTS = ("survey", "tune", "measure", "verify")
 
 
 @dataclass
@@ -69,9 +70,7 @@ class Project:
         return self
 
     def command(self, name: str, *arguments: str) -> list[str]:
-        python = (
-            ["--python", self.python] if name in ("tune", "measure", "verify") else []
-        )
+        python = ["--python", self.python] if name in RUN_TESTS else []
         return [sys.executable, "-m", "flakyfix", name, *python, *arguments]
 
     def flakyfix(

@@ -13,6 +13,7 @@ from flakyfix.core.results import Report
 from flakyfix.git.checkout import Checkout
 from flakyfix.report import text
 from flakyfix.report.progress import Progress
+from flakyfix.run.durations import Durations
 from flakyfix.store.confirmed import record_confirmed
 from flakyfix.store.database import Store
 
@@ -20,6 +21,7 @@ LAST_REPORT = "last report"
 MOST_TESTS_OR_RUNS = 10**6  # a larger number is a slip
 # These name this machine's paths and outputs, and change no evidence.
 _LOCAL_OPTIONS = ("--python", "--html", "-o", "--output", "--scheduler", "--export")
+_DURATIONS_SUFFIXES = (".xml", ".json", ".test_durations")
 _LOCAL_SWITCHES = ("--json", "--apply")
 
 
@@ -28,6 +30,18 @@ def prepare(options: argparse.Namespace) -> tuple[Checkout, settings.Settings]:
     if options.html:
         require_writable(checkout, Path(options.html))
     return checkout, settings.load(Path.cwd().resolve(), checkout.root, vars(options))
+
+
+def tests_and_durations(
+    options: argparse.Namespace,
+) -> tuple[list[str], Durations | None]:
+    """A shell makes `--durations *.xml` into one file for the option, and TESTs."""
+    files = list(options.durations or ())
+    if not files:
+        return options.tests, None
+    files += [typed for typed in options.tests if typed.endswith(_DURATIONS_SUFFIXES)]
+    tests = [typed for typed in options.tests if typed not in files]
+    return tests, Durations(dict.fromkeys(map(Path, files)))
 
 
 def without_options(

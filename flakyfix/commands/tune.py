@@ -107,10 +107,11 @@ def _selection(checkout: Checkout, options: argparse.Namespace) -> Selection:
     if changed == "HEAD":  # as a hook on a range of commits, take the whole range
         changed = os.environ.get("PRE_COMMIT_FROM_REF", "HEAD")
     most = common.MOST_TESTS_OR_RUNS
+    tests, durations = common.tests_and_durations(options)
     return Selection(
-        targets=[Target.parse(checkout, typed) for typed in options.tests],
+        targets=[Target.parse(checkout, typed) for typed in tests],
         slowest=whole_number(options.slowest, "--slowest", 1, most),
-        durations=Path(options.durations) if options.durations else None,
+        durations=durations,
         changed=changed,
     )
 

@@ -5,6 +5,10 @@ from dataclasses import dataclass
 from flakyfix.core.stages import Assessment
 from flakyfix.evidence.binomial import runs_needed
 
+DRAFT_RUNS = 29  # the fewest that put a failure rate under 10%
+_SEARCH_RUNS = (
+    50  # as long as runs of the changed test; it makes more, but cheaper ones
+)
 # What the guards take for one test, in runs. The original's include its traced run,
 # which is several times slower.
 _GUARD_RUNS_OF_ORIGINAL = 12
@@ -29,6 +33,16 @@ class Proof:
     max_flake: float
     attempt: int
     width: int
+
+    def seconds_of_search(self) -> float:
+        """With the first run, which goes alone."""
+        return (
+            self.before + _SEARCH_RUNS * (self.after + _OVERHEAD_SECONDS) / self.width
+        )
+
+    def seconds_to_draft(self) -> float:
+        sample = DRAFT_RUNS * (self.after + _OVERHEAD_SECONDS) / self.width
+        return self.seconds_of_search() + sample
 
     def seconds(self, so_far: Assessment | None = None) -> float:
         """Without the work that `so_far` has finished."""

@@ -80,7 +80,7 @@ def starve(
         name for name, checks in known.items() if not is_range_check(checks[0])
     }
     for name in sorted(undecided):
-        if _asks_for_misfit(known[name]):
+        if asks_for_misfit(known[name]):
             return _refused(remark("sensitivity.p-value", check=named(known[name][0])))
     longest = max(run.total_seconds for run in original.runs)
     limit = _TIME_LIMIT_FACTOR * longest + _TIME_LIMIT_EXTRA
@@ -117,7 +117,7 @@ def starve(
             check = known[name][0]
             setting = {knob: value}
             detail = remark("sensitivity.numb", check=named(check), setting=setting)
-            if _measures_error(check) or _asks_for_misfit(by_check(starved)[name]):
+            if _measures_error(check) or asks_for_misfit(by_check(starved)[name]):
                 return _refused(detail)
             doubts.append(Doubt(check, _is_two_sided(check, original.runs[0]), detail))
         undecided.difference_update(suspects)
@@ -160,7 +160,7 @@ def _starved_values(knob: Knob) -> Iterator[Number]:
         cut = math.sqrt(cut)
 
 
-def _asks_for_misfit(checks: Sequence[Check]) -> bool:
+def asks_for_misfit(checks: Sequence[Check]) -> bool:
     """Whether it asks for a large p-value or statistic."""
     if checks[0].upper:
         return False
@@ -184,7 +184,7 @@ def _response(
     is_noisy = statistics.pstdev(after) > _NOISY / 2 * abs(max(before))
     if math.isclose(before[0], after[0], rel_tol=_ROUNDING):
         return _Response.UNMOVED if is_noisy else _Response.HARDER
-    if _asks_for_misfit(starved):
+    if asks_for_misfit(starved):
         return _Response.NO_HARDER
     may_be_scaled = at_least_work and starved[0].upper and is_noisy
     if may_be_scaled or starved[0].role == "statistic" or _expects_misfit(starved[0]):

@@ -16,7 +16,7 @@ from flakyfix.core.knobs import Knob, Values
 from flakyfix.core.named_bugs import NamedBug
 from flakyfix.core.trials import Case, ObservedReach, Outcome, Pending, Trial
 from flakyfix.evidence.guards.files import WholeFiles
-from flakyfix.git.checkout import Checkout
+from flakyfix.git.checkout import STATE_FOLDER, Checkout
 from flakyfix.pipeline.catalogue import Catalogue
 from flakyfix.pipeline.discovering import Discovery, discover
 from flakyfix.pipeline.ports import Reached
@@ -69,6 +69,12 @@ def scan_of(
     return scan(
         snapshot.folder, files, settings, paths=paths, cache=folder, replaced=replaced
     )
+
+
+def scan_for(workspace: Workspace, settings: Settings, paths: set[str]) -> Scan:
+    """Of the knobs that reach the tests in `paths`."""
+    # No paths at all would mean every file, so name one that holds no code.
+    return scan_of(workspace, settings, sorted(paths) or [STATE_FOLDER])
 
 
 @contextmanager

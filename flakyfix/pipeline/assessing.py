@@ -22,6 +22,7 @@ from flakyfix.core.subject import Request
 from flakyfix.core.trials import Case, failed
 from flakyfix.evidence import baseline as baselines
 from flakyfix.evidence.assessor import Assessor, starting_early
+from flakyfix.evidence.cost import DRAFT_RUNS
 from flakyfix.evidence.evidence import SAMPLE_SEEDS, Evidence, Pooling
 from flakyfix.evidence.guards import (
     FIRST_GUARDS,
@@ -39,7 +40,6 @@ from flakyfix.search.family import tightest as tightest_case
 
 REQUIRED = (*FIRST_GUARDS, *LATER_GUARDS, reach.GUARD, files.GUARD, confirmation.GUARD)
 
-DRAFT_RUNS = 29  # the fewest that put a failure rate under 10%
 SAMPLE_RUNS = 6  # show a candidate that fails often, and what it asserts
 # A reached test that takes half as long again has got slower beyond timing noise.
 _CLEARLY_SLOWER = 0.7

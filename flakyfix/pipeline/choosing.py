@@ -1,9 +1,7 @@
 """Decides which tests a call of `tune` takes, in what order, and with which knobs."""
 
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from flakyfix.config.settings import Settings
 from flakyfix.core.errors import FileError, UserError
@@ -11,19 +9,22 @@ from flakyfix.core.knobs import Knob, Values
 from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import Refusal, Remark, remark
 from flakyfix.core.trials import Case
-from flakyfix.evidence.cost import Proof
-from flakyfix.git.checkout import STATE_FOLDER
-from flakyfix.pipeline.adapters import scan_of
+from flakyfix.pipeline import ranking
+from flakyfix.pipeline.adapters import scan_for
 from flakyfix.pipeline.catalogue import Catalogue, Target
 from flakyfix.pipeline.screening import Screening
+from flakyfix.pipeline.subjects import FIRST_RUN_SHARE_OF_BUDGET
 from flakyfix.report.progress import Progress
-from flakyfix.run import durations
-from flakyfix.run.collection import collect
+from flakyfix.run.durations import Durations
 from flakyfix.run.workspace import Workspace
 from flakyfix.scan import Scan, test_code
 
-DEFAULT_SLOWEST = 5  # at the default budget, about an hour at worst
-_GUESSED_SPEEDUP = 4  # only to rank tests by what their proofs would cost
+DEFAULT_FUNCTIONS = 5  # at the default budget, about an hour at worst
+# Without a knob in the source, a test under this time is not looked at. The first test
+# of a process can take as long for its imports alone.
+_LEAST_SECONDS_WITHOUT_KNOBS = 0.1
+
+KnobsByCase = Mapping[Case, Sequence[Knob]]
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,14 @@ class Selection:
 
     targets: Sequence[Target] = ()
     slowest: int | None = None
-    durations: Path | None = None
+    durations: Durations | None = None
     changed: str | None = None
     # Picks a shard's tests from all that could be tuned, before any is timed.
-    share: Callable[[Mapping[Case, Sequence[Knob]]], list[Case]] = list
+    share: Callable[[KnobsByCase], list[Case]] = list
+
+    @property
+    def is_whole_suite(self) -> bool:
+        return not self.targets and self.changed is None
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,7 @@ class Choice:
     knobs: dict[Case, list[Knob]]  # of each test to tune, in order
     scan: Scan
     notes: tuple[Remark, ...]
-    seconds: Mapping[str, float]  # by id, where the tests were ranked
+    seconds: Mapping[str, float]  # by id, where known
 
 
 def choose(
@@ -54,39 +59,133 @@ def choose(
     progress: Progress,
 ) -> Choice:
     progress.stage("collecting tests")
-    if selection.changed is None:
-        cases = catalogue.select(selection.targets)
-    else:
-        touched = _changed(workspace, settings, selection.changed)
-        targets = selection.targets or [Target(".")]
-        cases = catalogue.cases_of(touched)
-        cases = [case for case in cases if any(each.holds(case) for each in targets)]
-        problem = catalogue.problem(touched)
-        if problem:
-            progress.note(problem)
+    cases = _cases(workspace, settings, catalogue, selection, progress)
     progress.stage("finding knobs")
-    scan = _scan(workspace, settings, {case.path for case in cases})
+    scan = scan_for(workspace, settings, {case.path for case in cases})
     _report_errors(scan.errors, {case.path for case in cases}, progress)
 
     knobs = catalogue.knobs_by_case([*scan.knobs, *scan.candidates], cases)
     names = [target for target in selection.targets if target.name]
     named = [case for case in cases if any(target.holds(case) for target in names)]
-    tunable = [case for case in cases if knobs[case] and not case.dormant]
-    taken = list(dict.fromkeys([*named, *tunable]))
-    notes = []
-    if len(taken) < len(cases):
-        without = len(cases) - len(taken)
-        notes.append(remark("note.no-knobs", without=without, tests=len(cases)))
+    active = [*named, *(case for case in cases if not case.dormant)]
+    own = selection.share({case: knobs[case] for case in active})
+    sure = {*named, *(case for case in own if _has_named_knob(knobs[case]))}
 
-    taken = selection.share({case: knobs[case] for case in taken})
-    count = selection.slowest
-    if count is None and not selection.targets and selection.changed is None:
-        count = DEFAULT_SLOWEST
-    seconds: dict[str, float] = {}
-    if taken and (count or selection.durations):
-        seconds = _seconds(workspace, taken, selection.durations, progress)
-        taken = _slowest(taken, count, seconds, settings, workspace.runner.width)
-    return Choice({case: knobs[case] for case in taken}, scan, tuple(notes), seconds)
+    is_ranked = selection.slowest or selection.durations or selection.is_whole_suite
+    timed = own if is_ranked else [case for case in own if case not in sure]
+    times = ranking.times_of(workspace, timed, selection.durations, progress)
+    taken = _worth_a_look(own, sure, knobs, times, settings)
+    notes = []
+    if len(taken) < len(own):
+        without = len(own) - len(taken)
+        notes.append(remark("note.no-knobs", without=without, tests=len(own)))
+    if is_ranked:
+        taken = _ranked(workspace, settings, selection, taken, knobs, times)
+    flaky = [case for case in own if case.id in times.flaky]
+    if flaky and settings.goal == "stable" and not named:
+        flaky.sort(key=lambda case: -times.flaky[case.id].failing_share)
+        taken = [*flaky, *(c for c in taken if c not in flaky)][: selection.slowest]
+    elif flaky:
+        notes.append(remark("note.flaky", tests=len(flaky), example=flaky[0].id))
+    chosen = {case: knobs[case] for case in taken}
+    return Choice(chosen, scan, tuple(notes), times.seconds)
+
+
+def _cases(
+    workspace: Workspace,
+    settings: Settings,
+    catalogue: Catalogue,
+    selection: Selection,
+    progress: Progress,
+) -> list[Case]:
+    targets, count = selection.targets, selection.slowest
+    if selection.changed is not None:
+        touched = _changed(workspace, settings, selection.changed)
+        cases = catalogue.cases_of(touched)
+        problem = catalogue.problem(touched)
+        if problem:
+            progress.note(problem)
+        wanted = targets or [Target(".")]
+        return [case for case in cases if any(each.holds(case) for each in wanted)]
+    takes_only_slowest = count or selection.is_whole_suite
+    if (
+        not selection.durations
+        or not takes_only_slowest
+        or any(t.name for t in targets)
+    ):
+        return catalogue.select(targets)
+
+    def is_enough(cases: Sequence[Case]) -> bool:
+        if count is None:
+            functions = {case.function for case in cases}
+            return not settings.total_budget and len(functions) >= DEFAULT_FUNCTIONS
+        scan = scan_for(workspace, settings, {case.path for case in cases})
+        knobs = catalogue.knobs_by_case([*scan.knobs, *scan.candidates], cases)
+        return sum(map(bool, knobs.values())) >= count
+
+    recorded = selection.durations
+    cases = ranking.named_cases(workspace, catalogue, targets, recorded, is_enough)
+    return cases or catalogue.select(targets)
+
+
+def _has_named_knob(knobs: Sequence[Knob]) -> bool:
+    return any(not knob.is_candidate for knob in knobs)
+
+
+def _worth_a_look(
+    cases: Sequence[Case],
+    sure: set[Case],
+    knobs: KnobsByCase,
+    times: ranking.Times,
+    settings: Settings,
+) -> list[Case]:
+    """Only runs can tell whether the others have a knob, and one case tells for all."""
+    least = max(settings.min_saving, _LEAST_SECONDS_WITHOUT_KNOBS)
+    unsure: dict[tuple[str, frozenset[Knob]], Case] = {}
+    for case in sorted(cases, key=lambda case: -times.seconds.get(case.id, 0)):
+        is_slow = times.seconds.get(case.id, 0) > least
+        may_be_cured = knobs[case] and settings.goal != "fast"
+        if case not in sure and (is_slow or may_be_cured):
+            unsure.setdefault((case.function, frozenset(knobs[case])), case)
+    return [*(case for case in cases if case in sure), *unsure.values()]
+
+
+def _ranked(
+    workspace: Workspace,
+    settings: Settings,
+    selection: Selection,
+    cases: Sequence[Case],
+    knobs: KnobsByCase,
+    times: ranking.Times,
+) -> list[Case]:
+    """The best first. Those that the budget cannot even run come last."""
+
+    def seconds(case: Case) -> float:
+        return times.seconds.get(case.id, 0)
+
+    ranked = sorted(cases, key=lambda case: -seconds(case))
+    if selection.slowest:
+        counted = [case for case in ranked if knobs[case]][: selection.slowest]
+        last = seconds(counted[-1]) if len(counted) == selection.slowest else 0
+        without = [case for case in ranked if not knobs[case] and seconds(case) > last]
+        ranked = [*counted, *without[: selection.slowest]]
+    elif selection.is_whole_suite:
+        # Shards share --durations, and no store, so then the times alone decide.
+        surveyed = None if selection.durations else workspace
+        functions = ranking.best_functions(ranked, times, surveyed)
+        if settings.total_budget:
+            functions = ranking.without_slight(functions, times, DEFAULT_FUNCTIONS)
+        else:
+            functions = functions[:DEFAULT_FUNCTIONS]
+        ranked = [
+            case
+            for family in functions
+            for case in family
+            if case is family[0] or seconds(case) > settings.min_saving
+        ]
+    budget = min(settings.budget, settings.total_budget or settings.budget)
+    longest = FIRST_RUN_SHARE_OF_BUDGET * budget
+    return sorted(ranked, key=lambda case: max(0, seconds(case) - longest))
 
 
 def usable_knobs(
@@ -119,11 +218,6 @@ def _with_new_peers(knob: Knob, decided: Values) -> Knob:
     return replace(knob, peers=peers)
 
 
-def _scan(workspace: Workspace, settings: Settings, paths: set[str]) -> Scan:
-    # No paths at all would mean every file, so name one that holds no code.
-    return scan_of(workspace, settings, sorted(paths) or [STATE_FOLDER])
-
-
 def _report_errors(
     errors: Sequence[FileError], files: set[str], progress: Progress
 ) -> None:
@@ -143,53 +237,4 @@ def _changed(workspace: Workspace, settings: Settings, ref: str) -> list[str]:
     tests = test_code(workspace.snapshot.sources, settings)
     paths = [path for path in checkout.changed_since(base) if path in tests]
     lines = checkout.lines_changed_since(base, paths)
-    return _scan(workspace, settings, set(lines)).tests_touching(lines)
-
-
-def _seconds(
-    workspace: Workspace, cases: Sequence[Case], file: Path | None, progress: Progress
-) -> dict[str, float]:
-    ids = [case.id for case in cases]
-    if file is None:
-        progress.stage("timing the tests that have knobs")
-        paths = sorted({case.path for case in cases})
-        seconds = collect(workspace.runner, paths, timed=ids).seconds
-    else:
-        seconds = durations.read(file, ids)
-        if not seconds:
-            raise UserError(
-                "bad-durations",
-                f"{file} names none of the tests that have knobs, such as {ids[0]}.",
-            )
-    if len(seconds) < len(ids):
-        progress.note(remark("note.untimed", tests=len(ids) - len(seconds)))
-    return seconds
-
-
-def _slowest(
-    cases: Sequence[Case],
-    count: int | None,
-    seconds: Mapping[str, float],
-    settings: Settings,
-    width: int,
-) -> list[Case]:
-    """The slowest first. Those that the budget cannot prove come last, by cost."""
-    slowest = sorted(cases, key=lambda case: -seconds.get(case.id, 0))[:count]
-    family_sizes = Counter(case.function for case in cases)
-    budget = min(settings.budget, settings.total_budget or settings.budget)
-
-    def shortfall(case: Case) -> float:
-        before, tests = seconds.get(case.id, 0), family_sizes[case.function]
-        proof = Proof(
-            tests=tests,
-            bounds=1 if settings.quick else tests,
-            cases_in_files=tests,
-            before=before,
-            after=before / _GUESSED_SPEEDUP,
-            max_flake=settings.max_flake,
-            attempt=0,
-            width=width,
-        )
-        return max(0, proof.seconds() - budget)
-
-    return sorted(slowest, key=shortfall)
+    return scan_for(workspace, settings, set(lines)).tests_touching(lines)

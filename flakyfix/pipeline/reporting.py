@@ -22,6 +22,7 @@ from flakyfix.pipeline.suite import SuiteTuning, diff_of
 from flakyfix.pipeline.verifying import Verification
 from flakyfix.report.describing import Describer
 from flakyfix.report.remarks import words
+from flakyfix.run.runner import Runner
 from flakyfix.run.workspace import Workspace
 
 # Their versions can change what a stochastic test computes.
@@ -98,21 +99,10 @@ class Reporter:
         return with_totals(report, *_timings_and_bounds(latest.values()))
 
     def of_results(self, tests: list[TestResult]) -> Report:
-        settings, runner = self._settings, self._workspace.runner
-        by_stage: dict[str, float] = {
-            stage: round(runner.cpu_seconds[stage], 2) for stage in STAGES
-        }
-        by_stage["coordinator"] = round(time.process_time(), 2)
-        cost = Cost(
-            cpu_seconds=round(sum(by_stage.values()), 2),
-            runs={stage: runner.runs[stage] for stage in STAGES},
-            stage_cpu_seconds=by_stage,
-            reused_runs=runner.reused,
-            wall_seconds=round(self._total.spent, 1),
-        )
+        settings = self._settings
         return Report(
             tests=tests,
-            cost=cost,
+            cost=cost_of(self._workspace.runner, self._total),
             environment=self._environment(),
             max_flake=settings.max_flake,
             headroom=settings.headroom,
@@ -164,6 +154,20 @@ def _timings_and_bounds(
     return timings, bounds
 
 
+def cost_of(runner: Runner, total: Budget) -> Cost:
+    by_stage: dict[str, float] = {
+        stage: round(runner.cpu_seconds[stage], 2) for stage in STAGES
+    }
+    by_stage["coordinator"] = round(time.process_time(), 2)
+    return Cost(
+        cpu_seconds=round(sum(by_stage.values()), 2),
+        runs={stage: runner.runs[stage] for stage in STAGES},
+        stage_cpu_seconds=by_stage,
+        reused_runs=runner.reused,
+        wall_seconds=round(total.spent, 1),
+    )
+
+
 def with_totals(
     report: Report, timings: Sequence[tuple[str, Timing]], bounds: Sequence[float]
 ) -> Report:
@@ -171,6 +175,10 @@ def with_totals(
     if not report.diff:
         return report
     saved = suite_saving(timings)
+    if not any(test.verdict == "faster" for test in report.tests):
+        saved = min(
+            saved, 0.0
+        )  # a cure is not for speed; what it seems to save is noise
     report = replace(report, seconds_saved=round(saved, 3))
     if bounds:
         all_pass = math.prod(1 - bound for bound in bounds)

@@ -12,7 +12,7 @@ from flakyfix.core.remarks import Refusal, remark
 from flakyfix.core.stages import Tuning
 from flakyfix.core.trials import Case
 from flakyfix.pipeline import turns
-from flakyfix.pipeline.sharding import KnobsByCase
+from flakyfix.pipeline.choosing import KnobsByCase
 from flakyfix.pipeline.subjects import FIRST_RUN_SHARE_OF_BUDGET
 from flakyfix.report.progress import Progress
 

@@ -8,16 +8,13 @@ from dataclasses import dataclass, replace
 from scipy.cluster.hierarchy import DisjointSet
 
 from flakyfix.config.settings import Settings
-from flakyfix.core.knobs import Knob
 from flakyfix.core.shards import WHOLE, Shard
 from flakyfix.core.trials import Case
 from flakyfix.pipeline.catalogue import Catalogue
-from flakyfix.pipeline.choosing import Choice, Selection, choose
+from flakyfix.pipeline.choosing import Choice, KnobsByCase, Selection, choose
 from flakyfix.report.progress import Progress
 from flakyfix.run.workspace import Workspace
 from flakyfix.store.identity import digest
-
-KnobsByCase = Mapping[Case, Sequence[Knob]]
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ CHECKS_LITTLE = "the test checks little (it caught none of the injected faults)"
 NO_RANDOMNESS = "shows no randomness, so it has no failure bound"
 # Enough to see what kind they are. JSON has them all.
 _UNVARIED_SHOWN = 5
+_NOTICEABLE_SECONDS = 0.005  # less is within the noise of pytest's own work
 
 
 class Fact(NamedTuple):
@@ -39,7 +40,27 @@ def outcome(test: TestResult) -> str:
         return "draft, not confirmed"
     if test.verdict == "faster" and test.speedup:
         return f"{test.speedup:,.1f}x faster"
+    if test.verdict == "stabilised":
+        return _cure(test)
     return test.verdict
+
+
+def _cure(test: TestResult) -> str:
+    """The failure rate before and after, and the cost."""
+    parts = []
+    if test.baseline_failures:
+        rate = wording.percent(test.baseline_failures / test.baseline_runs, digits=2)
+        after = "never"
+        if test.flake_bound is not None:
+            after = f"at most {wording.upper_bound(test.flake_bound)}"
+        parts.append(f"failed {rate} of runs, now {after}")
+    if test.seconds is not None and test.seconds_after is not None:
+        added = test.seconds_after - test.seconds
+        cost = "no noticeable time"
+        if added >= _NOTICEABLE_SECONDS:
+            cost = f"{wording.duration(added)} a run"
+        parts.append(f"adds {cost}")
+    return "; ".join(["stabilised", *parts])
 
 
 def change_label(test: TestResult) -> str:

@@ -3,8 +3,6 @@
 import base64
 from typing import NamedTuple
 
-import jinja2
-
 from flakyfix.core.results import Report
 from flakyfix.report import (
     charts,
@@ -17,6 +15,7 @@ from flakyfix.report import (
     wording,
 )
 from flakyfix.report.escaping import printable
+from flakyfix.report.templates import template
 
 # For each test. A plot takes a fifth of a screen, so those with more room are listed.
 ASSERTIONS_PLOTTED = 6
@@ -33,15 +32,7 @@ class DiffLine(NamedTuple):
 
 def render(report: Report) -> str:
     """The whole page. It can always be encoded as UTF-8."""
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("flakyfix.report", ""),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(picture=_picture, diff_lines=_diff_lines)
-    page = environment.get_template("page.html.jinja").render(
+    page = template("page.html.jinja", picture=_picture, diff_lines=_diff_lines).render(
         opening=marks.PAGE_OPENING,
         report=report,
         arranged=groups.arrange(report.tests),

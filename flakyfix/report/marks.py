@@ -5,6 +5,8 @@ PATCH_FIRST_LINE = (
 )
 DRAFT_FIRST_LINE = "flakyfix wrote this DRAFT. It is NOT CONFIRMED."
 
+DURATIONS_KEY = "flakyfix wrote these times, in format 1"
+
 PAGE_OPENING = """\
 <!doctype html>
 <html lang="en">
@@ -26,6 +28,7 @@ img-src data:; style-src 'unsafe-inline'">
 _OPENINGS = (
     f"# {PATCH_FIRST_LINE}\n".encode(),
     f"# {DRAFT_FIRST_LINE}\n".encode(),
+    f'{{\n "{DURATIONS_KEY}"'.encode(),
     PAGE_OPENING.encode(),
     _FIRST_RELEASE_PAGE_OPENING.encode(),
 )
@@ -33,7 +36,7 @@ OPENING_BYTES = max(len(opening) for opening in _OPENINGS)
 
 
 def is_our_opening(start: bytes) -> bool:
-    """Whether the first `OPENING_BYTES` of a file are those of a patch or page."""
+    """Whether the first `OPENING_BYTES` of a file are those of one of ours."""
     return start.startswith(_OPENINGS)
 
 

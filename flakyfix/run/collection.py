@@ -1,4 +1,4 @@
-"""Asks the project's pytest which cases there are, and how long they take."""
+"""Asks the project's pytest which cases there are."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -12,21 +12,16 @@ from flakyfix.run.jobs import Executor
 from flakyfix.run.runner import Runner
 
 
-def collect(
-    runner: Runner, targets: Sequence[str], timed: Sequence[str] = ()
-) -> Collection:
-    """`targets` are files and folders of the repository, or none for pytest's default.
-
-    The cases whose ids are in `timed` are run too, in one process.
-    """
-    key = runner.identity.key("collection", list(targets), list(timed))
+def collect(runner: Runner, targets: Sequence[str]) -> Collection:
+    """`targets` are files and folders of the repository. None is pytest's default."""
+    key = runner.identity.key("collection", list(targets))
     stored = runner.store.recall(key)
     if stored is not None:
         return TypeAdapter(Collection).validate_python(stored)
 
-    work = partial(_collect_on, targets, timed)
+    work = partial(_collect_on, targets)
     collection, cpu_seconds = runner.start(partial(runner.use, work)).result()
-    runner.charge("baseline", cpu_seconds, runs=len(collection.seconds))
+    runner.charge("baseline", cpu_seconds, runs=0)
     said_something = collection.cases or collection.errors or collection.skipped
     if collection.stop_output is not None and not said_something:
         raise UserError(
@@ -40,7 +35,5 @@ def collect(
     return collection
 
 
-def _collect_on(
-    targets: Sequence[str], timed: Sequence[str], worker: Executor
-) -> tuple[Collection, float]:
-    return worker.collect(targets, timed)
+def _collect_on(targets: Sequence[str], worker: Executor) -> tuple[Collection, float]:
+    return worker.collect(targets, timed=())

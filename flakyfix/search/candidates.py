@@ -3,11 +3,12 @@
 import statistics
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
+from math import inf
 
+from flakyfix.core import ranges
 from flakyfix.core.knobs import Knob, Number, Values
 from flakyfix.core.margins import tightness
 from flakyfix.core.profiles import Profile
-from flakyfix.core.ranges import least, most
 from flakyfix.core.stages import Baseline
 from flakyfix.core.subject import Request, Subject
 from flakyfix.core.trials import Outcome
@@ -51,13 +52,16 @@ def in_order(candidates: Sequence[Knob], profile: Profile) -> list[Knob]:
 
 
 def worth_cutting(
-    subject: Subject, candidates: Sequence[Knob], baseline: Baseline
+    subject: Subject,
+    candidates: Sequence[Knob],
+    baseline: Baseline,
+    most: int = MAX_COUNTS,
 ) -> list[Knob]:
     """Cut them all at once, and halve the group that saves time."""
     trying = _Trying(subject, baseline)
-    waiting = [knob for knob in candidates if least(knob) < knob.value]
+    waiting = [knob for knob in candidates if ranges.least(knob) < knob.value]
     found: list[Knob] = []
-    while waiting and len(found) < MAX_COUNTS:
+    while waiting and len(found) < most:
         knob = trying.one_that_saves(waiting)
         if knob is None:
             break
@@ -90,7 +94,7 @@ class _Trying:
     def one_that_saves(self, group: Sequence[Knob]) -> Knob | None:
         if not group or len(self._runs) >= _MOST_TRIES:
             return None
-        run = self._run(group, None)
+        run = self._run(group, (1 - _CLEAR_SAVING) * self._seconds + _LIMIT_EXTRA)
         result = self._result(run)
         if result is _Result.SAVES_NOTHING:
             return None
@@ -119,7 +123,7 @@ class _Trying:
     def _run(self, group: Sequence[Knob], limit: float | None) -> Outcome:
         """A run that is over its `limit` has told enough, if the test is slow."""
         known = self._runs.get(tuple(group))
-        if known and (limit or known.status != "timed out"):
+        if known and (known.status != "timed out" or known.seconds >= (limit or inf)):
             return known
         values = dict(self._cut)
         for knob in group:
@@ -170,7 +174,7 @@ def worth_raising(
 
 
 def _is_work(subject: Subject, knob: Knob, baseline: Baseline) -> bool:
-    if most(knob, curing=True) <= knob.value:
+    if ranges.most(knob, curing=True) <= knob.value:
         return False
     usual = statistics.median(run.total_seconds for run in baseline.runs)
     risen = max(_CLEAR_RISE * usual, usual + _LEAST_RISE_SECONDS)

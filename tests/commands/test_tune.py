@@ -426,7 +426,7 @@ def test_measure(tmp_path):
     [
         (["test_it.py::test_decent"], "Did you mean test_it.py::test_descent?"),
         (["tset_it.py"], "Did you mean test_it.py?"),
-        (["test_it.py", "-o", "descent.py"], "flakyfix did not write it"),
+        (["test_it.py", "-o", "descent.py"], "git tracks it"),
         (["test_it.py", "--budget", "soon"], "such as 90s"),
         (["test_it.py", "--", "--no-such-flag"], "unrecognized arguments"),
         (["test_bad.py"], "No module named 'missing'"),

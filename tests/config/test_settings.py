@@ -82,7 +82,8 @@ def test_durations_are_matched_with_collected_ids(
     tmp_path: Path, text: str, encoding: str
 ) -> None:
     (tmp_path / "file").write_text(text, encoding)
-    assert durations.read(tmp_path / "file", [*IDS, "other.py::test_two"]) == {
+    found = durations.Durations([tmp_path / "file"]).of([*IDS, "other.py::test_two"])
+    assert {test: each.seconds for test, each in found.items()} == {
         IDS[0]: 2.5,
         IDS[1]: 1,
     }
@@ -96,7 +97,7 @@ def test_durations_are_matched_with_collected_ids(
 def test_bad_durations(tmp_path: Path, text: str) -> None:
     (tmp_path / "file").write_text(text)
     with pytest.raises(UserError, match="bad-durations"):
-        durations.read(tmp_path / "file", IDS)
+        durations.Durations([tmp_path / "file"])
 
 
 @given(
@@ -113,7 +114,7 @@ def test_mangled_durations_are_read_or_refused(
     except ValueError as error:
         assert str(error)
     else:
-        assert all(seconds >= 0 for seconds in read.values())
+        assert all(each.seconds >= 0 for each in read.values())
 
 
 def test_every_error_and_setting_is_documented() -> None:

@@ -1,0 +1,73 @@
+"""`flakyfix survey`: where the suite's time goes, and what could be saved."""
+
+import argparse
+import json
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from flakyfix.commands import common, outputs
+from flakyfix.core.errors import UserError
+from flakyfix.core.surveys import Survey, SurveyedTest
+from flakyfix.pipeline.adapters import opened
+from flakyfix.pipeline.catalogue import Target
+from flakyfix.pipeline.reporting import cost_of
+from flakyfix.pipeline.suite import total_budget
+from flakyfix.pipeline.surveying import survey
+from flakyfix.report import marks
+from flakyfix.report import survey as views
+from flakyfix.report.progress import on_stderr
+from flakyfix.report.remarks import clock
+
+# The estimates are rough, and a total that is too large costs nothing.
+_ROOM_IN_BUDGET = 1.5
+_LEAST_BUDGET = 300  # seconds
+_OWN_OPTIONS = ("--html", "--write-durations", "--total-budget", "--max-flake")
+
+
+def run(options: argparse.Namespace) -> int:
+    checkout, settings = common.prepare(options)
+    if options.write_durations:
+        outputs.require_writable(checkout, Path(options.write_durations))
+    typed_tests, recorded = common.tests_and_durations(options)
+    targets = [Target.parse(checkout, typed) for typed in typed_tests]
+    paths = [target.path for target in targets]
+    total = total_budget(settings)
+    with on_stderr() as progress, opened(checkout, settings, progress, paths) as space:
+        found = survey(space, settings, targets, recorded, total, progress)
+        cost = cost_of(space.runner, total)
+    if not found.tests:
+        raise UserError("no-such-test", "pytest finds no test that runs here.")
+    result = Survey(
+        tests=found.tests,
+        flaky=found.flaky,
+        seconds=round(sum(test.seconds for test in found.tests), 3),
+        expected_saving=round(sum(t.expected_saving or 0 for t in found.tests), 3),
+        next_command=_next_command(found.tests, options.typed),
+        cost=cost,
+    )
+    print(result.to_json() if options.json else views.text(result))
+    if options.html:
+        page = views.page(result).encode(errors="replace")
+        outputs.write_output(checkout, Path(options.html), page)
+    if options.write_durations:
+        content = _durations(found.times.seconds)
+        outputs.write_output(checkout, Path(options.write_durations), content)
+    if total.was_interrupted:
+        raise KeyboardInterrupt
+    return 0
+
+
+def _next_command(tests: Sequence[SurveyedTest], typed: Sequence[str]) -> str:
+    seconds = sum(test.quick_seconds or 0 for test in tests)
+    if not any(test.expected_saving for test in tests):
+        return ""
+    budget = clock(max(_LEAST_BUDGET, _ROOM_IN_BUDGET * seconds))
+    _, *rest = common.without_options(typed, _OWN_OPTIONS, ["--json"])
+    return shlex.join(["flakyfix", "tune", "--quick", "--total-budget", budget, *rest])
+
+
+def _durations(seconds: Mapping[str, float]) -> bytes:
+    """As pytest-split writes them, after an entry that marks the file as ours."""
+    entries = {marks.DURATIONS_KEY: 0, **{k: round(v, 4) for k, v in seconds.items()}}
+    return json.dumps(entries, indent=1).encode()
