@@ -1,4 +1,4 @@
-"""Where one run of a test spends its time."""
+"""Where one run of a test spends its time, and what its code calls and reads."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -20,8 +20,41 @@ class Profile:
     lines: Mapping[str, float] = field(default_factory=dict)
 
 
+# The path, first line and column, and last line and column of an expression, as `ast`
+# counts them.
+Span = tuple[str, int, int, int, int]
+
+
+@dataclass(frozen=True)
+class SeenDefault:
+    """A parameter that takes a keyword, and whose default is an integer."""
+
+    name: str
+    value: int
+    position: int | None  # among a call's arguments; None if it takes only a keyword
+
+
+@dataclass(frozen=True)
+class SeenCall:
+    """A call from test code into a library."""
+
+    span: Span  # of the callee
+    defaults: tuple[SeenDefault, ...]  # whether the call overrides them or not
+
+
+@dataclass(frozen=True)
+class SeenValue:
+    """Data with many rows that the test function read, or a large integer."""
+
+    span: Span
+    shape: tuple[int, ...]  # for an integer, its value
+    can_be_sliced: bool
+
+
 @dataclass(frozen=True)
 class Observation:
     """What the first run of a test showed, beside its outcome."""
 
     profile: Profile
+    calls: tuple[SeenCall, ...]
+    values: tuple[SeenValue, ...]

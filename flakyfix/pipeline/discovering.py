@@ -21,4 +21,8 @@ def discover(workspace: Workspace, scan: Scan, case: Case) -> Discovery:
     observation = recall_observation(workspace.runner, case)
     if observation is None:
         return Discovery()
-    return Discovery(observation.profile)
+    # Imported late, as libcst takes longer to import than many commands to run.
+    from flakyfix.scan.additions import added_knobs
+
+    knobs = added_knobs(scan, workspace.settings, case.function, observation)
+    return Discovery(observation.profile, knobs)

@@ -6,7 +6,7 @@ import ast
 import builtins
 from dataclasses import dataclass
 
-from . import conditions, predicates, roles, traits, uninstrumented
+from . import conditions, predicates, roles, sighting_hooks, traits, uninstrumented
 from .bindings import Bindings
 from .rewriting import ALIAS, Function, hook_call, is_compiler
 from .seed_literals import SeedMarker
@@ -14,13 +14,24 @@ from .term_hooks import TermRewriter
 from .terms import NEGATED, WHOLE, Position, Term
 
 
-def instrument(source: bytes, path: str) -> ast.Module:
+def instrument(
+    source: bytes, path: str, observed_test: str | None = None
+) -> ast.Module:
+    """With the name of a test whose first run this is, more is reported."""
     tree = ast.parse(source, path)
     try:
+        if observed_test:
+            sighting_hooks.mark(tree, path, observed_test)
         _rewrite_assertions(tree, path)
         tree = SeedMarker().visit(tree)
+        if observed_test:
+            sighting_hooks.add_hooks(tree)
+            sightings = ast.alias(f"{__package__}.sightings", sighting_hooks.SIGHTINGS)
+            _prepend(tree, ast.Import([sightings]))
         ast.fix_missing_locations(tree)
     except RecursionError:
+        if observed_test:  # its hooks nest deeper
+            return instrument(source, path)
         tree = ast.parse(source, path)
         whole_file = Term(path, f"{path}:1", "code that is nested too deeply to read")
         _prepend(tree, uninstrumented.standing_report(whole_file))

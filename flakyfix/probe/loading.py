@@ -28,6 +28,7 @@ class Loader:
         self.tree: str = layout["tree"]
         self.test_code = frozenset(layout["test_code"])
         self.instrumenting = False
+        self.observed_test: str | None = None  # its name, during its first run
         # By repository path, a digest of the source that was compiled.
         self.loaded: dict[str, str] = {}
         self._checkout: str = layout["checkout"]
@@ -137,7 +138,8 @@ class Loader:
             source = file.read()
         self.loaded[path] = hashlib.sha256(source).hexdigest()
         instrumented = self.instrumenting and path in self.test_code
-        key = ascii((self.loaded[path], filename, instrumented))
+        observed_test = self.observed_test if instrumented else None
+        key = ascii((self.loaded[path], filename, instrumented, observed_test))
         cached = os.path.join(self._cache, hashlib.sha256(key.encode()).hexdigest())
         # A file that a killed run left half written fails here, and is made again.
         with suppress(OSError, EOFError, ValueError), open(cached, "rb") as file:
@@ -152,7 +154,7 @@ class Loader:
     ) -> CodeType:
         program: bytes | ast.Module = source
         if instrumented:
-            program = instrument(source, path)
+            program = instrument(source, path, self.observed_test)
         # pytest's own rewriting keeps the asserts of tests under PYTHONOPTIMIZE.
         # Most runs turn that rewriting off.
         optimize = _AS_INTERPRETER

@@ -64,8 +64,8 @@ def _steps(stack: Stack) -> tuple[_Step, ...]:
 def _is_worth_naming(frame: Frame) -> bool:
     name = frame.code.co_name
     is_anonymous = name.startswith("<")  # a lambda or a comprehension
-    is_ours = frame.module.startswith(f"{__package__}.")
-    return not (is_anonymous or is_ours or name in _WRAPPERS)
+    is_machinery = frame.module.startswith((f"{__package__}.", "importlib."))
+    return not (is_anonymous or is_machinery or name in _WRAPPERS)
 
 
 def _top_calls(shares: _Shares) -> list[SampledCall]:

@@ -60,7 +60,8 @@ class CollectRequest(TypedDict):
     op: Literal["collect"]
     setup: Setup
     args: list[str]
-    observe: bool  # watch the run that follows in this same process
+    # The name of a test function, if this process is to observe its first run.
+    observe: str | None
 
 
 class RunRequest(TypedDict):
@@ -160,10 +161,32 @@ class SampledProfile(TypedDict):
     lines: dict[str, float]
 
 
+Span = tuple[str, int, int, int, int]
+
+
+class SeenDefault(TypedDict):
+    name: str
+    value: int
+    position: int | None
+
+
+class SeenCall(TypedDict):
+    span: Span
+    defaults: list[SeenDefault]
+
+
+class SeenValue(TypedDict):
+    span: Span
+    shape: list[int]
+    can_be_sliced: bool
+
+
 class Observed(TypedDict):
     """The fields of an `Observation`. Its parts mirror `core/profiles.py` too."""
 
     profile: SampledProfile
+    calls: list[SeenCall]
+    values: list[SeenValue]
 
 
 class RunReply(TypedDict):

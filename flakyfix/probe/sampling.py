@@ -24,10 +24,9 @@ class Frame(NamedTuple):
 
     code: CodeType
     module: str
-    # These three are filled in for test code only.
+    # These two are filled in for test code only.
     path: str = ""
     line: int = 0
-    instruction: int = 0
 
 
 Stack = tuple[Frame, ...]  # from the outermost frame of test code inwards
@@ -88,9 +87,11 @@ class Sampler:
                 return ()
             module = str(frame.f_globals.get("__name__", ""))
             path = self._loader.relative(code.co_filename) or ""
-            if path in self._loader.test_code:
+            # The hooks of a conftest.py serve the session, and not this test.
+            is_hook = code.co_name.startswith("pytest_")
+            if path in self._loader.test_code and not is_hook:
                 line = frame.f_lineno or code.co_firstlineno
-                frames.append(Frame(code, module, path, line, frame.f_lasti))
+                frames.append(Frame(code, module, path, line))
                 outermost = len(frames)
             else:
                 frames.append(Frame(code, module))

@@ -34,7 +34,7 @@ class Session:
         overrides = Overrides(seeded=self._request["setup"]["seeds"] is not None)
         plugins = [self, self._cases, overrides]
         if self._request["observe"]:
-            self._discovery = Discovery(self._listener.loader)
+            self._discovery = Discovery(self._listener.loader, self._request["observe"])
         exit_code = pytest.main(self._request["args"], plugins=plugins)
         if not self._listed:
             self._listener.reply_last(self._cases.empty_listing())

@@ -55,7 +55,8 @@ class Job:
 
     trial: Trial
     warming: Warming = Warming()
-    learn: bool = False  # report what was imported, and observe the run
+    learn: bool = False  # report what was imported
+    observe: bool = False  # report where a fresh run's time goes, and what it calls
     alone: bool = False  # nothing else runs, so it may take all the memory
     hash_seed: int | None = None  # for a fresh run, in place of its seed's own
     # Trials of the same file that the same process runs afterwards.

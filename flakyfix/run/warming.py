@@ -25,6 +25,8 @@ _HANG_EXTRA_SECONDS = 5.0
 _HASH_SEED_SECONDS = 4.0
 # With the first three runs, this misses an even chance about once in 4,000 times.
 _MAX_EXTRA_HASH_SEEDS = 10
+# These read the bytecode of functions, and may reject the hooks of an observed run.
+_COMPILERS = frozenset({"numba", "torch._dynamo"})
 
 
 class _Difference(Enum):
@@ -46,13 +48,12 @@ def first_run(runner: Runner, trial: Trial, fork: bool) -> Outcome:
         runner.stored_runs.count_reuse(trial)
         learnt = TypeAdapter(Warming).validate_python(remembered)
     else:
-        (done,) = _run(runner, Job(trial, learn=True))
+        done = _observed_run(runner, trial)
         outcome = done.outcome
         runner.stored_runs.record(trial, Warmth.FRESH, outcome)
         if outcome.status != "skipped":  # it may not have got to its imports
             learnt = done.learnt
-            # Under edits, its lines and columns would not be those of the source.
-            if done.observation is not None and not trial.edits:
+            if done.observation is not None:
                 remember_observation(runner, trial.case, done.observation)
         if outcome.status != "timed out" and not is_uncollected(outcome):
             runner.store.remember(key, asdict(learnt or Warming()))
@@ -93,6 +94,15 @@ def check_warm_start(runner: Runner, trial: Trial) -> None:
             f"{function} fails beside another run of itself, "
             "so its runs go one at a time."
         )
+
+
+def _observed_run(runner: Runner, trial: Trial) -> Done:
+    # Under edits, the lines and columns that are seen would not be the source's.
+    (done,) = _run(runner, Job(trial, learn=True, observe=not trial.edits))
+    has_compiler = done.learnt and _COMPILERS.intersection(done.learnt.packages)
+    if done.observation and has_compiler and done.outcome.status == "errored":
+        (done,) = _run(runner, Job(trial, learn=True))
+    return done
 
 
 def _warmth(runner: Runner, trial: Trial) -> Warmth:

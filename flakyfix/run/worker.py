@@ -182,7 +182,8 @@ class Worker:
             collect["args"].append("--assert=plain")
 
         if warmth == Warmth.FRESH:
-            collect["observe"] = job.learn
+            if job.observe:
+                collect["observe"] = trial.case.function.rpartition("::")[2]
             probe = self._stack.start(_fresh_hash_seed(job))
             return probe, probe.ask(collect, Listing, _START_SECONDS)
         limit = trial.limit + _WARM_COLLECT_SECONDS
@@ -193,7 +194,7 @@ class Worker:
     def _collect_request(self, targets: Sequence[str], setup: Setup) -> CollectRequest:
         paths = [os.path.join(self._tree.folder, target) for target in targets]
         args = [*self._layout.pytest_args, *_OUR_ARGUMENTS, *paths]
-        return CollectRequest(op="collect", setup=setup, args=args, observe=False)
+        return CollectRequest(op="collect", setup=setup, args=args, observe=None)
 
     def _check_code(self, reply: RunReply, trial: Trial) -> None:
         """Make sure that the test ran the worktree's code, with the trial's edits."""

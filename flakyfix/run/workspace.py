@@ -41,6 +41,7 @@ class Workspace:
     interpreter: Interpreter
     runner: Runner
     ledger: Ledger
+    settings: Settings
 
 
 @contextmanager
@@ -88,7 +89,7 @@ def open_workspace(
         backend = _backend(checkout, settings, scratch, snapshot, layout, interpreter)
         stack.callback(backend.close)
         runner = stack.enter_context(closing(Runner(backend, store, identity, say)))
-        yield Workspace(checkout, snapshot, interpreter, runner, ledger)
+        yield Workspace(checkout, snapshot, interpreter, runner, ledger, settings)
 
 
 def _find_interpreter(checkout: Checkout, settings: Settings, cwd: str) -> Interpreter:

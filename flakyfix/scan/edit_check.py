@@ -4,6 +4,7 @@ An edit may replace a constant, replace digits in a string, add keyword argument
 the end of a call, or put a subscript after an expression.
 """
 
+import ast
 import dataclasses
 import re
 from collections import Counter
@@ -45,9 +46,38 @@ def check_edits(source: bytes, edits: Sequence[Edit]) -> None:
         )
 
 
+def adds_only(before: str, after: str, addition: str) -> bool:
+    """Whether `after` is `before` with one more argument or statement, however wrapped.
+
+    It is the check for a structural edit, which `check_edits` would refuse.
+    """
+    try:
+        module = cst.parse_module(after)
+    except cst.ParserSyntaxError:
+        return False
+    meant = ast.dump(ast.parse(before))
+    for node in _arguments_and_assignments(module):
+        if module.code_for_node(node).rstrip(", \t\n") == addition:
+            without = cst.ensure_type(module.deep_remove(node), cst.Module)
+            if ast.dump(ast.parse(without.code)) == meant:
+                return True
+    return False
+
+
+def _arguments_and_assignments(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
+    """`libcst.matchers` could find them, but takes longer to import than libcst."""
+    if isinstance(node, cst.Arg | cst.Assign):
+        yield node
+    for child in node.children:
+        yield from _arguments_and_assignments(child)
+
+
 def _intended(edits: Sequence[Edit]) -> Iterator[_Change]:
     for edit in edits:
         if edit.old == edit.new:
+            continue
+        if edit.old and edit.new.startswith(edit.old + b"["):
+            yield "", edit.new.removeprefix(edit.old).decode()
             continue
         if edit.old:
             yield edit.old.decode(), edit.new.decode()

@@ -140,6 +140,13 @@ class _TestNormaliser(_Normaliser):
             return ast.Constant(_NUMBER_IN_TEXT.sub("0", node.value))
         return node
 
+    def visit_Assign(self, node: ast.Assign) -> ast.AST | None:
+        """Without its slices, `X, y = X[:300], y[:300]` does nothing."""
+        self.generic_visit(node)
+        if list(map(ast.unparse, node.targets)) == [ast.unparse(node.value)]:
+            return None
+        return node
+
     def visit_keyword(self, node: ast.keyword) -> ast.AST | None:
         if _is_number(node.value):
             return None

@@ -34,3 +34,33 @@ class KeywordSite(Site):
         first, *later = edits
         arguments = [first.new, *(edit.new.removeprefix(separator) for edit in later)]
         return (replace(first, new=separator.join(arguments)),)
+
+
+@dataclass(frozen=True)
+class WrappedKeywordSite(KeywordSite):
+    """A keyword that comes with new line breaks in its call."""
+
+    suffix: str  # what follows the value
+    # Signs of the call that gain a line break: the offset, the old and the new text.
+    breaks: tuple[tuple[int, str, str], ...]
+
+    is_structural: ClassVar[bool] = True
+
+    def edits(self, value: Number) -> tuple[Edit, ...]:
+        if value == self.value:
+            return ()
+        argument = self.prefix + spell(self.text, self.value, value) + self.suffix
+        changes = ((self.offset, "", argument), *self.breaks)
+        return tuple(
+            Edit(self.path, offset, old.encode(), new.encode())
+            for offset, old, new in changes
+        )
+
+    @classmethod
+    def combine(cls, edits: Sequence[Edit]) -> Sequence[Edit]:
+        """The keywords of one call share its line breaks."""
+        keywords = [edit for edit in edits if not edit.old]
+        if not keywords:
+            return ()
+        joined = replace(keywords[0], new=b"".join(edit.new for edit in keywords))
+        return (joined, *dict.fromkeys(edit for edit in edits if edit.old))

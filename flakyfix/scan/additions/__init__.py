@@ -1,0 +1,38 @@
+"""Knobs that the source lacks, and that a first run has shown a place for.
+
+    defaults.py  a keyword that overrides a library's default
+    rows.py      slices of data that the test takes whole
+
+docs/measured-knobs.md has the rules, and the reasons for them.
+"""
+
+from flakyfix.config.settings import Settings
+from flakyfix.core.knobs import Knob
+from flakyfix.core.profiles import Observation
+from flakyfix.scan import Scan
+from flakyfix.scan.additions.defaults import default_knobs
+from flakyfix.scan.additions.reached import ReachedCode
+from flakyfix.scan.additions.rows import rows_knob
+from flakyfix.scan.names import Names
+
+
+def added_knobs(
+    scan: Scan, settings: Settings, test: str, observation: Observation
+) -> tuple[Knob, ...]:
+    """The likeliest first. Any of them can be edited together."""
+    reach = scan.analysis().reach
+    # Libraries that generate tests extend the function's name.
+    known = [each for each in reach.tests if test.startswith(each)]
+    if not known:
+        return ()
+    code = ReachedCode(max(known, key=len), reach, scan.files)
+    names = Names(settings)
+    defaults = default_knobs(code, observation, names)
+    rows = None
+    if not names.meaning("rows").never:
+        rows = rows_knob(code, observation)
+    if rows is None:
+        return tuple(defaults)
+    counts = [knob for knob in defaults if not knob.is_size]
+    sizes = [knob for knob in defaults if knob.is_size]
+    return (*counts, rows, *sizes)

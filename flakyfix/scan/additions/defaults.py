@@ -1,0 +1,213 @@
+"""Makes knobs of the integer defaults that calls into libraries leave alone."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from flakyfix.core.knobs import Knob
+from flakyfix.core.profiles import Observation, Profile, SeenDefault
+from flakyfix.scan.additions import default_checks
+from flakyfix.scan.additions.default_names import Prior, prior_of, without_second_limits
+from flakyfix.scan.additions.editing import EditedFile, Unclean, lines_of
+from flakyfix.scan.additions.keywords import KeywordPlace
+from flakyfix.scan.additions.reached import ReachedCode
+from flakyfix.scan.additions.shares import share_of
+from flakyfix.scan.facts import Scope, last_part
+from flakyfix.scan.names import Names
+from flakyfix.scan.parse.calls import expects_error
+
+# Screening tries them in halves, so each doubling costs more runs of a slow test.
+_MAX_KNOBS = 12
+# A call that governs less of the time has no saving to offer.
+_LEAST_SHARE = 0.05
+
+
+class _Parameter(NamedTuple):
+    """The calls of one scope that share a default change together.
+
+    A test often compares two such calls, and would then compare unlike things.
+    """
+
+    scope: Scope
+    name: str
+    value: int
+
+
+@dataclass
+class _Offer:
+    parameter: _Parameter
+    calls: list[ast.Call]
+    prior: Prior
+    share: float
+
+
+def default_knobs(
+    code: ReachedCode, observation: Observation, names: Names
+) -> list[Knob]:
+    """The likeliest first."""
+    offers = []
+    for parameter, calls in _unset_defaults(code, observation).items():
+        offer = _offer(code, parameter, calls, names, observation.profile)
+        if offer is not None:
+            offers.append(offer)
+    offers.sort(key=lambda offer: -offer.prior.value * offer.share)
+    del offers[_MAX_KNOBS:]
+
+    places: dict[ast.Call, KeywordPlace] = {}
+    knobs = []
+    for offer in offers:
+        with suppress(Unclean):
+            knobs.append(_knob(code, offer, offers, places))
+    return knobs
+
+
+def _unset_defaults(
+    code: ReachedCode, observation: Observation
+) -> dict[_Parameter, list[ast.Call]]:
+    found = defaultdict(list)
+    for seen in sorted(observation.calls, key=lambda seen: seen.span):
+        path, line, *_ = seen.span
+        scope = code.scope_at(path, line)
+        if scope is None:
+            continue
+        file = code.file(path)
+        call = file.calls.get(seen.span)
+        if call is None or _expects_error(file, call):
+            continue
+        for default in without_second_limits(seen.defaults):
+            if not _may_pass(file, call, default):
+                found[_Parameter(scope, default.name, default.value)].append(call)
+    return found
+
+
+def _expects_error(file: EditedFile, call: ast.Call) -> bool:
+    """Whether the call stands under `pytest.raises`, `assertWarns` or the like."""
+    around: list[ast.AST] = []
+    for node in file.ancestors(call):
+        around.append(node)
+        if isinstance(node, ast.With | ast.AsyncWith):
+            around += [item.context_expr for item in node.items]
+    calls = [node for node in around if isinstance(node, ast.Call)]
+    return any(expects_error(_callee(each)) for each in calls)
+
+
+def _callee(call: ast.Call) -> str:
+    return last_part(ast.unparse(call.func))
+
+
+def _may_pass(file: EditedFile, call: ast.Call, default: SeenDefault) -> bool:
+    """Other cases of the test may unpack other arguments than the one that was seen."""
+    if default.position is not None:
+        is_starred = any(isinstance(each, ast.Starred) for each in call.args)
+        if is_starred or default.position < len(call.args):
+            return True
+    keys: set[str | None] = set()
+    for keyword in call.keywords:
+        keys.update([keyword.arg] if keyword.arg else _keys(file, call, keyword.value))
+    return default.name in keys or None in keys
+
+
+def _keys(file: EditedFile, call: ast.Call, mapping: ast.expr) -> Iterator[str | None]:
+    """The keys of what follows `**`. None stands for any."""
+    if isinstance(mapping, ast.Name):
+        mapping = _only_value(file, call, mapping.id) or mapping
+    match mapping:
+        case ast.Call(func=ast.Name(id="dict"), args=[], keywords=keywords):
+            yield from (keyword.arg for keyword in keywords)
+        case ast.Dict(keys=keys):
+            yield from (
+                str(k.value) if isinstance(k, ast.Constant) else None for k in keys
+            )
+        case _:
+            yield None
+
+
+def _only_value(file: EditedFile, call: ast.Call, name: str) -> ast.expr | None:
+    """What a variable holds, if it is assigned once and otherwise only unpacked."""
+    *_, outermost, module = file.ancestors(call)
+    for region in (outermost, module):
+        mentions = [
+            file.parents[node]
+            for node in ast.walk(region)
+            if name in (getattr(node, "id", None), getattr(node, "arg", None))
+        ]
+        others = [node for node in mentions if not _is_unpacking(node)]
+        match others:
+            case [ast.Assign(targets=[ast.Name(id=target)], value=value)]:
+                return value if target == name else None
+            case [_, *_]:
+                return None
+    return None
+
+
+def _is_unpacking(node: ast.AST) -> bool:
+    return isinstance(node, ast.keyword) and node.arg is None
+
+
+def _offer(
+    code: ReachedCode,
+    parameter: _Parameter,
+    calls: list[ast.Call],
+    names: Names,
+    profile: Profile,
+) -> _Offer | None:
+    scope, name, value = parameter
+    prior = prior_of(name, value, names)
+    if prior is None or default_checks.speaks_of_defaults(code, scope):
+        return None
+    if prior is not Prior.COUNT and not scope.is_function:
+        return None  # it would change the data or model of a whole module
+    file = code.file(scope.path)
+    beside = code.scopes_beside(scope)
+    for call in calls:
+        if code.is_kept(scope, lines_of(call)):
+            return None
+        if default_checks.is_checked(beside, _callee(call), name, value):
+            return None
+    share = share_of(file, scope, calls, profile)
+    if share < _LEAST_SHARE:
+        return None
+    return _Offer(parameter, calls, prior, share)
+
+
+def _knob(
+    code: ReachedCode,
+    offer: _Offer,
+    offers: Sequence[_Offer],
+    places: dict[ast.Call, KeywordPlace],
+) -> Knob:
+    """`places` holds the calls of the knobs so far, and gains those of this one."""
+    scope, name, value = offer.parameter
+    file = code.file(scope.path)
+    chosen = {}
+    sites = []
+    with file.all_or_nothing():
+        for call in offer.calls:
+            leading = {name: value, **_counts_at(call, offers)}
+            chosen[call] = places.get(call) or KeywordPlace(file, call, leading)
+            sites.append(chosen[call].site(name, value))
+            chosen[call].reserve(name, value)
+    places.update(chosen)
+    return Knob(
+        tuple(sites),
+        name,
+        "work",
+        value,
+        code.reach.tests_of(scope),
+        form="default",
+        peers=default_checks.values_passed(scope, name),
+        is_candidate=True,
+        is_size=offer.prior is not Prior.COUNT,
+    )
+
+
+def _counts_at(call: ast.Call, offers: Sequence[_Offer]) -> dict[str, int]:
+    """Those that a call's layout has to suit. Sizes get the room that is left."""
+    return {
+        offer.parameter.name: offer.parameter.value
+        for offer in offers
+        if call in offer.calls and offer.prior is Prior.COUNT
+    }

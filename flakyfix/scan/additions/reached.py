@@ -1,0 +1,44 @@
+"""The code that one test runs, as far as it may be edited."""
+
+from flakyfix.scan.additions.editing import EditedFile
+from flakyfix.scan.facts import Scope
+from flakyfix.scan.files import Files
+from flakyfix.scan.link.reach import Reach
+from flakyfix.scan.rules.directives import FileDirectives, kept_tests
+
+
+class ReachedCode:
+    def __init__(self, test: str, reach: Reach, files: Files) -> None:
+        self.reach = reach
+        self.function = reach.tests[test].function
+        self.scopes = reach.scopes[test]
+        self._files = files
+        self._edited: dict[str, EditedFile] = {}
+        self._kept_tests = dict(kept_tests(reach))
+
+    def file(self, path: str) -> EditedFile:
+        if path not in self._edited:
+            self._edited[path] = EditedFile(path, self._files)
+        return self._edited[path]
+
+    def scope_at(self, path: str, line: int) -> Scope | None:
+        """None if the test does not run that line, as with another test's data."""
+        for scope in self.scopes:
+            is_around = scope.path == path and scope.first <= line <= scope.last
+            if is_around and not scope.is_class:
+                return scope
+        return None
+
+    def scopes_beside(self, scope: Scope) -> list[Scope]:
+        """All that runs for any of the tests that run `scope`."""
+        tests = self.reach.tests_of(scope)
+        scopes = (each for test in tests for each in self.reach.scopes[test])
+        return list(dict.fromkeys(scopes))
+
+    def is_kept(self, scope: Scope, lines: range) -> bool:
+        """Whether a directive governs these lines, or keeps a test that runs them."""
+        if any(test in self._kept_tests for test in self.reach.tests_of(scope)):
+            return True
+        facts = self.reach.program.files[scope.path]
+        pins = FileDirectives(scope.path, facts, numbers=()).pins
+        return any(line in pins for line in lines)
