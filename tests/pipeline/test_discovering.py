@@ -5,12 +5,17 @@ from harness import bench
 from flakyfix.core.subject import Request
 from flakyfix.core.trials import Seeding
 from flakyfix.pipeline.discovering import Discovery, discover
+from flakyfix.pipeline.suite import diff_of
+from flakyfix.run.reach import observe_reach
+
+
+def trial_of(opened, name):
+    request = Request(None, "baseline", 0)
+    return opened.subjects.trial(opened.cases[name], Seeding(), request)
 
 
 def first_run(opened, name):
-    request = Request(None, "baseline", 0)
-    trial = opened.subjects.trial(opened.cases[name], Seeding(), request)
-    return opened.runs.first_run(trial)
+    return opened.runs.first_run(trial_of(opened, name))
 
 
 def discovered(opened, name):
@@ -48,3 +53,44 @@ def test_the_profile_costs_no_run_and_outlasts_the_call(project):
     assert profile.lines.get("test_it.py:2", 0) < profile.lines["test_it.py:3"]
     with bench(project) as opened:
         assert discovered(opened, "test_it").profile == profile
+
+
+def test_what_is_found_can_be_run_observed_and_patched(project):
+    library = """
+        import random, time
+        def load(): return list(range(500)), list(range(500))
+        def fit(X, y, seed=None, steps=1000):
+            time.sleep(2e-7 * steps * len(X))
+            return random.Random(seed).random() + steps + len(X) + len(y)
+    """
+    source = """
+        import pytest
+        import model
+
+        @pytest.mark.parametrize("runs", [True, False])
+        def test_it(runs):
+            if runs:
+                X, y = model.load()
+                assert model.fit(X, y, seed=1) < 3000
+    """
+    with bench(project.commit({"model.py": library, "test_it.py": source})) as opened:
+        name = "test_it[True]"
+        first = first_run(opened, name)
+        # The hooks of the first run change neither its seeds nor its assertions.
+        (plain,) = opened.runner.submit([trial_of(opened, name)], anew=True).result()
+        assert plain.checks == first.checks
+        assert (plain.fingerprint, plain.reached) == (first.fingerprint, first.reached)
+
+        steps, rows = discovered(opened, name).knobs
+        values = {steps: 100, rows: 50}
+        (cut,) = opened.run(name, values=values)
+        assert [int(check.value) for check in cut.checks] == [200]
+        assert cut.reached.keys() == first.reached.keys()
+        for knob in values:
+            seen = observe_reach(opened.runner, [knob], ["test_it.py"], (), 60)
+            assert seen.cases == (opened.cases[name],)
+        diff = diff_of(opened.workspace.snapshot, values).decode()
+    assert [line for line in diff.splitlines() if line.startswith("+ ")] == [
+        "+        X, y = X[:50], y[:50]",
+        "+        assert model.fit(X, y, seed=1, steps=100) < 3000",
+    ]

@@ -96,6 +96,8 @@ def test_peeking_spends_nothing_and_a_resumed_candidate_keeps_its_number(call):
         ("test_fit.py", "4000", "4000, rate=0.3", False),
         ("test_fit.py", "900", "50", False),
         ("test_fit.py", '900")', '900")[:100]', False),
+        ("test_fit.py", "(kind):", "(kind):\n            X, y = X[:9], y[:9]", False),
+        ("test_fit.py", "(kind):", "(kind):\n            X, y = y[:9], X[:9]", True),
         ("model.py", "steps * 0.5", "steps * 0.6", True),
         ("model.py", "rate=0.1", "rate=0.2", True),
         ("model.py", "def fit", "def train", True),

@@ -1,0 +1,282 @@
+"""Keywords and slices to add. The probe's hooks watch each test, in this process."""
+
+import ast
+import importlib
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import scanning
+from pydantic import TypeAdapter
+
+from flakyfix.config.settings import Settings
+from flakyfix.core.edits import apply
+from flakyfix.core.knobs import edits_for
+from flakyfix.core.profiles import Observation
+from flakyfix.probe import sighting_hooks, sightings
+from flakyfix.scan import verify_edits
+from flakyfix.scan.additions import added_knobs
+
+LIBRARY = """
+from dataclasses import dataclass
+from types import SimpleNamespace
+import numpy as np
+
+def sample(model=None, draws=1000, **options): return [0] * 3
+def warm(model=None, draws=1000, tune=500): pass
+def tidy(seed=42, axis=10, n_jobs=8, verbose=100, tol=100, batch_size=200): pass
+def load(): return np.zeros((1797, 4)), np.zeros(1797)
+def features(): return load()[0]
+def generate(n_samples=400): return np.zeros((n_samples, 2)), np.zeros(n_samples)
+def bunch(): return SimpleNamespace(data=load()[0], target=load()[1])
+def distances(): return np.zeros((200, 200))
+
+@dataclass
+class Net:
+    label: str = ""
+    max_iter: int = 200
+    def fit(self, X=None, y=None):
+        self.labels = y
+        return self
+
+class Deep(Net):
+    def __init__(self, **options): super().__init__(**options)
+
+class Tree:
+    def __init__(self, depth=30): pass
+"""
+HEADER = """\
+import functools
+
+import pytest
+
+from library import *
+
+iris = bunch()
+X_all, y_all = load()
+n_all = len(X_all)
+
+
+"""
+PATH = "test_it.py"
+
+
+def observe(source, calls):
+    tree = ast.parse(source)
+    sighting_hooks.mark(tree, PATH, "test_it")
+    sighting_hooks.add_hooks(tree)
+    importlib.reload(sightings)
+    module = {sighting_hooks.SIGHTINGS: sightings}
+    exec(compile(ast.fix_missing_locations(tree), PATH, "exec"), module)
+    for call in calls:
+        eval(call, module)
+    loader = SimpleNamespace(relative=lambda file: None, test_code={PATH})
+    return {"calls": sightings.seen_calls(loader), "values": sightings.seen_values()}
+
+
+@pytest.fixture
+def found(tmp_path, monkeypatch):
+    library = type(sys)("library")
+    monkeypatch.setitem(sys.modules, "library", library)
+    exec(LIBRARY, vars(library))
+
+    def find(source, calls=("test_it()",), files=None, lines=None, **settings):
+        seen = {**observe(source, calls), "profile": {"lines": lines or {}}}
+        observation = TypeAdapter(Observation).validate_python(seen)
+        files = {PATH: source, **(files or {})}
+        scan = scanning.scan(tmp_path, files, **settings)
+        test = f"{PATH}::{calls[0].partition('(')[0]}"
+        return added_knobs(scan, Settings(**settings), test, observation)
+
+    return find
+
+
+def module(body, signature="test_it()"):
+    body = textwrap.indent(textwrap.dedent(body).strip("\n"), "    ")
+    return f"{HEADER}def {signature}:\n{body}\n".encode()
+
+
+def edited(source, knobs):
+    plain = [knob for knob in knobs if not any(s.is_structural for s in knob.sites)]
+    verify_edits(source, edits_for(dict.fromkeys(plain, 20)))
+    return apply(source, edits_for(dict.fromkeys(knobs, 20)))
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("sample()", "sample(draws=20)"),
+        ("warm()", "warm(draws=20, tune=20)"),
+        ("warm(None, 5)", "warm(None, 5, tune=20)"),
+        ("net = Net('é')\nnet.fit()", "net = Net('é', max_iter=20)\nnet.fit()"),
+        ("Deep().fit()", "Deep(max_iter=20).fit()"),
+        ("assert Net() == Net()", "assert Net(max_iter=20) == Net(max_iter=20)"),
+        ("for kind in Net, Deep: kind()", "for kind in Net, Deep: kind(max_iter=20)"),
+        ("o = dict(a=1)\nsample(**o)", "o = dict(a=1)\nsample(**o, draws=20)"),
+        ("sample()[:1000]", "sample(draws=20)[:1000]"),
+        ("X, y = generate()\nlen(X)", "X, y = generate(n_samples=20)\nlen(X)"),
+        ("warm('a',\n     tune=1)", "warm('a',\n     tune=1, draws=20)"),
+        (
+            f"warm('{'a' * 64}',\n     tune=1 + len('{'b' * 60}'))",
+            f"warm('{'a' * 64}',\n     tune=1 + len('{'b' * 60}'),\n     draws=20)",
+        ),
+        ("X = features()\nX.mean()", "X = features()[:20]\nX.mean()"),
+        ("X, y = X_all, y_all", "X, y = X_all[:20], y_all[:20]"),
+        ("X = iris.data[:, :2]", "X = iris.data[:, :2][:20]"),
+        ("sample(iris.data)", "sample(iris.data[:20], draws=20)"),
+        (
+            "net = Net('', 3)\nnet.fit(iris.data, iris.target)\nnet.labels.sum()",
+            "net = Net('', 3)\nnet.fit(iris.data[:20], iris.target[:20])\n"
+            "net.labels.sum()",
+        ),
+        (
+            "if X_all.any():\n    print(X_all)",
+            "if X_all[:20].any():\n    print(X_all[:20])",
+        ),
+    ],
+)
+def test_what_is_added(found, before, after):
+    source = module(before)
+    assert edited(source, found(source)) == module(after)
+
+
+def test_arrays_that_are_bound_together_get_one_line(found):
+    source = module("X, y = load()  # digits\n\nscaled = y * X[:, 0]\nscaled.sum()")
+    (knob,) = found(source)
+    assert (knob.name, knob.value, knob.tests) == ("rows", 1797, (f"{PATH}::test_it",))
+    assert knob.is_candidate and knob.is_size
+    line = b"# digits\n    X, y = X[:20], y[:20]\n"
+    assert edited(source, [knob]) == source.replace(b"# digits\n", line)
+
+
+def test_a_fixture_is_sliced_at_the_start_of_the_test(found):
+    source = module('"""Doc."""\n# Why.\nlen(y), len(X)', "test_it(X, y)")
+    knobs = found(source, ["test_it(*load())"])
+    line = b"    X, y = X[:20], y[:20]\n    # Why."
+    assert edited(source, knobs) == source.replace(b"    # Why.", line)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "tidy()",
+        "sample(draws=5)",
+        "sample(None, 5)",
+        "sample(*[None])",
+        "options = {'draws': 5}\nsample(**options)",
+        "options = {}\noptions.update(a=1)\nsample(**options)",
+        "functools.partial(sample, draws=5)()",
+        "sample(x for x in 'a')",
+        "f'{sample()}'",
+        "for kind in Net, Tree: kind()",
+        "sample()  # flakyfix: keep",
+        "with pytest.raises(TypeError):\n    sample() + 1",
+        # The default is what is checked.
+        '"""The default is enough."""\nsample()',
+        "assert len(sample()) != 1000",
+        "size = 1000\nassert len(sample()) < size",
+        "sum(sample()) / 1000",
+        "net = Net()\nassert net.max_iter",
+        "assert Net() == Net(max_iter=200)",
+        "same = Net() == Net('', 200)",
+        # The data cannot be sliced alike.
+        "X, y = load()\nassert len(X) == 1797",
+        "X, y = load()\ntrain, rest = X[:900], X[900:]",
+        "len(X_all), range(n_all)",
+        "D = distances()\nD.sum()",
+        "X_all[0] = 1",
+        "X_all.sum()  # flakyfix: keep",
+        f"len(X_all), len(y_all), '{'a' * 52}'",
+    ],
+)
+def test_what_is_left_alone(found, body):
+    assert found(module(body)) == ()
+
+
+def test_a_test_of_the_defaults_keeps_them(found):
+    source = module("sample()", "test_it_by_default()")
+    assert found(source, ["test_it_by_default()"]) == ()
+
+
+def test_data_that_a_helper_reads_too_is_not_sliced(found):
+    source = module("helper(X_all)") + b"def helper(X): len(X), len(X_all)\n"
+    assert found(source) == ()
+
+
+def test_the_settings_can_rule_a_name_out(found):
+    knobs = found(module("warm()"), never_names=("tune",))
+    assert [knob.name for knob in knobs] == ["draws"]
+
+
+def test_counts_and_slow_calls_come_first_and_quick_ones_not_at_all(found):
+    source = module("tree = Tree()\nnet = Net()\nsample()\nwarm(1, 2)\nnet.fit(tree)")
+    first = HEADER.count("\n") + 2
+    shares = {f"{PATH}:{first + 3}": 0.3, f"{PATH}:{first + 4}": 0.7}
+    ranked = [(knob.name, knob.is_size) for knob in found(source, lines=shares)]
+    assert ranked == [("max_iter", False), ("tune", False), ("depth", True)]
+
+
+def test_another_value_of_the_parameter_is_a_peer(found):
+    (knob,) = found(module("assert Net(max_iter=5) != Net()"))
+    assert [value for _, value in knob.peers] == [5]
+
+
+def text(length):
+    return f'"{"a" * length}"'
+
+
+FORMATTED = f"""
+    first = warm(model={text(38)})
+    second = warm(model={text(55)})
+    third = sample({text(53)}, label=1)
+    fourth = Net(label={text(50)}).fit()
+    sample(
+        {text(66)}, label=1
+    )
+    sample(
+        model=1,  # why
+    )
+    sample(
+        [
+            1,
+        ]
+    )
+    X, y = load()
+    print(first, second, third, fourth, X, y, iris.data)
+"""
+
+
+@pytest.mark.parametrize("newline", [b"\n", b"\r\n"])
+def test_the_formatter_has_nothing_to_change(found, tmp_path, newline):
+    source = module(FORMATTED).replace(b"\n", newline)
+    knobs = found(source)
+    sites = {knob.name: len(knob.sites) for knob in knobs}
+    assert sites == {"draws": 6, "tune": 2, "max_iter": 1, "rows": 2}
+    versions = [source, edited(source, knobs), *(edited(source, [k]) for k in knobs)]
+    for number, version in enumerate(versions):
+        assert version.count(b"\n") == version.count(newline)
+        (tmp_path / f"version{number}.py").write_bytes(version)
+    ruff = Path(sys.executable).with_name("ruff")
+    command = [ruff, "format", "--check", "--isolated", "--no-cache", tmp_path]
+    checked = subprocess.run(command, capture_output=True, text=True)
+    assert checked.returncode == 0, checked.stdout
+
+
+@pytest.mark.parametrize(
+    ("files", "length", "is_wrapped"),
+    [
+        ({}, 66, True),
+        ({"pyproject.toml": "[tool.black]\nline-length = 100"}, 66, False),
+        ({"setup.cfg": "[flake8]\nmax-line-length = 79"}, 58, True),
+        ({}, 58, False),
+        ({}, 90, False),  # nothing enforces the limit
+    ],
+)
+def test_the_projects_line_length_decides(found, files, length, is_wrapped):
+    source = module(f"sample({text(length)})")
+    after = edited(source, found(source, files=files))
+    assert b"draws=20" in after
+    assert (after.count(b"\n") > source.count(b"\n")) == is_wrapped
