@@ -11,13 +11,13 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from flakyfix.config import settings
 from flakyfix.core.errors import FileError, UserError
 from flakyfix.core.knobs import Knob
 from flakyfix.git.checkout import Checkout
-from flakyfix.scan import Decision, Scan, scan, test_code
+from flakyfix.scan import Decision, Scan, Unpassed, scan, test_code
 from flakyfix.scan.layout import concerns, folders_above, is_within
 from flakyfix.scan.source import collector_paused
 
@@ -37,6 +37,8 @@ _NO_TEST_CODE = (
 )
 _NO_KNOBS = "--explain says why. `# flakyfix: tune 100..5000` after a number adds it."
 
+_Found = TypeVar("_Found", Knob, Unpassed)
+
 
 class _Target(NamedTuple):
     """A path or node id from the command line."""
@@ -44,7 +46,7 @@ class _Target(NamedTuple):
     path: str
     name: str | None  # what follows `::`, without parameters
 
-    def selects(self, knob: Knob) -> bool:
+    def selects(self, knob: Knob | Unpassed) -> bool:
         if self.name is None:
             return concerns(knob, [self.path])
         prefix = f"{self.path}::{self.name}::"
@@ -72,7 +74,13 @@ def run(options: argparse.Namespace) -> int:
     candidates = _selected(result.candidates, targets)
 
     if options.json:
-        print(json.dumps(_as_json(result, knobs, candidates, explain=options.explain)))
+        report = _as_json(result, knobs, explain=options.explain)
+        unpassed = _selected(result.unpassed_counts(), targets)
+        report["candidates"] = [
+            *map(_candidate_json, candidates),
+            *map(_unpassed_json, unpassed),
+        ]
+        print(json.dumps(report))
         return 0
     if options.explain:
         lines = map(_explanation, result.decisions())
@@ -146,7 +154,7 @@ def _target(checkout: Checkout, typed: str, files: Sequence[str]) -> _Target:
     return _Target(path, name.partition("[")[0])
 
 
-def _selected(knobs: list[Knob], targets: Sequence[_Target]) -> list[Knob]:
+def _selected(knobs: list[_Found], targets: Sequence[_Target]) -> list[_Found]:
     if not targets:
         return knobs
     return [knob for knob in knobs if any(each.selects(knob) for each in targets)]
@@ -163,7 +171,7 @@ def _similar_paths(path: str, files: Sequence[str]) -> list[str]:
 
 
 def _as_json(
-    result: Scan, knobs: Sequence[Knob], candidates: Sequence[Knob], *, explain: bool
+    result: Scan, knobs: Sequence[Knob], *, explain: bool
 ) -> dict[str, object]:
     where = {knob.place: knob.where for knob in result.knobs}
     listed = []
@@ -173,7 +181,6 @@ def _as_json(
         listed.append(fields)
     errors = [asdict(error) for error in result.errors]
     report: dict[str, object] = {"schema": 1, "knobs": listed, "errors": errors}
-    report["candidates"] = [_candidate_json(candidate) for candidate in candidates]
     if explain:
         report["numbers"] = [decision._asdict() for decision in result.decisions()]
     return report
@@ -181,6 +188,12 @@ def _as_json(
 
 def _candidate_json(candidate: Knob) -> dict[str, object]:
     return {name: getattr(candidate, name) for name in _CANDIDATE_FIELDS}
+
+
+def _unpassed_json(keyword: Unpassed) -> dict[str, object]:
+    """With the fields of any candidate. The source has no value for it yet."""
+    fields = {"value": None, "text": None, "form": "keyword", "is_size": False}
+    return {**keyword._asdict(), **fields, "echoes": []}
 
 
 def _listing(knob: Knob) -> Iterator[str]:

@@ -128,7 +128,8 @@ class Inspection:
             base = number.comparison.base
             for knob in knobs[number]:
                 if slug is Slug.OUTSIZED:
-                    yield from _if_outsized(knob, established, base)
+                    if not _lowers_default(knob, current):
+                        yield from _if_outsized(knob, established, base)
                 elif number.old is not None:
                     yield Finding(slug, knob, number.old.value, base)
 
@@ -172,6 +173,12 @@ def _outsized_from(name: str) -> int:
     if "epoch" in name.lower():
         return OUTSIZED_EPOCHS
     return OUTSIZED
+
+
+def _lowers_default(knob: Knob, result: Scan) -> bool:
+    """A new keyword that asks for less than the library would do adds no work."""
+    default = result.analysis().library_default(knob)
+    return default is not None and knob.value <= default
 
 
 def _if_outsized(

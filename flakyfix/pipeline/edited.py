@@ -69,7 +69,7 @@ class _Changes:
         self._earlier = {after.place: before for before, after in versions.pairs}
         self._old = {knob.place: knob for knob in (*old.knobs, *old.candidates)}
         self._new = {knob.place: knob for knob in (*new.knobs, *new.candidates)}
-        self._pinned = new.analysis().pinned
+        self._pinned = new.analysis().pinned_lines
 
     def changed(self) -> Iterator[tuple[Knob, Number]]:
         """The numbers that are or were a knob or a candidate, with their old values."""
@@ -114,7 +114,8 @@ class _Changes:
 
     def _may_be_edited(self, number: Written) -> bool:
         is_amount = number.site.value > 0 and not number.is_meant_to_fail
-        return is_amount and bool(number.tests) and number.place not in self._pinned
+        is_pinned = number.site.line in self._pinned[number.site.path]
+        return is_amount and bool(number.tests) and not is_pinned
 
     def _changed_alike(
         self, knob: Knob, was: Number | None, edited: _OldValues

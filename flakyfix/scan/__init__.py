@@ -20,16 +20,16 @@ from flakyfix.core.edits import Edit
 from flakyfix.core.errors import FileError
 from flakyfix.core.knobs import Knob
 from flakyfix.scan.cache import Cache, key_of
-from flakyfix.scan.facts import Decision
+from flakyfix.scan.facts import Decision, Unpassed
 from flakyfix.scan.files import Files
 from flakyfix.scan.knob_json import from_json, to_json
-from flakyfix.scan.layout import is_within, test_code
+from flakyfix.scan.layout import concerns, is_within, test_code
 from flakyfix.scan.source import collector_paused
 
 if TYPE_CHECKING:
     from flakyfix.scan.finder import Finder
 
-__all__ = ["Decision", "Scan", "scan", "test_code", "verify_edits"]
+__all__ = ["Decision", "Scan", "Unpassed", "scan", "test_code", "verify_edits"]
 
 
 class Scan:
@@ -75,6 +75,19 @@ class Scan:
         from flakyfix.scan.narrowing import narrow
 
         return narrow(knob, test, self.analysis().reach, self.files)
+
+    def unpassed_counts(self) -> list[Unpassed]:
+        """The library's defaults that the tests in the paths could override."""
+        key = key_of(b"unpassed", self._key().encode())
+        stored = self._cache.get(key)
+        if stored is None:
+            from flakyfix.scan.unpassed import unpassed_counts
+
+            found = unpassed_counts(self.analysis(), self.files)
+            paths = self._paths
+            stored = [each for each in found if not paths or concerns(each, paths)]
+            self._cache.put(key, stored)
+        return [Unpassed._make([*place, tuple(tests)]) for *place, tests in stored]
 
     def decisions(self) -> list[Decision]:
         """Why each number in the paths, and each one listed, was or was not taken."""

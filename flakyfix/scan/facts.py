@@ -282,6 +282,17 @@ class Decision(NamedTuple):
     candidate: bool = False
 
 
+class Unpassed(NamedTuple):
+    """A keyword that could be added to a call."""
+
+    path: str
+    line: int  # of the callee's name
+    column: int
+    name: str
+    default: int
+    tests: tuple[str, ...]
+
+
 def item_name(variable: str, key: str = "") -> str:
     """How `Scope.uses` spells `variable[key]`. No key stands for a computed one."""
     return f"{variable}[{key}]"

@@ -3,7 +3,7 @@
 Each number leaves a Decision, whether it is taken or not.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 
 from flakyfix.core.errors import FileError
@@ -46,13 +46,14 @@ class Finder:
         self.found: dict[Place, FoundKnob] = {}  # knobs and candidates
         self.decisions: list[Decision] = []
         self.errors: list[FileError] = []
-        self._names = names
-        self._flow = Flow(reach, Callees(reach, library, names))
+        self.names = names
+        self.callees = Callees(reach, library, names)
+        self._flow = Flow(reach, self.callees)
         self._classifier = Classifier(self._flow, names)
         self._candidates = Candidates(self._flow, names)
         self._with_candidates = with_candidates
-        self.pinned: set[Place] = set()  # by directives
-        self._kept_tests = dict(kept_tests(reach))
+        self.pinned_lines: dict[str, Container[int]] = {}  # by directives, in each file
+        self.kept_tests = dict(kept_tests(reach))
         for path in sorted(reach.program.files):
             self._find_in(path)
         self._add_relations()
@@ -64,6 +65,15 @@ class Finder:
     def candidates(self, paths: Sequence[str]) -> list[Knob]:
         """As `knobs`, for the numbers that only a measurement can judge."""
         return [knob for knob in self._within(paths) if knob.is_candidate]
+
+    def library_default(self, knob: Knob) -> int | None:
+        """The value that a keyword overrides, if the repository's library shows it."""
+        written = self.found[knob.place].uses[0]
+        call = written.call
+        if call is None or written.slot.role is not Role.KEYWORD or written.is_nested:
+            return None
+        defaults = self.callees.library_defaults(written.scope, call.callee, 0)
+        return defaults.get(written.name)
 
     def _within(self, paths: Sequence[str]) -> list[Knob]:
         knobs = [found.knob for found in self.found.values()]
@@ -82,12 +92,12 @@ class Finder:
 
         directives = FileDirectives(path, facts, numbers)
         self.errors += directives.errors
+        self.pinned_lines[path] = directives.pins
         for number in numbers:
             line, column, offset, text, value = number.literal
             is_pinned = line in directives.pins
             if is_pinned:
                 reason = directives.pins[line]
-                self.pinned.add((path, offset))
             else:
                 reason = self._consider(number, directives.ranges.get(offset))
             found = self.found.get((path, offset))
@@ -120,8 +130,8 @@ class Finder:
         if not tests:
             return "no test reaches it"
         for test in tests:
-            if test in self._kept_tests:
-                return f"it reaches a test that {self._kept_tests[test]} says to keep"
+            if test in self.kept_tests:
+                return f"it reaches a test that {self.kept_tests[test]} says to keep"
 
         site = LiteralSite(scope.path, *literal)
         knob = Knob((site,), name, kind, literal.value, tests, _form(uses))
@@ -137,7 +147,7 @@ class Finder:
         """A directive makes any number a knob, so it needs some name and kind."""
         kind, name, _ = number.classification
         name = name or last_part(number.uses[0].name) or "value"
-        kind = kind or self._names.meaning(name).kind or _kind_of(number.literal.value)
+        kind = kind or self.names.meaning(name).kind or _kind_of(number.literal.value)
         return Classification(kind, name, f"line {tune.line} says to tune it")
 
     def _add_relations(self) -> None:
@@ -166,7 +176,7 @@ class Finder:
 
     def _may_change_with(self, knob: Knob, repeat: Repeat) -> bool:
         site, use = repeat
-        if (site.path, site.offset) in self.pinned or is_tolerance(use.name):
+        if site.line in self.pinned_lines[site.path] or is_tolerance(use.name):
             return False
         # The edit must not reach tests or cases that the knob itself does not.
         has_other_cases = any(value != knob.value for _, value in knob.peers)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from flakyfix.config.settings import Settings
 from flakyfix.core.knobs import Knob
+from flakyfix.scan.facts import Unpassed
 
 _TEST_MODULE = re.compile(r"(?:test_.*|.*_tests?|tests?)\.py")
 _TEST_FOLDER = re.compile(
@@ -91,7 +92,7 @@ def is_within(path: str, selected: Iterable[str]) -> bool:
     return any(each in (".", path) or path.startswith(f"{each}/") for each in selected)
 
 
-def concerns(knob: Knob, selected: Sequence[str]) -> bool:
+def concerns(knob: Knob | Unpassed, selected: Sequence[str]) -> bool:
     """Whether a knob lies in the `selected` paths, or reaches a test there."""
     paths = {knob.path, *(test.partition("::")[0] for test in knob.tests)}
     return any(is_within(path, selected) for path in paths)

@@ -67,6 +67,14 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
+def decoded(data: bytes) -> str:
+    """The text of a file that `Source` has accepted, without parsing it again."""
+    encoding, _ = tokenize.detect_encoding(
+        iter(data.splitlines(keepends=True)).__next__
+    )
+    return io.TextIOWrapper(io.BytesIO(data), encoding).read()
+
+
 class Source:
     """Valid Python. `text` has no byte order mark, and its lines end in a newline."""
 

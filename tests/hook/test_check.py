@@ -180,3 +180,23 @@ def test_an_ordinary_change_does_not_import_libcst(project: Project) -> None:
         )
         == "0 False\n"
     )
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "found"),
+    [
+        ("sample(X, y)", "sample(X, y, draws=200_000)", []),
+        ("sample(X, y)", "sample(X, y, draws=2_000_000)", [("work-outsized", 2000000)]),
+        ("sample(X, y)", "sample(X[:100_000], y[:100_000])", []),
+        ("640", "64", []),
+        ("640", "64_000", []),
+    ],
+)
+def test_keywords_slices_and_sizes(project, check, old, new, found):
+    source = (
+        "from lib import sample\n"
+        "def test_a():\n    sample(X, y)\n    assert len(grid(640)) == 640\n"
+    )
+    project.commit({"lib.py": "def sample(X, y, draws=1_000_000): ...\n", PATH: source})
+    project.write({PATH: source.replace(old, new)})
+    assert slugs(check) == (len(found), found)

@@ -1,11 +1,13 @@
 """Candidates, tables and repeats. In the sources, a number is marked «kind text»."""
 
+import json
 import re
 import textwrap
 
 import pytest
 from scanning import scan
 
+from flakyfix.cli import main
 from flakyfix.core.edits import apply
 from flakyfix.core.knobs import edits_for
 from flakyfix.scan.comments import quoting_comments
@@ -219,3 +221,40 @@ def test_comments_of_a_constant(tmp_path):
     )
     (knob,) = scan(tmp_path, {PATH: source}).knobs
     assert quoting_comments(source, knob.sites[0]) == [2]
+
+
+LIBRARY = (
+    "def sample(model, draws=1000, *, warmup=500, seed=100, epochs=2):\n    pass\n"
+)
+CALLER = """\
+from lib import sample
+
+def test_a():
+    # sample(model) is slow
+    sample(build("sample(", width=640), 200)
+    sample(model, warmup=FEW); sample(model, **options)
+    sample(model, 50)  # flakyfix: keep
+"""
+
+
+def test_the_command(project, monkeypatch, capsys):
+    project.commit({"lib.py": LIBRARY, PATH: CALLER})
+    monkeypatch.chdir(project.root)
+
+    def output(*options):
+        assert main(["scan", *options]) == 0
+        return capsys.readouterr().out
+
+    report = output("--json")
+    assert output("--json") == report  # from the cache
+    assert [
+        (each["line"], each["column"], each["name"], each["value"], each["tests"])
+        for each in json.loads(report)["candidates"]
+    ] == [
+        (5, 35, "width", 640, ["test_a.py::test_a"]),
+        (5, 5, "warmup", None, ["test_a.py::test_a"]),
+        (6, 5, "draws", None, ["test_a.py::test_a"]),
+    ]
+    assert "640" not in output()
+    assert "1 candidate " in output()
+    assert "test_a.py:5:35: 640 is a candidate" in output("--explain")

@@ -23,6 +23,8 @@ _MIN_AGREEMENT = 0.75
 # Methods of their objects are not those of the same name in the library under test.
 _FOREIGN_PACKAGES = ("numpy", "scipy", "torch")
 
+_Parameters = list[str]  # the names of those that take a position
+
 
 class Callees:
     """Looks in the test code, then in the library, then among well-known calls."""
@@ -51,6 +53,29 @@ class Callees:
             targets += program.member(program.ancestry(cls), "__init__")
         return [target for target in targets if target.is_function]
 
+    def library_defaults(
+        self, scope: Scope, callee: str, positionals: int
+    ) -> dict[str, int]:
+        """The whole defaults that so many positional arguments leave open.
+
+        Where the call may mean several definitions, the least of those that all have.
+        """
+        if not self._library.defines(last_part(self._program.origin(scope, callee))):
+            return {}  # as for most calls, and much quicker to see
+        signatures = self._library_signatures(scope, callee)
+        if (
+            not signatures
+            or not signatures[0].defaults
+            or self.functions(scope, callee)
+        ):
+            return {}
+        passed = {name for each in signatures for name in each.positional[:positionals]}
+        return {
+            name: min(each.defaults[name] for each in signatures)
+            for name in signatures[0].defaults
+            if name not in passed and all(name in each.defaults for each in signatures)
+        }
+
     def _find_parameter(self, scope: Scope, callee: str, position: int) -> str:
         """The name of a positional argument, if the definitions agree on its kind."""
         signatures = self._signatures(scope, callee)
@@ -63,7 +88,7 @@ class Callees:
             return ""
         return names[kinds.index(commonest)]
 
-    def _find_signatures(self, scope: Scope, callee: str) -> list[Signature]:
+    def _find_signatures(self, scope: Scope, callee: str) -> list[_Parameters]:
         if callee in scope.inner:
             return [scope.inner[callee]]
         functions = self.functions(scope, callee)
@@ -78,8 +103,9 @@ class Callees:
             signatures += self._outside_signatures(home, name)
         return signatures
 
-    def _outside_signatures(self, scope: Scope, callee: str) -> list[Signature]:
-        found = [each for each in self._library_signatures(scope, callee) if each]
+    def _outside_signatures(self, scope: Scope, callee: str) -> list[_Parameters]:
+        signatures = self._library_signatures(scope, callee)
+        found = [each.positional for each in signatures if each.positional]
         return found or [known_parameters(self._program.origin(scope, callee))]
 
     def _library_signatures(self, scope: Scope, callee: str) -> list[Signature]:
@@ -164,7 +190,7 @@ def _makers(scope: Scope, receiver: str) -> list[str]:
     return [call.callee for call in scope.calls if call.target == receiver]
 
 
-def _signature(function: Scope, callee: str) -> Signature:
+def _signature(function: Scope, callee: str) -> _Parameters:
     if function.name == "__init__":
         return function.parameters[1:]
     return positional_parameters(function, callee)

@@ -1,4 +1,4 @@
-"""The parameter names of the library under test.
+"""The parameters of the library under test.
 
 For speed the library is only searched with patterns, and just the headers that a call
 needs are parsed.
@@ -16,8 +16,6 @@ from flakyfix.scan.facts import last_part
 from flakyfix.scan.files import Files
 from flakyfix.scan.layout import module_stem
 
-Signature = list[str]  # the names of the positional parameters
-
 _DEFINITION = re.compile(rb"\n(?P<indent>[ \t]*)(?P<keyword>def|class) +(?P<name>\w+)")
 _HEADER_END = re.compile(rb":[ \t]*(?:#[^\n]*|\.\.\.|pass)?\r?\n|\):")
 _TOP_LEVEL_LINE = re.compile(rb"\n[A-Za-z_@]")
@@ -33,6 +31,13 @@ _MAX_DEFINITIONS = 60
 _MAX_INHERITANCE = 6
 # `@dataclass(...)` stands on the line above its class.
 _DECORATOR_BYTES = 80
+
+
+class Signature(NamedTuple):
+    """What a function takes."""
+
+    positional: list[str]
+    defaults: dict[str, int]  # those that are whole numbers
 
 
 class _Definition(NamedTuple):
@@ -52,9 +57,13 @@ class Library:
         for path in self._paths:
             self._modules.update(module_stem(path).split("/"))
         self.signatures = cache(self._signatures)
+        self._header = cache(self._parse_header)
 
     def holds(self, module: str) -> bool:
         return module in self._modules
+
+    def defines(self, name: str) -> bool:
+        return name in self._index
 
     @cached_property
     def _index(self) -> dict[str, list[_Definition]]:
@@ -120,7 +129,8 @@ class Library:
         bases = [_base_name(base) for base in header.bases]
         above = data[max(cls.offset - _DECORATOR_BYTES, 0) : cls.offset]
         if name == "__init__" and ("NamedTuple" in bases or b"dataclass" in above):
-            return [[field.decode() for field in _FIELD.findall(data, cls.offset, end)]]
+            fields = _FIELD.findall(data, cls.offset, end)
+            return [Signature([field.decode() for field in fields], {})]
 
         for base in bases:
             if base != header.name:
@@ -129,7 +139,7 @@ class Library:
                     return inherited
         return []
 
-    def _header(self, path: str, offset: int) -> ast.stmt | None:
+    def _parse_header(self, path: str, offset: int) -> ast.stmt | None:
         """The `def` or `class` at `offset`, parsed without its body."""
         text = self._files.read(path)[offset : offset + _MAX_HEADER_BYTES]
         for end in itertools.islice(_HEADER_END.finditer(text), _MAX_HEADER_ENDS):
@@ -149,7 +159,18 @@ def _base_name(base: ast.expr) -> str:
 
 
 def _signature(function: ast.FunctionDef) -> Signature:
-    names = [each.arg for each in (*function.args.posonlyargs, *function.args.args)]
+    given = function.args
+    names = [each.arg for each in (*given.posonlyargs, *given.args)]
+    # The defaults belong to the last of the positional parameters.
+    written = dict(zip(reversed(names), reversed(given.defaults), strict=False))
+    for parameter, default in zip(given.kwonlyargs, given.kw_defaults, strict=True):
+        if default is not None:
+            written[parameter.arg] = default
+    defaults = {
+        name: node.value
+        for name, node in written.items()
+        if isinstance(node, ast.Constant) and type(node.value) is int
+    }
     if names and names[0] in ("self", "cls"):
-        return names[1:]
-    return names
+        return Signature(names[1:], defaults)
+    return Signature(names, defaults)

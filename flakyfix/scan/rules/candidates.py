@@ -29,8 +29,8 @@ _MIN_NAMED_SIZE = 5
 _MIN_ARRAY_SIZE = 10
 # Where nothing says what a number is, smaller ones are mostly options and small data.
 _MIN_UNMARKED = 10
-# `x[:10]` takes a look at the first few, and does not cut a data set.
-_MIN_SLICE = 20
+# `x[:5]` takes a look at the first few, and does not cut a data set.
+_MIN_SLICE = 10
 # A float is a count only where it is a way to write a large one, as `1e4` is.
 _MIN_FLOAT = 100
 # A longer list holds data. A shorter one may be a shape.
