@@ -9,6 +9,7 @@ _OUR_HTML = re.compile(
     r"<details><summary>[A-Za-z ]+</summary>|</details>|<!-- flakyfix( [0-9a-f]+)? -->"
 )
 _OUR_BLOCKS = {"", "h2", "h3", "p", "ul", "li", "code"}
+_OUR_BLOCKS |= {"table", "thead", "tbody", "tr", "th", "td"}
 _OUR_SPANS = {"", "code", "strong", "a"}
 # Outside code, GitHub makes a mention, reference, link, emoji or formula of these.
 _LIVE = re.compile(r"[@#$<`|\\]|://|www\.|:\w+:")

@@ -24,7 +24,7 @@ jobs:
     timeout-minutes: 30
     steps:
       - id: download
-        uses: actions/download-artifact@v5
+        uses: actions/download-artifact@v7
         # A run that failed before flakyfix started has no artifact.
         continue-on-error: true
         with:

@@ -23,14 +23,14 @@ jobs:
           ref: ${{ github.event.pull_request.head.sha }}
           fetch-depth: 0
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       - run: python -m pip install -e . pytest # as your own test job does
       - uses: YOUR-ORG/flakyfix@main # your copy of flakyfix; pin it to a commit
         with:
           stage: run
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:
           name: flakyfix

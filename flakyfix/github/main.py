@@ -18,15 +18,17 @@ _USER_ERROR = 2
 _BUG = 3
 _INTERRUPTED = 130
 
+_STAGES_THAT_RUN_TESTS = (["run"], ["survey"])
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns the exit status.
 
-    Without `argv` this is the whole process, and `run` may restart it.
+    Without `argv` this is the whole process, which may be restarted.
     """
     if argv is None:
         argv = sys.argv[1:]
-        if argv[:1] == ["run"]:
+        if argv[:1] in _STAGES_THAT_RUN_TESTS:
             tokens.restart_without_secrets()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -48,21 +50,31 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _dispatch(words: list[str]) -> int:
     passed_on: list[str] = []
-    if words[:1] == ["run"] and "--" in words:
+    if words[:1] in _STAGES_THAT_RUN_TESTS and "--" in words:
         split = words.index("--")
         words, passed_on = words[:split], words[split + 1 :]
     options = _parser().parse_args(words)
-    if options.stage == "run":
-        return _run(options, passed_on)
-    return _post(options)
+    if options.stage == "post":
+        return _post(options)
+    if options.stage == "merge":
+        run.merge(options.exports, options.out)
+        return _DONE
+    if options.python:
+        passed_on = [f"--python={options.python}", *passed_on]
+    if options.stage == "survey":
+        run.survey(options.out, passed_on)
+        return _DONE
+    return _run(options, passed_on)
 
 
 def _run(options: argparse.Namespace, passed_on: list[str]) -> int:
     tune_options = []
     if options.total_budget:
         tune_options.append(f"--total-budget={options.total_budget}")
-    if options.python:
-        passed_on = [f"--python={options.python}", *passed_on]
+    if options.shard:
+        tune_options += [f"--shard={options.shard}", f"--export={options.out}"]
+    if options.survey:
+        tune_options.append(f"--durations={Path(options.survey, run.DURATIONS)}")
     results = run.run(
         options.out,
         slowest=options.slowest,
@@ -97,13 +109,38 @@ def _parser() -> argparse.ArgumentParser:
         description="Run flakyfix in GitHub Actions and post what it finds."
     )
     stages = parser.add_subparsers(dest="stage", required=True, metavar="STAGE")
+    survey_stage = stages.add_parser(
+        "survey",
+        help="time the suite for the shards; needs no token",
+        epilog="Arguments after -- go to `flakyfix survey`.",
+    )
     run_stage = stages.add_parser(
         "run",
         help="tune and verify; needs no token",
         epilog="Arguments after -- go to `flakyfix tune` and `flakyfix verify`.",
     )
+    merge_stage = stages.add_parser(
+        "merge", help="join the results of shards; runs no code of the repository's"
+    )
     post_stage = stages.add_parser(
         "post", help="publish the results; runs no code of the repository's"
+    )
+    for stage in (survey_stage, run_stage, merge_stage):
+        stage.add_argument(
+            "--out",
+            metavar="DIR",
+            type=Path,
+            required=True,
+            help="where to write the results",
+        )
+    for stage in (survey_stage, run_stage):
+        stage.add_argument("--python", metavar="EXE", help="the project's interpreter")
+    merge_stage.add_argument(
+        "--exports",
+        metavar="DIR",
+        type=Path,
+        required=True,
+        help="holds the folders that `run --shard` wrote",
     )
     _add_run_options(run_stage)
     _add_post_options(post_stage)
@@ -112,13 +149,11 @@ def _parser() -> argparse.ArgumentParser:
 
 def _add_run_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--out",
-        metavar="DIR",
-        type=Path,
-        required=True,
-        help="where to write the patch, the JSON and the HTML",
+        "--shard", metavar="I/N", help="take one share of the tests, and export it"
     )
-    parser.add_argument("--python", metavar="EXE", help="the project's interpreter")
+    parser.add_argument(
+        "--survey", metavar="DIR", help="rank the tests by what `survey` wrote"
+    )
     parser.add_argument(
         "--total-budget", metavar="TIME", help="wall time for tuning all tests together"
     )
@@ -142,7 +177,7 @@ def _add_post_options(parser: argparse.ArgumentParser) -> None:
         dest="folder",
         type=Path,
         required=True,
-        help="the folder that `run` wrote",
+        help="the folder that `run` or `merge` wrote",
     )
     parser.add_argument(
         "--dry-run",

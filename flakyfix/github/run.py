@@ -1,4 +1,4 @@
-"""The stage that runs the repository's tests. It needs only git, and no token."""
+"""The stages that need only git, and no token: `survey`, `run` and `merge`."""
 
 import subprocess
 import sys
@@ -13,19 +13,35 @@ from flakyfix.github import artifact, comparison, tokens
 from flakyfix.github.artifact import Command, Manifest
 from flakyfix.github.event import BRANCH_EVENTS, Event, add_to_step_summary, variable
 from flakyfix.report import bot, text
+from flakyfix.report.escaping import clip, fence
 
 # `verify` exits 1 when it does not accept an edit, which is a result too.
 _STATUSES_WITH_RESULT = (0, 1)
+# Even at four bytes each, these fit in a step summary.
+_SURVEY_CHARACTERS = bot.SUMMARY_BYTES // 8
+
+DURATIONS = "durations.json"
+_SURVEY_PAGE = "survey.html"
+
+
+def survey(out: Path, options: Sequence[str]) -> None:
+    """Time the suite once, into a file by which all shards rank the tests alike."""
+    _checkout_for_tests()
+    out.mkdir(parents=True, exist_ok=True)
+    files = [f"--write-durations={out / DURATIONS}", f"--html={out / _SURVEY_PAGE}"]
+    printed = out / "survey.txt"
+    if not _call_flakyfix(["survey", *files, *options], printed):
+        raise _failure(["survey"])
+    table = printed.read_text(encoding="utf-8", errors="replace")
+    add_to_step_summary(f"{fence(clip(table, _SURVEY_CHARACTERS))}\n")
+    print(text.inert(table), end="")
 
 
 def run(
     out: Path, *, slowest: str, tune_options: Sequence[str], options: Sequence[str]
 ) -> bot.Results:
     """Fill `out`. `options` go to both `tune` and `verify`."""
-    _refuse_privileged_event()
-    event = Event.read()
-    checkout = Checkout.find(Path.cwd())
-    _refuse_credentials(checkout)
+    checkout, event = _checkout_for_tests()
     base, merged = comparison.find(checkout, event)
     out = out.resolve()
     artifact.clear(out)
@@ -39,13 +55,11 @@ def run(
         commands["tune"] = ["--slowest", slowest, *tune_options]
     finished, failed = [], []
     for name, arguments in commands.items():
-        if _call_flakyfix(name, [*arguments, *options], out):
+        if _write_report(name, [name, *arguments, *options], out):
             finished.append(name)
         else:
             failed.append(name)
 
-    for file_name in (artifact.PATCH, artifact.DRAFT_PATCH):
-        _fit_to_any_checkout(checkout, out / file_name)
     manifest = Manifest(
         head=event.head,
         pull=event.pull,
@@ -53,15 +67,47 @@ def run(
         finished=tuple(finished),
         failed=tuple(failed),
     )
+    results = _finish(checkout, out, manifest)
+    if failed:
+        raise _failure(failed)
+    return results
+
+
+def merge(exports: Path, out: Path) -> None:
+    """Fill `out` as `run` does, from the exports of shards. No test is run."""
+    event = Event.read()
+    checkout = Checkout.find(Path.cwd())
+    out = out.resolve()
+    artifact.clear(out)
+    words = ["merge", str(exports.resolve()), "-o", str(out / artifact.PATCH)]
+    if not _write_report("tune", words, out):
+        raise _failure(["merge"])
+    _finish(checkout, out, Manifest(head=event.head, finished=("tune",)))
+
+
+def _finish(checkout: Checkout, out: Path, manifest: Manifest) -> bot.Results:
+    for file_name in (artifact.PATCH, artifact.DRAFT_PATCH):
+        _fit_to_any_checkout(checkout, out / file_name)
     artifact.write_manifest(out, manifest)
     results = artifact.read(out).results
     _show(results)
-    if failed:
-        raise UserError(
-            "flakyfix-failed",
-            f"flakyfix {' and '.join(failed)} could not finish; the cause is above.",
-        )
     return results
+
+
+def _failure(commands: Sequence[str]) -> UserError:
+    return UserError(
+        "flakyfix-failed",
+        f"flakyfix {' and '.join(commands)} could not finish; the cause is above.",
+    )
+
+
+def _checkout_for_tests() -> tuple[Checkout, Event]:
+    """Raises unless the repository's code may run in this job."""
+    _refuse_privileged_event()
+    event = Event.read()
+    checkout = Checkout.find(Path.cwd())
+    _refuse_credentials(checkout)
+    return checkout, event
 
 
 def _refuse_privileged_event() -> None:
@@ -86,16 +132,21 @@ def _refuse_credentials(checkout: Checkout) -> None:
         )
 
 
-def _call_flakyfix(name: Command, arguments: list[str], out: Path) -> bool:
-    """Run one command, with its JSON in `out`. Returns whether it came to a result."""
+def _write_report(name: Command, words: list[str], out: Path) -> bool:
+    """Run one command, with its JSON and its page in `out`."""
+    command, *arguments = words
+    formats = ["--json", "--html", str(out / f"{name}.html")]
+    return _call_flakyfix([command, *formats, *arguments], out / f"{name}.json")
+
+
+def _call_flakyfix(words: list[str], result: Path) -> bool:
+    """Its output goes to the file `result`. Returns whether it came to one."""
     # -P: a module in the checkout must not stand in for one of ours.
     flakyfix = [sys.executable, "-P", "-m", "flakyfix"]
-    formats = ["--json", "--html", str(out / f"{name}.html")]
-    result = out / f"{name}.json"
     with (
         result.open("wb") as stdout,
         subprocess.Popen(
-            [*flakyfix, name, *formats, *arguments],
+            [*flakyfix, *words],
             env=tokens.for_tests(),
             stdin=subprocess.DEVNULL,
             stdout=stdout,

@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass, replace
 
 from flakyfix.core.results import Report, TestResult
-from flakyfix.report import markdown, totals, wording
+from flakyfix.report import groups, markdown, totals, wording
 
 MARKER = "<!-- flakyfix -->"
 PATCH_FILE = "flakyfix.patch"
@@ -14,11 +14,17 @@ SUMMARY_BYTES = 1024 * 1024  # GitHub's limit for a step summary
 _OWN_BYTES = 2000
 # The suggested change needs room for its diff, and the verdicts on edits do not.
 _VERIFY_SHARE = 1 / 3
+# A row for each of about a hundred tests, which leaves the rest to the evidence.
+_TABLE_BYTES = 16_000
 # Both are long enough never to collide within one repository.
 _COMMIT_DIGITS = 12
 _DIGEST_DIGITS = 16
 
 _VERIFY_TITLE = "flakyfix: the knobs that this pull request edits"
+_OPENING = (
+    "This changes how much work the tests below do. Their tolerances, seeds and"
+    " expected results stay as they are."
+)
 _APPLY_HINT = (
     f"To take this change, run `git apply {PATCH_FILE}` from the repository root."
     " The run's artifact has the file."
@@ -68,8 +74,12 @@ def summary(results: Results) -> str:
 
 def title(tune: Report) -> str:
     """The title of the bot's own pull request."""
-    changed = sum(bool(test.changes) for test in tune.tests)
-    return f"Tune {wording.count(changed, 'stochastic test')}"
+    changed = [test for test in tune.tests if test.changes]
+    functions = {groups.function_of(test.id) for test in changed}
+    tests = wording.count(len(functions), "stochastic test")
+    if all(test.verdict == "faster" for test in changed):
+        return f"Speed up {tests}"
+    return f"Tune {tests}"
 
 
 def commit_message(tune: Report) -> str:
@@ -84,12 +94,16 @@ def description(results: Results, tune: Report, run_url: str | None) -> str:
     Its first line identifies the new values.
     """
     changed = [test for test in tune.tests if test.changes]
-    evidence = markdown.render(
-        replace(tune, tests=changed, draft_diff=""),
-        limit=markdown.COMMENT_BYTES - _OWN_BYTES,
-    )
-    marker = f"<!-- flakyfix {_digest(changed)} -->"
-    return f"{marker}\n{evidence}\n{_source(results, run_url)}\n"
+    opening = [
+        f"<!-- flakyfix {_digest(changed)} -->\n{_OPENING}",
+        markdown.summary_table(changed, _TABLE_BYTES),
+        " ".join(totals.sentences(tune)),
+    ]
+    room = markdown.COMMENT_BYTES - _OWN_BYTES - len("".join(opening).encode())
+    evidence = markdown.render(replace(tune, tests=changed, draft_diff=""), limit=room)
+    folded = markdown.details("Evidence for each test", [evidence.rstrip()])
+    blocks = [*opening, *folded, _source(results, run_url)]
+    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def _digest(tests: list[TestResult]) -> str:

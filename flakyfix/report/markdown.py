@@ -3,6 +3,7 @@
 Every string of a report is taken as someone else's text, and escaped.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from flakyfix.core.results import Assertion, Change, Report, TestResult
@@ -64,6 +65,53 @@ def render(
     return "\n\n".join(block for block in blocks if block) + "\n"
 
 
+def summary_table(tests: Sequence[TestResult], room: int) -> str:
+    """The changes and seconds of each test function, the greatest saving first."""
+    by_function = defaultdict(list)
+    for test in tests:
+        by_function[groups.function_of(test.id)].append(test)
+    lines = ["| Test | Change | Before (s) | After (s) |", "|---|---|--:|--:|"]
+    left_out = len(by_function)
+    room -= _size(*lines) + _CLOSING_BYTES
+    for cases in sorted(by_function.values(), key=_saving, reverse=True):
+        row = _summary_row(cases)
+        room -= _size(row)
+        if room < 0:
+            lines.append(f"| {wording.count(left_out, 'more test')} | | | |")
+            break
+        lines.append(row)
+        left_out -= 1
+    return "\n".join(lines)
+
+
+def _summary_row(cases: Sequence[TestResult]) -> str:
+    group = Group(list(cases))
+    changes = dict.fromkeys(
+        f"{code(change.name)} {_values(change)}"
+        for case in cases
+        for change in case.changes
+    )
+    cells = [
+        code(group.name) + group.extent,
+        ", ".join(_some(list(changes))),
+        _seconds([case.seconds for case in cases]),
+        _seconds([case.seconds_after for case in cases]),
+    ]
+    # A bar ends the cell even inside a code span.
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+
+
+def _saving(cases: Sequence[TestResult]) -> float:
+    return sum((case.seconds or 0) - (case.seconds_after or 0) for case in cases)
+
+
+def _seconds(times: Sequence[float | None]) -> str:
+    """Their sum; empty unless all were measured."""
+    if None in times:
+        return ""
+    return f"{sum(filter(None, times)):,.2f}"
+
+
 def _results(report: Report, room: int) -> list[str]:
     """As many whole results as fit, the most important first."""
     blocks = []
@@ -92,7 +140,7 @@ def _result(group: Group) -> Iterator[str]:
     rows = _rows(group)
     if rows:
         yield _bullets(rows)
-    yield from _details("Evidence", list(_evidence(test)))
+    yield from details("Evidence", list(_evidence(test)))
 
 
 def _rows(group: Group) -> list[str]:
@@ -114,9 +162,14 @@ def _rows(group: Group) -> list[str]:
 
 
 def _change(change: Change) -> str:
-    values = f"{wording.number(change.old)} → {wording.number(change.new)}"
     place = code(f"{change.path}:{change.line}")
-    return f"{code(change.name)} {values} in {place}{wording.narrowing(change)}"
+    return (
+        f"{code(change.name)} {_values(change)} in {place}{wording.narrowing(change)}"
+    )
+
+
+def _values(change: Change) -> str:
+    return f"{wording.number(change.old)} → {wording.number(change.new)}"
 
 
 def _evidence(test: TestResult) -> Iterator[str]:
@@ -169,7 +222,7 @@ def _footer(report: Report) -> Iterator[str]:
         rows.append(cost)
     if rows:
         blocks.append(_bullets(rows))
-    yield from _details("How to repeat this", blocks)
+    yield from details("How to repeat this", blocks)
 
 
 def _notes(notes: list[str]) -> list[str]:
@@ -180,7 +233,7 @@ def _labelled(label: str, markdown: str) -> str:
     return f"**{label.capitalize()}:** {markdown}"
 
 
-def _details(summary: str, blocks: Sequence[str]) -> list[str]:
+def details(summary: str, blocks: Sequence[str]) -> list[str]:
     """A section that is folded until it is clicked; nothing if it would be empty."""
     if not blocks:
         return []

@@ -54,6 +54,8 @@ def per_case(scan: Scan, knob: Knob, test: str, kept_rows: KeptRows) -> Knob | N
         case_list = case_lists(rewrite.function).get(kept_rows.decorator)
         if case_list is None or not _takes_column(rewrite, case_list, scope, reach):
             return None
+        if any(site.value != knob.value for site in knob.sites):
+            return None  # such as the 1001 points of 1000 steps
         numbers = [_node_of(site, rewrite) for site in knob.sites]
         name = _free_the_number(rewrite, numbers, knob, _injected(test, reach))
         _add_parameter(rewrite, name, knob)

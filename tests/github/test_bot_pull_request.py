@@ -47,7 +47,10 @@ def test_one_pull_request_follows_the_results(
     job.github.faults = [Fault("POST", 502, lands=True)]
     assert job.post("--open-pr")[0] == 0
     (pull,) = job.github.pulls.values()
-    assert (pull["title"], pull["base"]["ref"]) == ("Tune 1 stochastic test", "main")
+    assert (pull["title"], pull["base"]["ref"]) == (
+        "Speed up 1 stochastic test",
+        "main",
+    )
     assert reports.DIFF in pull["body"]
     assert remote(job, "diff", "--name-only", "main", BRANCH) == "tests/test_fit.py\n"
 
