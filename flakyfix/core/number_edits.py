@@ -160,8 +160,9 @@ def _calls(node: ast.Call, name: str) -> bool:
 
 
 def _last_name(names: ast.expr | None) -> str:
-    match _cells(names)[-1:] or [names]:
-        case [ast.Constant(str(text))]:
+    *_, last = names, *_cells(names)
+    match last:
+        case ast.Constant(str(text)):
             return text.rpartition(",")[2].strip()
     return ""
 

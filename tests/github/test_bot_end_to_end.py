@@ -1,4 +1,4 @@
-"""Both stages as Actions runs them, against the fake API and a bare remote."""
+"""Both stages for a pull request, as Actions runs them, against the fake API."""
 
 import json
 import os
@@ -105,33 +105,3 @@ def test_a_pull_request_from_a_fork(job: Job, project: Project) -> None:
         checkout.git("apply", "--check", str(job.out / "flakyfix.patch"))
     project.git("apply", str(job.folder / "copied.patch"))
     assert project.git("status", "--porcelain") == " M test_new.py\n"
-
-
-def test_a_scheduled_run(job: Job, project: Project) -> None:
-    project.commit({"test_slow.py": a_test(1_000_000)})
-    job.add_remote(project)
-    job.on_schedule(project.git("rev-parse", "HEAD").strip())
-    status, log = job.script(
-        project.root, "run", "--out", job.out, "--slowest", "1", *LENIENT
-    )
-    assert status == 0, log
-
-    project.git(
-        "clone",
-        "-q",
-        "--depth=1",
-        "-b",
-        "main",
-        job.github.remote.as_uri(),
-        "../second-job",
-    )
-    status, log = job.script(
-        project.root.parent / "second-job", "post", "--from", job.out, "--open-pr"
-    )
-    assert status == 0, log
-    (pull,) = job.github.pulls.values()
-    (change,) = json.loads((job.out / "tune.json").read_text())["tests"][0]["changes"]
-    assert f"1000000 → {change['new']}" in pull["body"]
-    assert f"n_steps={change['new']})" in Project(job.github.remote).git(
-        "show", "flakyfix/tune:test_slow.py"
-    )

@@ -7,6 +7,7 @@ import jobs
 import pytest
 import reports
 from fake_github import REPOSITORY, TOKEN, Fault
+from inertness import assert_inert_markdown
 from jobs import Job
 from projects import Project
 
@@ -66,6 +67,33 @@ def test_one_pull_request_follows_the_results(
     assert job.github.writes().count("POST") == 1
     assert project.git("status", "--porcelain") == "A  staged.txt\n"
     assert project.git("branch") == "* main\n"
+
+
+def test_the_text_starts_with_a_table_of_seconds(job: Job, head: str) -> None:
+    cases = [reports.faster(f"{reports.TEST}_cases[{case}]") for case in "ab"]
+    tests = [reports.faster(f"{reports.TEST}[a|b]"), *cases]
+    job.results(reports.tuned(*tests), head=head, pull=None)
+    assert job.post("--open-pr")[0] == 0
+    (pull,) = job.github.pulls.values()
+    assert_inert_markdown(pull["body"], links=1)
+    shown, _, folded = pull["body"].partition("<details>")
+    assert [line for line in shown.splitlines() if line.startswith("| ")] == [
+        "| Test | Change | Before (s) | After (s) |",
+        f"| `{reports.TEST}_cases` (2 cases) | `steps` 4000 → 1000 | 3.20 | 0.82 |",
+        f"| `{reports.TEST}[a\\|b]` | `steps` 4000 → 1000 | 1.60 | 0.41 |",
+    ]
+    assert "caught 11 of 12" in folded
+
+
+def test_the_text_fits_however_many_tests_changed(job: Job, head: str) -> None:
+    ids = [f"{name}{number}" for name in reports.HOSTILE for number in range(40)]
+    test = reports.faster()
+    tests = [replace(test, id=each, assertions=[], candidates=[]) for each in ids]
+    job.results(reports.tuned(*tests), head=head, pull=None)
+    assert job.post("--open-pr")[0] == 0  # the fake holds it to GitHub's limit
+    (pull,) = job.github.pulls.values()
+    assert_inert_markdown(pull["body"], links=1)
+    assert "more tests | | | |" in pull["body"]
 
 
 def test_values_that_were_turned_down_are_not_proposed_again(

@@ -50,6 +50,22 @@ def test_nothing_runs_under_an_event_that_holds_secrets(
     assert refusal(job) == "unsafe-event"
 
 
+def test_the_survey_is_refused_there_too(job: Job, commits: tuple[str, str]) -> None:
+    job.on_pull_request(commits[1], commits[0], "pull_request_target")
+    status, log = job.call("survey", "--out", str(job.out))
+    assert (status, job.out.exists()) == (2, False)
+    assert "unsafe-event" in log
+
+
+def test_a_merge_without_exports_leaves_nothing_to_post(
+    job: Job, commits: tuple[str, str]
+) -> None:
+    job.on_schedule(commits[1])
+    status, log = job.call("merge", "--out", str(job.out), "--exports", "none")
+    assert (status, list(job.out.iterdir())) == (2, [])
+    assert "no-exports" in log
+
+
 def test_a_checkout_of_another_commit_is_refused(
     job: Job, project: Project, commits: tuple[str, str]
 ) -> None:
@@ -176,12 +192,18 @@ def test_secrets_are_told_from_settings() -> None:
         (
             "Run the tests",
             {
+                "stage": "run",
                 "folder": "a $(b)",
                 "strict": "true",
                 "options": "--max-flake 5%\n-- -k *",
             },
             "run '--out=a $(b)' --python= --total-budget=30m --slowest=10"
             " --strict -- --max-flake 5% -- -k '*'",
+        ),
+        (
+            "Run the tests",
+            {"stage": "survey", "folder": "f", "options": "tests/slow"},
+            "survey --out=f --python= -- tests/slow",
         ),
         ("Post the results", {"stage": "post", "folder": "f"}, "post --from=f"),
         (
@@ -202,6 +224,7 @@ def test_the_action_passes_its_inputs_as_text(
     }
     (tmp_path / "flakyfix-venv/bin").mkdir(parents=True)
     (tmp_path / "flakyfix-venv/bin/python").symlink_to(sys.executable)
+    (tmp_path / "flakyfix-settings.sh").touch()
     (tmp_path / "tools").mkdir()
     (tmp_path / "tools/pr_bot.py").write_text(
         "import shlex, sys; print(shlex.join(sys.argv[1:]))"

@@ -12,6 +12,7 @@ from flakyfix.core.edits import apply
 from flakyfix.core.errors import UserError
 from flakyfix.core.file_runs import newly_failing
 from flakyfix.core.knobs import edits_for
+from flakyfix.core.number_edits import differ_in_numbers_only
 from flakyfix.core.trials import Trial
 from flakyfix.pipeline.catalogue import Catalogue
 from flakyfix.run.collection import collect
@@ -37,7 +38,9 @@ def column(root, data, value=5000, **others):
 
 def edited(root, data, **others):
     knob = column(root, data, **others)
-    return knob and apply(data, edits_for({knob: 500}))
+    result = knob and apply(data, edits_for({knob: 500}))
+    assert result is None or differ_in_numbers_only(data, result)
+    return result
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from scanning import scan
 
 from flakyfix.core.edits import apply
 from flakyfix.core.knobs import edits_for
+from flakyfix.core.number_edits import differ_in_numbers_only
 
 MODULE = """\
 STEPS = {number}
@@ -62,7 +63,9 @@ def narrowed(root, source, **others):
 
 def edited(root, source, **others):
     own = narrowed(root, source, **others)
-    return own and apply(source, edits_for({own: 100}))
+    result = own and apply(source, edits_for({own: 100}))
+    assert result is None or differ_in_numbers_only(source, result)
+    return result
 
 
 def call(width, name="STEPS", wrapped=False):
