@@ -55,6 +55,7 @@ jobs:
         uses: YOUR-ORG/flakyfix@main # your copy of flakyfix; pin it to a commit
         with:
           stage: survey
+          options: --total-budget 5h
       - uses: actions/upload-artifact@v6
         with:
           name: flakyfix-survey

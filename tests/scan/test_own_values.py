@@ -145,15 +145,15 @@ def test_a_class_attribute(tmp_path, before, after):
 def test_a_candidate_leaves_the_repeats_of_other_tests_behind(tmp_path):
     source = (
         b"N = 640\n"
-        b"def test_other():\n    assert len(make(N)) == 640\n"
-        b"def test_it():\n    assert len(make(N)) == 640\n"
+        b"def test_other():\n    x = np.zeros(N)\n    assert len(x) == 640\n"
+        b"def test_it():\n    x = np.zeros(N)\n    assert len(x) == 640\n"
     )
     result = scan(tmp_path, {"test_a.py": source})
     [candidate] = result.candidates
     own = result.narrow(candidate, "test_a.py::test_it")
-    assert (own.is_candidate, own.echoes) == (True, ("test_a.py:5",))
-    assert [site.line for site in own.repeats] == [5]
-    assert apply(source, edits_for({own: 64})).endswith(b"len(make(64)) == 640\n")
+    assert (own.is_candidate, own.echoes) == (True, ("test_a.py:7",))
+    assert [site.line for site in own.repeats] == [7]
+    assert apply(source, edits_for({own: 64})).count(b"np.zeros(64)") == 1
 
 
 def test_an_unknown_base_class_may_read_the_attribute(tmp_path):
