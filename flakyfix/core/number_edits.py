@@ -10,6 +10,7 @@ import re
 import tokenize
 import warnings
 from collections.abc import Collection
+from itertools import starmap
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -35,8 +36,10 @@ def _comments(source: bytes) -> list[str]:
 def _matches(old: object, new: object, own: Collection[str]) -> bool:
     """`own` are the new locals and parameters, which hold only numbers."""
     if isinstance(old, list) and isinstance(new, list):
-        pairs = zip(old, new, strict=False)
-        return len(old) == len(new) and all(_matches(a, b, own) for a, b in pairs)
+        olds = [each for each in old if not _only_slices(each)]
+        news = [each for each in new if not _only_slices(each)]
+        pairs = zip(olds, news, strict=False)
+        return len(olds) == len(news) and all(_matches(a, b, own) for a, b in pairs)
     if isinstance(old, ast.AST) and isinstance(new, ast.AST):
         return _node_matches(old, new, own)
     return type(old) is type(new) and old == new
@@ -96,6 +99,24 @@ def _is_plain_slice(node: ast.expr) -> bool:
         return all(map(_is_plain_slice, node.elts))
     is_slice = isinstance(node, ast.Slice)
     return is_slice and all(map(_is_number, ast.iter_child_nodes(node)))
+
+
+def _only_slices(statement: object) -> bool:
+    """Such as `X, y = X[:300], y[:300]`."""
+    match statement:
+        case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)):
+            pairs = zip(targets, values, strict=False)
+            return len(targets) == len(values) and all(starmap(_is_slice_of, pairs))
+        case ast.Assign([target], value):
+            return _is_slice_of(target, value)
+    return False
+
+
+def _is_slice_of(target: ast.expr, value: ast.expr) -> bool:
+    match target, value:
+        case ast.Name(name), ast.Subscript(ast.Name(sliced), index):
+            return name == sliced and _is_plain_slice(index)
+    return False
 
 
 def _take_out_locals(old: _Function, new: _Function) -> set[str]:

@@ -100,7 +100,8 @@ def description(results: Results, tune: Report, run_url: str | None) -> str:
         " ".join(totals.sentences(tune)),
     ]
     room = markdown.COMMENT_BYTES - _OWN_BYTES - len("".join(opening).encode())
-    evidence = markdown.render(replace(tune, tests=changed, draft_diff=""), limit=room)
+    confirmed = replace(tune, tests=changed, draft_diff="")
+    evidence = markdown.render(confirmed, title="What flakyfix checked", limit=room)
     folded = markdown.details("Evidence for each test", [evidence.rstrip()])
     blocks = [*opening, *folded, _source(results, run_url)]
     return "\n\n".join(filter(None, blocks)) + "\n"

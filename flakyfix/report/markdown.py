@@ -91,8 +91,11 @@ def _summary_row(cases: Sequence[TestResult]) -> str:
         for case in cases
         for change in case.changes
     )
+    name = code(group.name) + group.extent
+    if any(case.checks_little for case in cases):
+        name += " (checks little)"
     cells = [
-        code(group.name) + group.extent,
+        name,
         ", ".join(_some(list(changes))),
         _seconds([case.seconds for case in cases]),
         _seconds([case.seconds_after for case in cases]),

@@ -32,11 +32,9 @@ INSTALL = f"""
     ln -s "{sys.prefix}" "$RUNNER_TEMP/flakyfix-venv"
     touch "$RUNNER_TEMP/flakyfix-settings.sh"
 """
-JUNIT = 'python -m pytest -q --junitxml "$RUNNER_TEMP/flakyfix/durations.json"'
 STAND_INS = {
     "Install the project": lambda context: "true",
     "Install flakyfix": lambda context: INSTALL,
-    "Survey": lambda context: JUNIT,
 }
 # It has no randomness, so that few runs settle it. It needs about 100 steps.
 SLOW_TEST = """
@@ -78,6 +76,7 @@ def test_the_weekly_workflow_opens_one_pull_request(job, runner):
     assert runner.token_holders == [("open-pr", "Post the results")]
     assert_inert_log(runner.log)
     assert "3/3" in job.summary()
+    assert (runner.artifacts / "flakyfix-survey/survey.html").exists()
 
     (pull,) = job.github.pulls.values()
     assert pull["title"] == "Speed up 1 stochastic test"
@@ -88,7 +87,7 @@ def test_the_weekly_workflow_opens_one_pull_request(job, runner):
     slow, quick = report["tests"]
     assert (slow["verdict"], quick["changes"]) == ("faster", [])
     new = slow["changes"][0]["new"]
-    assert f"| `test_a.py::test_descent` | `n_steps` 1000000 → {new} |" in shown
+    assert f"::test_descent` (checks little) | `n_steps` 1000000 → {new} |" in shown
     assert f"n_steps={new:_})" in remote.git("show", "flakyfix/tune:test_a.py")
 
     # The next run takes the survey, and each shard's own store, from the cache.

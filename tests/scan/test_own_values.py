@@ -144,9 +144,9 @@ def test_a_class_attribute(tmp_path, before, after):
 
 def test_a_candidate_leaves_the_repeats_of_other_tests_behind(tmp_path):
     source = (
-        b"N = 640\n"
-        b"def test_other():\n    x = np.zeros(N)\n    assert len(x) == 640\n"
-        b"def test_it():\n    x = np.zeros(N)\n    assert len(x) == 640\n"
+        b"WIDTH = 640\n"
+        b"def test_other():\n    x = np.zeros(WIDTH)\n    assert len(x) == 640\n"
+        b"def test_it():\n    x = np.zeros(WIDTH)\n    assert len(x) == 640\n"
     )
     result = scan(tmp_path, {"test_a.py": source})
     [candidate] = result.candidates
