@@ -13,6 +13,7 @@ from flakyfix.core.results import Report
 from flakyfix.git.checkout import Checkout
 from flakyfix.report import text
 from flakyfix.report.progress import Progress
+from flakyfix.report.remarks import clock
 from flakyfix.run.durations import Durations
 from flakyfix.store.confirmed import record_confirmed
 from flakyfix.store.database import Store
@@ -54,7 +55,7 @@ def without_options(
         if word == "--":
             kept += [word, *words]
         elif word in options:
-            next(words)
+            next(words, None)
         elif word.partition("=")[0] not in (*options, *switches):
             kept.append(word)
     return kept
@@ -68,6 +69,22 @@ def command_of(options: argparse.Namespace, without: Collection[str] = ()) -> st
 
 def with_command(report: Report, options: argparse.Namespace) -> Report:
     return replace(report, repeat=command_of(options))
+
+
+def with_finishing_command(report: Report, typed: Sequence[str]) -> Report:
+    """The same command, with a budget that is enough for every draft."""
+    drafts = [test.draft for test in report.tests if test.draft]
+    budgets = [draft.needed_budget for draft in drafts if draft.needed_budget]
+    if not budgets:
+        return report
+    name, *rest = without_options(typed, ["--budget", "--total-budget"])
+    command = shlex.join(["flakyfix", name, "--budget", clock(max(budgets)), *rest])
+    tests = []
+    for test in report.tests:
+        if test.draft and test.draft.needed_budget:
+            test = replace(test, draft=replace(test.draft, finish=command))
+        tests.append(test)
+    return replace(report, tests=tests)
 
 
 def finish(checkout: Checkout, report: Report, options: argparse.Namespace) -> None:

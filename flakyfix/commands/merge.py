@@ -3,11 +3,14 @@
 import argparse
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from flakyfix.commands import common, patch_files
+from flakyfix.git.checkout import Checkout
 from flakyfix.pipeline.importing import read_exports
 from flakyfix.pipeline.merging import merge
+from flakyfix.pipeline.reporting import Patches
 from flakyfix.report.merged import inert_command
 from flakyfix.store.exports import Export
 
@@ -18,9 +21,7 @@ def run(options: argparse.Namespace) -> int:
     patch_files.require_usable(checkout, output)
     folders = list(map(Path, options.folders))
     exports = list(read_exports(checkout, settings, folders).values())
-    found = merge(
-        checkout.root, exports, finishing_command(exports[0], options.folders)
-    )
+    found = merged(checkout, exports, options.folders)
     report = found.report
     try:
         report = patch_files.write_patch(checkout, output, report, found.diff)
@@ -30,8 +31,14 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
-def finishing_command(export: Export, folders: Sequence[str]) -> str:
-    """The export's own command, made to continue the confirmations in `folders`."""
-    arguments = shlex.split(inert_command(export.repeat))[2:]
+def merged(
+    checkout: Checkout, exports: Sequence[Export], folders: Sequence[str]
+) -> Patches:
+    """Each draft gets a command: `--import` if it lacks only runs, else the first."""
+    first = min(exports, key=lambda export: export.started)
+    arguments = shlex.split(inert_command(first.repeat))[2:]
     imports = [f"--import={folder}" for folder in dict.fromkeys(folders)]
-    return shlex.join(["flakyfix", "tune", *imports, *arguments])
+    finish = shlex.join(["flakyfix", "tune", *imports, *arguments])
+    found = merge(checkout.root, exports, finish)
+    report = common.with_finishing_command(found.report, ["tune", *arguments])
+    return replace(found, report=report)

@@ -2,16 +2,14 @@
 
 import argparse
 import os
-import shlex
 from dataclasses import replace
 from pathlib import Path
 
 from flakyfix.commands import common, outputs, patch_files, shards
-from flakyfix.commands.merge import finishing_command
+from flakyfix.commands.merge import merged
 from flakyfix.config.settings import Settings, whole_number
 from flakyfix.core.budget import Budget
 from flakyfix.core.errors import UserError
-from flakyfix.core.results import Report
 from flakyfix.core.shards import Shard
 from flakyfix.git import patches
 from flakyfix.git.checkout import Checkout
@@ -19,12 +17,10 @@ from flakyfix.pipeline.adapters import opened
 from flakyfix.pipeline.catalogue import Target
 from flakyfix.pipeline.choosing import Selection
 from flakyfix.pipeline.importing import read_exports, require_origin
-from flakyfix.pipeline.merging import merge
 from flakyfix.pipeline.reporting import Patches, Reporter
 from flakyfix.pipeline.slicing import run_slices
 from flakyfix.pipeline.suite import diff_of, total_budget, tune
 from flakyfix.report.progress import on_stderr
-from flakyfix.report.remarks import clock
 
 
 def run(options: argparse.Namespace) -> int:
@@ -38,7 +34,6 @@ def run(options: argparse.Namespace) -> int:
     work = _continue if options.imports else _tune
     found = work(checkout, settings, selection, shard, total, options)
     report = common.with_command(found.report, options)
-    report = _with_finishing_command(report, options)
     try:
         report = patch_files.write_patch(checkout, output, report, found.diff)
         report = patch_files.write_draft(checkout, output, report, found.draft_diff)
@@ -71,7 +66,7 @@ def _tune(
         if exporter:
             exporter.of_tuning(tuned, finished=not tuned.was_interrupted)
         return Patches(
-            reporter.of_tuning(tuned),
+            common.with_finishing_command(reporter.of_tuning(tuned), options.typed),
             diff_of(space.snapshot, tuned.accepted),
             diff_of(space.snapshot, tuned.drafted),
         )
@@ -98,7 +93,7 @@ def _continue(
             space, settings, exports, selection.targets, exporter, total, progress
         )
     folders = [*options.imports, *filter(None, [options.export])]
-    found = merge(checkout.root, [*exports, own], finishing_command(own, folders))
+    found = merged(checkout, [*exports, own], folders)
     return replace(found, report=replace(found.report, cost=own.cost))
 
 
@@ -114,22 +109,6 @@ def _selection(checkout: Checkout, options: argparse.Namespace) -> Selection:
         durations=durations,
         changed=changed,
     )
-
-
-def _with_finishing_command(report: Report, options: argparse.Namespace) -> Report:
-    """The same command, with a budget that is enough for every draft."""
-    drafts = [test.draft for test in report.tests if test.draft]
-    budgets = [draft.needed_budget for draft in drafts if draft.needed_budget]
-    if not budgets:
-        return report
-    name, *rest = common.without_options(options.typed, ["--budget", "--total-budget"])
-    command = shlex.join(["flakyfix", name, "--budget", clock(max(budgets)), *rest])
-    tests = []
-    for test in report.tests:
-        if test.draft and test.draft.needed_budget:
-            test = replace(test, draft=replace(test.draft, finish=command))
-        tests.append(test)
-    return replace(report, tests=tests)
 
 
 def _apply(checkout: Checkout, diff: bytes, output: Path) -> None:

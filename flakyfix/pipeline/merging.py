@@ -74,7 +74,7 @@ def merge(root: Path, exports: Sequence[Export], finish: str) -> Patches:
         _diff(root, combining.edits_of(accepted)),
         _diff(root, combining.edits_of(drafts)),
     )
-    last, terms = exports[-1], exports[-1].origin.terms
+    first, terms = exports[0], exports[0].origin.terms
     own_notes = dict.fromkeys(note for export in exports for note in export.notes)
     report = Report(
         tests=[merged.with_inert_commands(results[test]) for test in sorted(results)],
@@ -84,8 +84,8 @@ def merge(root: Path, exports: Sequence[Export], finish: str) -> Patches:
         max_flake=terms.max_flake,
         headroom=terms.headroom,
         quick=terms.quick,
-        environment=last.shown_environment,
-        repeat=merged.inert_command(last.repeat),
+        environment=first.shown_environment,
+        repeat=merged.inert_command(first.repeat),
         notes=[*dict.fromkeys(map(words, notes)), *own_notes],
     )
     tallies = [each.tally for each in latest.values()]

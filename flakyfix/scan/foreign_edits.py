@@ -15,7 +15,7 @@ from flakyfix.core.edits import Edit, apply
 _CASTS = ("int", "float")
 # They only hold or pass on values. What they hold is looked at all the same.
 _CONTAINERS = (
-    *(ast.Name, ast.Attribute, ast.arg, ast.keyword, ast.Assign, ast.AnnAssign),
+    *(ast.Attribute, ast.arg, ast.keyword, ast.Assign, ast.AnnAssign),
     *(ast.Tuple, ast.List, ast.Subscript, ast.Slice, ast.expr_context),
 )
 _NUMBER = re.compile(r"\.?\d[\d_.]*(?:[eE][-+]?\d+)?")
@@ -35,7 +35,7 @@ def adds_no_code(source: bytes, edits: Sequence[Edit]) -> bool:
 
 
 def _code(node: ast.AST, names_columns: bool = False) -> Iterator[str]:
-    """The calls, operators, statements and texts under `node`, in order."""
+    """The calls, comparisons, statements and texts under `node`, in order."""
     if _is_number(node):
         return
     if isinstance(node, ast.Constant):
@@ -54,8 +54,12 @@ def _code(node: ast.AST, names_columns: bool = False) -> Iterator[str]:
 
 
 def _is_number(node: ast.AST) -> bool:
-    """Such as `1500`, `int(5e6)` or `10**4`."""
+    """Such as `1500`, `int(5e6)` or `STEPS // 2`, as a number may replace a name."""
     match node:
+        case ast.Name():
+            return True
+        case ast.Attribute(owner):
+            return _is_number(owner)
         case ast.Constant(value):
             return type(value) in (int, float)
         case ast.BinOp(left, _, right):

@@ -152,6 +152,19 @@ def test_a_repeated_export_counts_once(project, first, second):
     project.git("apply", "--check", report["draft_patch"])
 
 
+def test_a_draft_that_lacks_a_guard_is_finished_by_tuning_again(project, first):
+    proposal = first["proposals"][0]
+    (result,) = proposal["results"]
+    draft = dict(speedup=3.0, runs=6, flake_bound=0.001, missing=["faults"])
+    draft.update(changes=result["changes"], needed_budget=600.0)
+    result.update(verdict="unconfirmed", changes=[], confirmations=[], speedup=None)
+    result["draft"], proposal["tallies"] = draft, []
+    report, tests = merged(project, first)
+    assert report["patch"] is None and report["draft_patch"]
+    assert tests[A]["draft"]["flake_bound"] == pytest.approx(upper_bound(0, 6))
+    assert tests[A]["draft"]["finish"].startswith("flakyfix tune --budget 10m --max")
+
+
 def test_a_missing_shard_is_named(project, first):
     report, tests = merged(project, first)
     assert list(tests) == [A] and report["patch"]

@@ -18,6 +18,7 @@ COLUMN = (
         ("fit(X)", "fit(\n    X[:300],\n    steps=5,\n)", True),
         ("X, y = load()", "X, y = load()\nX, y = X[:30], y[:30]", True),
         ("fit(self.n, self.n)", "n = 5\nfit(n, n)", True),
+        ("fit(STEPS // 2)", "fit(100 // 2)", True),
         (CASES, COLUMN, True),
         ("fit(9)", "fit(print())", False),
         ("fit(X)", "fit(X[print()])", False),
