@@ -56,15 +56,19 @@ def choose_share(
 def split_tests(knobs: KnobsByCase, seconds: Mapping[str, float], count: int) -> Split:
     """The longest group first, each to the shard that has least so far."""
 
-    def load(group: Sequence[str]) -> tuple[float, int]:
-        return sum(seconds.get(test, 0) for test in group), len(group)
+    with_knobs = {case.id for case, own in knobs.items() if own}
+
+    def load(group: Sequence[str]) -> tuple[float, bool, int]:
+        # Without times, those with knobs are spread first: they are the likely work.
+        time = sum(seconds.get(test, 0) for test in group)
+        return time, not with_knobs.isdisjoint(group), len(group)
 
     groups = sorted(_groups(knobs))  # ties must not depend on the order of the cases
     shards = {}
     lightest = [(0.0, 0, index) for index in range(1, count + 1)]
     for group in sorted(groups, key=load, reverse=True):
         time_so_far, cases_so_far, index = lightest[0]
-        time, cases = load(group)
+        time, _, cases = load(group)
         heapq.heapreplace(lightest, (time_so_far + time, cases_so_far + cases, index))
         shards.update(dict.fromkeys(group, index))
     return Split(shards)

@@ -38,7 +38,7 @@ def test_tests_that_share_a_knob_or_a_reached_test_stay_together():
         case("d[2]"): [],
         case("e"): [knob(4, "e")],
     }
-    expected = {"a": 1, "b": 1, "c": 1, "d[1]": 2, "d[2]": 2, "e": 3}
+    expected = {"a": 1, "b": 1, "c": 1, "e": 2, "d[1]": 3, "d[2]": 3}
     assert split_tests(knobs, {}, 4).shards == expected
 
 
