@@ -19,8 +19,8 @@ from flakyfix.pipeline.catalogue import Target
 from flakyfix.pipeline.subjects import Subjects
 from flakyfix.report.progress import Progress
 
-# Few confirming runs, and any saving will do: these keep end-to-end tests short.
-LENIENT = ("--max-flake", "0.3", "--min-saving", "0")
+# Few confirming runs, any saving, and one worker to warm: these keep tests short.
+LENIENT = ("--max-flake", "0.3", "--min-saving", "0", "--jobs", "1")
 
 
 class InProcess(Project):

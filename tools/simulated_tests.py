@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 
 from flakyfix.core.knobs import Knob
@@ -32,6 +32,9 @@ STEPS, RATE, BATCH = (
 )
 
 
+ROWS = replace(knob("rows", "work", 250), is_candidate=True, is_size=True)
+
+
 @dataclass(frozen=True)
 class Model:
     """A test that asserts `error < 1`.
@@ -50,9 +53,10 @@ class Model:
 
     def seconds(self, values):
         setting = self.setting(values)
-        return 0.02 + self.work_seconds * setting["steps"] / STEPS.value * (
-            0.7 + 0.3 * setting.get("batch", 32) / 32
-        )
+        steps = setting["steps"] / STEPS.value
+        rows = setting.get("rows", ROWS.value) / ROWS.value
+        batch = 0.7 + 0.3 * setting.get("batch", 32) / 32
+        return 0.02 + self.work_seconds * steps * rows * batch
 
     def failure_rate(self, values):
         setting, low, high = self.setting(values), 0.0, 1.0
@@ -141,4 +145,32 @@ def make(family: str, slack: float) -> Model:
 FAMILIES = (
     *("normal", "skewed", "heavy-tailed", "rare collapse", "pass/fail only"),
     *("not monotone", "noise floor", "three knobs"),
+)
+
+
+def make_flaky(family: str, need: float, seconds: float) -> Model:
+    """A model that fails one run in a thousand with `need` times the work."""
+
+    def too_few_rows(s, u):
+        return _half_normal(u) / 3.29 * math.sqrt(need * ROWS.value / s["rows"])
+
+    def unconverged(s, u):
+        steps = s["steps"] / STEPS.value
+        return 0.8 * 12 ** (1 - steps / need) + 0.2 * u
+
+    def jittery(s, u):
+        bias = 20 * math.exp(-7 * s["steps"] * s["rate"] / (STEPS.value * RATE.value))
+        return bias + _half_normal(u) / 3.6 * math.sqrt(need * s["rate"] / RATE.value)
+
+    own = {
+        "too few rows": Model(family, (STEPS, ROWS), too_few_rows),
+        "not converged": Model(family, (STEPS,), unconverged),
+        "rate too high": Model(family, (STEPS, RATE), jittery),
+    }
+    return replace(own.get(family) or make(family, 1 / need), work_seconds=seconds)
+
+
+FLAKY_FAMILIES = (
+    *("normal", "skewed", "heavy-tailed", "rare collapse", "pass/fail only"),
+    *("too few rows", "not converged", "rate too high"),
 )

@@ -28,6 +28,7 @@ _DEEPEST_DIMENSION_CUT = 4
 _WIDEST_SIZE_MOVE = 16  # of batches and chains, beyond which it is another test
 # A rate may rise as far as the work may fall, since one makes up for the other.
 _HIGHEST_RATE_RISE = _DEEPEST_WORK_CUT
+_HIGHEST_RISE_IN_CURE = 10  # a test that nearly passes is not that far from its goal
 _RISE_OF_LARGE_RATE = 10  # for a rate that this takes past 1, where most diverge
 _DEEPEST_RATE_CUT = 100  # a cure that needs less would add too much work
 # Burn-in may grow to this share of the steps, so that half of the samples are kept.
@@ -82,7 +83,8 @@ def most(knob: Knob, curing: bool) -> Number:
         return knob.high
     if knob.kind == "rate":
         ceiling = max(1, knob.value * _RISE_OF_LARGE_RATE)
-        return min(knob.value * _HIGHEST_RATE_RISE, ceiling)
+        rise = _HIGHEST_RISE_IN_CURE if curing else _HIGHEST_RATE_RISE
+        return min(knob.value * rise, ceiling)
     return knob.value * _WIDEST_SIZE_MOVE
 
 

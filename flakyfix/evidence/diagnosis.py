@@ -82,6 +82,8 @@ def _cause(
     is_usually_met = bool(after) and statistics.median(after) >= 0
     if is_usually_met and statistics.pstdev(after) > _FLOOR_SHARE * spread:
         return remark("cause.floor", check=check, setting=most_work)
+    if is_usually_met and min(after) < statistics.pstdev(after):
+        return remark("cause.too-dear", check=check)
     return remark("cause.tight", check=check)
 
 

@@ -59,6 +59,7 @@ class Changer:
         progress: Progress,
     ) -> None:
         self._subjects = subjects
+        self._runs = runs
         self._searching = Searching(subjects, runs, suite, settings, progress)
         self._suite = suite
         self._settings = settings
@@ -178,8 +179,7 @@ class Changer:
     def _prove(self, searched: Searched) -> Refusal | None:
         goal, finalists = self._goal, searched.result.finalists
         best = finalists[0]
-        proof = self._quoting.proof(best.values, best.seconds)
-        is_dear = proof.seconds() > self._budget.left
+        is_dear = self._is_dear(best)
         places = {knob.place for knob in searched.knobs}
         others = [k for k in goal.knobs if not k.is_candidate and not k.echoes]
         knobs = [
@@ -218,6 +218,16 @@ class Changer:
             self._tuning = replace(self._tuning, assessments=done)
             self._progress.best(None)
         return self._concluded(assessments, best.seconds)
+
+    def _is_dear(self, best: Finalist) -> bool:
+        """A later call, with a larger budget, has to go on with the same edits."""
+        key = "dear proof", self._goal.case.id, tuple(best.values.items())
+        is_dear = self._runs.recall(*key)
+        if is_dear is None:
+            proof = self._quoting.proof(best.values, best.seconds)
+            is_dear = proof.seconds() > self._budget.left
+            self._runs.remember(is_dear, *key)
+        return bool(is_dear)
 
     def _concluded(
         self, assessments: Sequence[Assessment], predicted_seconds: float

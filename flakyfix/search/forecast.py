@@ -87,6 +87,11 @@ class Forecast:
             return None
         return int(indices[np.argmin(self.cost[indices])])
 
+    def likeliest(self, least_chance: float) -> int | None:
+        """The affordable candidate that is likeliest to be safe."""
+        chance = np.where(np.isfinite(self.cost), self.chance, 0)
+        return int(np.argmax(chance)) if chance.max() >= least_chance else None
+
     def _costs(self) -> Array:
         candidates = self._space.candidates
         logs = self._space.logs([each.point for each in candidates])

@@ -6,7 +6,7 @@ from collections import deque
 from flakyfix.core.margins import allowances, largest_share_used
 from flakyfix.core.stages import Baseline, TriedSetting
 from flakyfix.core.subject import Request, Subject
-from flakyfix.core.trials import Outcome, Pending
+from flakyfix.core.trials import MANY_WORKERS, Outcome, Pending
 from flakyfix.search.space import Point, SettingSpace
 
 _FIRST_SEED = 1000  # the baseline and the screen have those below
@@ -36,11 +36,12 @@ class History:
         self._baseline = baseline
         self._curing = curing
         self._next_seed = _FIRST_SEED
-        self._queue: deque[tuple[Point, list[Pending]]] = deque()
+        # Each setting, with the number of runs asked for, and those that were sent.
+        self._queue: deque[tuple[Point, int, list[Pending]]] = deque()
 
     @property
     def under_way(self) -> list[Point]:
-        return [point for point, _ in self._queue]
+        return [point for point, _, _ in self._queue]
 
     def count(self, point: Point) -> int:
         return len(self.runs.get(point, []))
@@ -60,6 +61,10 @@ class History:
         return [run for runs in self.runs.values() for run in runs]
 
     def send(self, point: Point, count: int) -> None:
+        self._queue.append((point, count, self._submit(point, count)))
+        self.spent += count
+
+    def _submit(self, point: Point, count: int) -> list[Pending]:
         values = self._space.values(point)
         limit = _TIME_LIMIT_FACTOR * self._baseline.longest_seconds + _TIME_LIMIT_EXTRA
         if self._curing:
@@ -68,21 +73,28 @@ class History:
             self._subject.submit([Request(values, "search", index, limit=limit)])
             for index in range(self._next_seed, self._next_seed + count)
         ]
-        self._queue.append((point, pendings))
         self._next_seed += count
-        self.spent += count
+        return pendings
+
+    def _fill_idle_workers(self) -> None:
+        """Further runs of the settings under way take no longer, and tell more."""
+        width = self._subject.width
+        idle = width - sum(len(pendings) for _, _, pendings in self._queue)
+        if width >= MANY_WORKERS and self._baseline.random and idle > 0:
+            point, _, pendings = self._queue[-1]
+            pendings += self._submit(point, idle)
 
     def receive(self) -> None:
         """Wait for the oldest setting under way. One failure is enough to know."""
-        point, pendings = self._queue[0]
+        self._fill_idle_workers()
+        point, asked_for, pendings = self._queue[0]
         for position, pending in enumerate(pendings):
             (outcome,) = pending.result()
             self.runs.setdefault(point, []).append(outcome)
             if not outcome.passed:
-                unneeded = pendings[position + 1 :]
-                _cancel(unneeded)
+                _cancel(pendings[position + 1 :])
                 # Those that a worker had begun are spent all the same.
-                self.spent -= max(0, len(unneeded) - self._subject.width)
+                self.spent -= max(0, asked_for - position - 1 - self._subject.width)
                 break
         self._queue.popleft()
 
@@ -92,7 +104,7 @@ class History:
 
     def cancel_all(self) -> None:
         while self._queue:
-            _, pendings = self._queue.pop()
+            _, _, pendings = self._queue.pop()
             _cancel(pendings)
 
     def tried(self) -> tuple[TriedSetting, ...]:

@@ -8,7 +8,7 @@ from flakyfix.core.knobs import Knob, Values
 from flakyfix.core.ranges import is_free_count, least, scaled, with_count
 from flakyfix.core.stages import Baseline, Effect
 from flakyfix.core.subject import Request, Subject
-from flakyfix.core.trials import Outcome
+from flakyfix.core.trials import MANY_WORKERS, Outcome
 
 # More edits than these are hard to review, and the search has too few runs for them.
 MAX_COUNTS = 3
@@ -46,7 +46,8 @@ def screen(
     effects: list[Effect] = []
     # A knob that does nothing costs a whole run of a slow original. So look for one
     # count that can be cut, and try the other knobs with that cut made.
-    while waiting and not (curing or baseline.is_cheap or reference.values):
+    is_sparing = not (curing or baseline.is_cheap or subject.width >= MANY_WORKERS)
+    while waiting and is_sparing and not reference.values:
         knob = waiting.pop(0)
         values = moved(knob, knobs)
         run = subject.run_one(_request(values, 0, baseline))
@@ -57,6 +58,8 @@ def screen(
     repeats = 1
     if len(reference.runs) > 1 and len(knobs) <= _MOST_KNOBS_TO_REPEAT:
         repeats = 2
+    if subject.width >= MANY_WORKERS and waiting:  # they would be idle meanwhile
+        repeats = max(repeats, subject.width // len(waiting))
     requests = [
         _request({**reference.values, **moved(knob, knobs)}, index, baseline)
         for knob in waiting
@@ -93,12 +96,14 @@ def _effect(
         (old.status, old.fingerprint) != (new.status, new.fingerprint)
         for old, new in zip(reference.runs, runs, strict=False)
     )
-    if any(run.status not in ("passed", "failed") for run in runs):
+    if all(run.status not in ("passed", "failed") for run in runs):
         # Its time tells nothing. It is worth a search, after those that surely save.
         return Effect(knob, _NOTICEABLE_SAVING, shows)
     usual = statistics.median(run.total_seconds for run in reference.runs)
-    fastest = min(run.total_seconds for run in runs)
-    saving = 1 - fastest / usual if usual else 0.0
+    # Noise mostly slows a run, so of two the faster one counts.
+    ended = [run.total_seconds for run in runs if run.status in ("passed", "failed")]
+    seconds = statistics.median_low(ended)
+    saving = 1 - seconds / usual if usual else 0.0
     if curing:
         saving = abs(saving)
     return Effect(knob, saving, shows)

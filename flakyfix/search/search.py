@@ -24,6 +24,7 @@ from flakyfix.search.space import Point, SettingSpace
 
 # With the screen, these keep the search to about a third of a confirmation.
 _MOST_RUNS_BY_KNOBS = {1: 72, 2: 92, 3: 108}
+_RULE_OF_THREE = 3  # a confirmation takes about this many runs, over the limit
 _RUNS_KEPT_FOR_SETTLING = 44  # one setting in full, and most of a second
 _EXPLORING_RUNS = 4  # of one setting: the fewest that give a rough spread
 _SETTLING_BATCH = 8  # between two fits; also what a candidate's other edges get
@@ -42,6 +43,9 @@ _SHARE_THAT_SHOWS_HELP = 0.6
 # A candidate that was not settled needs the models to be surer.
 _CHANCE_TO_SETTLE = 0.4
 _CHANCE_IF_UNSETTLED = 0.7
+# The search aims far under the limit. A flaky test has little to lose, so a cure that
+# may only just meet it still goes to the guards.
+_CHANCE_OF_LAST_HOPE = 0.1
 # Of the budget that is left at the start. The rest is for a draft and its guards.
 _SHARE_OF_BUDGET = 0.3
 
@@ -69,6 +73,7 @@ class Search:
         self._budget = budget
         self._seconds_to_leave = (1 - _SHARE_OF_BUDGET) * budget.left
         self._most_runs = _MOST_RUNS_BY_KNOBS[min(len(knobs), max(_MOST_RUNS_BY_KNOBS))]
+        self._runs_to_confirm = _RULE_OF_THREE / settings.max_flake
         self._on_best = on_best
         self._has_answer = False
 
@@ -128,7 +133,7 @@ class Search:
             return
         if min(map(self._score, passing)) > _UNSUSPICIOUS_SCORE:
             more_work = space.with_work(passing[-1], _WORK_TO_SEE_A_FLOOR)
-            self._run_up_to([more_work], _EXPLORING_RUNS)
+            self._run_up_to([more_work], self._runs_to_explore())
 
     def _run_up_to(self, points: Iterable[Point], count: int) -> None:
         for point in list(points):
@@ -197,8 +202,13 @@ class Search:
         return _EXPLORING_RUNS if self._random else 1
 
     def _runs_to_settle(self) -> int:
+        """Settling spares a confirmation that fails, so it has to be much shorter."""
         if not self._random:
             return 1
+        half = max(_SETTLING_BATCH, round(self._runs_to_confirm / 2))
+        return min(self._runs_to_know(), half)
+
+    def _runs_to_know(self) -> int:
         allowance = self._history.allowances()
         for runs in self._history.runs.values():
             passing = [run for run in runs if run.passed]
@@ -230,6 +240,8 @@ class Search:
     def _finalists(self, is_settled: bool) -> tuple[Finalist, ...]:
         forecast = self._forecast()
         best = forecast.best(_CHANCE_TO_SETTLE if is_settled else _CHANCE_IF_UNSETTLED)
+        if best is None and self._curing:
+            best = forecast.likeliest(_CHANCE_OF_LAST_HOPE)
         if best is None:
             return ()
         first = self._space.candidates[best].point

@@ -74,9 +74,11 @@ class SettingSpace:
         )
 
     def with_work(self, point: Point, factor: float) -> Point:
-        """About `factor` times the work, put on the first counts that can take it."""
+        """About `factor` times the work, put on the counts that have moved most."""
         moved = list(self.nearest(point))
-        for index, knob in enumerate(self.knobs):
+        moves = np.abs(self.logs([point])[0])
+        for index in np.argsort(-moves, kind="stable"):
+            knob = self.knobs[index]
             if ranges.is_free_count(knob) and abs(math.log(factor)) > _NEGLIGIBLE_WORK:
                 moved[index] = _nearest(self.grids[index], point[index] * factor)
                 factor *= point[index] / moved[index]

@@ -1,6 +1,7 @@
-"""A size can change what a test means, so its edit needs a fault that is caught."""
+"""A size can change what a test means, so its cut needs a fault that is caught."""
 
 from flakyfix.core.findings import Finding, Support, passes
+from flakyfix.core.ranges import cut_counts
 from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import remark
 from flakyfix.evidence.evidence import Evidence, Guard
@@ -8,7 +9,7 @@ from flakyfix.evidence.guards import faults
 
 
 def check(evidence: Evidence) -> Finding | None:
-    sizes = [knob for knob in evidence.own_values if knob.is_size]
+    sizes = [knob for knob in cut_counts(evidence.own_values) if knob.is_size]
     if not sizes:
         return None
     found = faults.check(evidence)  # its runs are stored

@@ -54,7 +54,11 @@ def _saves(timing: Timing, needed: float, is_last: bool) -> bool:
 
 
 def _pair_counts(evidence: Evidence) -> Sequence[int]:
-    if evidence.baseline.is_cheap and not evidence.is_sibling:
+    if evidence.is_sibling:
+        return _PAIRS
+    if evidence.subject.width >= _PAIRS[-1]:  # they take no longer than one
+        return _PAIRS[-1:]
+    if evidence.baseline.is_cheap:
         return _PAIRS_OF_CHEAP_TEST
     return _PAIRS
 
