@@ -48,7 +48,7 @@ class SeenValue:
 
     span: Span
     shape: tuple[int, ...]  # for an integer, its value
-    can_be_sliced: bool
+    can_be_sliced: bool  # not so with labels that are sorted by class
 
 
 @dataclass(frozen=True)

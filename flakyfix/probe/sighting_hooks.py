@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -28,13 +29,16 @@ def mark(tree: ast.Module, path: str, test: str) -> None:
     """Mark every callee, and the values that the function named `test` reads."""
     compiled = compiled_functions(list(ast.walk(tree)))
     nodes = list(_hookable(tree, compiled))
+    standard = _standard_names(tree)
     for function in nodes:
         # Libraries that generate tests extend the function's name.
         if isinstance(function, _FUNCTIONS) and test.startswith(function.name):
-            _mark_values(function, path, compiled)
+            _mark_values(function, path, compiled, standard)
     for node in nodes:
-        if isinstance(node, ast.Call) and not _is_builtin(node.func):
-            _mark(node.func, "callee", path)
+        if isinstance(node, ast.Call):
+            root = _root(node.func)
+            if root is None or root.id not in standard:
+                _mark(node.func, "callee", path)
 
 
 def add_hooks(tree: ast.Module) -> None:
@@ -54,7 +58,9 @@ def _hookable(node: ast.AST, compiled: list[Any]) -> Iterator[ast.AST]:
                 yield from _hookable(child, compiled)
 
 
-def _mark_values(function: ast.AST, path: str, compiled: list[Any]) -> None:
+def _mark_values(
+    function: ast.AST, path: str, compiled: list[Any], standard: set[str]
+) -> None:
     # A loop's own variables are most of what it reads, and hooks would slow it.
     loops = [node for node in ast.walk(function) if isinstance(node, _LOOPS)]
     changing = {
@@ -66,7 +72,7 @@ def _mark_values(function: ast.AST, path: str, compiled: list[Any]) -> None:
     for node in _hookable(function, compiled):
         root = _root(node)
         is_read = isinstance(getattr(node, "ctx", None), ast.Load)
-        if root and is_read and root.id not in changing and not _is_builtin(root):
+        if root and is_read and root.id not in changing and root.id not in standard:
             _mark(node, "value", path)
 
 
@@ -81,8 +87,21 @@ def _root(node: ast.AST) -> ast.Name | None:
     return None
 
 
-def _is_builtin(node: ast.AST) -> bool:
-    return isinstance(node, ast.Name) and hasattr(builtins, node.id)
+def _standard_names(tree: ast.Module) -> set[str]:
+    """Python's own hold no data and no default of interest, and fill tight loops."""
+    modules = getattr(sys, "stdlib_module_names", ())  # Python 3.10
+    names = set(dir(builtins))
+    for node in tree.body:
+        if isinstance(node, ast.Import):
+            plain = [alias.name for alias in node.names if alias.asname is None]
+            names.update(name for name in plain if name in modules)
+    # A test may use such a name for its own, as with `input` or `filter`.
+    for inner in ast.walk(tree):
+        if isinstance(inner, ast.Name) and isinstance(inner.ctx, ast.Store):
+            names.discard(inner.id)
+        elif isinstance(inner, ast.arg):
+            names.discard(inner.arg)
+    return names
 
 
 def _mark(node: Any, hook: str, path: str) -> None:

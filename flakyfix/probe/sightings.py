@@ -28,10 +28,12 @@ _ARRAY_PACKAGES = frozenset(
     "numpy scipy pandas polars xarray torch jax jaxlib tensorflow cupy".split()
 )
 _UNSLICEABLE_SPARSE = ("coo_", "dia_", "bsr_")
+# Sorted labels change at fewer rows than this share, and shuffled ones at far more.
+_SORTED_LABEL_CHANGES = 0.05
 
 _looks: Counter[str] = Counter()
 _callees: dict[str, list[list[Definition]]] = {}  # for each look
-_values: dict[str, tuple[list[int], bool]] = {}  # the shape, and whether it has rows
+_values: dict[str, tuple[list[int], bool]] = {}  # the shape, and if a slice would do
 
 
 def callee(key: str, function: T) -> T:
@@ -68,7 +70,15 @@ def _shape(data: Any) -> list[int]:
 def _can_be_sliced(data: object) -> bool:
     if type(data).__name__.startswith(_UNSLICEABLE_SPARSE):
         return False
-    return hasattr(type(data), "__getitem__")
+    return hasattr(type(data), "__getitem__") and not _is_sorted_by_class(data)
+
+
+def _is_sorted_by_class(data: Any) -> bool:
+    """Whether these are labels, of which the first rows would lack some classes."""
+    if type(data).__name__ != "ndarray" or data.ndim != 1 or data.dtype.hasobject:
+        return False
+    changes = int((data[1:] != data[:-1]).sum())
+    return 0 < changes < _SORTED_LABEL_CHANGES * len(data)
 
 
 def seen_values() -> list[SeenValue]:

@@ -32,6 +32,7 @@ def load(): return np.zeros((1797, 4)), np.zeros(1797)
 def features(): return load()[0]
 def generate(n_samples=400): return np.zeros((n_samples, 2)), np.zeros(n_samples)
 def bunch(): return SimpleNamespace(data=load()[0], target=load()[1])
+def by_class(): return np.zeros((150, 4)), np.arange(150) // 50
 def distances(): return np.zeros((200, 200))
 
 @dataclass
@@ -186,6 +187,8 @@ def test_a_fixture_is_sliced_at_the_start_of_the_test(found):
         "X, y = load()\nassert len(X) == 1797",
         "X, y = load()\ntrain, rest = X[:900], X[900:]",
         "len(X_all), range(n_all)",
+        "X, y = by_class()\nlen(X), len(y)",
+        "# No NaN on the full digits dataset.\nlen(X_all)",
         "D = distances()\nD.sum()",
         "X_all[0] = 1",
         "X_all.sum()  # flakyfix: keep",

@@ -1,7 +1,5 @@
 """Recognises a default that a test checks, and that has to stay."""
 
-import ast
-import re
 from collections.abc import Iterator, Sequence
 
 from flakyfix.core.knobs import Number, Place
@@ -18,7 +16,6 @@ from flakyfix.scan.facts import (
 from flakyfix.scan.names import words
 
 _SAYS_DEFAULT = frozenset({"default", "defaults"})
-_COMMENT = re.compile(r"#.*")
 
 
 def speaks_of_defaults(code: ReachedCode, scope: Scope) -> bool:
@@ -26,17 +23,8 @@ def speaks_of_defaults(code: ReachedCode, scope: Scope) -> bool:
     tests = code.reach.tests_of(scope)
     texts = [test.partition("::")[2] for test in tests]
     for each in {scope, *(code.reach.tests[test].function for test in tests)}:
-        texts += [each.name, *_prose(code, each)]
+        texts.append(code.description(each))
     return any(not _SAYS_DEFAULT.isdisjoint(words(text)) for text in texts)
-
-
-def _prose(code: ReachedCode, scope: Scope) -> Iterator[str]:
-    file = code.file(scope.path)
-    for line in range(scope.first, scope.last + 1):
-        yield from _COMMENT.findall(file.line(line))
-    function = file.function_of(scope)
-    if function is not None:
-        yield ast.get_docstring(function) or ""
 
 
 def is_checked(scopes: Sequence[Scope], callee: str, name: str, value: int) -> bool:

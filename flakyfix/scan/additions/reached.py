@@ -1,13 +1,20 @@
 """The code that one test runs, as far as it may be edited."""
 
+import ast
+import re
+
 from flakyfix.scan.additions.editing import EditedFile
 from flakyfix.scan.facts import Scope
 from flakyfix.scan.files import Files
 from flakyfix.scan.link.reach import Reach
 from flakyfix.scan.rules.directives import FileDirectives, kept_tests
 
+_COMMENT = re.compile(r"#.*")
+
 
 class ReachedCode:
+    """`function` is the test itself, and `scopes` all that may run for it."""
+
     def __init__(self, test: str, reach: Reach, files: Files) -> None:
         self.reach = reach
         self.function = reach.tests[test].function
@@ -34,6 +41,17 @@ class ReachedCode:
         tests = self.reach.tests_of(scope)
         scopes = (each for test in tests for each in self.reach.scopes[test])
         return list(dict.fromkeys(scopes))
+
+    def description(self, scope: Scope) -> str:
+        """What its author says of it: its name, docstring and comments."""
+        file = self.file(scope.path)
+        texts = [scope.name]
+        function = file.function_of(scope)
+        if function is not None:
+            texts.append(ast.get_docstring(function) or "")
+        for line in range(scope.first, scope.last + 1):
+            texts += _COMMENT.findall(file.line(line))
+        return " ".join(texts)
 
     def is_kept(self, scope: Scope, lines: range) -> bool:
         """Whether a directive governs these lines, or keeps a test that runs them."""

@@ -5,6 +5,7 @@ such as predictions, follows by itself.
 """
 
 import ast
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -21,8 +22,10 @@ from flakyfix.scan.names import words
 
 # With more places to slice, a maintainer would restructure the test instead.
 _MAX_SITES = 6
-# In the test's name or docstring, these say that all the data is meant.
-_SAYS_WHOLE = frozenset({"whole", "entire", "large", "big"})
+# Words such as "the full digits dataset" say that the size is meant.
+_SAYS_WHOLE = re.compile(
+    r"\b(full|whole|entire|complete|large|big) (\w+ )?(data|set|sample|input)"
+)
 
 _LOOKUPS = ast.Name | ast.Attribute | ast.Subscript
 _Seen = Mapping[ast.expr, SeenValue]
@@ -45,7 +48,7 @@ def rows_knob(code: ReachedCode, observation: Observation) -> Knob | None:
         return None
     file = code.file(code.function.path)
     function = file.function_of(code.function)
-    if function is None or _asks_for_all(function):
+    if function is None or _asks_for_all(code):
         return None
     by_span = {value.span: value for value in observation.values}
     seen = {
@@ -75,9 +78,8 @@ def rows_knob(code: ReachedCode, observation: Observation) -> Knob | None:
     return None
 
 
-def _asks_for_all(function: Function) -> bool:
-    text = f"{function.name} {ast.get_docstring(function) or ''}"
-    return not _SAYS_WHOLE.isdisjoint(words(text))
+def _asks_for_all(code: ReachedCode) -> bool:
+    return bool(_SAYS_WHOLE.search(" ".join(words(code.description(code.function)))))
 
 
 def _is_spelled(code: ReachedCode, rows: int) -> bool:
