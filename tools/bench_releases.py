@@ -39,13 +39,16 @@ RELEASES = {
         "pymc3": ["3.8", "3.11.5"],
         "imbalanced-learn": ["0.6.2", "0.10.1"],
         "mne": ["0.20.8", "0.23.4", "1.3.1"],
-    },
-    "held-out": {
         "nilearn": ["0.7.1", "0.9.2", "0.10.4"],
         "dipy": ["1.1.1", "1.7.0"],
-        "arviz": ["0.6.1", "0.11.4", "0.15.1"],
-        "arch": ["4.15", "5.6.0"],
         "networkx": ["2.5", "3.1"],
+    },
+    "held-out": {
+        "scipy": ["1.4.1", "1.7.3", "1.10.1"],
+        "statsmodels": ["0.11.1", "0.13.5"],
+        "gensim": ["3.8.3", "4.3.0"],
+        "skorch": ["0.7.0", "0.13.0"],
+        "sktime": ["0.5.3", "0.10.1", "0.17.2"],
     },
 }
 # All of these releases have a wheel for this Python and one of these platforms.
@@ -136,14 +139,14 @@ def numbers_by_purpose(body: list[ast.stmt]) -> dict[str, list[Number]]:
                 found[purpose].append(number)
             return
         for index, child in enumerate(ast.iter_child_nodes(node)):
-            visit((*ancestors, child), purpose_of_child(node, index, purpose))
+            visit((*ancestors, child), purpose_of_child(node, child, index, purpose))
 
     for statement in body:
         visit((statement,), "")
     return found
 
 
-def purpose_of_child(node: ast.AST, index: int, purpose: str) -> str:
+def purpose_of_child(node: ast.AST, child: ast.AST, index: int, purpose: str) -> str:
     """The nearest keyword, call or assignment, and the way from there to the child."""
     if isinstance(node, ast.keyword):
         return f"{purpose.partition('(')[0]}({node.arg}="
@@ -151,9 +154,20 @@ def purpose_of_child(node: ast.AST, index: int, purpose: str) -> str:
         return f"{name_of(node.func)}({index}"
     if isinstance(node, ast.Assign):
         return f"{name_of(node.targets[-1])}={index}"
+    if isinstance(node, ast.arguments):
+        return f"{parameter_of(node, child)}="
     if isinstance(node, ast.stmt):
         return type(node).__name__
     return f"{purpose} {type(node).__name__}{index}"
+
+
+def parameter_of(header: ast.arguments, default: ast.AST) -> str:
+    positional = reversed([*header.posonlyargs, *header.args])
+    pairs = [
+        *zip(positional, reversed(header.defaults), strict=False),
+        *zip(header.kwonlyargs, header.kw_defaults, strict=True),
+    ]
+    return next((parameter.arg for parameter, each in pairs if each is default), "")
 
 
 def name_of(node: ast.expr) -> str:
@@ -210,7 +224,7 @@ def kind_of(number: Number, new_value: float) -> Kind:
 
 def is_data(node: ast.AST) -> bool:
     if isinstance(node, ast.Dict):
-        keys = [key.value for key in node.keys if isinstance(key, ast.Constant)]
+        keys = [getattr(key, "value", "") for key in node.keys if key is not None]
         return not all(str(key).isidentifier() for key in keys)
     return isinstance(node, ast.List | ast.Tuple) and len(node.elts) > MAX_SHAPE
 
@@ -227,6 +241,8 @@ def label_and_user(ancestors: tuple[ast.AST, ...]) -> tuple[str, ast.AST]:
     user = next(node for node in reversed(ancestors) if not isinstance(node, wrappers))
     if isinstance(user, ast.keyword):
         return user.arg or "", user
+    if isinstance(user, ast.arguments):
+        return parameter_of(user, ancestors[ancestors.index(user) + 1]), user
     if isinstance(user, ast.Assign):
         return name_of(user.targets[-1]), user
     if isinstance(user, ast.Call):

@@ -48,6 +48,7 @@ class Role(StrEnum):
     COMPARE = "compare"  # loss < VALUE
     INDEX = "index"  # data[VALUE]
     SLICE = "slice"  # data[:VALUE]
+    LENGTH = "length"  # [0] * VALUE
     CALL = "call"  # VALUE()
     TARGET = "target"  # VALUE.steps = 5
     OTHER = "other"

@@ -41,6 +41,7 @@ def check_marks(root, source):
         "X, y = make_blobs(n_samples=«size 250», n_features=«size 20», centers=3)",
         "x = rng.normal(50, 10, size=(«size 640», «size 30»))",
         "x = np.random.randn(«size 640», 3); y = np.zeros(«size 333»)",
+        "y = [0] * «size 50» + [1] * «size 70»; expected = [0] * 60",
         "y = torch.randint(0, 100, («size 64»,))",
         "solve(np.linspace(0, 100, «size 401»), grid=«size 77»)",
         "fit(X[:«size 500»], y[20:], z[:5])",

@@ -101,7 +101,9 @@ class KeywordPlace:
             and self._arguments[0].lineno < self._line
             and self._starts_line(self._closing)
         )
-        if not is_one_long_argument and file.has_room(self._line, self._width(defaults)):
+        if not is_one_long_argument and file.has_room(
+            self._line, self._width(defaults)
+        ):
             return _Layout.INLINE
         is_taken = file.added_width[self._line] or self._line in file.rewrapped
         if is_taken or not self._arguments or "#" in file.line(self._line):

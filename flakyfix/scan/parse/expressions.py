@@ -73,6 +73,8 @@ def _binary(walker: Walker, node: cst.BinaryOperation, slot: Slot) -> None:
     walker.walk(node.left, operand)
     if operator is cst.Divide or operator is cst.FloorDivide:
         operand = with_flags(operand, Flag.DIVISOR, removed=Flag.FACTOR)
+    if operator is cst.Multiply and type(node.left) is cst.List:
+        operand = inside(slot, Role.LENGTH, slot.label, operand.flags)
     walker.walk(node.right, operand)
 
 

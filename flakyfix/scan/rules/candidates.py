@@ -103,9 +103,10 @@ class Candidates:
         if unlikely_candidate(written.slot.holder):
             return True
         # An array in an assertion or in `expected` is what the result is compared with.
-        is_array = written.verb in ARRAYS or written.slot.role is Role.SLICE
-        if is_array and written.has(Flag.ASSERTED):
+        if sizes_array(written) and written.has(Flag.ASSERTED):
             return True
+        if written.slot.role is Role.LENGTH:
+            return never_candidate(written.slot.label)
         call = written.call
         return call is not None and never_candidate(call.target)
 
@@ -136,6 +137,8 @@ class Candidates:
         if slot.role is Role.SLICE:
             is_cut = slot.label == "upper" and not use.has(Flag.ASSERTED)
             return _if(is_cut and value >= _MIN_SLICE, _Sign.SIZE)
+        if slot.role is Role.LENGTH:
+            return _if(value >= _MIN_ARRAY_SIZE, _Sign.SIZE)
         if use.verb in ARRAYS or use.verb in DRAWS:
             is_large = value >= _MIN_ARRAY_SIZE
             if self._is_array_size(use):
@@ -176,6 +179,12 @@ class Candidates:
         if is_size or meaning.kind or is_counted(name):
             return _if(value >= _MIN_NAMED_SIZE, _Sign.SIZE)
         return _Sign.NONE
+
+
+def sizes_array(use: Use) -> bool:
+    """Whether the value goes into a slice, or into what makes a list or an array."""
+    is_length = use.slot.role in (Role.SLICE, Role.LENGTH)
+    return is_length or use.verb in ARRAYS or use.verb in DRAWS
 
 
 def _if(condition: bool, sign: _Sign) -> _Sign:

@@ -12,7 +12,8 @@ from flakyfix.core.sites.literal import LiteralSite
 from flakyfix.core.sites.shifted import ShiftedSite
 from flakyfix.scan.facts import Flag, Literal, Role, Scope, Slot, last_part
 from flakyfix.scan.link.flow import Flow, Use
-from flakyfix.scan.names import ARRAYS, DRAWS, SHAPING, words
+from flakyfix.scan.names import SHAPING, words
+from flakyfix.scan.rules.candidates import sizes_array
 from flakyfix.scan.rules.limits import is_burn_in
 from flakyfix.scan.rules.randomness import is_draw_size
 from flakyfix.scan.rules.records import FoundKnob
@@ -151,7 +152,7 @@ def _are_matching_sizes(found: FoundKnob, other: FoundKnob) -> bool:
     own, theirs = found.uses[0], other.uses[0]
     if _are_in_different_rows(own, theirs):
         return False
-    if _sizes_array(own) or _sizes_array(theirs):
+    if sizes_array(own) or sizes_array(theirs):
         return True  # `X[:500]` and `y[:500]`
     # `Linear(8, 64)` and `Linear(64, 1)`
     are_arguments = own.slot.role is theirs.slot.role is Role.POSITIONAL
@@ -160,10 +161,6 @@ def _are_matching_sizes(found: FoundKnob, other: FoundKnob) -> bool:
     return (
         are_arguments and is_other_call and is_other_place and own.verb == theirs.verb
     )
-
-
-def _sizes_array(use: Use) -> bool:
-    return use.slot.role is Role.SLICE or use.verb in ARRAYS or use.verb in DRAWS
 
 
 def _is_asserted_equal(slot: Slot) -> bool:
