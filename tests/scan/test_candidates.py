@@ -75,6 +75,7 @@ def test_candidates(tmp_path, body):
         "expected = np.ones(50)\ncheck(expected)",
         "level = 50\nassert estimate(simulate(level)) == pytest.approx(level)",
         "x = data[100]; y = data.sum(axis=10); z = np.array([10, 20, 30])",
+        "particles = draw() * 50; run_nested(dlogz=10)",
         "x = rng.uniform(10, 100); y = n + 100; z = n / 100",
         "with pytest.raises(ValueError):\n    build(size=640)",
         "build(size=640)  # flakyfix: keep",

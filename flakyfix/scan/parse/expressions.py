@@ -11,6 +11,9 @@ from flakyfix.scan.parse.nodes import dotted, evaluate, key_of, string_value, su
 from flakyfix.scan.parse.slots import entry, inside, option, with_flags
 from flakyfix.scan.parse.walker import Handler, Walker
 
+_PROPORTIONAL = (cst.Multiply, cst.Divide, cst.FloorDivide)
+_COUNTING_CALLS = ("len", "int", "size", "numel", "prod")
+
 
 def _name(walker: Walker, node: cst.Name, slot: Slot) -> None:
     walker.note_name(node.value, slot)
@@ -66,7 +69,7 @@ def _binary(walker: Walker, node: cst.BinaryOperation, slot: Slot) -> None:
     if operator is cst.BitOr and type(node.right) is cst.Dict:
         _note_overrides(walker, node.right, [dotted(node.left)])
     operand = with_flags(slot, Flag.ARITHMETIC, removed=Flag.FACTOR)
-    if operator in (cst.Multiply, cst.Divide, cst.FloorDivide):
+    if operator in _PROPORTIONAL and not _scales_result(node):
         operand = with_flags(operand, Flag.FACTOR)
     elif operator is cst.Add:
         operand = with_flags(operand, Flag.SUMMED)
@@ -76,6 +79,14 @@ def _binary(walker: Walker, node: cst.BinaryOperation, slot: Slot) -> None:
     if operator is cst.Multiply and type(node.left) is cst.List:
         operand = inside(slot, Role.LENGTH, slot.label, operand.flags)
     walker.walk(node.right, operand)
+
+
+def _scales_result(node: cst.BinaryOperation) -> bool:
+    """`randn(3) * 50` scales values, unlike `50 * len(data)` and `50 * dim`."""
+    for operand in (node.left, node.right):
+        if type(operand) is cst.Call and subject(operand) not in _COUNTING_CALLS:
+            return True
+    return False
 
 
 def _unary(walker: Walker, node: cst.UnaryOperation, slot: Slot) -> None:
