@@ -53,6 +53,8 @@ _MIN_WORK = 5
 # The longest phrase has this many words, as in `mini_batch_size`.
 _MAX_PHRASE_WORDS = 3
 _TOLERANCE = re.compile(r".?tols?|tolerances?|thresh?(old)?|eps(ilon)?|delta|abs|rel")
+# An `n` before a plural. Before a vowel, it rather starts a word such as `names`.
+_GLUED_COUNT = re.compile(r"n[^aeiou]\w{2,}s")
 _PREPOSITIONS = ("per", "for", "in", "to", "of")
 # An acronym with its plural, a word with or without a capital, or digits.
 _WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
@@ -76,8 +78,10 @@ def words(name: str) -> Words:
 
 @cache
 def is_counted(name: str) -> bool:
-    """`n` or `num_things`, whatever the things are."""
+    """`n`, `num_things` or `nthings`, whatever the things are."""
     parts = words(last_part(name))
+    if parts and _GLUED_COUNT.fullmatch(parts[0]):
+        return True
     return bool(parts) and parts[0] in _COUNTING and parts[0] not in ("max", "total")
 
 

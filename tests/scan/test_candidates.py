@@ -50,7 +50,7 @@ def check_marks(root, source):
         "assert integrate(f, «size 6000») == pytest.approx(10.0)",
         "width = «size 96»\nboard = life(width)\nassert len(board) == width",
         "fit(photons=«size 5000», hidden_layer_sizes=(«size 64», «size 32»))",
-        "fit(max_iter=«count 4», cv=«size 10», n_jobs=8)",
+        "fit(max_iter=«count 4», cv=«size 10», nlags=«size 14», n_jobs=8)",
         "for _ in range(«count 20»):\n    check()",
         "for n in [«size 40», «size 80»]:\n    build(n)",
         "fit(prior_samples=«size 500»); BetaPrior(n_samples=«size 50»)",
