@@ -48,11 +48,12 @@ def row(name: str, tunings: list[dict]) -> str:
     curable = [tuning for tuning in tunings if tuning["curable"]]
     cured = [tuning for tuning in tunings if tuning["cured"]]
     ratios = [tuning["over cheapest"] for tuning in cured] or [math.nan]
+    over_limit = sum(tuning["rate"] > Settings.max_flake for tuning in cured)
     cells = [
         name,
         f"{sum(tuning['cured'] for tuning in curable)} of {len(curable)}",
         f"{statistics.median(ratios):.2f}",
-        f"{sum(tuning['rate'] > Settings.max_flake for tuning in cured)} of {len(cured)}",
+        f"{over_limit} of {len(cured)}",
     ]
     return "| " + " | ".join(cells) + " |"
 

@@ -11,7 +11,6 @@ import shutil
 import statistics
 import subprocess
 import sys
-from pathlib import Path
 
 import real_projects
 from projects import Project
@@ -47,32 +46,7 @@ def project_of(test: dict, python: str) -> Project:
 
 def plain_pytest(project: Project, tests: list[str], seeds: int) -> tuple[int, int]:
     """Failures and runs."""
-    path = os.pathsep.join(
-        [str(Path(__file__).parent), str(project.root / "src"), str(project.root)]
-    )
-    done = subprocess.run(
-        [
-            project.python,
-            "-m",
-            "pytest",
-            "-q",
-            "--tb=no",
-            "-p",
-            "reseed",
-            "--reseed",
-            str(seeds),
-            *tests,
-        ],
-        cwd=project.root,
-        env={
-            **os.environ,
-            "PYTHONPATH": path,
-            "OMP_NUM_THREADS": "1",
-            "OPENBLAS_NUM_THREADS": "1",
-        },
-        capture_output=True,
-        text=True,
-    )
+    done = project.pytest("-p", "reseed", "--reseed", str(seeds), *tests)
     counts = {
         word: int(n)
         for n, word in re.findall(

@@ -85,6 +85,20 @@ class Project:
             errors="replace",
         )
 
+    def pytest(self, *arguments: str) -> subprocess.CompletedProcess:
+        """Plain pytest on one thread, with the plugins of this folder in reach."""
+        path = [REPOSITORY / "tools", self.root / "src", self.root]
+        threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+        env = {**os.environ, **threads, "PYTHONPATH": os.pathsep.join(map(str, path))}
+        quiet = ["-q", "--tb=no", "-p", "no:cacheprovider"]
+        return subprocess.run(
+            [self.python, "-m", "pytest", *quiet, *arguments],
+            cwd=self.root,
+            env=env,
+            capture_output=True,
+            text=True,
+        )
+
     def json(self, name: str, *arguments: str, status: int = 0, **options) -> dict:
         done = self.flakyfix(name, "--json", *arguments, **options)
         if done.returncode != status:

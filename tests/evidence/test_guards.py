@@ -12,6 +12,7 @@ from flakyfix.pipeline.assessing import Assessing, Change
 from flakyfix.report.remarks import words
 
 LIBRARY = """
+    import math
     import random
 
     def mean_of_normals(samples):
@@ -22,6 +23,18 @@ LIBRARY = """
 
     def is_fine(samples):
         return samples > 0
+
+    def clipped(samples):
+        return [max(-2.0, min(2.0, 1.5 * random.gauss(0, 1))) for _ in range(samples)]
+
+    def squashed(samples):
+        return [3 * math.tanh(0.2 * random.gauss(0, 1)) for _ in range(samples)]
+
+    def learner(episodes):
+        gap = 1.0
+        for _ in range(episodes):
+            gap -= 0.01 * gap
+        return gap * random.uniform(0.8, 1.2)
 
     def total(counts):
         return sum(counts)
@@ -48,6 +61,39 @@ TESTS = {
         def test_exact_z():
             n_samples = 20000
             assert abs(sampling.mean_of_normals(n_samples)) * n_samples**0.5 < 6
+    """,
+    "test_relative.py": """
+        import pytest
+        import sampling
+
+        def test_approx():
+            mean = sampling.mean_of_normals(samples=20000)
+            assert mean * (1 + 1e-9) == pytest.approx(mean, rel=1e-6)
+
+        def test_written_out():
+            mean = sampling.mean_of_normals(samples=20000)
+            found = mean * (1 + 1e-9)
+            assert abs(found - mean) < 1e-6 * abs(mean)
+
+        def test_growing_share():
+            n_samples = 20000
+            mean = 1 + sampling.mean_of_normals(n_samples)
+            assert mean == pytest.approx(1, rel=6 / n_samples**0.5)
+    """,
+    "test_ranges.py": """
+        import sampling
+
+        def test_clipped():
+            assert max(sampling.clipped(samples=2000)) <= 2
+
+        def test_squashed():
+            assert max(sampling.squashed(samples=2000)) < 3
+    """,
+    "test_cure.py": """
+        import sampling
+
+        def test_learns():
+            assert sampling.learner(episodes=200) < 0.14
     """,
     "test_little.py": """
         import sampling
@@ -142,7 +188,7 @@ def traps(tmp_path_factory):
     project.write({"sampling.py": buggy, **TESTS}).git("add", "-A")
     project.git("commit", "-q", "--amend", "--no-edit")
     project.commit({"sampling.py": LIBRARY, "test_wrap.py": REGRESSION_TEST})
-    with bench(project, max_flake=0.3, jobs=2) as opened:
+    with bench(project, max_flake=0.3) as opened:
         opened.warm("test_cliff")
         opened.suite = ProjectSuite(
             opened.workspace, opened.settings, opened.catalogue, opened.scan()
@@ -150,11 +196,13 @@ def traps(tmp_path_factory):
         yield opened
 
 
-def assess(traps, test, **edits):
+def assess(traps, test, seeks_cheaper_cure=False, **edits):
     values = {traps.knob(name, test): value for name, value in edits.items()}
     case = traps.cases[test]
     # As a cure, since these tests are too quick for a saving to be measured.
-    change = Change(case, values, list(values), {}, True, case, False)
+    change = Change(
+        case, values, list(values), {}, True, case, False, seeks_cheaper_cure
+    )
     assessing = Assessing(
         change, traps.subjects, traps.suite, traps.settings, traps.progress
     )
@@ -180,6 +228,7 @@ def cause_of(assessment):
             "from 0.134 to 0.424",
         ),
         ("test_scaled", {"n_samples": 2000}, "looser-tolerance", "injected fault"),
+        ("test_growing_share", {"n_samples": 200}, "looser-tolerance", "The bound"),
         ("test_late_assertion", {"n_steps": 100}, "assertion-lost", "descend(0.5, 20)"),
         ("test_late_branch", {"steps": 100}, "branch-lost", "no longer runs"),
         (
@@ -230,6 +279,10 @@ def test_what_was_not_observed_is_not_confirmed(traps, test, edits, reason, deta
         ("test_cliff", {"steps": 1000}, "faults", "passed", "misses none"),
         ("test_fixed", {"n_samples": 2000}, "unread", "passed", "1 unread assertion"),
         ("test_wrap", {"n_samples": 60_000}, "named-bug", "passed", "1 of 1 seeds"),
+        ("test_approx", {"samples": 200}, "bounds", "passed", "no tolerance"),
+        ("test_written_out", {"samples": 200}, "bounds", "passed", "no tolerance"),
+        ("test_clipped", {"samples": 200}, "licence", "passed", "no check"),
+        ("test_squashed", {"samples": 200}, "licence", "passed", "no check"),
         ("test_little", {"samples": 200}, "faults", "no-evidence", "samples=1"),
     ],
 )
@@ -240,6 +293,17 @@ def test_a_sound_cut_is_confirmed(traps, test, edits, guard, support, detail):
     assert {"headroom", "branches", "reach", "files", "confirmation"} < findings.keys()
     assert findings[guard].support == support
     assert detail in words(findings[guard].remark)
+
+
+def test_a_missed_fault_blocks_a_cure_only_if_a_cheaper_one_catches_it(traps):
+    blocked = assess(traps, "test_learns", seeks_cheaper_cure=True, episodes=800)
+    assert cause_of(blocked)[:2] == (Decision.REJECTED, "fault-missed")
+    assert 200 < min(blocked.cause.finding.alternative.values()) < 800
+
+    cheapest = assess(traps, "test_learns", seeks_cheaper_cure=True, episodes=400)
+    assert cheapest.decision is Decision.CONFIRMED
+    (cost,) = filter(None, (each.finding.cost for each in cheapest.results))
+    assert "The cost of this cure" in words(cost)
 
 
 def test_tune_gives_each_its_reason(tmp_path):

@@ -46,7 +46,8 @@ def refuses(checks, master):
     )
     series = RunSeries(subject, original)
     series.first(1)
-    return starve(subject, series, STEPS, [STEPS]).refusal is not None
+    found = starve(subject, series, STEPS, [STEPS])
+    return bool(found.refusal or found.doubts)  # faults then decide on the doubts
 
 
 SOUND = {
@@ -57,6 +58,9 @@ SOUND = {
     "converged at once": lambda n, data, noise: [(abs(data) / 9 + 0.5**n, 0.5, True)],
     "an accuracy that hardly needs the work": lambda n, data, noise: [
         (0.9 + noise() / 50, 0.8, False)
+    ],
+    "the largest of clipped samples": lambda n, data, noise: [
+        (min(2, math.sqrt(math.log(n)) + noise() / 9), 2, True)
     ],
     "range checks": lambda n, data, noise: [
         (0.5 + noise() / 9, 0, False),

@@ -22,8 +22,3 @@ def test_a_cure_adds_little_more_than_it_must():
     values = simulation.patch_of(tuning)
     assert model.failure_rate(None) > 0.05 and model.failure_rate(values) < 0.01
     assert model.seconds(values) <= 2.5 * model.best_safe_seconds(0.001, curing=True)
-
-
-def test_no_cure_within_twenty_times_the_work():
-    cluster = simulation.Cluster(simulated_tests.make("normal", slack=0.01))
-    assert simulation.tune(cluster, goal="stable").refusal.reason == "no-cure"

@@ -1,0 +1,108 @@
+"""`survey`, and the ranking that `tune` shares with it."""
+
+import json
+import shlex
+
+import pytest
+from harness import InProcess
+
+from flakyfix.core.surveys import Survey, SurveyedTest
+from flakyfix.report import survey as views
+
+LIBRARY = """
+    import time
+
+    def descend(steps):
+        time.sleep(steps * 1e-4)
+        return 1 / steps
+
+    def load(steps):
+        time.sleep(0.3)
+        return 1 / steps
+"""
+TESTS = """
+    import library
+
+    def test_fixed_cost():
+        assert library.load(steps=2000) < 0.1
+
+    def test_at_limit():
+        assert library.descend(steps=2500) < 1 / 2000
+
+    def test_roomy():
+        assert library.descend(steps=2000) < 0.02
+
+    def test_checks_little():
+        assert library.descend(steps=1500) > 0
+
+    def test_quick():
+        assert library.descend(steps=10) < 1
+"""
+
+
+def test_a_survey_tells_tests_apart_and_tune_follows_it(tmp_path):
+    project = InProcess.create(tmp_path)
+    project.commit({"library.py": LIBRARY, "test_it.py": TESTS})
+    outputs = ["--html", "page.html", "--write-durations", ".test_durations"]
+    survey = project.json("survey", *outputs)
+    tests = {test["id"].partition("::test_")[2]: test for test in survey["tests"]}
+    assert {name: test["finding"] for name, test in tests.items()} == {
+        "roomy": "roomy",
+        "checks_little": "checks-little",
+        "fixed_cost": "fixed-cost",
+        "at_limit": "at-limit",
+        "quick": "not-probed",
+    }
+    roomy = tests["roomy"]
+    assert set(list(tests)[:2]) == {"roomy", "checks_little"}
+    assert roomy["seconds"] / 2 < roomy["expected_saving"] < roomy["seconds"]
+    assert 0 < roomy["draft_seconds"] <= roomy["cost_seconds"]
+    assert [knob["value"] for knob in roomy["knobs"]] == [2000]
+    assert tests["fixed_cost"]["calls"][0]["name"] == "library.load"
+    assert tests["fixed_cost"]["expected_saving"] == 0
+    assert tests["quick"]["expected_saving"] is None
+    assert "test_roomy" in (tmp_path / "page.html").read_text()
+    times = json.loads((tmp_path / ".test_durations").read_text())
+    assert times["test_it.py::test_roomy"] == pytest.approx(roomy["seconds"], abs=0.001)
+
+    again = project.json("survey", *outputs)
+    assert sum(again["cost"]["runs"].values()) == 0 < again["cost"]["reused_runs"]
+    assert shlex.split(survey["next_command"])[:3] == ["flakyfix", "tune", "--quick"]
+    # Nothing can save this much, so each test ends after its stored first runs.
+    tuned = project.json("tune", "--min-saving", "9", "--goal", "fast")
+    assert {test["id"] for test in tuned["tests"][:2]} == {
+        test["id"] for test in survey["tests"][:2]
+    }
+    assert tuned["cost"]["reused_runs"] >= 4
+
+
+def test_a_name_stays_text():
+    survey = Survey(tests=[SurveyedTest("<script>\x1b[2J", 1, 1.0)], seconds=1.0)
+    assert "<script>" not in views.page(survey) and "\x1b" not in views.text(survey)
+
+
+def junit(**results):
+    cases = [
+        f'<testcase classname="test_{name[0]}" name="test_it" time="{seconds}">'
+        f"{child}</testcase>"
+        for name, (seconds, child) in results.items()
+    ]
+    return f"<testsuites><testsuite>{''.join(cases)}</testsuite></testsuites>"
+
+
+def test_flaky_tests_go_first_and_only_the_named_files_are_collected(tmp_path):
+    source = "def test_it():\n    steps = 100\n    assert sum(range(steps))\n"
+    files = {f"test_{name}.py": source for name in "abcd"}
+    files["test_unnamed.py"] = f"open({str(tmp_path / 'collected')!r}, 'w')\n{source}"
+    # `a` is slow, `b` fails in one run of two, `c` was rerun, and `d` always fails.
+    failing = (1000, "<failure/>")
+    files["1.xml"] = junit(
+        a=(9000, ""), b=failing, c=(1000, ""), c2=(1000, ""), d=failing
+    )
+    files["2.xml"] = junit(a=(9000, ""), b=(1000, ""), c=(1000, ""), d=failing)
+    project = InProcess.create(tmp_path / "project").commit(files)
+    report = project.json("tune", "--goal", "stable", "--durations", "1.xml", "2.xml")
+    assert [test["id"][:6] for test in report["tests"]][:2] == ["test_b", "test_c"]
+    assert len(report["tests"]) == 4 and not (tmp_path / "collected").exists()
+    report = project.json("tune", "--durations", "1.xml", "--durations", "2.xml")
+    assert "2 flaky tests" in " ".join(report["notes"])
