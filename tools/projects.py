@@ -99,9 +99,12 @@ class Project:
             text=True,
         )
 
-    def json(self, name: str, *arguments: str, status: int = 0, **options) -> dict:
+    def json(
+        self, name: str, *arguments: str, status: int | None = 0, **options
+    ) -> dict:
+        """A `status` of None takes success and a rejection alike."""
         done = self.flakyfix(name, "--json", *arguments, **options)
-        if done.returncode != status:
+        if done.returncode not in ((0, 1) if status is None else (status,)):
             raise RuntimeError(
                 f"flakyfix {name} exited with {done.returncode}:\n"
                 f"{done.stderr}\n{done.stdout[:3000]}"

@@ -39,6 +39,8 @@ def pytest_runtest_protocol(item: pytest.Item, nextitem: Any) -> bool:
         with pytest.MonkeyPatch.context() as patch:
             _shift_seeds(patch, random.SystemRandom().randrange(MAX_SHIFT))
             runtestprotocol(item, nextitem=successor)
+        if item.session.shouldfail:  # as under -x
+            break
     return True
 
 

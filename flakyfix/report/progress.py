@@ -78,7 +78,9 @@ class Progress:
 
     def best(self, values: Values | None) -> None:
         """None when a guard has rejected it."""
+        is_first = bool(values) and not self._best
         self._best = remarks.setting(values) if values else ""
+        self.tick(now=is_first)
 
     def tick(self, now: bool = False) -> None:
         pause = _REDRAW_SECONDS if self._status else _LOG_SECONDS

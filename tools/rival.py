@@ -1,0 +1,71 @@
+"""A scripted maintainer, who is given the right number and cuts it by hand."""
+
+import resource
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import bench_real
+from projects import Project
+
+DIVISORS = (10, 5, 2)
+SEEDS_TO_CHOOSE = 10
+NEW_SEEDS = 30
+STRENGTH_PART = 3
+
+
+def children_cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+@contextmanager
+def edited(project: Project, knob: dict, value: int) -> Iterator[None]:
+    """`knob` has the "path", the "line" and the "text" of the number."""
+    original = (project.root / knob["path"]).read_bytes()
+    lines = original.splitlines(keepends=True)
+    old, line = knob["text"].encode(), lines[knob["line"] - 1]
+    assert line.count(old) == 1, line
+    lines[knob["line"] - 1] = line.replace(old, str(value).encode())
+    try:
+        project.write({knob["path"]: b"".join(lines)})
+        yield
+    finally:
+        project.write({knob["path"]: original})
+
+
+def cut(project: Project, test: str, knob: dict) -> dict:
+    """The first of the cuts that passes ten seeds, or a value of None."""
+    start, chosen = children_cpu_seconds(), None
+    for divisor in DIVISORS:
+        value = max(1, int(knob["text"]) // divisor)
+        with edited(project, knob, value):
+            failures, _ = bench_real.plain_pytest(
+                project, [test, "-x"], SEEDS_TO_CHOOSE
+            )
+        if not failures:
+            chosen = value
+            break
+    return {"value": chosen, "cpu_seconds": children_cpu_seconds() - start}
+
+
+def on_new_seeds(project: Project, test: str, knob: dict, value: int) -> dict:
+    start = children_cpu_seconds()
+    with edited(project, knob, value):
+        failures, runs = bench_real.plain_pytest(project, [test], NEW_SEEDS)
+    seconds = (children_cpu_seconds() - start) / NEW_SEEDS
+    return {"failures": failures, "runs": runs, "seconds": seconds}
+
+
+def weakenings(project: Project, knob: dict, value: int) -> list[str]:
+    """The guards on strength that the cut fails, by `flakyfix verify`."""
+    lenient = ["--max-flake", "0.5", "--headroom", "1", "--total-budget", "10m"]
+    with edited(project, knob, value):
+        report = project.json("verify", *lenient, status=None)
+    return sorted(
+        {
+            guard["name"]
+            for test in report["tests"]
+            for guard in test["guards"]
+            if guard["part"] == STRENGTH_PART and guard["outcome"] == "failed"
+        }
+    )
