@@ -34,7 +34,7 @@ class Change:
     old: Number | None
     new: Number
     kind: Kind = "work"
-    # Passed at this test's own call, so that other tests keep the old value.
+    # A keyword, slice, local or column that is added, so that other tests keep the old value.
     narrowed: bool = False
 
 

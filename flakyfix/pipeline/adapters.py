@@ -5,6 +5,7 @@ import signal
 import threading
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -162,7 +163,14 @@ class ProjectSuite:
     def observe(self, knobs: Sequence[Knob], known: Collection[str]) -> ObservedReach:
         paths = self.affected_files(knobs)
         runner, limit = self._workspace.runner, self._limit
-        return observe_reach(runner, knobs, paths, known, limit)
+        observed = observe_reach(runner, knobs, paths, known, limit)
+        # A case that keeps its old value runs the edited line too.
+        changed = tuple(
+            case
+            for case in observed.cases
+            if not knobs or not all(self._catalogue.is_kept(k, case) for k in knobs)
+        )
+        return replace(observed, cases=changed)
 
     def narrowed(self, values: Values, case: Case) -> Values | None:
         narrowed = {self._narrow(knob, case): value for knob, value in values.items()}

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from flakyfix import __version__
 from flakyfix.config.settings import Settings
+from flakyfix.core.edits import apply
 from flakyfix.core.errors import UserError
+from flakyfix.core.number_edits import differ_in_numbers_only
 from flakyfix.core.remarks import remark
 from flakyfix.git.checkout import Checkout
 from flakyfix.report.progress import Progress
 from flakyfix.run.workspace import Workspace
 from flakyfix.scan import test_code
-from flakyfix.scan.foreign_edits import adds_no_code
 from flakyfix.store import export_files
 from flakyfix.store.exports import Export, Origin, Source, Terms, TextEdit
 from flakyfix.store.identity import digest
@@ -140,7 +141,8 @@ def _check_edits(root: Path, tests: frozenset[str], edits: Sequence[TextEdit]) -
         if path not in tests or file.resolve() != file:
             raise ValueError(f"it edits {path}, which is not test code")
         own = [edit.edit for edit in edits if edit.path == path]
-        if not adds_no_code(file.read_bytes(), own):
+        source = file.read_bytes()
+        if not differ_in_numbers_only(source, apply(source, own)):
             raise ValueError(f"it changes more than numbers in {path}")
 
 

@@ -22,6 +22,9 @@ _SYMBOLS = {
     ast.Eq: "==",
     ast.NotEq: "!=",
 }
+# A name that is read, and is neither called nor a keyword.
+_VARIABLE = re.compile(r"(?<![\w.])[A-Za-z_][\w.]*(?![\w.(=])")
+_NUMBER = re.compile(r"(?:int\(|float\()?[\d.][\d.e+* -]*\)?")
 # Applied in order, these take out of a text all that one of our edits can change.
 _EDITABLE = (
     (re.compile(r"(?<![\w.])\d[\d_.]*(e[-+]?\d+)?"), "#"),
@@ -47,7 +50,7 @@ class TermRewriter:
 
     def term(self, node: ast.expr, text: str, position: Position = WHOLE) -> Term:
         """The id has no line and no number in it, so that it survives edits."""
-        shape = text
+        shape = _VARIABLE.sub(self._as_number, text)
         for pattern, replacement in _EDITABLE:
             shape = pattern.sub(replacement, shape)
         self._uses[shape] += 1
@@ -57,6 +60,24 @@ class TermRewriter:
             text=text[:_LONGEST_TEXT],
             position=position,
         )
+
+    def _as_number(self, found: re.Match[str]) -> str:
+        """An edit may put a number, a local or a column in place of such a name."""
+        name = found[0]
+        head, _, attribute = name.rpartition(".")
+        is_of_class = head in ("self", "cls") or head.startswith("Test")
+        if attribute.isupper() or is_of_class:
+            return "#"
+        owner = self.scope.owner_of(name)
+        if owner is None:
+            return name
+        values = [ast.unparse(value) for value in owner.sources.get(name, ())]
+        if values and all(map(_NUMBER.fullmatch, values)):
+            return "#"
+        decorators = map(ast.unparse, getattr(owner.node, "decorator_list", ()))
+        if owner.is_given(name) and any("parametrize(" in each for each in decorators):
+            return "#"
+        return name
 
     def call_term(self, call: ast.Call, position: Position = WHOLE) -> Term:
         """For a call that may compare its first two arguments."""

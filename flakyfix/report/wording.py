@@ -77,7 +77,7 @@ def lower_bound(share: float) -> str:
 def narrowing(edit: Change) -> str:
     """What follows a change's place."""
     if edit.narrowed:
-        return ", at this test's call only"
+        return ", for this test only"
     return ""
 
 
