@@ -169,7 +169,7 @@ class Candidates:
             return _Sign.NONE
         is_size = not SIZE_WORDS.isdisjoint(words(name))
         if use.is_nested:
-            is_shape = use.slot.width <= _MAX_DIMENSIONS and len(use.inner_path) == 1
+            is_shape = use.slot.width <= _MAX_DIMENSIONS  # or one in a list of shapes
             is_named = is_size or is_counted(name)
             return _if(is_shape and is_named and value >= _MIN_NAMED_SIZE, _Sign.SIZE)
         meaning = self._names.meaning(name)
