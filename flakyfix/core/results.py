@@ -34,7 +34,7 @@ class Change:
     old: Number | None
     new: Number
     kind: Kind = "work"
-    # A keyword, slice, local or column that is added, so that other tests keep the old value.
+    # The edit adds a keyword, slice, local or column, for this test alone.
     narrowed: bool = False
 
 

@@ -28,7 +28,7 @@ EXPLANATIONS = {
         "unchanged",
         "None of its knobs changes the test's time: they are overridden or unused, or "
         "fixed costs dominate.",
-        "Profile the test. If the work has a number that was missed, mark it with `# "
+        "If the work has a number that was missed, mark it with `# "
         "flakyfix: tune LOW..HIGH`.",
     ),
     Reason.ALREADY_FAST: Explanation(
