@@ -72,7 +72,13 @@ EDITS = [
             "test_twin_whose_cases_are_alike[a2c]": "faster",
             "test_twin_whose_cases_are_alike[ppo]": "faster",
         },
-        (r'\("hard", 12_000\)', r"test_learns\(algorithm, steps\)", r"steps = \d+$"),
+        (
+            "parametrize",
+            "steps",
+            r'\("hard", 12_000\)',
+            r"test_learns\(algorithm, steps\)",
+            r"steps = \d+$",
+        ),
     ),
     Expectation(
         "edits",
