@@ -17,7 +17,8 @@ _MAX_CALLS = 5
 # Decorators and dispatchers, whose names tell a user nothing.
 _WRAPPERS = frozenset(
     "wrapper wrapped wrap inner inner_f decorated decorator decorate_context "
-    "_wrapped_call_impl _call_impl reraise_with_filtered_traceback".split()
+    "_wrapped_call_impl _call_impl _use_grad cache_miss "
+    "reraise_with_filtered_traceback".split()
 )
 
 
