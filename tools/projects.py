@@ -90,7 +90,7 @@ class Project:
         path = [REPOSITORY / "tools", self.root / "src", self.root]
         threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
         env = {**os.environ, **threads, "PYTHONPATH": os.pathsep.join(map(str, path))}
-        quiet = ["-q", "--tb=no", "-p", "no:cacheprovider"]
+        quiet = ["-q", "--tb=no", "-p", "no:cacheprovider", "--rootdir=."]
         return subprocess.run(
             [self.python, "-m", "pytest", *quiet, *arguments],
             cwd=self.root,

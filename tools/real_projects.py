@@ -28,6 +28,8 @@ def checkout(package: str, version: str, source: str = "sdist") -> Project:
     root = BENCH / f"{package}-{version}"
     if not root.exists():
         BENCH.mkdir(exist_ok=True)
+        # Or pytest would take our settings for those of a project that has none.
+        (BENCH / "pytest.ini").touch()
         with tempfile.TemporaryDirectory(dir=BENCH) as scratch:
             archive = _download(package, version, source, Path(scratch))
             unpacked = unpack(archive, Path(scratch, "unpacked"))

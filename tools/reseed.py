@@ -51,6 +51,21 @@ def _shift_seeds(patch: pytest.MonkeyPatch, shift: int) -> None:
             continue
         for name in functions:
             patch.setattr(module, name, _shifted(getattr(module, name), shift))
+    if "numpy.random" in sys.modules:
+        module = sys.modules["numpy.random"]
+        patch.setattr(module, "RandomState", _shifted_class(module.RandomState, shift))
+
+
+def _shifted_class(original: type, shift: int) -> type:
+    """It makes instances of `original`, and takes those for its own."""
+
+    class Maker(type):
+        __call__ = staticmethod(_shifted(original, shift))
+
+        def __instancecheck__(cls, instance: object) -> bool:
+            return isinstance(instance, original)
+
+    return Maker(original.__name__, (), {})
 
 
 def _shifted(original: Callable[..., Any], shift: int) -> Callable[..., Any]:

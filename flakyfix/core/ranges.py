@@ -22,8 +22,8 @@ _LEAST_WORK = 10
 _SHORT_LOOP = 20
 _LEAST_COUNT = 2  # one sample has no spread, and one chain nothing to compare with
 _DEEPEST_WORK_CUT = 1000  # beyond it, fixed costs have taken over
-# Less than a hundredth of the data, or a quarter of a few dimensions, is another test.
-_DEEPEST_SIZE_CUT = 100
+# Less than a twentieth of the data, or a quarter of a few dimensions, is another test.
+_DEEPEST_SIZE_CUT = 20
 _DEEPEST_DIMENSION_CUT = 4
 _WIDEST_SIZE_MOVE = 16  # of batches and chains, beyond which it is another test
 # A rate may rise as far as the work may fall, since one makes up for the other.

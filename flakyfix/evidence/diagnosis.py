@@ -27,6 +27,7 @@ _FAULTS = 12
 _GAP_OF_COLLAPSE = 3
 _PASSES_TO_SEE_A_RANGE = 8
 _FLOOR_SHARE = 0.6  # of the original's spread; sampling noise would fall further
+_SETTLED_DEVIATIONS = 3  # from the bound; the noise then no longer decides
 _FAULT_LIMIT_FACTOR = 3
 _FAULT_LIMIT_EXTRA = 2.0  # seconds
 _BOUND_DIGITS = 2
@@ -48,10 +49,13 @@ def diagnose(
     needed = _share_needed(checks, is_counted, settings.max_flake)
     if not math.isfinite(needed):
         return found
-    method = "cause.counted" if is_counted else "cause.estimated"
     facts = {"bound": _bound(checks, needed), "limit": settings.max_flake}
-    found.append(remark(method, **facts, runs=len(checks)))
-    return [*found, _faults_missed(subject, runs, checks[0].id, needed, read, settings)]
+    if is_counted:
+        found.append(remark("cause.counted", **facts, runs=len(checks)))
+    else:
+        found.append(remark("cause.estimated", **facts, runs=len(checks)))
+    missed = _faults_missed(subject, runs, checks[0].id, needed, read, settings)
+    return [*found, missed] if missed else found
 
 
 def _most_often_missed(runs: Sequence[Outcome]) -> list[Check]:
@@ -77,12 +81,14 @@ def _cause(
     indices = range(RUNS_WITH_MORE_WORK)
     runs = subject.run(Request(most_work, "search", index) for index in indices)
     after = [each.slack for each in by_check(runs).get(checks[0].id, [])]
-    spread = statistics.pstdev(passing + failing)
+    if not after:
+        return remark("cause.tight", check=check)
+    usual, spread = statistics.median(after), statistics.pstdev(after)
+    is_as_noisy = spread > _FLOOR_SHARE * statistics.pstdev(passing + failing)
     # Where the usual run misses the bound too, it is not the noise that fails it.
-    is_usually_met = bool(after) and statistics.median(after) >= 0
-    if is_usually_met and statistics.pstdev(after) > _FLOOR_SHARE * spread:
+    if is_as_noisy and usual >= 0:
         return remark("cause.floor", check=check, setting=most_work)
-    if is_usually_met and min(after) < statistics.pstdev(after):
+    if not is_as_noisy and abs(usual) < _SETTLED_DEVIATIONS * spread:
         return remark("cause.too-dear", check=check)
     return remark("cause.tight", check=check)
 
@@ -125,7 +131,7 @@ def _faults_missed(
     needed: float,
     read: Callable[[str], bytes],
     settings: Settings,
-) -> Remark:
+) -> Remark | None:
     """The faults that the check now always catches, and then mostly would not."""
     arcs = subject.run_one(Request(None, "guard", TRACE_SEEDS, "traced")).arcs
     longest = max(run.total_seconds for run in runs)
@@ -149,4 +155,4 @@ def _faults_missed(
         return remark("cause.would-miss", faults=lost, caught=caught)
     if caught:
         return remark("cause.would-keep", caught=caught)
-    return remark("cause.none-caught", made=len(made))
+    return remark("cause.none-caught", made=len(made)) if made else None

@@ -8,7 +8,7 @@ import math
 import random
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import accumulate, cycle
 
@@ -57,7 +57,7 @@ class _Kind(Enum):
 @dataclass(frozen=True)
 class Fault:
     edit: Edit
-    description: Remark
+    description: Remark = field(compare=False)
 
 
 @dataclass(frozen=True)

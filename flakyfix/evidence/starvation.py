@@ -60,7 +60,8 @@ class Doubt:
     """A check that is no harder with less work, and may hold by construction."""
 
     check: Check
-    is_two_sided: bool  # its line holds a value between two bounds
+    is_range: bool  # it bounds the extremes of many values, or one from both sides
+    is_easier: bool  # as the largest of fewer samples is; else it is just as hard
     detail: Remark
 
 
@@ -119,7 +120,9 @@ def starve(
             detail = remark("sensitivity.numb", check=named(check), setting=setting)
             if _measures_error(check) or asks_for_misfit(by_check(starved)[name]):
                 return _refused(detail)
-            doubts.append(Doubt(check, _is_two_sided(check, original.runs[0]), detail))
+            is_range = takes_extreme(check.text) or _is_two_sided(check, starved[0])
+            before, after = by_check(original.runs)[name], by_check(starved)[name]
+            doubts.append(Doubt(check, is_range, _has_more_room(before, after), detail))
         undecided.difference_update(suspects)
     return Starvation(None, has_unmoved_check, tuple(doubts))
 
@@ -138,6 +141,11 @@ def _measures_error(check: Check) -> bool:
 def _is_two_sided(check: Check, run: Outcome) -> bool:
     on_line = [other for other in run.checks if other.where == check.where]
     return len({other.upper for other in on_line}) == 2
+
+
+def _has_more_room(before: Sequence[Check], after: Sequence[Check]) -> bool:
+    usual = statistics.median(check.slack for check in after)
+    return usual > max(check.slack for check in before)
 
 
 def _is_at_bound(checks: Sequence[Check]) -> bool:

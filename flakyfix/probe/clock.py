@@ -6,17 +6,18 @@ verdict depend on what else the machine is doing.
 
 from __future__ import annotations
 
-# Bound now, since a test may replace them.
+import time
+
+# Bound now, since a test may replace them with a fake file system.
 from os import O_RDONLY, close, read
 from os import open as open_descriptor
-from time import perf_counter
 
 _NANOSECONDS = 1e9
 _LONGEST_LINE = 100  # bytes; it holds three numbers
 
 
 def now() -> float:
-    return perf_counter() - waited()
+    return time.perf_counter() - waited()
 
 
 def waited(process: int | str = "thread-self") -> float:

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import libcst as cst
-from libcst import matchers
 
 from flakyfix.core.edits import Edit, apply
 from flakyfix.core.knobs import Knob
@@ -192,8 +191,14 @@ def _comments(source: Source, function: Function) -> list[str]:
     text = "\n".join(source.text.split("\n")[first - 1 : last]) + "\n"
     if function.col_offset:
         text = f"class Owner:\n{text}"
-    found = matchers.findall(cst.parse_module(text), matchers.Comment())
-    return [cst.ensure_type(node, cst.Comment).value for node in found]
+    return list(_comments_under(cst.parse_module(text)))
+
+
+def _comments_under(node: cst.CSTNode) -> Iterator[str]:
+    if isinstance(node, cst.Comment):
+        yield node.value
+    for child in node.children:
+        yield from _comments_under(child)
 
 
 def names_in(tree: ast.AST) -> Iterator[str]:

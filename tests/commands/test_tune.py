@@ -201,11 +201,14 @@ def test_a_sibling_that_needs_the_lesser_count_leaves_the_main_saving(project):
         STEPS = 1000
         PARTICLES = 20
 
+        def errors():
+            return swarm(STEPS, PARTICLES)
+
         def test_runs():
-            assert swarm(STEPS, PARTICLES)[0] < 0.01
+            assert errors()[0] < 0.01
 
         def test_has_neighbours():
-            assert swarm(STEPS, PARTICLES)[14] > 0
+            assert errors()[14] > 0
     """
     project.commit({"swarm.py": library, "test_it.py": source})
     (test,) = project.json("tune", "test_it.py::test_runs", *LENIENT)["tests"]
@@ -224,11 +227,14 @@ def test_a_sibling_that_was_flaky_already_is_named_as_such(project):
 
         STEPS = 1500
 
+        def error():
+            return descend(STEPS)
+
         def test_sound():
-            assert descend(STEPS) < 0.02
+            assert error() < 0.02
 
         def test_shaky():
-            assert descend(STEPS) < 0.02 and random.random() < 0.5
+            assert error() < 0.02 and random.random() < 0.5
     """
     project.commit({"descent.py": DESCENT, "test_it.py": source})
     (test,) = project.json("tune", "test_it.py::test_sound", *LENIENT)["tests"]

@@ -1,7 +1,7 @@
 """Each harmful cut is stopped by its own guard, on real runs."""
 
 import pytest
-from harness import LENIENT, InProcess, bench
+from harness import InProcess, bench
 
 from flakyfix.core.stages import Decision
 from flakyfix.core.trials import Outcome
@@ -73,7 +73,7 @@ TESTS = {
         def test_written_out():
             mean = sampling.mean_of_normals(samples=20000)
             found = mean * (1 + 1e-9)
-            assert abs(found - mean) < 1e-6 * abs(mean)
+            assert abs(found - mean) <= 1e-6 * abs(mean)
 
         def test_growing_share():
             n_samples = 20000
@@ -318,7 +318,7 @@ def test_tune_gives_each_its_reason(tmp_path):
     ]
     assert report["patch"] is None and not (project.root / "flakyfix.patch").exists()
     seed = report["tests"][1]["replays"][0]["seed"]
-    again = project.json("measure", lucky, "--replay", str(seed), *LENIENT)
+    again = project.json("measure", lucky, "--replay", str(seed))
     assert again["tests"][0]["failures"] == again["cost"]["runs"]["baseline"] == 1
 
 

@@ -36,7 +36,9 @@ def test_a_real_cluster(
 
 
 def check_tuning(project: Project, address: str) -> None:
-    report = project.json("tune", "test_descent.py", "--scheduler", address, *LENIENT)
+    report = project.json(
+        "tune", "test_descent.py", "--scheduler", address, *LENIENT[:4]
+    )
     assert report["tests"][0]["verdict"] == "faster"
     assert report["environment"]["jobs"] == "2"
 

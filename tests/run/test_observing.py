@@ -11,9 +11,9 @@ from flakyfix.core.trials import Outcome, Trial
 
 # Time passes only where the project says so, which makes measured times exact.
 CLOCK = """
-    import time
+    from _flakyfix_probe import clock
     now = 0
-    time.perf_counter = lambda: now
+    clock.now = lambda: now
 
     def spend(seconds):
         global now

@@ -30,5 +30,5 @@ def test_both_see_the_same_numbers(tmp_path: Path, name: str) -> None:
     result = scan(tmp_path, [], Settings(), replaced={name: SOURCES[name]})
     scanned = sorted((each.line, each.value) for each in result.decisions())
     listed = Preview(name, SOURCES[name]).numbers_apart_from(Preview(name, b""))
-    assert result.knobs
+    assert scanned
     assert sorted((each.line, each.value) for each in listed) == scanned

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from flakyfix.core.check_forms import takes_extreme
 from flakyfix.core.findings import Finding, fails, passes
 from flakyfix.core.knobs import Knob
 from flakyfix.core.margins import by_check
@@ -51,17 +50,19 @@ def _of_cut(evidence: Evidence, knob: Knob) -> Finding | None:
 
 def _weakening(evidence: Evidence, knob: Knob, doubt: Doubt) -> Remark | None:
     """None if faults show that the check is as strict, or holds by construction."""
-    is_range = takes_extreme(doubt.check.text) or doubt.is_two_sided
+    can_inject = bool(terms_to_bias(evidence.covered(), evidence.read))
+    if doubt.is_range and doubt.is_easier and can_inject:
+        # The extreme of fewer samples always misses some finely chosen bias. So this
+        # one is left to the guard on faults.
+        return None
     is_telling = knob.value >= _TELLING_CUT * evidence.values[knob]
     for threshold in thresholds(evidence):
         if doubt.check.id in threshold.checks:
-            if threshold.loss or is_range or is_telling:
+            if threshold.loss or doubt.is_range or is_telling:
                 return threshold.loss
             return doubt.detail
     # No bias gets as far as the check, as when the values are clipped afterwards.
-    if is_range and terms_to_bias(evidence.covered(), evidence.read):
-        return None
-    return doubt.detail
+    return None if doubt.is_range and can_inject else doubt.detail
 
 
 GUARD = Guard("licence", 3, check)  # the name that was released

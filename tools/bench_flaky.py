@@ -1,0 +1,67 @@
+"""Cures real tests that fail on some seeds, and rechecks them with plain pytest.
+
+Each result is saved as it comes, and a later call goes on from there.
+"""
+
+import argparse
+import json
+import re
+import shutil
+
+import bench_real
+import real_projects
+
+RESULTS = real_projects.BENCH / "flaky"
+TESTS: list[tuple[str, str]] = []
+SEEDS = 200
+
+
+def cure(package: str, test: str, python: str, budget: str) -> dict:
+    saved = RESULTS / (re.sub(r"\W+", "-", test) + ".json")
+    if saved.exists():
+        return json.loads(saved.read_text())
+    entry = next(t for t in real_projects.load_tests() if t["package"] == package)
+    project, patch = bench_real.project_of(entry, python), saved.with_suffix(".patch")
+    shutil.rmtree(project.root / ".flakyfix", ignore_errors=True)
+    options = ["--goal", "stable", "--budget", budget, "-o", str(patch)]
+    report = project.json("tune", test, *options)
+    report["before"] = bench_real.plain_pytest(project, [test], SEEDS)
+    if report["patch"]:
+        project.git("apply", str(patch))
+        try:
+            report["after"] = bench_real.plain_pytest(project, [test], SEEDS)
+        finally:
+            project.git("apply", "--reverse", str(patch))
+    saved.write_text(json.dumps(report, indent=1))
+    return report
+
+
+def row(package: str, test: str, report: dict) -> str:
+    result = report["tests"][0]
+    changes = ["{name} {old} to {new}".format(**each) for each in result["changes"]]
+    cells = [
+        f"{package} `{test.partition('::')[2]}`",
+        "{} of {}".format(*report["before"]),
+        ", ".join(changes) or f"`{result['reason']}`",
+        f"{result['seconds_after'] - result['seconds']:.2f} s" if changes else "",
+        "{} of {}".format(*report["after"]) if changes else "",
+    ]
+    return "| " + " | ".join(cells) + " |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("only", nargs="*", help="parts of node ids")
+    parser.add_argument("--python", help="an interpreter that has all the packages")
+    parser.add_argument("--budget", default="10m")
+    options = parser.parse_args()
+    python = options.python or bench_real.interpreter(real_projects.load_tests())
+    RESULTS.mkdir(parents=True, exist_ok=True)
+    print("| Test | Failed before | Cure | Added | Failed after |\n" + "|---" * 5 + "|")
+    for package, test in TESTS:
+        if any(part in test for part in options.only or [""]):
+            print(row(package, test, cure(package, test, python, options.budget)))
+
+
+if __name__ == "__main__":
+    main()
