@@ -104,11 +104,16 @@ def _run_each(evidence: Evidence, faults: Sequence[Fault], index: int) -> list[O
 
 
 def _surely_caught(evidence: Evidence, caught_once: list[Fault]) -> list[Fault]:
-    caught = caught_once
-    for index in range(1, _SEEDS_TO_TRUST_A_CATCH if evidence.random else 1):
-        runs = _run_each(evidence, caught, index)
-        caught = [f for f, run in zip(caught, runs, strict=True) if not run.passed]
-    return caught
+    """One worker runs a fault's seeds, since each fault costs it a new import."""
+    seeds = range(1, _SEEDS_TO_TRUST_A_CATCH if evidence.random else 1)
+    if not seeds:
+        return caught_once
+    results = evidence.subject.groups(
+        [injection.changed_request(evidence, [fault.edit], index) for index in seeds]
+        for fault in caught_once
+    )
+    pairs = zip(caught_once, results, strict=True)
+    return [fault for fault, runs in pairs if not any(run.passed for run in runs)]
 
 
 def _caught_by_original(evidence: Evidence, faults: Sequence[Fault]) -> Iterator[Fault]:
