@@ -7,7 +7,7 @@ import ast
 import math
 import random
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import accumulate, cycle
@@ -107,11 +107,23 @@ def sample(arcs: Iterable[Arc], read: Read, seed: int) -> Iterator[Fault]:
         yield term.times(factor)
 
 
-def terms_to_bias(arcs: Iterable[Arc], read: Read) -> list[Term]:
-    """Results first, and the least busy first: those lie nearest to the assertions."""
+def terms_to_bias(arcs: Sequence[Arc], read: Read) -> list[Term]:
+    """Those nearest to the assertions first: results, the least busy, the outermost.
+
+    Arcs come in the order of their first use, and an outer function returns last.
+    """
+    files = list(dict.fromkeys(path for path, *_ in arcs))
+    left_at = {(path, start): at for at, (path, start, _, _) in enumerate(arcs)}
+
+    def distance(term: Term) -> tuple[bool, int, int, int]:
+        is_result, last = (
+            term.kind is _Kind.RETURNED,
+            left_at.get((term.path, term.line)),
+        )
+        return not is_result, term.hits, files.index(term.path), -(last or 0)
+
     kinds = (_Kind.RETURNED, _Kind.SCALED)
-    terms = [term for term in _terms(arcs, read) if term.kind in kinds]
-    terms.sort(key=lambda term: (term.kind is not _Kind.RETURNED, term.hits))
+    terms = sorted((t for t in _terms(arcs, read) if t.kind in kinds), key=distance)
     distinct = {(term.path, term.offset, term.source): term for term in terms}
     return list(distinct.values())
 

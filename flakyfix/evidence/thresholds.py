@@ -7,6 +7,7 @@ a slightly smaller one. If it catches that, the change has made the test less st
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from flakyfix.core.remarks import Remark, remark
 from flakyfix.core.trials import Outcome
@@ -15,6 +16,7 @@ from flakyfix.evidence.evidence import Evidence
 from flakyfix.evidence.faults import Fault, Term, terms_to_bias
 
 _MOST_TERMS = 8  # each costs from 2 to about 30 runs of the changed test
+_TERMS_TO_COMPARE = 3  # of those that have a threshold
 # The biases tried, as powers of two: from about 1e-9 to 1e6.
 _LOWEST_POWER = -30.0
 _HIGHEST_POWER = 20.0
@@ -46,6 +48,13 @@ def thresholds(evidence: Evidence) -> Iterator[Threshold]:
                 crossed = frozenset(each.id for each in catch.checks if each.slack < 0)
                 loss = _loss(evidence, term, bias / _MARGIN)
                 yield Threshold(catch.failed_at, crossed, loss)
+                break
+
+
+def first_loss(evidence: Evidence) -> Remark | None:
+    """One term is not enough: a bias in the noise is scaled along with a z-score."""
+    compared = islice(thresholds(evidence), _TERMS_TO_COMPARE)
+    return next((each.loss for each in compared if each.loss), None)
 
 
 def _smallest_caught(

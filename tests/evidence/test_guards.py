@@ -18,6 +18,12 @@ LIBRARY = """
     def mean_of_normals(samples):
         return random.gauss(0, samples**-0.5)
 
+    def noise():
+        return random.gauss(0, 1)
+
+    def mean_of_noise(samples):
+        return noise() / samples**0.5
+
     def is_near_zero(value, tolerance):
         return abs(value) < tolerance
 
@@ -60,7 +66,7 @@ TESTS = {
 
         def test_exact_z():
             n_samples = 20000
-            assert abs(sampling.mean_of_normals(n_samples)) * n_samples**0.5 < 6
+            assert abs(sampling.mean_of_noise(n_samples)) * n_samples**0.5 < 6
     """,
     "test_relative.py": """
         import pytest

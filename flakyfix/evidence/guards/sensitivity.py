@@ -11,7 +11,7 @@ from flakyfix.core.remarks import Remark, remark
 from flakyfix.evidence.evidence import Evidence, Guard
 from flakyfix.evidence.faults import terms_to_bias
 from flakyfix.evidence.starvation import Doubt, starve
-from flakyfix.evidence.thresholds import thresholds
+from flakyfix.evidence.thresholds import first_loss, thresholds
 
 # After a lesser cut, an error that is scaled to the work catches nearly the same bias.
 _TELLING_CUT = 4
@@ -38,9 +38,9 @@ def _of_cut(evidence: Evidence, knob: Knob) -> Finding | None:
         return fails(found.refusal.reason, found.refusal.detail)
     if found.has_unmoved_check:
         # If its error is scaled to the work, a bias now has to be larger to be caught.
-        threshold = next(thresholds(evidence), None)
-        if threshold and threshold.loss:
-            return fails(Reason.EASIER_WITH_LESS, threshold.loss)
+        loss = first_loss(evidence)
+        if loss:
+            return fails(Reason.EASIER_WITH_LESS, loss)
     for doubt in found.doubts:
         weakening = _weakening(evidence, knob, doubt)
         if weakening:
@@ -59,7 +59,7 @@ def _weakening(evidence: Evidence, knob: Knob, doubt: Doubt) -> Remark | None:
     for threshold in thresholds(evidence):
         if doubt.check.id in threshold.checks:
             if threshold.loss or doubt.is_range or is_telling:
-                return threshold.loss
+                return threshold.loss or first_loss(evidence)
             return doubt.detail
     # No bias gets as far as the check, as when the values are clipped afterwards.
     return None if doubt.is_range and can_inject else doubt.detail

@@ -4,7 +4,7 @@ from flakyfix.core.findings import Finding, fails, lacks_evidence, passes
 from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import remark
 from flakyfix.evidence.evidence import Evidence, Guard
-from flakyfix.evidence.thresholds import thresholds
+from flakyfix.evidence.thresholds import first_loss, thresholds
 
 
 def check(evidence: Evidence) -> Finding | None:
@@ -14,6 +14,9 @@ def check(evidence: Evidence) -> Finding | None:
             unread.pop(name, None)
     if not unread:
         return None
+    loss = first_loss(evidence)
+    if loss:
+        return fails(Reason.LOOSER_TOLERANCE, loss)
     unshown = dict(unread)
     for threshold in thresholds(evidence):
         if threshold.loss:
