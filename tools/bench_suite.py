@@ -1,52 +1,152 @@
-"""Runs `tune --slowest 10` unattended on a real suite, then that suite, patched."""
+"""Takes real suites from `survey` to a patch, unattended, and rechecks the patch.
+
+Each step's result is saved as it comes, and a later call goes on from there.
+"""
 
 import argparse
+import json
 import shutil
 import subprocess
-import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
 
 import bench_real
 import real_projects
+from projects import Project
+
+RESULTS = real_projects.BENCH / "suites"
+SUITES = {"gpytorch": "test/examples", "emcee": "src/emcee/tests"}
+STEPS = ("before", "survey", "tune", "after", "seeds")
+NEW_SEEDS = 5
+NO_TIME_LIMIT = "3600"
+
+
+def function_times(project: Project, suite: str, folder: Path) -> dict[str, float]:
+    """CPU seconds under plain pytest. A function that fails has none."""
+    saved = folder / "times.tmp"
+    options = ["--times-to", str(saved), "--times-up-to", NO_TIME_LIMIT]
+    project.pytest("-p", "function_times", *options, suite)
+    return json.loads(saved.read_text())
+
+
+def survey(project: Project, suite: str, folder: Path) -> dict:
+    shutil.rmtree(project.root / ".flakyfix", ignore_errors=True)
+    return logged(project, folder, "survey", suite)
+
+
+def logged(project: Project, folder: Path, name: str, *arguments: str) -> dict:
+    """The command's report. Its progress and its page stay in `folder`."""
+    page = ["--html", str(folder / f"{name}.html")]
+    with (folder / f"{name}.log").open("w") as log:
+        command = project.command(name, "--json", *page, *arguments)
+        output = subprocess.check_output(command, cwd=project.root, stderr=log)
+    return json.loads(output)
+
+
+@contextmanager
+def patched(project: Project, patch: Path) -> Iterator[None]:
+    project.git("apply", str(patch))
+    try:
+        yield
+    finally:
+        project.git("apply", "--reverse", str(patch))
+
+
+def on_new_seeds(project: Project, report: dict, patch: Path) -> dict:
+    """The other tests are the same code as before, so only these can be worse."""
+    counts = [count for test in report["tests"] for count in test["confirmations"]]
+    reached = sorted({count["test"] for count in counts})
+    with patched(project, patch):
+        failures, runs = bench_real.plain_pytest(project, reached, NEW_SEEDS)
+    before = None
+    if failures:
+        before, _ = bench_real.plain_pytest(project, reached, NEW_SEEDS)
+    return {"failures": failures, "runs": runs, "failures before": before}
+
+
+def run_steps(package: str, project: Project, options: argparse.Namespace) -> dict:
+    suite, folder = SUITES[package], RESULTS / package
+    folder.mkdir(parents=True, exist_ok=True)
+    patch, results = folder / "flakyfix.patch", {}
+
+    def step(name: str, work: Callable[[], Any]) -> None:
+        saved = folder / f"{name}.json"
+        if not saved.exists() and name in options.steps:
+            saved.write_text(json.dumps(work(), indent=1))
+        if saved.exists():
+            results[name] = json.loads(saved.read_text())
+
+    def times_with_patch() -> dict[str, float]:
+        with patched(project, patch):
+            return function_times(project, suite, folder)
+
+    limits = ["--quick", "--total-budget", options.total_budget, "-o", str(patch)]
+    step("before", lambda: function_times(project, suite, folder))
+    step("survey", lambda: survey(project, suite, folder))
+    step("tune", lambda: logged(project, folder, "tune", *limits, suite))
+    step("after", times_with_patch)
+    step("seeds", lambda: on_new_seeds(project, results["tune"], patch))
+    return results
+
+
+def outcome_by_function(report: dict) -> dict[str, str]:
+    outcomes: dict[str, str] = {}
+    for test in report["tests"]:
+        outcome = "draft" if test["draft"] else test["reason"] or test["verdict"]
+        outcomes.setdefault(test["id"].partition("[")[0], outcome)
+    for test in report["tests"]:
+        for count in test["confirmations"] if test["changes"] else ():
+            outcomes[count["test"].partition("[")[0]] = "faster"
+    return outcomes
+
+
+def show(package: str, results: dict) -> None:
+    before, after = results["before"], results["after"]
+    surveyed, tuned = results["survey"], results["tune"]
+    print(
+        f"{package}: {sum(before.values()):.0f} s to {sum(after.values()):.0f} s, "
+        f"in {tuned['cost']['wall_seconds'] / 60:.0f} min"
+    )
+    print("  failing only with the patch:", sorted(before.keys() - after.keys()))
+    print("  on new seeds:", results["seeds"])
+    outcomes = outcome_by_function(tuned)
+    remaining: Counter[str] = Counter()
+    for function, seconds in after.items():
+        remaining[outcomes.get(function, "not tried")] += seconds
+    for outcome, seconds in remaining.most_common():
+        print(f"  {seconds:.0f} s remain in tests that are {outcome}")
+
+    cost = surveyed["cost"]
+    print(
+        f"  the survey took {cost['wall_seconds'] / surveyed['seconds']:.1f} times the "
+        f"suite's time, and {cost['cpu_seconds'] / surveyed['seconds']:.1f} in CPU"
+    )
+    ratios = [
+        (test["expected_saving"] or 0) / (before[name] - after[name])
+        for test in surveyed["tests"]
+        if outcomes.get(name := test["id"]) == "faster" and name in after
+    ]
+    close = sum(0.5 <= ratio <= 2 for ratio in ratios)
+    print(f"  {close} of {len(ratios)} savings were estimated within a factor of two")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--package", default="emcee")
-    parser.add_argument(
-        "--tests", default="src/emcee/tests/unit", help="the suite's folder"
-    )
-    parser.add_argument(
-        "--python",
-        help="an interpreter that has the package's requirements (default: make one)",
-    )
-    parser.add_argument("--total-budget", default="5m")
+    parser.add_argument("only", nargs="*", default=SUITES, help="packages")
+    parser.add_argument("--python", help="an interpreter that has all the packages")
+    parser.add_argument("--total-budget", default="1h")
+    parser.add_argument("--steps", nargs="*", choices=STEPS, default=STEPS)
     options = parser.parse_args()
-    test = next(
-        test
-        for test in real_projects.load_tests()
-        if test["package"] == options.package
-    )
-    project = bench_real.project_of(
-        test, options.python or bench_real.interpreter([test])
-    )
-    shutil.rmtree(project.root / ".flakyfix", ignore_errors=True)
-    limits = ["--total-budget", options.total_budget, "--max-flake", "0.05"]
-    subprocess.run(
-        project.command("tune", options.tests, "--slowest", "10", *limits),
-        cwd=project.root,
-        check=True,
-    )
-    project.git("apply", "flakyfix.patch")
-    try:
-        start = time.monotonic()
-        subprocess.run(
-            [project.python, "-m", "pytest", "-q", options.tests],
-            cwd=project.root,
-            check=True,
-        )
-        print(f"With the patch the suite passes in {time.monotonic() - start:.0f} s.")
-    finally:
-        project.git("apply", "--reverse", "flakyfix.patch")
+    packages = {test["package"]: test for test in real_projects.load_tests()}
+    python = options.python or bench_real.interpreter(list(packages.values()))
+    for package in options.only:
+        project = bench_real.project_of(packages[package], python)
+        results = run_steps(package, project, options)
+        if len(results) == len(STEPS):
+            show(package, results)
 
 
 if __name__ == "__main__":

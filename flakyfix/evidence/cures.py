@@ -16,7 +16,7 @@ from flakyfix.evidence.evidence import CHEAPER_CURE_SEEDS, Evidence
 from flakyfix.evidence.faults import Fault
 
 _FAILURES_OF_FLAKY_TEST = 2  # one can be the rare one that the limit allows
-_CHEAPER_SETTINGS = 3  # reach down to about half the work
+_CHEAPER_SETTINGS = 8  # reach down to about a tenth of the work
 _RUNS_TO_TRY_A_CURE = 60  # most settings that the confirmation would reject fail here
 _RUNS_OF_EDGE = 20
 
@@ -38,10 +38,9 @@ def is_cure(evidence: Evidence) -> bool:
 def cheaper_cure(evidence: Evidence, lost: Sequence[Fault]) -> Values | None:
     """A setting with less work that looks reliable, and catches one of `lost`."""
     for values in _with_less_work(evidence.values):
-        if not _looks_reliable(evidence, values):
-            return None
         if any(_catches(evidence, values, fault) for fault in lost):
-            return values
+            # Those with still less work are no more reliable.
+            return values if _looks_reliable(evidence, values) else None
     return None
 
 

@@ -71,7 +71,8 @@ def choose(
     own = selection.share({case: knobs[case] for case in active})
     sure = {*named, *(case for case in own if _has_named_knob(knobs[case]))}
 
-    is_ranked = selection.slowest or selection.durations or selection.is_whole_suite
+    by_saving = _goes_by_saving(selection, settings)
+    is_ranked = selection.slowest or selection.durations or by_saving
     timed = own if is_ranked else [case for case in own if case not in sure]
     times = ranking.times_of(workspace, timed, selection.durations, progress)
     taken = _worth_a_look(own, sure, knobs, times, settings)
@@ -89,6 +90,14 @@ def choose(
         notes.append(remark("note.flaky", tests=len(flaky), example=flaky[0].id))
     chosen = {case: knobs[case] for case in taken}
     return Choice(chosen, scan, tuple(notes), times.seconds)
+
+
+def _goes_by_saving(selection: Selection, settings: Settings) -> bool:
+    """A total budget may not reach all the tests of a folder, so the best go first."""
+    if selection.is_whole_suite:
+        return True
+    has_named_test = any(target.name for target in selection.targets)
+    return bool(settings.total_budget) and not has_named_test and not selection.changed
 
 
 def _cases(
@@ -169,23 +178,31 @@ def _ranked(
         last = seconds(counted[-1]) if len(counted) == selection.slowest else 0
         without = [case for case in ranked if not knobs[case] and seconds(case) > last]
         ranked = [*counted, *without[: selection.slowest]]
-    elif selection.is_whole_suite:
+    elif _goes_by_saving(selection, settings):
         # Shards share --durations, and no store, so then the times alone decide.
         surveyed = None if selection.durations else workspace
         functions = ranking.best_functions(ranked, times, surveyed)
-        if settings.total_budget:
-            functions = ranking.without_slight(functions, times, DEFAULT_FUNCTIONS)
-        else:
-            functions = functions[:DEFAULT_FUNCTIONS]
-        ranked = [
-            case
-            for family in functions
-            for case in family
-            if case is family[0] or seconds(case) > settings.min_saving
-        ]
+        ranked = [case for family in functions for case in family]
+        if selection.is_whole_suite or settings.quick:
+            ranked = _most_promising(functions, times, settings)
     budget = min(settings.budget, settings.total_budget or settings.budget)
     longest = FIRST_RUN_SHARE_OF_BUDGET * budget
     return sorted(ranked, key=lambda case: max(0, seconds(case) - longest))
+
+
+def _most_promising(
+    functions: Sequence[list[Case]], times: ranking.Times, settings: Settings
+) -> list[Case]:
+    if settings.total_budget:
+        functions = ranking.without_slight(functions, times, DEFAULT_FUNCTIONS)
+    else:
+        functions = functions[:DEFAULT_FUNCTIONS]
+    return [
+        case
+        for family in functions
+        for case in family
+        if case is family[0] or times.seconds.get(case.id, 0) > settings.min_saving
+    ]
 
 
 def usable_knobs(

@@ -74,6 +74,9 @@ def test_a_survey_tells_tests_apart_and_tune_follows_it(tmp_path):
         test["id"] for test in survey["tests"][:2]
     }
     assert tuned["cost"]["reused_runs"] >= 4
+    limits = ["--quick", "--total-budget", "9m", "--min-saving", "9", "--goal", "fast"]
+    of_file = project.json("tune", "test_it.py", *limits)
+    assert [t["id"] for t in of_file["tests"]] == [t["id"] for t in tuned["tests"]]
 
 
 def test_a_name_stays_text():

@@ -37,10 +37,9 @@ LIBRARY = """
         return [3 * math.tanh(0.2 * random.gauss(0, 1)) for _ in range(samples)]
 
     def learner(episodes):
-        gap = 1.0
-        for _ in range(episodes):
-            gap -= 0.01 * gap
-        return gap * random.uniform(0.8, 1.2)
+        noise = random.uniform(19, 21)
+        gap = math.sqrt(200 / episodes)
+        return 0.05 * noise * gap
 
     def total(counts):
         return sum(counts)
@@ -99,7 +98,7 @@ TESTS = {
         import sampling
 
         def test_learns():
-            assert sampling.learner(episodes=200) < 0.14
+            assert sampling.learner(episodes=200) < 1.02
     """,
     "test_little.py": """
         import sampling

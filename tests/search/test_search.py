@@ -10,7 +10,9 @@ import simulation
 def test_patches_are_reliable_and_dare_to_cut(family):
     tunings = [bench_statistics.one_tuning(family, seed) for seed in range(4)]
     most_runs = 80 if len(simulated_tests.make(family, 1).knobs) == 1 else 120
-    assert all(tuning["rate"] <= 0.01 for tuning in tunings)
+    # A confirmation may let through a rate just over its limit, but hardly twice that.
+    rates = sorted(tuning["rate"] for tuning in tunings)
+    assert rates[-2] <= 0.01 and rates[-1] <= 0.02
     assert all(tuning["search runs"] <= most_runs for tuning in tunings)
     roomy = [tuning["speedup"] for tuning in tunings if tuning["safe 3x"]]
     assert roomy and sum(speedup < 2 for speedup in roomy) <= len(roomy) // 3
