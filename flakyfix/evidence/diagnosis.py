@@ -27,7 +27,7 @@ _FAULTS = 12
 _GAP_OF_COLLAPSE = 3
 _PASSES_TO_SEE_A_RANGE = 8
 _FLOOR_SHARE = 0.6  # of the original's spread; sampling noise would fall further
-_SETTLED_DEVIATIONS = 3  # from the bound; the noise then no longer decides
+_SETTLED_DEVIATIONS = 3  # beyond the bound; the noise then no longer decides
 _FAULT_LIMIT_FACTOR = 3
 _FAULT_LIMIT_EXTRA = 2.0  # seconds
 _BOUND_DIGITS = 2
@@ -88,7 +88,7 @@ def _cause(
     # Where the usual run misses the bound too, it is not the noise that fails it.
     if is_as_noisy and usual >= 0:
         return remark("cause.floor", check=check, setting=most_work)
-    if not is_as_noisy and abs(usual) < _SETTLED_DEVIATIONS * spread:
+    if not is_as_noisy and usual > -_SETTLED_DEVIATIONS * spread:
         return remark("cause.too-dear", check=check)
     return remark("cause.tight", check=check)
 

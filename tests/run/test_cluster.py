@@ -30,7 +30,6 @@ def test_a_real_cluster(
     project.commit({"descent.py": DESCENT, "test_descent.py": DESCENT_TEST})
     with cluster(tmp_path / "cluster", workers=2) as (address, workers):
         check_tuning(project, address)
-        assert not list((tmp_path / "cluster").glob("*/ff????????"))
         check_losing_a_worker(project, address, workers[0], tmp_path)
         check_other_packages_are_refused(project, address, monkeypatch)
 
@@ -46,11 +45,12 @@ def check_tuning(project: Project, address: str) -> None:
 def check_losing_a_worker(
     project: Project, address: str, worker: Process, folder: Path
 ) -> None:
-    log, go_on = folder / "log", folder / "go on"
+    log, go_on, last_copy = folder / "log", folder / "go on", folder / "last copy"
     source = f"""
-        import os, time
+        import os, pathlib, psutil, time
         def test_it():
-            assert "worker" in __file__ and "PYTHONHASHSEED" in os.environ
+            assert any("worker" in p.cmdline() for p in psutil.Process().parents())
+            pathlib.Path({str(last_copy)!r}).write_text(__file__)
             print(file=open({str(log)!r}, "a"))
             if os.path.getsize({str(log)!r}) > {RUNS_BEFORE_THE_LOSS}:
                 while not os.path.exists({str(go_on)!r}):
@@ -68,6 +68,7 @@ def check_losing_a_worker(
     go_on.touch()
     (test,) = json.loads(call.communicate(timeout=120)[0])["tests"]
     assert (test["runs"], test["failures"]) == (30, 0)
+    assert not Path(last_copy.read_text()).exists()
 
 
 def check_other_packages_are_refused(
