@@ -57,7 +57,7 @@ class Cluster:
     def first_run(self, trial):
         return self.submit([trial]).result()[0]
 
-    def check_warm_start(self, trial):
+    def check_warm_start(self, trial, is_final=True):
         """As the real one: a fresh run, then two warm ones at once."""
         key = ("warm start", *self._key(trial))
         if key not in self._notes:

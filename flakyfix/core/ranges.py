@@ -19,17 +19,17 @@ _LEAST_RATE_MOVE = 1.9
 
 # A loop of under ten rounds hardly iterates, unless it was short to begin with.
 _LEAST_WORK = 10
-_SHORT_LOOP = 20
+_DEEPEST_CUT_OF_FEW = 4
 _LEAST_COUNT = 2  # one sample has no spread, and one chain nothing to compare with
 _DEEPEST_WORK_CUT = 1000  # beyond it, fixed costs have taken over
-# Less than a twentieth of the data, or a quarter of a few dimensions, is another test.
-_DEEPEST_SIZE_CUT = 20
-_DEEPEST_DIMENSION_CUT = 4
+_DEEPEST_SIZE_CUT = 20  # less than a twentieth of the data is another test
 _WIDEST_SIZE_MOVE = 16  # of batches and chains, beyond which it is another test
 # A rate may rise as far as the work may fall, since one makes up for the other.
 _HIGHEST_RATE_RISE = _DEEPEST_WORK_CUT
 _HIGHEST_RISE_IN_CURE = 10  # a test that nearly passes is not that far from its goal
-_RISE_OF_LARGE_RATE = 10  # for a rate that this takes past 1, where most diverge
+# Reviewers balk at a learning rate near 1, even if the test passes with it.
+_HIGHEST_USUAL_RATE = 0.5
+_RISE_OF_LARGE_RATE = 10  # one that is over that already has another scale
 _DEEPEST_RATE_CUT = 100  # a cure that needs less would add too much work
 # Burn-in may grow to this share of the steps, so that half of the samples are kept.
 _LARGEST_BURN_IN = 0.5
@@ -62,13 +62,10 @@ def least(knob: Knob) -> Number:
         return knob.value / _DEEPEST_RATE_CUT
     if knob.kind != "work":
         lowest = max(_LEAST_COUNT, knob.value // _WIDEST_SIZE_MOVE)
-    elif knob.value > _SHORT_LOOP:
-        deepest = _DEEPEST_SIZE_CUT if knob.is_size else _DEEPEST_WORK_CUT
-        lowest = max(_LEAST_WORK, knob.value // deepest)
-    elif knob.is_size:
-        lowest = max(_LEAST_COUNT, knob.value // _DEEPEST_DIMENSION_CUT)
     else:
-        lowest = _LEAST_COUNT
+        deepest = _DEEPEST_SIZE_CUT if knob.is_size else _DEEPEST_WORK_CUT
+        few = min(_LEAST_WORK, knob.value // _DEEPEST_CUT_OF_FEW)
+        lowest = max(_LEAST_COUNT, few, knob.value // deepest)
     return min(knob.value, lowest)
 
 
@@ -82,7 +79,9 @@ def most(knob: Knob, curing: bool) -> Number:
     if knob.high is not None:
         return knob.high
     if knob.kind == "rate":
-        ceiling = max(1, knob.value * _RISE_OF_LARGE_RATE)
+        ceiling = _HIGHEST_USUAL_RATE
+        if knob.value >= ceiling:
+            ceiling = knob.value * _RISE_OF_LARGE_RATE
         rise = _HIGHEST_RISE_IN_CURE if curing else _HIGHEST_RATE_RISE
         return min(knob.value * rise, ceiling)
     return knob.value * _WIDEST_SIZE_MOVE

@@ -40,7 +40,8 @@ class Baseline:
 
     @property
     def longest_seconds(self) -> float:
-        return max(run.total_seconds for run in self.runs)
+        """For time limits, which have to hold for a fresh run too."""
+        return max(run.total_seconds + run.lazy_import_seconds for run in self.runs)
 
     @property
     def is_cheap(self) -> bool:

@@ -143,6 +143,8 @@ class Outcome:
     import_seconds: float = 0.0
     # Spent waiting for a core on a busy machine. Nor is this a part of `seconds`.
     waited_seconds: float = 0.0
+    # Of a function's first run: spent on imports that warm runs have done ahead.
+    lazy_import_seconds: float = 0.0
 
     @property
     def passed(self) -> bool:

@@ -128,8 +128,8 @@ class WorkerRuns:
             self._runner.warmings.pop(trial.case.function, None)
         return outcome
 
-    def check_warm_start(self, trial: Trial) -> None:
-        warming.check_warm_start(self._runner, trial)
+    def check_warm_start(self, trial: Trial, is_final: bool = True) -> None:
+        warming.check_warm_start(self._runner, trial, is_final)
 
     def recall(self, *key: object) -> Any:
         return self._runner.store.recall(self._runner.identity.key(*key))

@@ -29,7 +29,7 @@ class Runs(Protocol):
     def first_run(self, trial: Trial) -> Outcome:
         """A fresh run, from which later runs of the function learn to start warm."""
 
-    def check_warm_start(self, trial: Trial) -> None:
+    def check_warm_start(self, trial: Trial, is_final: bool = True) -> None:
         """Make sure that warm runs of the trial's function agree with fresh ones."""
 
     def recall(self, *key: object) -> Any:

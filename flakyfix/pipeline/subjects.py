@@ -92,12 +92,13 @@ class Subjects:
     def check_warm_start(
         self, case: Case, values: Values | None, is_final: bool = True
     ) -> None:
-        """A setting that may fail early tests too little to be the final check."""
-        if case.function not in self._checked:
-            seeding = self.baseline(case).seeding
-            request = Request(values, "baseline", 0)
-            self._runs.check_warm_start(self.trial(case, seeding, request))
-        if is_final:
+        """A setting that fails may stop early, and so show too little."""
+        if case.function in self._checked:
+            return
+        seeding = self.baseline(case).seeding
+        trial = self.trial(case, seeding, Request(values, "baseline", 0))
+        self._runs.check_warm_start(trial, is_final)
+        if is_final or self._runs.submit([trial]).result()[0].passed:
             self._checked.add(case.function)
 
     def attempts(
@@ -120,7 +121,7 @@ class Subjects:
         first = self._runs.first_run(trial)
         if first.status in ("timed out", "skipped"):
             return first
-        self._note_time(case, first.total_seconds)
+        self._note_time(case, first.total_seconds + first.lazy_import_seconds)
         if first.passed and first.total_seconds >= CHEAP_SECONDS:
             return first  # a cheaper setting will test the warm start
         self._runs.check_warm_start(trial)

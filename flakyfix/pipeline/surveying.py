@@ -125,7 +125,7 @@ class _Prober:
         profile = discovery.profile
         if not first.passed:
             return _Probed(Estimate(Prospect.FAILS), None, profile)
-        # A fresh run also pays for what is imported on first use.
+        # A fresh run also pays for what is set up on first use.
         seconds = min(first.seconds, self._times.seconds[case.id])
         baseline = Baseline(Seeding(), (replace(first, seconds=seconds),))
         subject = self._subjects.subject(case, baseline.seeding)

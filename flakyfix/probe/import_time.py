@@ -1,4 +1,4 @@
-"""Measures the time spent in the module bodies of the project's test code."""
+"""Measures the time spent on imports: of test code, and of what a test imports."""
 
 from __future__ import annotations
 
@@ -33,6 +33,30 @@ class ImportTimer:
                 loader.exec_module = lambda module: self._execute(loader, module)
 
         SourceFileLoader.create_module = create_module  # type: ignore[method-assign,assignment]
+
+    @contextmanager
+    def lazy_imports(self) -> Iterator[list[float]]:
+        """Lists the time of each import meanwhile, without that of test code."""
+        times: list[float] = []
+
+        def find_and_load(*args: object) -> object:
+            if threading.current_thread() is not threading.main_thread():
+                return self._find_and_load(*args)
+            outer, start, own = len(times), clock.now(), self.seconds
+            try:
+                return self._find_and_load(*args)
+            finally:
+                # This time includes the imports that were listed meanwhile.
+                times[outer:] = [clock.now() - start - (self.seconds - own)]
+
+        # `warnings` skips the frames of this file, and so blames whom it did before.
+        hidden = self._find_and_load.__code__.co_filename
+        find_and_load.__code__ = find_and_load.__code__.replace(co_filename=hidden)
+        _IMPORT_SYSTEM._find_and_load = find_and_load
+        try:
+            yield times
+        finally:
+            _IMPORT_SYSTEM._find_and_load = self._find_and_load
 
     def _execute(self, loader: SourceFileLoader, module: ModuleType) -> None:
         code: Any = loader.get_code(module.__name__)  # compiling is not the test's time

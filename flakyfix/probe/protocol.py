@@ -134,6 +134,7 @@ class Execution(TypedDict):
     seconds: float
     shared_seconds: dict[str, float]
     import_seconds: float
+    lazy_import_seconds: float
     waited_seconds: float
     arcs: list[tuple[str, int, int, int]]
     trace_broken: bool

@@ -35,9 +35,12 @@ class Observers:
 def time_cases(items: list[pytest.Item], listener: Listener) -> None:
     """Run cases as a suite would, and send the time of each as soon as it is known."""
     for item, next_item in _with_next(items):
-        start = clock.now()
-        item.config.hook.pytest_runtest_protocol(item=item, nextitem=next_item)
-        listener.reply(Timing(seconds=max(0.0, clock.now() - start)))
+        # A suite pays for an import once, whichever test comes first.
+        with listener.import_timer.lazy_imports() as imports:
+            start = clock.now()
+            item.config.hook.pytest_runtest_protocol(item=item, nextitem=next_item)
+            seconds = clock.now() - start - sum(imports)
+        listener.reply(Timing(seconds=max(0.0, seconds)))
 
 
 def run_cases(
@@ -70,9 +73,7 @@ def run_cases(
         if not is_first:
             states = global_generator_states()
         shared_before = fixtures.total()
-        result = _run_case(
-            item, next_item, request["trace"], listener, observers.ending
-        )
+        result = _run_case(item, next_item, request, listener, observers.ending)
         result["execution"]["seconds"] -= fixtures.total() - shared_before
         if not is_first and sharing.changes_result(states):
             are_valid = False
@@ -107,15 +108,18 @@ def _with_next(
 def _run_case(
     item: pytest.Item,
     next_item: pytest.Item | None,
-    trace: bool,
+    request: RunRequest,
     listener: Listener,
     ending: Ending,
 ) -> CaseResult:
     ending.reset()
     tracer = Tracer(listener.loader)
+    lazy_imports: list[float] = []
     with ExitStack() as stack:
-        if trace:
+        if request["trace"]:
             stack.enter_context(tracer)
+        if request["learn"]:
+            lazy_imports = stack.enter_context(listener.import_timer.lazy_imports())
         start, waited_before = clock.now(), clock.waited()
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=next_item)
         seconds = max(0.0, clock.now() - start)
@@ -126,6 +130,7 @@ def _run_case(
         seconds=seconds,
         shared_seconds={},
         import_seconds=0.0,
+        lazy_import_seconds=sum(lazy_imports),
         waited_seconds=clock.waited() - waited_before,
         arcs=tracer.arcs(),
         trace_broken=tracer.broken,

@@ -1,7 +1,7 @@
 """A worker's probe, and the warm processes in it from which runs are forked."""
 
 import json
-import threading
+import os
 from collections.abc import Hashable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -12,7 +12,7 @@ from flakyfix.probe.protocol import (
     Preloaded,
     PreloadRequest,
 )
-from flakyfix.run import environment, hash_seeds, process
+from flakyfix.run import environment, hash_seeds
 from flakyfix.run.jobs import Cancelled, Layout, Warmth
 from flakyfix.run.process import Limits, Probe
 from flakyfix.run.tree import Tree
@@ -65,8 +65,11 @@ class TooWarm(Exception):
 class Stack:
     """Keeps warm processes for as long as they are right for the jobs that come."""
 
-    def __init__(self, place: Place, layout: Layout, tree: Tree) -> None:
-        self.limits = Limits(threading.Event(), process.CLEAN_UP_SECONDS)
+    def __init__(
+        self, place: Place, layout: Layout, tree: Tree, limits: Limits
+    ) -> None:
+        self.limits = limits
+        self.foreign_files: frozenset[str] = frozenset()  # another stack needs them
         self.hash_seed: int | None = None
         self._place, self._layout, self._tree = place, layout, tree
         self._fixed_hash_seed = hash_seeds.fixed_by_user(layout)
@@ -143,11 +146,24 @@ class Stack:
         """End the run's process, and undo all that it left behind."""
         self._drop_to(len(self._levels))
 
+    def make_room(self) -> frozenset[str]:
+        """End all that a fresh process could notice. Returns the folders that stay.
+
+        The installed packages are kept, if they have started and written nothing,
+        since importing them again can take longer than the fresh run.
+        """
+        is_unnoticed = any(
+            len(level.pids) == 1 and all(map(os.path.isdir, level.files))
+            for level in self._levels[:1]
+        )
+        self._drop_to(int(is_unnoticed))
+        return self._levels[0].files if self._levels else frozenset()
+
     def close(self) -> None:
         if self._probe is not None:
             self._probe.close()
             self._cpu_of_closed += self._probe.cpu_seconds
-            self._tree.restore(frozenset())
+            self._tree.restore(self.foreign_files)
         self._probe, self._levels = None, []
         self._runs, self._test_seconds = 0, 0.0
 

@@ -5,6 +5,7 @@ that assumption, on a trial that may be much cheaper than the original test.
 """
 
 import os
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from enum import Enum, auto
 from functools import partial
@@ -64,27 +65,33 @@ def first_run(runner: Runner, trial: Trial, fork: bool) -> Outcome:
         warmth = min(learnt.warmth, runner.stored_warmth_limit(function))
         warming = replace(_sharing_preloads(runner, learnt), warmth=warmth)
         runner.warmings[function] = warming
-    return outcome
+    if runner.warmings[function].warmth == Warmth.FRESH:
+        return outcome
+    # Or every warm run would seem to save that time, whatever its setting.
+    seconds = max(0.0, outcome.seconds - outcome.lazy_import_seconds)
+    return replace(outcome, seconds=seconds)
 
 
-def check_warm_start(runner: Runner, trial: Trial) -> None:
+def check_warm_start(runner: Runner, trial: Trial, is_final: bool = True) -> None:
     """Lower the warmth of the trial's function until its runs agree with fresh ones.
 
     It also finds out whether they can run side by side. This takes three runs, or two
     if the trial is that of `first_run`, and more only if there is cause for doubt.
+    If it is not final, and the trial fails, further hash seeds are left to a later one.
     """
     function = trial.case.function
     if runner.width == 1 and _warmth(runner, trial) == Warmth.FRESH:
         return
     subject = runner.identity.subject(trial)
     is_forked = _warmth(runner, trial) != Warmth.FRESH
-    checked = ("warm start", subject, trial.seed, trial.mode, runner.width > 1)
+    is_parallel = runner.width > 1
+    checked = ("warm start", subject, trial.seed, trial.mode, is_parallel, is_final)
     collides = runner.store.recall(runner.identity.key(*checked, is_forked))
     if collides is None:
         fresh = _fresh_outcome(runner, trial)
         if fresh.status in ("timed out", "skipped") or is_uncollected(fresh):
             return  # there is nothing to compare
-        collides = _compare(runner, trial, fresh)
+        collides = _compare(runner, trial, fresh, is_final or fresh.passed)
         # A check of forked runs covers fresh ones too, but not the other way round.
         for forked in {is_forked, False}:
             runner.store.remember(runner.identity.key(*checked, forked), collides)
@@ -145,7 +152,7 @@ def _fresh_outcome(runner: Runner, trial: Trial) -> Outcome:
     return outcome
 
 
-def _compare(runner: Runner, trial: Trial, fresh: Outcome) -> bool:
+def _compare(runner: Runner, trial: Trial, fresh: Outcome, with_hashes: bool) -> bool:
     """Lower the warmth as far as is needed. Returns whether runs collide."""
     function = trial.case.function
     hang_limit = _HANG_FACTOR * fresh.seconds + _HANG_EXTRA_SECONDS
@@ -161,7 +168,7 @@ def _compare(runner: Runner, trial: Trial, fresh: Outcome) -> bool:
         difference = None
         if differing:
             difference = _explain(runner, limited, fresh, differing[0])
-        elif _depends_on_hash_seed(runner, limited, fresh, collides):
+        elif with_hashes and _depends_on_hash_seed(runner, limited, fresh, collides):
             difference = _Difference.HASH_SEED
 
         if difference is None:
@@ -224,12 +231,8 @@ def _depends_on_hash_seed(
     """Try more hash seeds, if the project's code gives cause. Each takes a start."""
     if not runner.job_for(trial).warming.uses_hashes:
         return False
-    cpu_seconds = 0.0
     margins_repeat = True
-    for number in range(_MAX_EXTRA_HASH_SEEDS):
-        hash_seed = hash_seeds.derive("extra", trial.seed, number)
-        job = Job(trial, alone=alone, hash_seed=hash_seed)
-        (done,) = _run(runner, job)
+    for job, done in _with_other_hash_seeds(runner, trial, alone):
         if done.outcome.status == "timed out":
             return False
         if not _agree(done.outcome, fresh):
@@ -241,10 +244,21 @@ def _depends_on_hash_seed(
             if _margins(again.outcome) == _margins(done.outcome):
                 return True
             margins_repeat = False
-        cpu_seconds += done.cpu_seconds
-        if cpu_seconds > _HASH_SEED_SECONDS:
-            break
     return False
+
+
+def _with_other_hash_seeds(
+    runner: Runner, trial: Trial, alone: bool
+) -> Iterator[tuple[Job, Done]]:
+    numbers = range(_MAX_EXTRA_HASH_SEEDS)
+    seeds = [hash_seeds.derive("extra", trial.seed, number) for number in numbers]
+    waiting = [Job(trial, alone=alone, hash_seed=seed) for seed in seeds]
+    cpu_seconds = 0.0
+    while waiting and cpu_seconds <= _HASH_SEED_SECONDS:
+        jobs, waiting = waiting[: runner.width], waiting[runner.width :]
+        results = _run(runner, *jobs)
+        cpu_seconds += sum(done.cpu_seconds for done in results)
+        yield from zip(jobs, results, strict=True)
 
 
 def _margins(outcome: Outcome) -> dict[str, str]:

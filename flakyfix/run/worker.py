@@ -25,7 +25,7 @@ from flakyfix.probe.protocol import (
 )
 from flakyfix.run import hash_seeds, replies
 from flakyfix.run.jobs import Collection, Done, Job, Layout, ProbeTask, Warming, Warmth
-from flakyfix.run.process import Cause, Ended, Probe
+from flakyfix.run.process import CLEAN_UP_SECONDS, Cause, Ended, Limits, Probe
 from flakyfix.run.replies import UNCOLLECTED
 from flakyfix.run.stack import Place, Stack, Step, TooWarm
 from flakyfix.run.tree import Tree
@@ -55,7 +55,11 @@ class Worker:
 
     def __init__(self, place: Place, layout: Layout, tree: Tree) -> None:
         self._place, self._layout, self._tree = place, layout, tree
-        self._stack = Stack(place, layout, tree)
+        limits = Limits(threading.Event(), CLEAN_UP_SECONDS)
+        self._warm = Stack(place, layout, tree, limits)
+        fresh_place = replace(place, mark=f"{place.mark}fresh")
+        self._fresh = Stack(fresh_place, layout, tree, limits)
+        self._stack = self._warm  # the one in use
 
     def stop_on(self, cancel: threading.Event) -> None:
         """From now on, work raises `Cancelled` when this event is set."""
@@ -63,7 +67,7 @@ class Worker:
 
     def run(self, job: Job) -> Done:
         """Run a job as warm as it asks, or cooler if that turns out not to be safe."""
-        cpu_before = self._stack.cpu_seconds
+        cpu_before = self._cpu_seconds
         self._tree.hold(job.trial.edits)
         self._limit_memory(job.alone)
         warmth, max_warmth = job.warming.warmth, Warmth.COLLECTED
@@ -85,14 +89,14 @@ class Worker:
             warmth=warmth,
             max_warmth=max_warmth,
             hash_seed=self._stack.hash_seed,
-            cpu_seconds=self._stack.cpu_seconds - cpu_before,
+            cpu_seconds=self._cpu_seconds - cpu_before,
         )
 
     def collect(
         self, targets: Sequence[str], timed: Sequence[str]
     ) -> tuple[Collection, float]:
         """List the cases under `targets`, and time those in `timed` in one go."""
-        cpu_before = self._stack.cpu_seconds
+        cpu_before = self._cpu_seconds
         self._tree.hold(())
         self._limit_memory(alone=True)
         listing = Listing(cases=[], errors=[], skipped=[], state=None)
@@ -100,7 +104,7 @@ class Worker:
         request = self._collect_request(targets, Setup(instrument=False, seeds=None))
         try:
             with suppress(Ended):  # the cases and times that came before still count
-                probe = self._stack.start(hash_seed=None)
+                probe = self._start_fresh(hash_seed=None)
                 listing = probe.ask(request, Listing, _START_SECONDS)
                 _time_cases(probe, listing, set(timed), seconds)
             stop_output = None
@@ -111,26 +115,36 @@ class Worker:
         cases = list(map(replies.as_case, listing["cases"]))
         errors, skipped = listing["errors"], listing["skipped"]
         collection = Collection(cases, errors, skipped, seconds, stop_output)
-        return collection, self._stack.cpu_seconds - cpu_before
+        return collection, self._cpu_seconds - cpu_before
 
     def run_task(self, task: ProbeTask) -> tuple[dict[str, Any] | None, float]:
         """The result is None if the task's process timed out or died."""
-        cpu_before = self._stack.cpu_seconds
+        cpu_before = self._cpu_seconds
         self._tree.hold(task.edits)
         self._limit_memory(alone=True)
         arguments = {**task.request, "pytest_args": list(self._layout.pytest_args)}
         request = TaskRequest(op="task", module=task.module, arguments=arguments)
         try:
-            probe = self._stack.start(hash_seed=None)
+            probe = self._start_fresh(hash_seed=None)
             result = probe.ask(request, TaskReply, task.limit)["result"]
         except Ended:
             result = None
         finally:
             self._stack.close()
-        return result, self._stack.cpu_seconds - cpu_before
+        return result, self._cpu_seconds - cpu_before
 
     def close(self) -> None:
-        self._stack.close()
+        self._fresh.close()
+        self._warm.close()
+
+    @property
+    def _cpu_seconds(self) -> float:
+        return self._warm.cpu_seconds + self._fresh.cpu_seconds
+
+    def _start_fresh(self, hash_seed: int | None) -> Probe:
+        self._fresh.foreign_files = self._warm.make_room()
+        self._stack = self._fresh
+        return self._fresh.start(hash_seed)
 
     def _limit_memory(self, alone: bool) -> None:
         limit = self._place.memory
@@ -184,10 +198,11 @@ class Worker:
         if warmth == Warmth.FRESH:
             if job.observe:
                 collect["observe"] = trial.case.function.rpartition("::")[2]
-            probe = self._stack.start(_fresh_hash_seed(job))
+            probe = self._start_fresh(_fresh_hash_seed(job))
             return probe, probe.ask(collect, Listing, _START_SECONDS)
         limit = trial.limit + _WARM_COLLECT_SECONDS
         steps = [*_preload_steps(job), Step((target, trial.edits), collect, limit)]
+        self._stack = self._warm
         probe, listing = self._stack.fork(steps[:warmth], trial.seed)
         return probe, listing or probe.ask(collect, Listing, limit)
 

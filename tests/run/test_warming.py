@@ -1,5 +1,6 @@
 """The first run, the check of the warm start, and the hash seed."""
 
+from dataclasses import replace
 from typing import Any
 
 import pytest
@@ -54,6 +55,38 @@ def test_a_run_that_was_too_warm_answers_for_no_cooler_one(project: Project) -> 
         runner.warmings.clear()  # as in a later call
         first_run(runner, trial_of(opened, "test_it"), fork=True)
         assert warmth_of(opened, "test_it") == Warmth.LIBRARY
+
+
+def test_what_a_test_imports_is_no_part_of_its_first_time(project: Project) -> None:
+    source = """
+        import pytest
+        def test_it():
+            with pytest.warns(UserWarning) as seen:
+                import slow
+            assert seen[0].filename == __file__
+    """
+    slow = "import time, warnings\ntime.sleep(0.3)\nwarnings.warn('', stacklevel=2)"
+    project.write({"test_it.py": source, "slow.py": slow})
+    with bench(project) as opened:
+        forked = first_run(opened.runner, trial_of(opened, "test_it"), fork=True)
+        opened.runner.warmings.clear()
+        fresh = first_run(opened.runner, trial_of(opened, "test_it"), fork=False)
+    assert forked.passed and forked.lazy_import_seconds > 0.25
+    assert fresh.seconds == pytest.approx(forked.seconds + forked.lazy_import_seconds)
+
+
+def test_a_fresh_run_leaves_the_imported_packages_warm(project: Project) -> None:
+    source = """
+        import os
+        def test_it(): assert float(os.environ["PYTHONHASHSEED"]) > 0
+    """
+    with bench(project.write({"test_it.py": source})) as opened:
+        runner = opened.runner
+        first_run(runner, trial_of(opened, "test_it"), fork=True)
+        fresh = replace(trial_of(opened, "test_it"), mode="committed")
+        trials = [trial_of(opened, "test_it", 1), fresh, trial_of(opened, "test_it", 2)]
+        before, _, after = runner.submit(trials).result()
+    assert before.checks[0].value == after.checks[0].value
 
 
 def test_the_order_of_a_set_makes_runs_fresh(project: Project) -> None:
