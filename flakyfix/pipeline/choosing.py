@@ -209,7 +209,9 @@ def usable_knobs(
     case: Case, knobs: Sequence[Knob], errors: Sequence[FileError], decided: Values
 ) -> Screening:
     """Those that may be edited. `decided` are the changes for earlier tests."""
-    free = [knob for knob in knobs if knob.value > 0]
+    taken = {site for knob in decided for site in knob.sites}
+    free = [knob for knob in knobs if knob.value > 0 and knob.sites[0] not in taken]
+    free = _with_equal_rows_joined(free)
     notes: list[Remark] = []
     # A test file that cannot be read may use a helper's number without our knowing.
     unread = [error for error in errors if error.slug != "bad-directive"]
@@ -229,8 +231,26 @@ def usable_knobs(
     return Screening(tuple(_with_new_peers(k, decided) for k in free), tuple(notes))
 
 
+def _with_equal_rows_joined(knobs: Sequence[Knob]) -> list[Knob]:
+    """A value that several rows of a parametrize list hold is one quantity."""
+    joined: list[Knob] = []
+    for knob in knobs:
+        for index, first in enumerate(joined):
+            is_equal_row = (knob.place, first.value) in first.peers
+            if is_equal_row and knob.form == "parametrize":
+                joined[index] = replace(first, sites=(*first.sites, *knob.sites))
+                break
+        else:
+            joined.append(knob)
+    return joined
+
+
 def _with_new_peers(knob: Knob, decided: Values) -> Knob:
-    new = {other.place: value for other, value in decided.items()}
+    new = {
+        (site.path, site.offset): value
+        for other, value in decided.items()
+        for site in other.sites
+    }
     peers = tuple((place, new.get(place, value)) for place, value in knob.peers)
     return replace(knob, peers=peers)
 

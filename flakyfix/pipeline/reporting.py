@@ -69,6 +69,7 @@ class Reporter:
             if tuning.confirmed
             for test in tuning.confirmed.tests
         }
+        with_draft = {tuning.case for tuning in tuned.changed if tuning.draft}
         diffs = self._diffs
 
         def diff(values: Values) -> str:
@@ -81,7 +82,7 @@ class Reporter:
         tests = []
         for tuning in tuned.tunings:
             result = self.describe.tuning(tuning)
-            if tuning.case.id in latest:
+            if tuning.case.id in latest and tuning.case not in with_draft:
                 test, source = latest[tuning.case.id]
                 if source is not tuning:
                     result = self.describe.along_with(test, source)

@@ -9,12 +9,13 @@ from flakyfix.core.budget import Budget
 from flakyfix.core.knobs import Knob, Number, Values
 from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import Refusal, remark
-from flakyfix.core.stages import Tuning
+from flakyfix.core.stages import ReachedTest, Tuning
 from flakyfix.core.trials import Case
 from flakyfix.pipeline import turns
 from flakyfix.pipeline.choosing import KnobsByCase
 from flakyfix.pipeline.subjects import FIRST_RUN_SHARE_OF_BUDGET
 from flakyfix.report.progress import Progress
+from flakyfix.search.screen import is_faster
 
 # These say nothing of another case with the same knobs.
 _PARTICULAR = {
@@ -70,7 +71,11 @@ class Done:
         if tuning.confirmed:
             self.changes.append(tuning)
             self.accepted.update(tuning.confirmed.values)
-            self.confirmed.update(test.case.id for test in tuning.confirmed.tests)
+            self.confirmed.update(
+                test.case.id
+                for test in tuning.confirmed.tests
+                if not self._has_own_entry(test, tuning)
+            )
         if tuning.draft and case.id not in self.confirmed:
             self.drafts.append(tuning)
             self.drafted.update(tuning.draft.values)
@@ -79,6 +84,20 @@ class Done:
         was_run = tuning.baseline is not None or tuning.spent_seconds > 0
         if was_run and tuning.refusal and tuning.refusal.reason not in _PARTICULAR:
             self._dead_ends[case.function, frozenset(self._knobs[case])] = tuning
+
+    def _has_own_entry(self, test: ReachedTest, tuning: Tuning) -> bool:
+        """Whether its count may come from another entry of the table that was cut."""
+        case = test.case
+        is_other_case = case != tuning.case and case.function == tuning.case.function
+        if tuning.curing or not is_other_case or not test.sample.kept:
+            return False
+        names = {knob.name for knob in test.values}
+        taken = {site for knob in self.accepted for site in knob.sites}
+        has_entry = any(
+            knob.name in names and knob.sites[0] not in taken
+            for knob in self._knobs.get(case, ())
+        )
+        return has_entry and not is_faster(test.seconds_after, test.baseline.seconds)
 
 
 TuneOne = Callable[[Case, Budget, Done], Tuning]

@@ -18,6 +18,7 @@ from flakyfix.pipeline.screening import cheap_setting
 from flakyfix.pipeline.subjects import Subjects
 from flakyfix.report.progress import Progress
 from flakyfix.search import family
+from flakyfix.search.screen import is_faster
 
 
 @dataclass(frozen=True)
@@ -119,10 +120,14 @@ class Searching:
         self._progress.stage("ranking the cases")
         subjects = self._subjects_of(cases, present)
         # These are the runs that the guard on headroom starts with.
-        found = family.tightest(subjects, headroom.request(values, 0), present)
+        request = headroom.request(values, 0)
+        found = family.tightest(subjects, request, present)
         baseline = self._subjects.baseline(found)
         if baseline.failures == len(baseline.runs) and values:
             return present  # the guards will report that it cannot be confirmed
+        run = subjects[found].run_one(request)
+        if values and run.passed and not is_faster(run.total_seconds, baseline.seconds):
+            return present  # it takes its count from another entry of a table
         return found
 
     def _search(

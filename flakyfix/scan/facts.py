@@ -254,12 +254,17 @@ def _scope_to_json(scope: Scope) -> dict[str, Any]:
 def _scope_from_json(data: dict[str, Any], path: str) -> Scope:
     scope = Scope(**data, path=path)
     scope.kind = ScopeKind(scope.kind)
-    scope.calls = [Call(*row) for row in scope.calls]
+    scope.calls = list(map(_call, scope.calls))
     scope.loops = [Loop(*row) for row in scope.loops]
     scope.columns = [Column(*row) for row in scope.columns]
     scope.numbers = [(Literal(*row), _slot(slot)) for row, slot in scope.numbers]
     scope.uses = {name: list(map(_slot, rows)) for name, rows in scope.uses.items()}
     return scope
+
+
+def _call(row: Any) -> Call:
+    callee, positionals, keywords, starred, target = row
+    return Call(callee, positionals, tuple(keywords), starred, target)
 
 
 def _slot(row: Any) -> Slot:

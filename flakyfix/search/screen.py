@@ -109,6 +109,11 @@ def _effect(
     return Effect(knob, saving, shows)
 
 
+def is_faster(seconds: float, before: float) -> bool:
+    """By more than the noise of a run or two."""
+    return seconds < (1 - _NOTICEABLE_SAVING) * before
+
+
 def is_useful_count(effect: Effect, curing: bool) -> bool:
     if not is_free_count(effect.knob):
         return False

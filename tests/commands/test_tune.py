@@ -260,6 +260,29 @@ def test_a_parametrize_value_and_the_cases_that_share_it(project):
     assert 300 <= test["changes"][0]["new"] < 1500
 
 
+@pytest.mark.parametrize(
+    ("rows", "count"),
+    [
+        ('"name, samples", [("a", 9000), ("b", 9000)]', "samples"),
+        ('"name, samples", [("a", None), ("b", None)]', '{"a": 9000, "b": 9000}[name]'),
+    ],
+)
+def test_each_case_of_a_table_gets_faster(project, rows, count):
+    source = f"""
+        import pytest
+        from noisy import mean
+
+        @pytest.mark.parametrize({rows})
+        def test_it(name, samples):
+            assert abs(mean(samples={count}) - 1) < 0.3
+    """
+    project.commit({"noisy.py": NOISY, "test_it.py": source})
+    report = project.json("tune", "test_it.py", *LENIENT, "--headroom", "1")
+    assert [test["speedup"] > 3 for test in report["tests"]] == [True, True]
+    project.git("apply", "flakyfix.patch")
+    assert "9000" not in (project.root / "test_it.py").read_text()
+
+
 def test_rate_and_steps_move_together(project):
     library = """
         import random, time

@@ -1,5 +1,6 @@
 """Files as people save them, files that cannot be read, the cache, and the command."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ from projects import Project
 from scanning import scan
 
 from flakyfix.scan import loading
+from flakyfix.scan.facts import Facts
 from flakyfix.scan.parse import directives
 from flakyfix.scan.parse.statements import read_facts
 
@@ -152,6 +154,13 @@ def test_cache_never_changes_the_answer(tmp_path: Path) -> None:
         scan(tmp_path, {**files, "lib.py": "def run(width): pass\n"}, cache=cache).knobs
         == []
     )
+
+
+def test_facts_come_back_from_the_cache_as_they_were() -> None:
+    stored = read_facts(Path(__file__).read_bytes()).to_json()
+    cached = Facts.from_json(json.loads(json.dumps(stored)), "test_it.py")
+    fresh = Facts.from_json(stored, "test_it.py")
+    assert list(map(vars, cached.scopes)) == list(map(vars, fresh.scopes))
 
 
 def test_helper_processes_give_the_same_answer(
