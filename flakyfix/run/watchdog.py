@@ -39,8 +39,10 @@ class MarkedProcesses:
                 self._seen[pid] = earlier[pid]
             else:
                 self._seen[pid] = self._if_marked(pid)
+        ours = list(filter(None, self._seen.values()))
+        # The number of an empty session can go to a stranger's next.
+        self._sessions &= {_session_of(process.pid) for process in ours}
         left_out = set(leaving_out)
-        ours = filter(None, self._seen.values())
         return [process for process in ours if process.pid not in left_out]
 
     def kill(self, sparing: Iterable[int] = ()) -> None:
@@ -56,9 +58,7 @@ class MarkedProcesses:
     def _if_marked(self, pid: int) -> psutil.Process | None:
         with suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
-            session = None
-            if hasattr(os, "getsid"):
-                session = os.getsid(pid)
+            session = _session_of(pid)
             if session in self._sessions:
                 return process
             if process.environ().get(MARK, "").startswith(self._prefix):
@@ -66,6 +66,14 @@ class MarkedProcesses:
                     self._sessions.add(pid)
                 return process
         return None
+
+
+def _session_of(pid: int) -> int | None:
+    """None on Windows, and for a process that has ended."""
+    if hasattr(os, "getsid"):
+        with suppress(OSError):
+            return os.getsid(pid)
+    return None
 
 
 def _kill(process: psutil.Process) -> bool:
