@@ -148,11 +148,17 @@ class Forecast:
         if self._curing:
             return []
         history, space = self._history, self._space
-        uses = {
-            point: worst_tail(runs, allowance, self._deviations).mean
+        worst = {
+            point: worst_tail(runs, allowance, self._deviations)
             for point, runs in history.runs.items()
             if history.is_clean(point)
             and (len(runs) >= _FLOOR_RUNS or not self._random)
+        }
+        uses = {point: tail.mean for point, tail in worst.items()}
+        # Standard errors of those means, so that a few lucky runs hide no floor.
+        errors = {
+            point: tail.spread / self._deviations / math.sqrt(history.count(point))
+            for point, tail in worst.items()
         }
         if space.original in uses:
             return [space.original]  # a cut cannot have more work than this
@@ -162,7 +168,7 @@ class Forecast:
                 continue
             if uses[more] >= _FLOOR_USE_RATIO * uses[less]:
                 flat.append((less, more))
-            elif uses[more] < _FALLING_USE_RATIO * uses[less]:
+            elif uses[more] + errors[more] < _FALLING_USE_RATIO * uses[less]:
                 falling.add(less)
         on_floor = [pair for pair in flat if falling.isdisjoint(pair)]
         return list({point for pair in on_floor for point in pair})

@@ -94,3 +94,9 @@ def test_quick_finds_the_one_tight_case_among_twenty():
         assert all(count.pooled_cases == 20 and count.bound <= 0.1 for count in counts)
         totals.append(cluster.runs.total())
     assert statistics.median(totals) <= 400  # a step back repeats the guards
+
+
+def test_a_test_whose_noise_keeps_it_near_its_bound_is_cut():
+    model = make("noise floor", slack=5.4)
+    patches = [patch_of(simulation.tune(Cluster(model), seed=s)) for s in (102, 103)]
+    assert all(model.seconds(patch) < model.seconds(None) / 2 for patch in patches)
