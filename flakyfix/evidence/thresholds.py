@@ -24,8 +24,9 @@ _PRECISION = 0.125  # in powers of two, which is 9%
 # Within this many powers of two of the threshold, noise can sway a single run.
 _NOISY_RANGE = 2.0
 _VOTES = 3
-# The original is given this much less. It covers the error of the bisection.
-_MARGIN = 1.15
+# The bias is divided by each of these until the changed test clearly misses it. The
+# first covers the precision of the bisection, and the others its noise.
+_MARGINS = (1.15, 1.4, 2.0, 4.0)
 # At its true threshold a test fails half of its runs, so half proves nothing here.
 _CLEARLY_MISSED = 1 / 3
 
@@ -46,7 +47,7 @@ def thresholds(evidence: Evidence) -> Iterator[Threshold]:
             if found is not None:
                 bias, catch = found
                 crossed = frozenset(each.id for each in catch.checks if each.slack < 0)
-                loss = _loss(evidence, term, bias / _MARGIN)
+                loss = _loss(evidence, term, bias)
                 yield Threshold(catch.failed_at, crossed, loss)
                 break
 
@@ -84,14 +85,14 @@ def _smallest_caught(
     return sign * 2**high, caught
 
 
-def _loss(evidence: Evidence, term: Term, bias: float) -> Remark | None:
-    fault: Fault = term.plus(float(f"{bias:.3g}"))
-    after = injection.run_changed(evidence, [fault.edit], injection.THOROUGH_SEEDS)
-    if injection.failures(after) >= _CLEARLY_MISSED * len(after):
-        return None
-    if not injection.original_always_catches(evidence, [fault.edit]):
-        return None
-    return missed(evidence, fault, after)
+def _loss(evidence: Evidence, term: Term, threshold: float) -> Remark | None:
+    for margin in _MARGINS:
+        fault = term.plus(float(f"{threshold / margin:.3g}"))
+        after = injection.run_changed(evidence, [fault.edit], injection.THOROUGH_SEEDS)
+        if injection.failures(after) < _CLEARLY_MISSED * len(after):
+            is_lost = injection.original_always_catches(evidence, [fault.edit])
+            return missed(evidence, fault, after) if is_lost else None
+    return None
 
 
 def missed(evidence: Evidence, fault: Fault, after: list[Outcome]) -> Remark:

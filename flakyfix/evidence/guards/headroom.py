@@ -1,9 +1,11 @@
 """With a third less work, or a rate moved either way, nine seeds in ten still pass."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 from flakyfix.core.findings import Finding, fails, passes
 from flakyfix.core.knobs import Values
+from flakyfix.core.margins import allowances, deviations_for, worst_tail
 from flakyfix.core.ranges import headroom_settings
 from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import remark
@@ -11,12 +13,14 @@ from flakyfix.core.subject import Group, Request, RunSeries, after_failures
 from flakyfix.core.trials import Outcome, failed
 from flakyfix.evidence.evidence import HEADROOM_SEEDS, Evidence, Guard
 
-# A setting passes with 20 of 20, or else on 30 runs. One that fails a fifth of its
-# runs then gets through once in 60 times.
-_CLEAN_RUNS = 20
-_ALL_RUNS = 30
-_TOLERATED = 1
-_TOLERATED_IN_REVIEW = 3  # exactly nine in ten
+# Enough if none fails and the margins show room. Two failures in these are a cliff.
+_FIRST_RUNS = 20
+_TOLERATED_AT_FIRST = 1
+_FAILURE_RATE = 0.1  # that the promise allows
+# Otherwise a setting passes at the first of these pairs of runs and failures that it
+# meets. One that fails a tenth of its runs gets through about once in 20 times.
+_STAGES = ((32, 0), (60, 1), (90, 3))
+_STAGES_IN_REVIEW = ((30, 3),)  # exactly nine in ten
 
 
 def request(setting: Values, index: int) -> Request:
@@ -24,16 +28,15 @@ def request(setting: Values, index: int) -> Request:
 
 
 def check(evidence: Evidence) -> Finding | None:
-    tolerated = _TOLERATED_IN_REVIEW if evidence.reviewing else _TOLERATED
-    if not evidence.random:
-        tolerated = 0
     shown = []
     for setting in _settings(evidence):
-        runs = _runs(evidence, setting, tolerated)
+        series = RunSeries(evidence.subject, partial(request, setting))
+        has_headroom = _has_headroom(evidence, series)
+        runs = series.runs
         failing = [run for run in runs if failed(run)]
         moved = {k: v for k, v in setting.items() if v != evidence.values.get(k)}
         facts = {"setting": moved or setting, "runs": len(runs)}
-        if len(failing) > tolerated:
+        if not has_headroom:
             error = failing[0].error
             detail = remark(
                 "headroom.failed", **facts, failures=len(failing), error=error
@@ -55,16 +58,35 @@ def _first_runs(evidence: Evidence) -> int:
     """A pooled case gets more than one only if that one fails."""
     if evidence.tightest or not evidence.random:
         return 1
-    return _CLEAN_RUNS
+    return _FIRST_RUNS
 
 
-def _runs(evidence: Evidence, setting: Values, tolerated: int) -> list[Outcome]:
-    series = RunSeries(evidence.subject, lambda index: request(setting, index))
-    runs = series.first(_first_runs(evidence), after_failures(tolerated + 1))
-    failures = sum(map(failed, runs))
-    if not 0 < failures <= tolerated:
-        return runs
-    return series.first(_ALL_RUNS, after_failures(tolerated + 1 - failures))
+def _has_headroom(evidence: Evidence, series: RunSeries) -> bool:
+    first_runs = _first_runs(evidence)
+    is_clean = _passes(series, first_runs, tolerated=0)
+    if is_clean and (first_runs == 1 or evidence.reviewing or _shows_room(series.runs)):
+        return True
+    if not evidence.random:
+        return False
+    if evidence.reviewing:
+        return any(_passes(series, *stage) for stage in _STAGES_IN_REVIEW)
+    if not _passes(series, _FIRST_RUNS, _TOLERATED_AT_FIRST):
+        return False
+    return any(_passes(series, *stage) for stage in _STAGES)
+
+
+def _passes(series: RunSeries, count: int, tolerated: int) -> bool:
+    """Whether at most `tolerated` of `count` runs fail. It stops once too many have."""
+    spare = tolerated - sum(map(failed, series.runs))
+    if spare >= 0:
+        series.first(count, after_failures(spare + 1))
+    return sum(map(failed, series.runs)) <= tolerated
+
+
+def _shows_room(runs: Sequence[Outcome]) -> bool:
+    allowance = allowances(runs)
+    tail = worst_tail(runs, allowance, deviations_for(_FAILURE_RATE))
+    return bool(allowance) and tail.use < 1
 
 
 def likely_runs(evidence: Evidence) -> Iterator[Group]:
