@@ -111,3 +111,10 @@ def test_only_a_fixed_tolerance_with_room_has_a_safe_cut() -> None:
     assert not oracle.has_safe_cut(Recipe(room=min(ROOMS)), MAX_FLAKE)
     assert not oracle.has_safe_cut(Recipe(tolerance="scaled"), MAX_FLAKE)
     assert not oracle.has_safe_cut(Recipe(tolerance="z-score"), MAX_FLAKE)
+
+
+def test_a_z_score_is_not_cut_although_the_bisection_overshoots() -> None:
+    recipe = Recipe(
+        "asserting helper", "z-score", "random.seed", samples=10000, centre=0.0
+    )
+    assert tune_and_judge(recipe).verdict == "refused easier-with-less"
