@@ -117,7 +117,12 @@ class TimeModel:
             )
 
         start = np.array([_FIRST_LOG_FIXED_COST, 0.0, *expected, *[0.0] * len(names)])
-        self._parameters = least_squares(residuals, start, max_nfev=_MOST_FIT_STEPS).x
+        # Noise in very short runs can suggest that more work takes less time.
+        lowest = np.full(len(start), -np.inf)
+        lowest[self._exponents] = np.where(expected, 0, -np.inf)
+        bounds = lowest, np.inf
+        fit = least_squares(residuals, start, bounds=bounds, max_nfev=_MOST_FIT_STEPS)
+        self._parameters = fit.x
 
     def predict(self, points: Array) -> Array:
         return self._unit * self._relative(self._parameters, points)

@@ -209,6 +209,16 @@ def test_retried():
         assert opened.run("test_retried", mode="committed")[0].status == "failed"
 
 
+def test_the_seed_of_pytest_randomly_is_not_the_tests_own(project):
+    files = {
+        "pytest.ini": "[pytest]\naddopts = -p pytest_randomly\n",
+        "test_it.py": "import random\ndef test_it(): assert random.random() < 2\n",
+    }
+    with bench(project.commit(files)) as opened:
+        (outcome,) = opened.run("test_it")
+        assert (outcome.drawn, outcome.seed_sites) == (True, ())
+
+
 def test_a_thread_that_a_conftest_starts_rules_out_forking_after_collection(project):
     conftest = """
         import threading, time

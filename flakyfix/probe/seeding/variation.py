@@ -253,7 +253,9 @@ class Variation:
             self._standing[id(generator)] = standing
 
         def take_over() -> None:
-            if seed is not None:
+            if origin.passes_through("pytest_randomly"):
+                standing.site = None  # plain pytest gets a new seed from it every time
+            elif seed is not None:
                 standing.site = origin.site
                 standing.imported_state = kind.get_state(generator)
             self._restart(standing)
