@@ -12,7 +12,11 @@ import bench_real
 import real_projects
 
 RESULTS = real_projects.BENCH / "flaky"
-TESTS: list[tuple[str, str]] = []
+KERNELS = "sklearn/tests/test_kernel_approximation.py"
+TESTS = [
+    ("scikit-learn", f"{KERNELS}::test_rbf_sampler"),
+    ("scikit-learn", f"{KERNELS}::test_polynomial_count_sketch[2.5-3-5000-2.5]"),
+]
 SEEDS = 200
 
 

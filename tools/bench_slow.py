@@ -1,6 +1,8 @@
 """Tunes the slow corpus, beside a scripted maintainer.
 
-Each step's result is saved as it comes, and a later call goes on from there.
+The corpus is a JSON file: {"tests": [{"package", "id", "seconds", "knob"}, ...]}.
+choose_corpus.py gives the first three fields. rival.py describes the knob, which may be
+null. Each step's result is saved as it comes, and a later call goes on from there.
 """
 
 import argparse
@@ -19,7 +21,6 @@ import rival
 from projects import Project
 
 RESULTS = real_projects.BENCH / "slow"
-CORPUS = Path(__file__).with_name("slow_corpus.json")
 STEPS = ("survey", "tune", "rival", "rechecks")
 
 
@@ -156,11 +157,13 @@ def summary(everything: list[dict]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", type=Path)
     parser.add_argument("only", nargs="*", help="parts of node ids")
     parser.add_argument("--python", help="an interpreter that has all the packages")
     parser.add_argument("--budget", default="10m")
     parser.add_argument("--steps", nargs="*", choices=STEPS, default=STEPS)
     options = parser.parse_args()
+    corpus = json.loads(options.corpus.read_text(encoding="utf-8"))["tests"]
     packages = {test["package"]: test for test in real_projects.load_tests()}
     python = options.python or bench_real.interpreter(list(packages.values()))
     print(
@@ -168,7 +171,7 @@ def main() -> None:
         "| Rival's value | Its failures | Its weakenings |\n" + "|---" * 10 + "|"
     )
     everything = []
-    for entry in json.loads(CORPUS.read_text(encoding="utf-8"))["tests"]:
+    for entry in corpus:
         if any(part in entry["id"] for part in options.only or [""]):
             project = bench_real.project_of(packages[entry["package"]], python)
             results = run_steps(entry, project, options)
