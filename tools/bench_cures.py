@@ -60,7 +60,7 @@ def row(name: str, tunings: list[dict]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tunings", type=int, default=15, help="per family")
+    parser.add_argument("--tunings", type=int, default=40, help="per family")
     parser.add_argument("--first-seed", type=int, default=0)
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.tunings)

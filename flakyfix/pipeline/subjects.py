@@ -89,6 +89,10 @@ class Subjects:
                 self._note_time(case, baseline.longest_seconds)
         return self._baselines[case.id]
 
+    def extend(self, case: Case, baseline: Baseline) -> None:
+        """Keep a longer look, so that the guards know of the failures that it saw."""
+        self._baselines[case.id] = baseline
+
     def check_warm_start(
         self, case: Case, values: Values | None, is_final: bool = True
     ) -> None:

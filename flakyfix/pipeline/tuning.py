@@ -122,6 +122,7 @@ class Tuner:
         return self._subjects.subject(self._task.case, baseline.seeding)
 
     def _noted(self, baseline: Baseline) -> Baseline:
+        self._subjects.extend(self._task.case, baseline)
         self._tuning = replace(self._tuning, baseline=baseline)
         return baseline
 

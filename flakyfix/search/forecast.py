@@ -73,6 +73,10 @@ class Forecast:
     def seconds(self, point: Point) -> float:
         return float(self._time.predict(self._space.logs([point]))[0])
 
+    def is_affordable(self, point: Point) -> bool:
+        """As a cure."""
+        return self.seconds(point) <= self._most_seconds
+
     def most_doubtful_edge(self, candidate: int) -> Point:
         start, end = self._starts[candidate], self._starts[candidate + 1]
         return self._edges[int(start + np.argmin(self._edge_chance[start:end]))]
@@ -88,9 +92,15 @@ class Forecast:
         return int(indices[np.argmin(self.cost[indices])])
 
     def likeliest(self, least_chance: float) -> int | None:
-        """The affordable candidate that is likeliest to be safe."""
-        chance = np.where(np.isfinite(self.cost), self.chance, 0)
+        """The affordable candidate with runs that is likeliest to be safe."""
+        has_runs = [self.has_clean_runs(index) for index in range(len(self.cost))]
+        chance = np.where(np.isfinite(self.cost) & has_runs, self.chance, 0)
         return int(np.argmax(chance)) if chance.max() >= least_chance else None
+
+    def has_clean_runs(self, index: int) -> bool:
+        """Far from all runs, the models only repeat their prior."""
+        candidate = self._space.candidates[index]
+        return any(map(self._history.is_clean, [candidate.point, *candidate.edges]))
 
     def _costs(self) -> Array:
         candidates = self._space.candidates

@@ -15,7 +15,7 @@ from flakyfix.core.margins import deviations_for, tightness
 from flakyfix.core.stages import CHEAP_SECONDS, Baseline, Finalist, SearchResult
 from flakyfix.core.subject import Subject
 from flakyfix.core.trials import MANY_WORKERS
-from flakyfix.search.fallbacks import fallbacks
+from flakyfix.search import fallbacks
 from flakyfix.search.forecast import LEAST_SPEEDUP, SETTLED_RUNS, Forecast
 from flakyfix.search.history import History
 from flakyfix.search.proposals import propose, rungs
@@ -45,7 +45,7 @@ _CHANCE_TO_SETTLE = 0.4
 _CHANCE_IF_UNSETTLED = 0.7
 # The search aims far under the limit. A flaky test has little to lose, so a cure that
 # may only just meet it still goes to the guards.
-_CHANCE_OF_LAST_HOPE = 0.1
+_CHANCE_OF_DOUBTFUL_CURE = 0.1
 # Of the budget that is left at the start. The rest is for a draft and its guards.
 _SHARE_OF_BUDGET = 0.3
 
@@ -112,13 +112,23 @@ class Search:
         history, space = self._history, self._space
         forecast = self._forecast()
         larger = [p for p in history.runs if space.work(p) >= _WORK_THAT_HAS_TO_HELP]
-        if larger:
-            before = tightness(history.runs[space.original])
-            after = min(tightness(history.runs[point]) for point in larger)
-            if after > _SHARE_THAT_SHOWS_HELP * before:
-                dearest = max(CHEAP_SECONDS, *map(forecast.seconds, larger))
-                self._longest_cure = min(self._longest_cure, dearest)
-        return [p for p in rung if forecast.seconds(p) <= self._longest_cure]
+        if larger and not any(map(self._helps, larger)):
+            dearest = max(CHEAP_SECONDS, *map(forecast.seconds, larger))
+            self._longest_cure = min(self._longest_cure, dearest)
+        affordable = [p for p in rung if forecast.seconds(p) <= self._longest_cure]
+        if affordable or any(map(history.is_clean, history.runs)):
+            return affordable
+        # Nothing has passed yet, and the limit lies between two rungs.
+        most = max(history.runs, key=space.work)
+        return [fallbacks.dearest(space, most, self._forecast().is_affordable)]
+
+    def _helps(self, point: Point) -> bool:
+        """Whether it does much better than the original, or beats all its runs."""
+        original = self._history.runs[self._space.original]
+        after = tightness(self._history.runs[point])
+        if after <= _SHARE_THAT_SHOWS_HELP * tightness(original):
+            return True
+        return all(after < tightness([run]) for run in original)
 
     def _look_for_noise_floor(self) -> None:
         """A setting that passes, yet looks tight, may be as safe as any can be.
@@ -240,17 +250,38 @@ class Search:
     def _finalists(self, is_settled: bool) -> tuple[Finalist, ...]:
         forecast = self._forecast()
         best = forecast.best(_CHANCE_TO_SETTLE if is_settled else _CHANCE_IF_UNSETTLED)
-        if best is None and self._curing:
-            best = forecast.likeliest(_CHANCE_OF_LAST_HOPE)
-        if best is None:
-            return ()
-        first = self._space.candidates[best].point
-        points = [first, *fallbacks(self._space, first, self._curing)]
-        finalists = [self._finalist(forecast, point) for point in points]
-        if self._curing:
-            return tuple(f for f in finalists if f.seconds <= self._longest_cure)
+        if self._curing and (best is None or not forecast.has_clean_runs(best)):
+            best = forecast.likeliest(_CHANCE_OF_DOUBTFUL_CURE)
+        first = None if best is None else self._space.candidates[best].point
+        points = (self._cures if self._curing else self._cuts)(forecast, first)
+        return tuple(self._finalist(forecast, point) for point in points)
+
+    def _cuts(self, forecast: Forecast, first: Point | None) -> list[Point]:
+        if first is None:
+            return []
         slowest = forecast.seconds(self._space.original) / LEAST_SPEEDUP
-        return tuple(each for each in finalists if each.seconds < slowest)
+        points = [first, *fallbacks.of_cut(self._space, first)]
+        return [point for point in points if forecast.seconds(point) < slowest]
+
+    def _cures(self, forecast: Forecast, first: Point | None) -> list[Point]:
+        if first is None:
+            return self._dearest_cure(forecast)
+        return [first, *fallbacks.of_cure(self._space, first, forecast.is_affordable)]
+
+    def _dearest_cure(self, forecast: Forecast) -> list[Point]:
+        """The setting with the most clean runs, with all the work that it may add."""
+        history, space = self._history, self._space
+        clean = [
+            point
+            for point in history.runs
+            if history.is_clean(point) and point != space.original
+        ]
+        if not clean:
+            return []
+        start = space.nearest(max(clean, key=history.count))
+        point = fallbacks.dearest(space, start, forecast.is_affordable)
+        has_failed = point in history.runs and not history.is_clean(point)
+        return [point] if forecast.is_affordable(point) and not has_failed else []
 
     def _finalist(self, forecast: Forecast, point: Point) -> Finalist:
         return Finalist(self._space.values(point), forecast.seconds(point))

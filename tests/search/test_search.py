@@ -24,3 +24,38 @@ def test_a_cure_adds_little_more_than_it_must():
     values = simulation.patch_of(tuning)
     assert model.failure_rate(None) > 0.05 and model.failure_rate(values) < 0.01
     assert model.seconds(values) <= 2.5 * model.best_safe_seconds(0.001, curing=True)
+
+
+def cure_of(model, **options):
+    return simulation.tune(simulation.Cluster(model), goal="stable", **options)
+
+
+def test_a_cure_between_the_last_rung_and_the_limit_is_found():
+    # 8 times the work still fails, and 32 times adds more than 20 s.
+    model = simulated_tests.make_flaky("not converged", need=10, seconds=1.1)
+    assert model.failure_rate(simulation.patch_of(cure_of(model))) == 0
+
+
+def test_slow_but_steady_convergence_is_followed_beyond_a_second():
+    model = simulated_tests.make_flaky("not converged", need=180, seconds=0.03)
+    assert model.seconds(simulation.patch_of(cure_of(model))) > 5
+
+
+def test_the_last_finalist_of_a_cure_adds_all_that_it_may():
+    model = simulated_tests.make_flaky("normal", need=4, seconds=0.3)
+    last = cure_of(model).search.finalists[-1]
+    assert 20 / 1.5 < model.seconds(last.values) < 22
+
+
+def test_a_cure_by_a_lower_rate_steps_back_to_a_still_lower_one():
+    model = simulated_tests.make_flaky("rate too high", need=6, seconds=0.05)
+    finalists = cure_of(model).search.finalists
+    rates = [each.values[simulated_tests.RATE] for each in finalists]
+    assert rates == sorted(rates, reverse=True) and rates[-1] < rates[0] / 2
+
+
+def test_a_cure_is_not_blocked_when_the_traced_original_fails_by_luck():
+    model = simulated_tests.make_flaky("pass/fail only", need=2.5, seconds=0.01)
+    assert 0.03 < model.failure_rate(None) < 0.1
+    refusals = [cure_of(model, seed=seed).refusal for seed in range(12)]
+    assert "branches-unseen" not in [each.reason for each in refusals if each]
