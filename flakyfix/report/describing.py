@@ -310,7 +310,15 @@ def _steps_back(tuning: Tuning) -> Iterator[Remark]:
             why = words(cause.finding.remark).partition("\n")[0].rstrip(":.")
             if cause.test != tuning.case.id:
                 why = f"{cause.test}: {why}"
-            yield remark("note.rejected", setting=assessment.values, why=why)
+            if _was_narrowed(assessment.values, tuning.assessments[-1].values):
+                yield remark("note.rejected-shared", setting=assessment.values, why=why)
+            else:
+                yield remark("note.rejected", setting=assessment.values, why=why)
+
+
+def _was_narrowed(earlier: Values, last: Values) -> bool:
+    """Whether `last` has the same numbers in other places."""
+    return earlier != last and list(earlier.values()) == list(last.values())
 
 
 def _restraints(baseline: Baseline) -> Iterator[Remark]:

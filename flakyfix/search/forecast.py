@@ -24,6 +24,9 @@ _PRICE_OF_NO_PATCH = 0.3
 # The last hundredth of the time, and the last 2 ms, are not worth a risk.
 _NEGLIGIBLE_SHARE = 0.01
 _NEGLIGIBLE_SECONDS = 0.002
+# Of the original's time. A further count is a further edit to review, and may reach
+# further tests. Halving what little time is left does not pay for that.
+_SHARE_FOR_FURTHER_CUT = 0.05
 # How far the model is believed about runs under way: as much as a few real runs.
 _VARIANCE_OF_BELIEF = 0.05
 
@@ -108,7 +111,9 @@ class Forecast:
         seconds = self._time.predict(logs)
         original = self.seconds(self._space.original)
         negligible = _NEGLIGIBLE_SHARE * original + _NEGLIGIBLE_SECONDS
-        cost = np.log((seconds + negligible) / (original + negligible))
+        further_cuts = np.array([max(0, each.cuts - 1) for each in candidates])
+        charged = seconds + _SHARE_FOR_FURTHER_CUT * original * further_cuts
+        cost = np.log((charged + negligible) / (original + negligible))
         cost += np.array([each.price for each in candidates])
         if self._curing:
             return np.where(seconds <= self._most_seconds, cost, np.inf)

@@ -33,6 +33,7 @@ class Candidate:
     point: Point
     edges: list[Point]  # the settings that have to pass for it to have headroom
     price: float  # of its edits, in log time
+    cuts: int  # the counts that it lowers, without those that follow another
 
 
 class SettingSpace:
@@ -120,7 +121,7 @@ class SettingSpace:
         settings = ranges.headroom_settings(values, self.knobs, self._headroom)
         edges = [self.point(setting) for setting in settings]
         price = sum(_price(knob, value) for knob, value in values.items())
-        return Candidate(point, edges or [point], price)
+        return Candidate(point, edges or [point], price, len(ranges.cut_counts(values)))
 
     def _sample(self, seed: int) -> Iterator[Point]:
         """Random settings, each also with one of its edits undone."""

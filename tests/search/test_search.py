@@ -59,3 +59,14 @@ def test_a_cure_is_not_blocked_when_the_traced_original_fails_by_luck():
     assert 0.03 < model.failure_rate(None) < 0.1
     refusals = [cure_of(model, seed=seed).refusal for seed in range(12)]
     assert "branches-unseen" not in [each.reason for each in refusals if each]
+
+
+def test_a_second_count_is_left_alone_once_the_first_has_saved_nearly_all():
+    steps, rows = simulated_tests.STEPS, simulated_tests.knob("rows", "work", 250)
+
+    def error(setting, u):
+        return u * (100 / setting["steps"] + 1 / setting["rows"]) ** 0.5
+
+    model = simulated_tests.Model("", (steps, rows), error)
+    values = simulation.patch_of(simulation.tune(simulation.Cluster(model)))
+    assert list(values) == [steps] and values[steps] <= steps.value / 30
