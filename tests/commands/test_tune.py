@@ -185,6 +185,7 @@ def test_a_sibling_in_the_way_narrows_the_edit(project):
         .replace("check(0.02)", f"check(0.02, steps={test['changes'][0]['new']})")
     )
     assert (project.root / "test_it.py").read_text() == expected
+    assert "as a change for all the tests that share it" in " ".join(test["notes"])
 
 
 def test_a_sibling_that_needs_the_lesser_count_leaves_the_main_saving(project):
