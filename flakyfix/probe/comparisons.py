@@ -38,6 +38,12 @@ def _mix(term: Term, values: Sequence[Any]) -> None:
         return  # a value without a digest says nothing about any bound
 
 
+def fingerprint(term: Term, value: Any) -> None:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        _mix(term, [value])
+
+
 def read_exact(origin: Origin, term: Term, values: Sequence[Any]) -> None:
     with _reading(origin, term, values):
         origin.add(term, None)

@@ -178,6 +178,7 @@ def calling(fields: Fields, function: Any) -> Any:
     kind = callees.kind_of(callee)
     call = origins.current().call = Call(term.id, callee.code)
     if kind not in _READ_KINDS:
+        call.is_opaque = kind is not Kind.TEST_CODE
         return function
 
     def watched(*args: Any, **kwargs: Any) -> Any:
@@ -189,6 +190,15 @@ def calling(fields: Fields, function: Any) -> Any:
         return result
 
     return watched
+
+
+def given(fields: Fields, argument: Any) -> Any:
+    """An argument of such a function. A boolean result would hide that runs differ."""
+    term = _term(fields)
+    call = origins.current().call
+    if call is not None and call.term_id == term.id and call.is_opaque:
+        comparisons.fingerprint(term, argument)
+    return argument
 
 
 def called(fields: Fields, result: Any) -> Any:
@@ -211,7 +221,8 @@ def mapped(fields: Fields, function: Any) -> Any:
 
     def reporting(*args: Any) -> Any:
         __tracebackhide__ = True
-        return called(fields, calling(fields, function)(*args))
+        watched = calling(fields, function)
+        return called(fields, watched(*[given(fields, each) for each in args]))
 
     return reporting
 

@@ -63,6 +63,7 @@ class Call:
     def __init__(self, term_id: str, code: CodeType | None) -> None:
         self.term_id = term_id
         self.code = code  # of the helper in test code, if it is one
+        self.is_opaque = False  # neither test code, nor a comparison that we know
         self.origin = Origin()  # of the result
         # To tell whether the helper's result is the one that its caller got.
         self.result_id: int | None = None

@@ -157,6 +157,13 @@ class TermRewriter:
             call.args[0] = hook_call("mapped", node, term, call.args[0])
             return call
         call.func = hook_call("calling", node, term, call.func)
+        for index, argument in enumerate(call.args):
+            if isinstance(argument, ast.Starred):
+                argument.value = hook_call("given", node, term, argument.value)
+            else:
+                call.args[index] = hook_call("given", node, term, argument)
+        for keyword in call.keywords:
+            keyword.value = hook_call("given", node, term, keyword.value)
         return hook_call("called", node, term, call)
 
     def _comparison(self, node: ast.Compare, position: Position) -> ast.expr:

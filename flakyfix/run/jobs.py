@@ -34,6 +34,8 @@ class Warming:
     packages: tuple[str, ...] = ()  # installed modules to import ahead
     library: tuple[str, ...] = ()  # the project's modules to import ahead
     uses_hashes: bool = False  # the project's code may depend on the hash seed
+    # No assertion would show that it does, so each hash seed counts as a draw.
+    draws_hash_seed: bool = False
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from functools import partial
 
 from pydantic import TypeAdapter
 
-from flakyfix.core.trials import Outcome, Trial
+from flakyfix.core.trials import Outcome, Trial, may_be_random
 from flakyfix.run import hash_seeds
 from flakyfix.run.jobs import Done, Job, Warming, Warmth
 from flakyfix.run.observations import remember_observation
@@ -49,7 +49,7 @@ def first_run(runner: Runner, trial: Trial, fork: bool) -> Outcome:
         runner.stored_runs.count_reuse(trial)
         learnt = TypeAdapter(Warming).validate_python(remembered)
     else:
-        done = _observed_run(runner, trial)
+        done = _drawing_hash_seeds_if_blind(_observed_run(runner, trial))
         outcome = done.outcome
         runner.stored_runs.record(trial, Warmth.FRESH, outcome)
         if outcome.status != "skipped":  # it may not have got to its imports
@@ -59,8 +59,9 @@ def first_run(runner: Runner, trial: Trial, fork: bool) -> Outcome:
         if outcome.status != "timed out" and not is_uncollected(outcome):
             runner.store.remember(key, asdict(learnt or Warming()))
 
-    if learnt is None or not fork or not hasattr(os, "fork"):
-        learnt = Warming()
+    learnt = learnt or Warming()
+    if not fork or not hasattr(os, "fork"):
+        learnt = Warming(draws_hash_seed=learnt.draws_hash_seed)
     if function not in runner.warmings:
         warmth = min(learnt.warmth, runner.stored_warmth_limit(function))
         warming = replace(_sharing_preloads(runner, learnt), warmth=warmth)
@@ -110,6 +111,19 @@ def _observed_run(runner: Runner, trial: Trial) -> Done:
     if done.observation and has_compiler and done.outcome.status == "errored":
         (done,) = _run(runner, Job(trial, learn=True))
     return done
+
+
+def _drawing_hash_seeds_if_blind(done: Done) -> Done:
+    """Runs that show only booleans are no evidence that a test is free of randomness.
+
+    If its code uses hashes, it is counted like a random test, on fresh runs.
+    """
+    outcome, learnt = done.outcome, done.learnt
+    is_blind = bool(outcome.unread) and not outcome.checks
+    if not is_blind or may_be_random([outcome]) or not (learnt and learnt.uses_hashes):
+        return done
+    learnt = replace(learnt, warmth=Warmth.FRESH, draws_hash_seed=True)
+    return replace(done, outcome=replace(outcome, drawn=True), learnt=learnt)
 
 
 def _warmth(runner: Runner, trial: Trial) -> Warmth:

@@ -83,9 +83,10 @@ class Worker:
                 done = self._unanswered(ended, job.trial)
             finally:
                 self._stack.tidy()
+        drawn = done.outcome.drawn or job.warming.draws_hash_seed
         return replace(
             done,
-            outcome=replace(done.outcome, host=self._place.host),
+            outcome=replace(done.outcome, host=self._place.host, drawn=drawn),
             warmth=warmth,
             max_warmth=max_warmth,
             hash_seed=self._stack.hash_seed,

@@ -338,6 +338,10 @@ def test_a_value_that_is_not_finite_is_reported_as_it_is(
         "case.assertNotEqual('run {}', '')",
         "np.testing.assert_array_equal(v * {0}, v * {0})",
         "assert {{'a': [{}]}} != {{}}",
+        "assert np.iterable(v * {})",
+        "assert np.iterable(y=v * {})",
+        "assert np.iterable(*[v * {}])",
+        "assert all(map(np.iterable, [v * {}]))",
     ],
 )
 def test_the_fingerprint_follows_the_asserted_values(template: str) -> None:

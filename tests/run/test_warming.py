@@ -96,6 +96,33 @@ def test_the_order_of_a_set_makes_runs_fresh(project: Project) -> None:
         assert any("hash seed" in line for line in opened.said)
 
 
+@pytest.mark.parametrize("fork", [True, False])
+@pytest.mark.parametrize(
+    ("noise", "further_check", "counts"),
+    [
+        ("hash('noise')", "", True),
+        ("7", "", False),
+        ("len({'a', 'b'})", "assert 0.5 < 1", False),
+    ],
+)
+def test_hash_seeds_count_as_draws_if_no_assertion_shows_a_value(
+    project: Project, noise: str, further_check: str, counts: bool, fork: bool
+) -> None:
+    test = f"""
+        import library
+        def test_it():
+            assert library.converges()
+            {further_check}
+    """
+    library = f"def converges(): return {noise} != 0"
+    with bench(project.write({"test_it.py": test, "library.py": library})) as opened:
+        first = first_run(opened.runner, trial_of(opened, "test_it"), fork)
+        (later,) = opened.runner.submit([trial_of(opened, "test_it", 1)]).result()
+        is_fresh = warmth_of(opened, "test_it") == Warmth.FRESH
+    assert first.drawn == later.drawn == counts
+    assert is_fresh == (counts or not fork)
+
+
 def test_a_warm_process_is_replaced_by_one_with_a_new_hash_seed(
     project: Project, monkeypatch: pytest.MonkeyPatch
 ) -> None:
