@@ -31,6 +31,7 @@ _UNARY = {
     **dict.fromkeys(("cpu", "detach", "flatten", "ravel", "squeeze"), WHOLE),
 }
 _BINARY = {"logical_and": IN_ALL, "logical_or": IN_ANY}
+_COUNTERS = ("sum", "count_nonzero")
 # `np.all(x)` is told from `x.all(axis)` by what stands before the dot.
 _ARRAY_MODULE = re.compile(
     r"(np|numpy|onp|jnp|jax|xp|cp|cupy|torch|th|tf|tensorflow|builtins)(\.\w+)*"
@@ -80,7 +81,7 @@ def parts_of(node: ast.expr, aliases: Aliases) -> list[Placed] | None:
         join = _JOINS[type(node.op)]
         return [(node.left, join), (node.right, join)]
     if isinstance(node, ast.Compare):
-        return _compared_with_truth(node)
+        return _compared_with_truth(node) or _counted_as_none(node, aliases)
     if isinstance(node, ast.Call):
         return _parts_of_call(node, aliases)
     contents = _contents(node)
@@ -150,15 +151,40 @@ def _beside_truth(left: ast.expr, right: ast.expr) -> Placed | None:
     return None
 
 
-def _parts_of_call(call: ast.Call, aliases: Aliases) -> list[Placed] | None:
-    name = called_name(call, aliases)
-    if name not in _UNARY and name not in _BINARY:
+def _counted_as_none(node: ast.Compare, aliases: Aliases) -> list[Placed] | None:
+    """`(errors > bound).sum() == 0` says the same as `not any(errors > bound)`."""
+    count, expected = node.left, node.comparators[0]
+    is_zero = isinstance(expected, ast.Constant) and expected.value == 0
+    if len(node.ops) > 1 or not isinstance(node.ops[0], ast.Eq) or not is_zero:
         return None
+    if not isinstance(count, ast.Call) or called_name(count, aliases) not in _COUNTERS:
+        return None
+    operands = _operands(count, aliases)
+    if len(operands) != 1:
+        return None
+    counted = operands[0]
+    if isinstance(counted, (ast.GeneratorExp, ast.ListComp)):
+        counted = counted.elt
+    if not roles.is_ordering(counted):
+        return None
+    return [(counted, within(NEGATED, IN_ANY))]
+
+
+def _operands(call: ast.Call, aliases: Aliases) -> list[ast.expr]:
+    """The first operand of a method is what it is called on."""
     operands = list(call.args)
     if isinstance(call.func, ast.Attribute):
         owner = dotted_name(call.func.value)
         if not _ARRAY_MODULE.fullmatch(aliases.get(owner, owner)):
             operands.insert(0, call.func.value)
+    return operands
+
+
+def _parts_of_call(call: ast.Call, aliases: Aliases) -> list[Placed] | None:
+    name = called_name(call, aliases)
+    if name not in _UNARY and name not in _BINARY:
+        return None
+    operands = _operands(call, aliases)
     if not operands or any(isinstance(each, ast.Starred) for each in operands):
         return None
     if name in _BINARY:

@@ -66,6 +66,10 @@ TESTS = {
         def test_exact_z():
             n_samples = 20000
             assert abs(sampling.mean_of_noise(n_samples)) * n_samples**0.5 < 6
+
+        def test_rounded_z():
+            n_samples = 20000
+            assert round(sampling.mean_of_noise(n_samples) * n_samples**0.5 / 12) == 0
     """,
     "test_relative.py": """
         import pytest
@@ -226,6 +230,7 @@ def cause_of(assessment):
         ("test_expects_a_misfit", {"n_samples": 200}, "easier-with-less", "distance >"),
         ("test_z_score", {"n_samples": 200}, "easier-with-less", "no harder"),
         ("test_exact_z", {"n_samples": 200}, "easier-with-less", "injected fault"),
+        ("test_rounded_z", {"n_samples": 200}, "easier-with-less", "injected fault"),
         (
             "test_tolerance_from_the_knob",
             {"n_samples": 200},

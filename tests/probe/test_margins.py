@@ -108,6 +108,9 @@ READ: dict[str, list[Reading]] = {
     "assert operator.ge(x, 0.25)": [(0.5, 0.25, OVER)],
     "assert np.all(v < [np.inf, 8, np.inf])": [(2, 8, UNDER)],
     "assert (np.ma.array(v, mask=[0, 0, 1]) < 2.5).all()": [(2, 2.5, UNDER)],
+    "assert (abs(v) > tol).sum() == 0": [(3, 4, UNDER)],
+    "assert np.count_nonzero(v < 0.5) == 0": [(1, 0.5, OVER)],
+    "assert sum(abs(e) > tol for e in v) == 0": [(3, 4, UNDER)],
     # Alternatives.
     "assert x > 2 or x < 1": [(0.5, 1, UNDER)],
     "assert x is None or x < tol": [(0.5, 4, UNDER)],
@@ -232,7 +235,7 @@ UNREAD = [
     "assert x > tol or x < 1",
     "assert round(x, n // 100) == 0.5",
     "case.assertEqual(v.round(n // 100)[0], 1)",
-    "assert (abs(v) > tol).sum() == 0",
+    "assert (abs(v) < tol).sum() == 3",
     "assert np.mean(abs(v) < tol) > 0.9",
     "bad = []\nfor e in v:\n if e > tol: bad.append(e)\nassert not bad",
     "assert not [e for e in v if e > tol]",

@@ -20,8 +20,10 @@ _TELLING_CUT = 4
 def check(evidence: Evidence) -> Finding | None:
     checks = by_check(evidence.original.runs).keys()
     cuts = cut_counts(evidence.own_values)
-    if not cuts or not checks:
+    if not cuts:
         return None
+    if not checks:
+        return _of_exact_assertions(evidence)
     tightest = evidence.tightest
     if tightest and checks <= by_check(tightest.original.runs).keys():
         return None  # it is the form of a check that matters, and cases share that
@@ -30,6 +32,15 @@ def check(evidence: Evidence) -> Finding | None:
         if finding:
             return replace(finding, knob=knob)
     return passes(remark("sensitivity.kept"))
+
+
+def _of_exact_assertions(evidence: Evidence) -> Finding | None:
+    """They can hide an error that is scaled to the work, as in `round(z) == 0`."""
+    is_left_to_others = any(run.unread for run in evidence.original.runs)
+    if evidence.tightest or is_left_to_others:
+        return None
+    loss = first_loss(evidence)
+    return fails(Reason.EASIER_WITH_LESS, loss) if loss else None
 
 
 def _of_cut(evidence: Evidence, knob: Knob) -> Finding | None:
