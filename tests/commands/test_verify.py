@@ -32,6 +32,29 @@ def test_the_uncommitted_change(project, old, new, reason, part):
     )
 
 
+FITTING = """
+    def fit(steps, learning_rate):
+        x = 0.0
+        for _ in range(steps):
+            x += learning_rate * (3 - x)
+        return x
+"""
+WITH_A_RATE = """
+    from fitting import fit
+
+    def test_fit():
+        assert abs(fit(steps=20000, learning_rate=0.0003) - 3) < 0.01
+"""
+
+
+def test_a_cut_that_a_higher_rate_pays_for(project):
+    project.commit({"fitting.py": FITTING, "test_it.py": WITH_A_RATE})
+    changed = WITH_A_RATE.replace("20000", "100").replace("0.0003", "0.5")
+    project.write({"test_it.py": changed})
+    (test,) = project.json("verify", *LENIENT)["tests"]
+    assert test["verdict"] == "accepted"
+
+
 def test_an_edit_that_breaks_an_inherited_copy(tmp_path):
     project = InProcess.create(tmp_path, "traps")
     file = project.root / "tests/test_traps.py"
