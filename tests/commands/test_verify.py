@@ -47,12 +47,15 @@ WITH_A_RATE = """
 """
 
 
-def test_a_cut_that_a_higher_rate_pays_for(project):
+def test_sensitivity_to_less_work_is_judged_at_the_old_rate(project):
     project.commit({"fitting.py": FITTING, "test_it.py": WITH_A_RATE})
     changed = WITH_A_RATE.replace("20000", "100").replace("0.0003", "0.5")
     project.write({"test_it.py": changed})
-    (test,) = project.json("verify", *LENIENT)["tests"]
-    assert test["verdict"] == "accepted"
+    (test,) = project.json("verify", *LENIENT, status=1)["tests"]
+    outcomes = {guard["name"]: guard["outcome"] for guard in test["guards"]}
+    assert outcomes["licence"] == "passed"
+    # At the new rate, a weakened step converges too.
+    assert test["reason"] == "fault-missed"
 
 
 def test_an_edit_that_breaks_an_inherited_copy(tmp_path):
