@@ -13,7 +13,13 @@ import real_projects
 
 RESULTS = real_projects.BENCH / "flaky"
 KERNELS = "sklearn/tests/test_kernel_approximation.py"
+MASS_MATRIX = "tests/adaptation/test_mass_matrix.py::MassMatrixAdaptationTest"
+LOCAL_BEST = "tests/optimizers/test_local_best.py::TestLocalBestOptimizer"
 TESTS = [
+    ("scikit-learn", f"{KERNELS}::test_skewed_chi2_sampler"),
+    ("scikit-learn", "sklearn/mixture/tests/test_gaussian_mixture.py::test_sample"),
+    ("pyswarms", f"{LOCAL_BEST}::test_obj_with_kwargs"),
+    ("blackjax", f"{MASS_MATRIX}::test_welford_adaptation_(3, False)__with_jit"),
     ("scikit-learn", f"{KERNELS}::test_rbf_sampler"),
     ("scikit-learn", f"{KERNELS}::test_polynomial_count_sketch[2.5-3-5000-2.5]"),
 ]
