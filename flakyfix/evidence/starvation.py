@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from flakyfix.core.check_forms import takes_extreme
-from flakyfix.core.knobs import Knob, Number, Values
+from flakyfix.core.knobs import Knob, Number
 from flakyfix.core.margins import by_check, is_range_check
 from flakyfix.core.ranges import least, scaled, with_count
 from flakyfix.core.reasons import Reason
@@ -73,16 +73,9 @@ class Starvation:
 
 
 def starve(
-    subject: Subject,
-    original: RunSeries,
-    knob: Knob,
-    knobs: Sequence[Knob],
-    restored: Values | None = None,
+    subject: Subject, original: RunSeries, knob: Knob, knobs: Sequence[Knob]
 ) -> Starvation:
-    """Run with the least of `knob`, and see that every measuring check feels it.
-
-    `restored` has the original values of knobs whose source has been changed.
-    """
+    """Run with the least of `knob`, and see that every measuring check feels it."""
     known = by_check(original.runs)
     undecided = {
         name for name, checks in known.items() if not is_range_check(checks[0])
@@ -97,7 +90,7 @@ def starve(
     has_unmoved_check = False
     doubts: list[Doubt] = []
     for value in _starved_values(knob):
-        values = with_count(restored or {}, knob, value, knobs)
+        values = with_count({}, knob, value, knobs)
         suspects: list[str] = []
         for size in sizes:
             if not undecided:

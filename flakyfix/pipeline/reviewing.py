@@ -1,6 +1,6 @@
 """Holds someone else's change to parts 1 to 3 of the promise, for one test."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -11,7 +11,8 @@ from flakyfix.core.knobs import Knob, Number
 from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import Refusal, remark
 from flakyfix.core.stages import Assessment, Decision, Review
-from flakyfix.core.trials import Case
+from flakyfix.core.subject import Group, Request, Subject
+from flakyfix.core.trials import Case, Pending
 from flakyfix.evidence import baseline as baselines
 from flakyfix.evidence.assessor import Assessor, starting_early
 from flakyfix.evidence.evidence import Evidence
@@ -83,7 +84,7 @@ class Reviewer:
         baseline = subjects.baseline(case)
         evidence = Evidence(
             case=case,
-            subject=subjects.subject(case, baseline.seeding),
+            subject=_from_old_values(subjects.subject(case, baseline.seeding), values),
             baseline=baseline,
             values=values,
             knobs=list(old.values()),
@@ -108,6 +109,24 @@ class Reviewer:
                 if assessor.decision is Decision.CONFIRMED:
                     assessor.apply([confirmation.GUARD], [evidence])
         return assessor.assessment(required)
+
+
+def _from_old_values(subject: Subject, edited: Iterable[Knob]) -> Subject:
+    """A knob that a request leaves out has its old value, as it has in a tuning.
+
+    Without this it would have the new one, since the source holds the change.
+    """
+    old = {knob: knob.value for knob in edited}
+
+    def completed(request: Request) -> Request:
+        if request.values is None:
+            return request
+        return replace(request, values={**old, **request.values})
+
+    def submit(requests: Group) -> Pending:
+        return subject.submit([completed(request) for request in requests])
+
+    return Subject(subject.id, submit, subject.width)
 
 
 def concluded(review: Review, assessment: Assessment) -> Review:

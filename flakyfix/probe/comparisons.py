@@ -23,15 +23,18 @@ def _reading(origin: Origin, term: Term, values: Sequence[Any]) -> Iterator[None
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            _mix(term, values)
+            if _wants_fingerprint(term):
+                _mix(term, values)
             yield
     except Exception:
         origin.add_unread()
 
 
+def _wants_fingerprint(term: Term) -> bool:
+    return not term.volatile and RECORD.wants_values(term)
+
+
 def _mix(term: Term, values: Sequence[Any]) -> None:
-    if term.volatile or not RECORD.wants_values(term):
-        return
     try:
         RECORD.mix(term, [fingerprints.digest(value) for value in values])
     except Exception:
@@ -39,6 +42,8 @@ def _mix(term: Term, values: Sequence[Any]) -> None:
 
 
 def fingerprint(term: Term, value: Any) -> None:
+    if not _wants_fingerprint(term):
+        return  # in a loop, the filter below would cost more than the check
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         _mix(term, [value])

@@ -44,10 +44,7 @@ def _of_exact_assertions(evidence: Evidence) -> Finding | None:
 
 
 def _of_cut(evidence: Evidence, knob: Knob) -> Finding | None:
-    restored = {}
-    if evidence.reviewing:  # or a raised rate would make up for the missing work
-        restored = {each: each.value for each in evidence.values}
-    found = starve(evidence.subject, evidence.original, knob, evidence.knobs, restored)
+    found = starve(evidence.subject, evidence.original, knob, evidence.knobs)
     if found.refusal and found.refusal.detail:
         return fails(found.refusal.reason, found.refusal.detail)
     if found.has_unmoved_check:
