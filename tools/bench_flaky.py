@@ -14,6 +14,7 @@ import real_projects
 RESULTS = real_projects.BENCH / "flaky"
 KERNELS = "sklearn/tests/test_kernel_approximation.py"
 MASS_MATRIX = "tests/adaptation/test_mass_matrix.py::MassMatrixAdaptationTest"
+MUTUAL_INFO = "sklearn/feature_selection/tests/test_mutual_info.py"
 LOCAL_BEST = "tests/optimizers/test_local_best.py::TestLocalBestOptimizer"
 TESTS = [
     ("scikit-learn", f"{KERNELS}::test_skewed_chi2_sampler"),
@@ -22,6 +23,9 @@ TESTS = [
     ("blackjax", f"{MASS_MATRIX}::test_welford_adaptation_(3, False)__with_jit"),
     ("scikit-learn", f"{KERNELS}::test_rbf_sampler"),
     ("scikit-learn", f"{KERNELS}::test_polynomial_count_sketch[2.5-3-5000-2.5]"),
+    ("scikit-learn", f"{MUTUAL_INFO}::test_compute_mi_cd[float64]"),
+    ("scikit-learn", f"{MUTUAL_INFO}::test_compute_mi_cc[float64]"),
+    ("scikit-learn", "sklearn/ensemble/tests/test_forest.py::test_distribution"),
 ]
 SEEDS = 200
 
@@ -30,7 +34,7 @@ def cure(package: str, test: str, python: str, budget: str) -> dict:
     saved = RESULTS / (re.sub(r"\W+", "-", test) + ".json")
     if saved.exists():
         return json.loads(saved.read_text())
-    entry = next(t for t in real_projects.load_tests() if t["package"] == package)
+    entry = real_projects.packages()[package]
     project, patch = bench_real.project_of(entry, python), saved.with_suffix(".patch")
     shutil.rmtree(project.root / ".flakyfix", ignore_errors=True)
     options = ["--goal", "stable", "--budget", budget, "-o", str(patch)]
@@ -65,7 +69,7 @@ def main() -> None:
     parser.add_argument("--python", help="an interpreter that has all the packages")
     parser.add_argument("--budget", default="10m")
     options = parser.parse_args()
-    python = options.python or bench_real.interpreter(real_projects.load_tests())
+    python = options.python or bench_real.interpreter(real_projects.packages().values())
     RESULTS.mkdir(parents=True, exist_ok=True)
     print("| Test | Failed before | Cure | Added | Failed after |\n" + "|---" * 5 + "|")
     for package, test in TESTS:

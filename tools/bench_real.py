@@ -11,6 +11,7 @@ import shutil
 import statistics
 import subprocess
 import sys
+from collections.abc import Iterable
 
 import real_projects
 from projects import Project
@@ -28,7 +29,7 @@ HARMFUL = [
 FULL_PROMISE = ("test_nd",)  # the rest take --max-flake 0.05, to save time
 
 
-def interpreter(tests: list[dict]) -> str:
+def interpreter(tests: Iterable[dict]) -> str:
     """One environment with the packages of all the tests."""
     folder = real_projects.BENCH / "env"
     python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")

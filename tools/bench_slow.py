@@ -164,8 +164,8 @@ def main() -> None:
     parser.add_argument("--steps", nargs="*", choices=STEPS, default=STEPS)
     options = parser.parse_args()
     corpus = json.loads(options.corpus.read_text(encoding="utf-8"))["tests"]
-    packages = {test["package"]: test for test in real_projects.load_tests()}
-    python = options.python or bench_real.interpreter(list(packages.values()))
+    packages = real_projects.packages()
+    python = options.python or bench_real.interpreter(packages.values())
     print(
         "| Test | Time | Result | Change | First draft | CPU | Failures "
         "| Rival's value | Its failures | Its weakenings |\n" + "|---" * 10 + "|"

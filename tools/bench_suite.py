@@ -140,8 +140,8 @@ def main() -> None:
     parser.add_argument("--total-budget", default="1h")
     parser.add_argument("--steps", nargs="*", choices=STEPS, default=STEPS)
     options = parser.parse_args()
-    packages = {test["package"]: test for test in real_projects.load_tests()}
-    python = options.python or bench_real.interpreter(list(packages.values()))
+    packages = real_projects.packages()
+    python = options.python or bench_real.interpreter(packages.values())
     for package in options.only:
         project = bench_real.project_of(packages[package], python)
         results = run_steps(package, project, options)

@@ -19,17 +19,17 @@ PATHS = {
     "dynesty": [
         f"tests/test_{name}.py" for name in ("ellipsoid", "periodic", "reflect")
     ],
+    "stable-baselines3": [f"tests/test_{name}.py" for name in ("identity", "sde")],
 }
 LEAST_SECONDS, MOST_SECONDS = 5, 90
 PER_PROJECT = 3
 
 
 def function_times(package: str, python: str) -> dict[str, float]:
-    test = next(t for t in real_projects.load_tests() if t["package"] == package)
     saved = real_projects.BENCH / f"times-{package}.json"
     if not saved.exists():
         options = ["--times-to", str(saved), "--times-up-to", str(MOST_SECONDS)]
-        project = bench_real.project_of(test, python)
+        project = bench_real.project_of(real_projects.packages()[package], python)
         project.pytest("-p", "function_times", *options, *PATHS[package])
     return json.loads(saved.read_text())
 
@@ -38,7 +38,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--python", help="an interpreter that has all the packages")
     options = parser.parse_args()
-    python = options.python or bench_real.interpreter(real_projects.load_tests())
+    python = options.python or bench_real.interpreter(real_projects.packages().values())
     for package in PATHS:
         times = function_times(package, python)
         fitting = [n for n in times if LEAST_SECONDS <= times[n] <= MOST_SECONDS]

@@ -14,6 +14,15 @@ from projects import REPOSITORY, Project
 BENCH = REPOSITORY / ".bench"
 
 _PIP_OPTIONS = {"sdist": "--no-binary", "wheel": "--only-binary"}
+# These have no test in real_tests.json.
+_FURTHER_PACKAGES = [
+    {
+        "package": "stable-baselines3",
+        "version": "2.9.2",
+        "source": "sdist",
+        "install": ["torch==2.13.0", "stable-baselines3==2.9.2", "pandas", "pytest"],
+    }
+]
 
 
 def load_tests() -> list[dict[str, Any]]:
@@ -21,6 +30,11 @@ def load_tests() -> list[dict[str, Any]]:
     text = Path(__file__).with_name("real_tests.json").read_text(encoding="utf-8")
     tests: list[dict[str, Any]] = json.loads(text)["tests"]
     return tests
+
+
+def packages() -> dict[str, dict[str, Any]]:
+    """By name, each package's "version", its "source" and what to "install" for it."""
+    return {each["package"]: each for each in (*load_tests(), *_FURTHER_PACKAGES)}
 
 
 def checkout(package: str, version: str, source: str = "sdist") -> Project:
