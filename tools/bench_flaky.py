@@ -5,6 +5,7 @@ Each result is saved as it comes, and a later call goes on from there.
 
 import argparse
 import json
+import os
 import re
 import shutil
 
@@ -70,6 +71,8 @@ def main() -> None:
     parser.add_argument("--budget", default="10m")
     options = parser.parse_args()
     python = options.python or bench_real.interpreter(real_projects.packages().values())
+    # A skipped case cannot be confirmed, so it would block the cure of its function.
+    os.environ["SKLEARN_RUN_FLOAT32_TESTS"] = "1"
     RESULTS.mkdir(parents=True, exist_ok=True)
     print("| Test | Failed before | Cure | Added | Failed after |\n" + "|---" * 5 + "|")
     for package, test in TESTS:
