@@ -1,8 +1,8 @@
 """Tunes the slow corpus, beside a scripted maintainer.
 
-The corpus is a JSON file: {"tests": [{"package", "id", "seconds", "knob"}, ...]}.
-choose_corpus.py gives the first three fields. rival.py describes the knob, which may be
-null. Each step's result is saved as it comes, and a later call goes on from there.
+slow_corpus.json lists the tests that choose_corpus.py gave. Their knobs, which only the
+rival is told, are model-labelled. Each step's result is saved as it comes, and a later
+call goes on from there.
 """
 
 import argparse
@@ -21,6 +21,7 @@ import rival
 from projects import Project
 
 RESULTS = real_projects.BENCH / "slow"
+CORPUS = Path(__file__).with_name("slow_corpus.json")
 STEPS = ("survey", "tune", "rival", "rechecks")
 
 
@@ -81,14 +82,13 @@ def run_steps(entry: dict, project: Project, options: argparse.Namespace) -> dic
 
     step("survey", "survey", lambda: project.json("survey", test))
     step("tune", "ours", lambda: tune(project, test, patch, options.budget))
-    if knob:
-        step("rival", "rival", lambda: rival.cut(project, test, knob))
-    ours, value = results.get("ours"), results.get("rival", {}).get("value")
+    step("rival", "rival", lambda: rival.cut(project, test, knob))
+    ours, by = results.get("ours"), results.get("rival", {}).get("divisor")
     if ours and proposal(ours):
         step("rechecks", "recheck", lambda: recheck(project, test, ours, patch))
-    if value:
-        step("rechecks", "new", lambda: rival.on_new_seeds(project, test, knob, value))
-        step("rechecks", "weakenings", lambda: rival.weakenings(project, knob, value))
+    if by:
+        step("rechecks", "new", lambda: rival.on_new_seeds(project, test, knob, by))
+        step("rechecks", "weakenings", lambda: rival.weakenings(project, knob, by))
     return results
 
 
@@ -120,7 +120,7 @@ def row(entry: dict, results: dict) -> str:
         "{failures} of {runs}".format(**results["recheck"])
         if "recheck" in results
         else "",
-        f"{theirs['value'] or 'none'}, in {theirs['cpu_seconds']:.0f} s"
+        f"{theirs['divisor'] or 'none'}, in {theirs['cpu_seconds']:.0f} s"
         if theirs
         else "",
         "{failures} of {runs}".format(**results["new"]) if "new" in results else "",
@@ -157,18 +157,17 @@ def summary(everything: list[dict]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpus", type=Path)
     parser.add_argument("only", nargs="*", help="parts of node ids")
     parser.add_argument("--python", help="an interpreter that has all the packages")
     parser.add_argument("--budget", default="10m")
     parser.add_argument("--steps", nargs="*", choices=STEPS, default=STEPS)
     options = parser.parse_args()
-    corpus = json.loads(options.corpus.read_text(encoding="utf-8"))["tests"]
+    corpus = json.loads(CORPUS.read_text(encoding="utf-8"))["tests"]
     packages = real_projects.packages()
     python = options.python or bench_real.interpreter(packages.values())
     print(
         "| Test | Time | Result | Change | First draft | CPU | Failures "
-        "| Rival's value | Its failures | Its weakenings |\n" + "|---" * 10 + "|"
+        "| Rival's divisor | Its failures | Its weakenings |\n" + "|---" * 10 + "|"
     )
     everything = []
     for entry in corpus:

@@ -1,5 +1,6 @@
 """A scripted maintainer, who is given the right number and cuts it by hand."""
 
+import re
 import resource
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ DIVISORS = (10, 5, 2)
 SEEDS_TO_CHOOSE = 10
 NEW_SEEDS = 30
 STRENGTH_PART = 3
+_INTEGER = re.compile(r"\b\d[\d_]*\b")
 
 
 def children_cpu_seconds() -> float:
@@ -18,14 +20,18 @@ def children_cpu_seconds() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
+def divided(text: str, divisor: int) -> str:
+    return _INTEGER.sub(lambda match: str(max(1, int(match[0]) // divisor)), text)
+
+
 @contextmanager
-def edited(project: Project, knob: dict, value: int) -> Iterator[None]:
-    """`knob` has the "path", the "line" and the "text" of the number."""
+def edited(project: Project, knob: dict, divisor: int) -> Iterator[None]:
+    """`knob` has a "path", a "line", and a "text" whose numbers are all divided."""
     original = (project.root / knob["path"]).read_bytes()
     lines = original.splitlines(keepends=True)
     old, line = knob["text"].encode(), lines[knob["line"] - 1]
     assert line.count(old) == 1, line
-    lines[knob["line"] - 1] = line.replace(old, str(value).encode())
+    lines[knob["line"] - 1] = line.replace(old, divided(knob["text"], divisor).encode())
     try:
         project.write({knob["path"]: b"".join(lines)})
         yield
@@ -34,32 +40,31 @@ def edited(project: Project, knob: dict, value: int) -> Iterator[None]:
 
 
 def cut(project: Project, test: str, knob: dict) -> dict:
-    """The first of the cuts that passes ten seeds, or a value of None."""
+    """The first of the cuts that passes ten seeds, or a divisor of None."""
     start, chosen = children_cpu_seconds(), None
     for divisor in DIVISORS:
-        value = max(1, int(knob["text"]) // divisor)
-        with edited(project, knob, value):
+        with edited(project, knob, divisor):
             failures, _ = bench_real.plain_pytest(
                 project, [test, "-x"], SEEDS_TO_CHOOSE
             )
         if not failures:
-            chosen = value
+            chosen = divisor
             break
-    return {"value": chosen, "cpu_seconds": children_cpu_seconds() - start}
+    return {"divisor": chosen, "cpu_seconds": children_cpu_seconds() - start}
 
 
-def on_new_seeds(project: Project, test: str, knob: dict, value: int) -> dict:
+def on_new_seeds(project: Project, test: str, knob: dict, divisor: int) -> dict:
     start = children_cpu_seconds()
-    with edited(project, knob, value):
+    with edited(project, knob, divisor):
         failures, runs = bench_real.plain_pytest(project, [test], NEW_SEEDS)
     seconds = (children_cpu_seconds() - start) / NEW_SEEDS
     return {"failures": failures, "runs": runs, "seconds": seconds}
 
 
-def weakenings(project: Project, knob: dict, value: int) -> list[str]:
+def weakenings(project: Project, knob: dict, divisor: int) -> list[str]:
     """The guards on strength that the cut fails, by `flakyfix verify`."""
     lenient = ["--max-flake", "0.5", "--headroom", "1", "--total-budget", "10m"]
-    with edited(project, knob, value):
+    with edited(project, knob, divisor):
         report = project.json("verify", *lenient, status=None)
     return sorted(
         {
