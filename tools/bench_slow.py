@@ -41,19 +41,19 @@ def tune(project: Project, test: str, patch: Path, budget: str) -> dict:
     limits = ["--quick", "--budget", budget, "--total-budget", budget]
     command = project.command("tune", test, *limits, "--json", "-o", str(patch))
     first_draft = None
-    with patch.with_suffix(".out").open("w+") as output:
+    log = patch.with_suffix(".log")
+    with patch.with_suffix(".out").open("w+") as output, log.open("w") as progress:
         call = subprocess.Popen(
             command, cwd=project.root, stdout=output, stderr=subprocess.PIPE, text=True
         )
-        log = []
         for line in call.stderr:
-            log.append(line)
+            print(line, end="", file=progress, flush=True)
             if first_draft is None and "best so far" in line:
                 first_draft = cpu_seconds_so_far(psutil.Process(call.pid))
         if call.wait():
-            raise RuntimeError("".join(log))
+            raise RuntimeError(log.read_text())
         output.seek(0)
-        return {**json.load(output), "first_draft": first_draft, "log": log}
+        return {**json.load(output), "first_draft": first_draft}
 
 
 def recheck(project: Project, test: str, report: dict, patch: Path) -> dict:

@@ -153,7 +153,9 @@ class Tuner:
         """If the budget ends meanwhile, the reason found so far stands."""
         self._progress.best(None)
         self._progress.stage("baseline", "looking for rare failures")
-        size = min(_SECOND_LOOK_RUNS, self._runs_for_second_look(baseline.seconds))
+        # These would confirm the original. More could show only a rate that is allowed.
+        enough = min(_SECOND_LOOK_RUNS, runs_needed(self._settings.max_flake))
+        size = min(enough, self._runs_for_second_look(baseline.seconds))
         if size < baselines.SPREAD_RUNS:
             return baseline
         try:

@@ -39,16 +39,35 @@ def rungs(space: SettingSpace, curing: bool) -> list[list[Point]]:
         seen.update(new)
         if new:
             found.append(new)
-    return found
+    return found if curing else [*found, *_further_counts_alone(space, seen)]
+
+
+def _further_counts_alone(
+    space: SettingSpace, seen: Collection[Point]
+) -> Iterator[list[Point]]:
+    """The first count may be at its limit while another has room.
+
+    The models cannot guess that: to them, failures with less work speak against all.
+    """
+    for index, knob in enumerate(space.knobs):
+        if index and is_free_count(knob):
+            for factor in (_TOP_RUNG / _CLIMB_STEP, _TOP_RUNG):
+                point = space.with_followers(_with_count(space, index, factor))
+                if point not in seen:
+                    yield [point]
 
 
 def _each_count_alone(space: SettingSpace, factor: float) -> Iterator[Point]:
     """The noise may hang on any one of them."""
     for index, knob in enumerate(space.knobs):
         if is_free_count(knob):
-            point = list(space.original)
-            point[index] *= factor
-            yield space.nearest(point)
+            yield _with_count(space, index, factor)
+
+
+def _with_count(space: SettingSpace, index: int, factor: float) -> Point:
+    point = list(space.original)
+    point[index] *= factor
+    return space.nearest(point)
 
 
 def _cut_factors(space: SettingSpace) -> tuple[float, ...]:

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 import simulation
-from simulated_tests import STEPS, Model, make
+from simulated_tests import RATE, STEPS, Model, knob, make
 from simulation import Cluster, Ledger, patch_of
 
-from flakyfix.evidence.binomial import error_share, upper_bound
+from flakyfix.evidence.binomial import error_share, runs_needed, upper_bound
 
 ROOMY = make("normal", slack=12)
 FLAKY = make("normal", slack=0.25)
@@ -100,3 +100,27 @@ def test_a_test_whose_noise_keeps_it_near_its_bound_is_cut():
     model = make("noise floor", slack=5.4)
     patches = [patch_of(simulation.tune(Cluster(model), seed=s)) for s in (102, 103)]
     assert all(model.seconds(patch) < model.seconds(None) / 2 for patch in patches)
+
+
+def test_a_second_count_is_cut_where_the_first_is_at_its_limit():
+    episodes = knob("episodes", "work", 20)
+
+    class TrainedThenEvaluated(Model):
+        def seconds(self, values):
+            setting = self.setting(values)
+            return 0.1 + 1.1 * setting["steps"] / STEPS.value + setting["episodes"] / 30
+
+    def error(setting, u):
+        is_tuned = 0.5 < setting["rate"] / RATE.value < 2
+        return 0.4 * (STEPS.value / setting["steps"]) ** 2 + 0.2 * u if is_tuned else 9
+
+    model = TrainedThenEvaluated("", (STEPS, episodes, RATE), error, has_margin=False)
+    patches = [patch_of(simulation.tune(Cluster(model), seed=s)) for s in (1, 2, 3)]
+    assert patches == [{episodes: 5}] * 3
+
+
+def test_a_look_for_rare_failures_ends_where_it_would_confirm_the_original():
+    at_its_limit = Model("", (STEPS,), lambda setting, u: 18000 / setting["steps"])
+    tuning = simulation.tune(Cluster(at_its_limit), max_flake=0.1)
+    assert tuning.refusal.reason == "no-safe-saving"
+    assert len(tuning.baseline.runs) == runs_needed(0.1)
