@@ -34,6 +34,20 @@ def seed_of(master: int, stage: Stage, index: int) -> int:
 
 
 @dataclass(frozen=True)
+class Span:
+    """A stretch of source. All count from 1, and columns are in characters."""
+
+    first_line: int
+    first_column: int
+    last_line: int
+    last_column: int
+
+    def holds(self, line: int, column: int) -> bool:
+        first = self.first_line, self.first_column
+        return first <= (line, column) <= (self.last_line, self.last_column)
+
+
+@dataclass(frozen=True)
 class Case:
     """One collected test."""
 
@@ -45,6 +59,8 @@ class Case:
     numbers: tuple[float, ...] = ()  # found in its parameters
     selected: bool = True  # False if -k or -m left it out
     dormant: bool = False  # skipped or expected to fail wherever it runs
+    # The code of its own file that its parameters keep it from using.
+    unused: tuple[Span, ...] = field(default=(), compare=False, repr=False)
 
     @property
     def path(self) -> str:

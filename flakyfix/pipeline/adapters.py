@@ -164,7 +164,7 @@ class ProjectSuite:
         paths = self.affected_files(knobs)
         runner, limit = self._workspace.runner, self._limit
         observed = observe_reach(runner, knobs, paths, known, limit)
-        # A case that keeps its old value runs the edited line too.
+        # The probe does not tell the cases of one function apart.
         changed = tuple(
             case
             for case in observed.cases

@@ -146,8 +146,13 @@ class Catalogue:
         return None
 
     def is_kept(self, knob: Knob, case: Case) -> bool:
-        """Whether `knob` comes from `per_case`, and leaves the case's value alone."""
-        return case.id in self._kept.get(knob.sites[0], ())
+        """Whether a change of `knob` leaves the case alone, as its source shows.
+
+        Either `per_case` kept its value, or its parameters rule out every site.
+        """
+        if case.id in self._kept.get(knob.sites[0], ()):
+            return True
+        return all(_is_unused(site, case) for site in knob.sites)
 
     def static_id(self, case: Case, tests: Collection[str]) -> str | None:
         """The one of `tests` that the case comes from.
@@ -185,6 +190,11 @@ class Catalogue:
             by_file[case.path].append(case)
             self._numbers[case.function].update(case.numbers)
         self._by_file.update(by_file)
+
+
+def _is_unused(site: Site, case: Case) -> bool:
+    holding = (span.holds(site.line, site.column) for span in case.unused)
+    return site.path == case.path and any(holding)
 
 
 def _not_found(target: Target, found: Collected) -> UserError:

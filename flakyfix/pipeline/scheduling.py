@@ -80,6 +80,8 @@ class Done:
             self.drafts.append(tuning)
             self.drafted.update(tuning.draft.values)
             self._drafts.update({knob.place: tuning for knob in tuning.draft.values})
+        if case.dormant:
+            return  # it holds no other case back
         # A refusal that needed no run says nothing of the knobs.
         was_run = tuning.baseline is not None or tuning.spent_seconds > 0
         if was_run and tuning.refusal and tuning.refusal.reason not in _PARTICULAR:

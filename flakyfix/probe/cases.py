@@ -12,6 +12,7 @@ import pytest
 from .endings import MAX_ERROR_CHARACTERS, local_text, skip_reason
 from .loading import Loader
 from .protocol import ListedCase, Listing
+from .unused_code import unused_code
 
 # Parameters may be whole data sets. Settings lie near the top and near the start.
 _MAX_DEPTH = 6
@@ -53,12 +54,15 @@ class CaseList:
             "state": None,
         }
 
-    def cases(self, selected_items: list[pytest.Item]) -> list[ListedCase]:
+    def cases(
+        self, selected_items: list[pytest.Item], with_unused_code: bool
+    ) -> list[ListedCase]:
         selected = set(map(id, selected_items))
         cases: list[ListedCase] = []
         ids_by_function: defaultdict[str, list[str]] = defaultdict(list)
         for item in self.items:
             case_id, function = self._names(item)
+            unused, skips = unused_code(item) if with_unused_code else ([], False)
             case = ListedCase(
                 id=case_id,
                 function=function,
@@ -66,7 +70,8 @@ class CaseList:
                 family="",
                 numbers=_parameter_numbers(item),
                 selected=id(item) in selected,
-                dormant=id(item) in self._dormant,
+                dormant=skips or id(item) in self._dormant,
+                unused=unused,
             )
             cases.append(case)
             ids_by_function[function].append(case_id)

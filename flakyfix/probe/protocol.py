@@ -62,6 +62,8 @@ class CollectRequest(TypedDict):
     args: list[str]
     # The name of a test function, if this process is to observe its first run.
     observe: str | None
+    # Find the code that each case cannot use. A run has no need of that.
+    with_unused_code: bool
 
 
 class RunRequest(TypedDict):
@@ -107,6 +109,9 @@ class Preloaded(TypedDict):
     plugin_threads: int  # threads that installed pytest plugins run for themselves
 
 
+UnusedSpan = tuple[int, int, int, int]  # the fields of a `Span`
+
+
 class ListedCase(TypedDict):
     """The fields of a `Case`."""
 
@@ -117,6 +122,7 @@ class ListedCase(TypedDict):
     numbers: list[float]
     selected: bool
     dormant: bool
+    unused: list[UnusedSpan]
 
 
 class Listing(TypedDict):

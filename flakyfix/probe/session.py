@@ -43,7 +43,8 @@ class Session:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         listing = self._cases.empty_listing()
-        listing["cases"] = self._cases.cases(session.items)
+        with_unused_code = self._request["with_unused_code"]
+        listing["cases"] = self._cases.cases(session.items, with_unused_code)
         listing["state"] = self._state(session.config)
         observers = Observers(session.config)
         self._listed = True

@@ -7,7 +7,7 @@ from functools import cache
 from pydantic import TypeAdapter
 
 from flakyfix.core.profiles import Observation
-from flakyfix.core.trials import Case, Outcome
+from flakyfix.core.trials import Case, Outcome, Span
 from flakyfix.probe.protocol import CaseResult, ListedCase, Listing, RunReply
 from flakyfix.run import environment
 from flakyfix.run.process import Cause, Ended
@@ -31,6 +31,7 @@ def as_case(listed: ListedCase) -> Case:
         numbers=tuple(listed["numbers"]),
         selected=listed["selected"],
         dormant=listed["dormant"],
+        unused=tuple(Span(*span) for span in listed["unused"]),
     )
 
 

@@ -103,6 +103,7 @@ class Worker:
         listing = Listing(cases=[], errors=[], skipped=[], state=None)
         seconds: dict[str, float] = {}
         request = self._collect_request(targets, Setup(instrument=False, seeds=None))
+        request["with_unused_code"] = True
         try:
             with suppress(Ended):  # the cases and times that came before still count
                 probe = self._start_fresh(hash_seed=None)
@@ -210,7 +211,9 @@ class Worker:
     def _collect_request(self, targets: Sequence[str], setup: Setup) -> CollectRequest:
         paths = [os.path.join(self._tree.folder, target) for target in targets]
         args = [*self._layout.pytest_args, *_OUR_ARGUMENTS, *paths]
-        return CollectRequest(op="collect", setup=setup, args=args, observe=None)
+        return CollectRequest(
+            op="collect", setup=setup, args=args, observe=None, with_unused_code=False
+        )
 
     def _check_code(self, reply: RunReply, trial: Trial) -> None:
         """Make sure that the test ran the worktree's code, with the trial's edits."""

@@ -30,11 +30,12 @@ FIRST_GUARDS = (
 )
 # The cheapest first. Those that inject faults need the branches that are covered.
 LATER_GUARDS = (
-    sensitivity.GUARD,
+    sensitivity.EARLY_GUARD,
     headroom.GUARD,
     own_seed.GUARD,
     saving.GUARD,
     branches.GUARD,
+    sensitivity.GUARD,
     named_bug.GUARD,
     faults.GUARD,
     meaning.GUARD,

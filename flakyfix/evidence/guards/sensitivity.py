@@ -10,7 +10,7 @@ from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import Remark, remark
 from flakyfix.evidence.evidence import Evidence, Guard
 from flakyfix.evidence.faults import terms_to_bias
-from flakyfix.evidence.starvation import Doubt, starve
+from flakyfix.evidence.starvation import Doubt, Starvation, starve
 from flakyfix.evidence.thresholds import first_loss, thresholds
 
 # After a lesser cut, an error that is scaled to the work catches nearly the same bias.
@@ -18,20 +18,40 @@ _TELLING_CUT = 4
 
 
 def check(evidence: Evidence) -> Finding | None:
-    checks = by_check(evidence.original.runs).keys()
     cuts = cut_counts(evidence.own_values)
     if not cuts:
         return None
-    if not checks:
+    if not by_check(evidence.original.runs):
         return _of_exact_assertions(evidence)
-    tightest = evidence.tightest
-    if tightest and checks <= by_check(tightest.original.runs).keys():
-        return None  # it is the form of a check that matters, and cases share that
+    if not _has_own_checks(evidence):
+        return None
     for knob in cuts:
         finding = _of_cut(evidence, knob)
         if finding:
             return replace(finding, knob=knob)
     return passes(remark("sensitivity.kept"))
+
+
+def check_without_faults(evidence: Evidence) -> Finding | None:
+    """The part that takes a few cheap runs. It can only reject."""
+    if not _has_own_checks(evidence):
+        return None
+    for knob in cut_counts(evidence.own_values):
+        refusal = _starved(evidence, knob).refusal
+        if refusal and refusal.detail:
+            return replace(fails(refusal.reason, refusal.detail), knob=knob)
+    return None
+
+
+def _has_own_checks(evidence: Evidence) -> bool:
+    """It is the form of a check that matters, and the cases of a pool share that."""
+    checks = by_check(evidence.original.runs).keys()
+    shared = by_check(evidence.tightest.original.runs) if evidence.tightest else {}
+    return bool(checks - shared.keys())
+
+
+def _starved(evidence: Evidence, knob: Knob) -> Starvation:
+    return starve(evidence.subject, evidence.original, knob, evidence.knobs)
 
 
 def _of_exact_assertions(evidence: Evidence) -> Finding | None:
@@ -44,7 +64,7 @@ def _of_exact_assertions(evidence: Evidence) -> Finding | None:
 
 
 def _of_cut(evidence: Evidence, knob: Knob) -> Finding | None:
-    found = starve(evidence.subject, evidence.original, knob, evidence.knobs)
+    found = _starved(evidence, knob)
     if found.refusal and found.refusal.detail:
         return fails(found.refusal.reason, found.refusal.detail)
     if found.has_unmoved_check:
@@ -77,3 +97,5 @@ def _weakening(evidence: Evidence, knob: Knob, doubt: Doubt) -> Remark | None:
 
 
 GUARD = Guard("licence", 3, check)  # the name that was released
+# Finding the smallest caught bias can take a hundred runs, so the rest goes ahead.
+EARLY_GUARD = replace(GUARD, check=check_without_faults)
