@@ -151,6 +151,7 @@ class Tuning:
     notes: tuple[Remark, ...] = ()
     known_seconds: float | None = None  # of one run, from the ranking
     spent_seconds: float = 0.0
+    searched_on: Case | None = None  # the tightest of the cases that share the knobs
 
     @property
     def confirmed(self) -> Assessment | None:

@@ -159,7 +159,9 @@ class Changer:
             self._on_best,
         )
         self._best = None
-        self._tuning = replace(self._tuning, search=searched.result)
+        self._tuning = replace(
+            self._tuning, search=searched.result, searched_on=searched.tightest
+        )
         if goal.case in searched.hard:
             return Refusal(Reason.HARD_CASE)
         if searched.tightest != goal.case:

@@ -86,44 +86,59 @@ class Tuner:
 
     def _tune(self) -> Refusal | None:
         goal, max_flake = self._settings.goal, self._settings.max_flake
+        case = self._task.case
         self._progress.stage("baseline")
-        baseline = self._noted(self._subjects.baseline(self._task.case))
+        baseline = self._noted(case, self._subjects.baseline(case))
         refusal = baselines.why_it_cannot_pass(baseline, self._subject(baseline))
         if refusal and goal != "fast" and baselines.misses_a_bound(baseline):
             return self._cure_failing(baseline, refusal)
         if refusal:
             return refusal
         if goal == "stable":
-            baseline = self._extended(baseline, runs_needed(max_flake))
+            baseline = self._extended(case, runs_needed(max_flake))
             if not baseline.failures:
                 return Refusal(Reason.ALREADY_RELIABLE)
             return self._cure(baseline)
 
         # A cut that passes on every seed needs no proof that the original does.
-        baseline = self._looked_at_closer(baseline)
+        baseline = self._looked_at_closer(case)
         if not baselines.is_flaky(baseline, max_flake):
             refusal = self._change(baseline, curing=False)
             if refusal is None or refusal.reason not in _WORTH_A_SECOND_LOOK:
                 return refusal
-            baseline = self._second_look(baseline)
+            tightest = self._tuning.searched_on or case
+            if refusal.reason is Reason.NO_SAFE_SAVING and tightest != case:
+                other = self._second_look(tightest)
+                if not baselines.is_flaky(other, max_flake):
+                    return refusal
+                refusal = _blocked_by(tightest, other)
+                if not self._may_cure(tightest, other):
+                    return refusal
+            baseline = self._second_look(case)
             if not baselines.is_flaky(baseline, max_flake):
                 return refusal
 
-        subject_with = partial(self._subjects.subject, self._task.case)
-        is_seeded = baselines.is_seeded(baseline, subject_with)
-        if not is_seeded and goal != "fast":
+        if self._may_cure(case, baseline):
             return self._cure(baseline)
-        self._tuning = Tuning(self._task.case, baseline)
+        is_seeded = self._is_seeded(case, baseline)
+        self._tuning = Tuning(case, baseline)
         said = [baselines.failure_rate(baseline), baselines.limit_for_cut(baseline)]
         reason = Reason.SEED_DEPENDENT if is_seeded else Reason.FLAKY
         return Refusal(reason, remark("plain.lines", items=said))
 
+    def _is_seeded(self, case: Case, baseline: Baseline) -> bool:
+        return baselines.is_seeded(baseline, partial(self._subjects.subject, case))
+
+    def _may_cure(self, case: Case, baseline: Baseline) -> bool:
+        return self._settings.goal != "fast" and not self._is_seeded(case, baseline)
+
     def _subject(self, baseline: Baseline) -> Subject:
         return self._subjects.subject(self._task.case, baseline.seeding)
 
-    def _noted(self, baseline: Baseline) -> Baseline:
-        self._subjects.extend(self._task.case, baseline)
-        self._tuning = replace(self._tuning, baseline=baseline)
+    def _noted(self, case: Case, baseline: Baseline) -> Baseline:
+        self._subjects.extend(case, baseline)
+        if case == self._task.case:
+            self._tuning = replace(self._tuning, baseline=baseline)
         return baseline
 
     def _affordable_runs(self, run_seconds: float, seconds: float) -> int:
@@ -134,23 +149,27 @@ class Tuner:
         return self._affordable_runs(run_seconds, seconds)
 
     def _extended(
-        self, baseline: Baseline, size: int, enough: int = baselines.ENOUGH_FAILURES
+        self, case: Case, size: int, enough: int = baselines.ENOUGH_FAILURES
     ) -> Baseline:
-        self._subjects.check_warm_start(self._task.case, None)
-        subject = self._subject(baseline)
+        self._subjects.check_warm_start(case, None)
+        baseline = self._subjects.baseline(case)
+        subject = self._subjects.subject(case, baseline.seeding)
         if len(baseline.runs) == 1 and size > 1:
             baseline = baselines.with_spread(baseline, subject)
-        return self._noted(baselines.extended(baseline, subject, size, enough))
+        return self._noted(case, baselines.extended(baseline, subject, size, enough))
 
-    def _looked_at_closer(self, baseline: Baseline) -> Baseline:
+    def _looked_at_closer(self, case: Case) -> Baseline:
+        baseline = self._subjects.baseline(case)
         seconds = _SHARE_FOR_LOOKING * self._budget.left
         affordable = self._affordable_runs(baseline.seconds, seconds)
-        subject, max_flake = self._subject(baseline), self._settings.max_flake
+        subject = self._subjects.subject(case, baseline.seeding)
+        max_flake = self._settings.max_flake
         closer = baselines.look_closer(baseline, subject, max_flake, affordable)
-        return self._noted(closer)
+        return self._noted(case, closer)
 
-    def _second_look(self, baseline: Baseline) -> Baseline:
+    def _second_look(self, case: Case) -> Baseline:
         """If the budget ends meanwhile, the reason found so far stands."""
+        baseline = self._subjects.baseline(case)
         self._progress.best(None)
         self._progress.stage("baseline", "looking for rare failures")
         # These would confirm the original. More could show only a rate that is allowed.
@@ -159,7 +178,8 @@ class Tuner:
         if size < baselines.SPREAD_RUNS:
             return baseline
         try:
-            return self._looked_at_closer(self._extended(baseline, size))
+            self._extended(case, size)
+            return self._looked_at_closer(case)
         except BudgetSpent:
             return baseline
 
@@ -198,8 +218,13 @@ class Tuner:
         size = runs_needed(self._settings.max_flake)
         size = min(size, self._runs_for_second_look(baseline.seconds))
         try:
-            runs = self._extended(baseline, size, enough=size).runs
+            runs = self._extended(self._task.case, size, enough=size).runs
             subject, read = self._subject(baseline), self._suite.read
             return diagnosis.diagnose(subject, runs, most_work, read, self._settings)
         except BudgetSpent:
             return []
+
+
+def _blocked_by(case: Case, baseline: Baseline) -> Refusal:
+    rate = baselines.failure_rate(baseline)
+    return Refusal(Reason.SIBLING, remark("tune.flaky-case", test=case.id, rate=rate))

@@ -124,3 +124,12 @@ def test_a_look_for_rare_failures_ends_where_it_would_confirm_the_original():
     tuning = simulation.tune(Cluster(at_its_limit), max_flake=0.1)
     assert tuning.refusal.reason == "no-safe-saving"
     assert len(tuning.baseline.runs) == runs_needed(0.1)
+
+
+def test_a_flaky_case_is_named_as_what_blocks_the_cut_of_another():
+    cluster = Cluster(ROOMY, make("normal", slack=0.1))
+    tuning = simulation.tune(cluster, goal="fast")
+    assert tuning.refusal.reason == "sibling"
+    assert tuning.refusal.detail.key == "tune.flaky-case"
+    assert tuning.refusal.detail.facts["test"].endswith("[1]")
+    assert len(tuning.baseline.runs) == 1
