@@ -59,6 +59,9 @@ def without_collector() -> Iterator[None]:
     atexit.register(gc.freeze)
     with collector_paused():
         yield
+        # This counts the new objects as old, or the collector would start with them.
+        gc.freeze()
+        gc.unfreeze()
 
 
 @without_collector()
