@@ -85,7 +85,7 @@ class Subjects:
             first = self._look(case)
             baseline = baselines.take(partial(self.subject, case), first, sparing)
             self._baselines[case.id] = baseline
-            if baseline.runs[0].status != "timed out":
+            if baseline.runs[0].status not in ("timed out", "skipped"):
                 self._note_time(case, baseline.longest_seconds)
         return self._baselines[case.id]
 

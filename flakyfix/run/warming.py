@@ -56,7 +56,8 @@ def first_run(runner: Runner, trial: Trial, fork: bool) -> Outcome:
             learnt = done.learnt
             if done.observation is not None:
                 remember_observation(runner, trial.case, done.observation)
-        if outcome.status != "timed out" and not is_uncollected(outcome):
+        is_outdone = learnt is None and remembered is not None  # by another case
+        if not (outcome.status == "timed out" or is_uncollected(outcome) or is_outdone):
             runner.store.remember(key, asdict(learnt or Warming()))
 
     learnt = learnt or Warming()

@@ -153,3 +153,21 @@ def test_a_warm_process_is_replaced_by_one_with_a_new_hash_seed(
 )
 def test_which_code_may_depend_on_the_hash_seed(source: str, expected: bool) -> None:
     assert hash_seeds.uses_hashes(source.encode()) == expected
+
+
+def test_a_skipped_first_case_leaves_the_others_their_warm_start(project):
+    test = """
+        import pytest
+
+        @pytest.mark.parametrize("supported", [False, True])
+        def test_one(supported):
+            if not supported:
+                pytest.skip("not supported")
+    """
+    project.commit({"test_a.py": test})
+    for order in ([True], [False, True]):  # the second call has the first one's store
+        with bench(project) as opened:
+            for supported in order:
+                opened.baseline(f"test_one[{supported}]")
+            warming = opened.runner.warmings["test_a.py::test_one"]
+            assert warming.warmth == Warmth.COLLECTED
