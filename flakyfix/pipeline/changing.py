@@ -21,12 +21,14 @@ from flakyfix.pipeline.screening import (
     Screen,
     Screening,
     cheap_setting,
+    nothing_moves,
     where_time_goes,
 )
 from flakyfix.pipeline.searching import Searched, Searching
 from flakyfix.pipeline.stepping import try_finalists
 from flakyfix.pipeline.subjects import Subjects
 from flakyfix.report.progress import Progress
+from flakyfix.search.screen import is_faster
 
 _GUESSED_SPEEDUP = 4  # for a quote before the search has found anything
 # The screen leaves a quarter of a count. If that saves less than this share of the
@@ -167,8 +169,7 @@ class Changer:
         if searched.tightest != goal.case:
             self._note(remark("note.tightest", test=searched.tightest.id))
         if not searched.result.finalists:
-            detail = remark("tune.searched", settings=len(searched.result.tried) - 1)
-            return Refusal(Reason.NO_SAFE_SAVING, detail)
+            return _without_finalist(searched, goal.curing)
         if searched.hard:
             hard = [remark("plain.text", text=id) for id in _ids(searched.hard)]
             self._note(remark("note.hard-cases", cases=hard))
@@ -296,6 +297,15 @@ class Changer:
             for where in self._suite.comments_quoting(knob):
                 notes.append(remark("note.comment", where=where, name=knob.name))
         return notes
+
+
+def _without_finalist(searched: Searched, curing: bool) -> Refusal:
+    original, *others = searched.result.tried
+    times = [setting.seconds for setting in others]
+    # The screen compares with one run, which may have filled a cache for the others.
+    if times and not curing and not is_faster(min(times), original.seconds):
+        return nothing_moves(searched.knobs)
+    return Refusal(Reason.NO_SAFE_SAVING, remark("tune.searched", settings=len(others)))
 
 
 def _ids(cases: Iterable[Case]) -> list[str]:

@@ -47,6 +47,11 @@ def where_time_goes(profile: Profile) -> Remark | None:
     return remark("tune.time-goes", calls=calls) if calls else None
 
 
+def nothing_moves(knobs: Sequence[Knob]) -> Refusal:
+    tried = [remark("plain.knob", name=k.name, where=k.where) for k in knobs]
+    return Refusal(Reason.NO_EFFECT, remark("tune.tried", knobs=tried))
+
+
 class Screen:
     """For one test and one goal. `knobs` are all that reach it, candidates too."""
 
@@ -109,9 +114,7 @@ class Screen:
             return Screening(tuple(chosen), notes, saving=saving)
         if not self.named:
             return Screening((), notes, Refusal(Reason.NO_KNOBS))
-        tried = [remark("plain.knob", name=k.name, where=k.where) for k in knobs]
-        detail = remark("tune.tried", knobs=tried)
-        return Screening((), notes, Refusal(Reason.NO_EFFECT, detail))
+        return Screening((), notes, nothing_moves(knobs))
 
     def _with_true_repeats(
         self, effects: Sequence[Effect], refusals: dict[Knob, Refusal]

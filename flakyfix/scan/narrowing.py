@@ -1,6 +1,6 @@
 """Gives one test its own value for a default or a constant that others share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -143,11 +143,22 @@ def _parse(data: bytes) -> tuple[Source, list[_LocatedCall]]:
     calls = []
     for node, span in spans.items():
         if isinstance(node, cst.Call):
-            last_argument = None
-            if node.args:
-                last_argument = spans[node.args[-1]]
-            calls.append(_LocatedCall(node, span, last_argument))
+            calls.append(_LocatedCall(node, span, _argument_to_follow(node, spans)))
     return source, calls
+
+
+def _argument_to_follow(
+    call: cst.Call, spans: Mapping[cst.CSTNode, CodeRange]
+) -> CodeRange | None:
+    """The last one. But people put a keyword before a `**kwargs` on the same line."""
+    if not call.args:
+        return None
+    last = spans[call.args[-1]]
+    if len(call.args) > 1 and call.args[-1].star == "**":
+        before = spans[call.args[-2]]
+        if before.end.line == last.start.line:
+            return before
+    return last
 
 
 def _only_call(

@@ -133,3 +133,17 @@ def test_a_flaky_case_is_named_as_what_blocks_the_cut_of_another():
     assert tuning.refusal.detail.key == "tune.flaky-case"
     assert tuning.refusal.detail.facts["test"].endswith("[1]")
     assert len(tuning.baseline.runs) == 1
+
+
+def test_a_first_run_that_fills_a_cache_does_not_make_a_knob_matter():
+    class Compiled(Cluster):
+        def first_run(self, trial):
+            outcome = super().first_run(trial)
+            return outcome if trial.edits else replace(outcome, seconds=24.0)
+
+    class FixedCost(Model):
+        def seconds(self, values):
+            return 6.0
+
+    cluster = Compiled(FixedCost("", (STEPS,), make("normal", slack=1).error))
+    assert simulation.tune(cluster).refusal.reason == "no-effect"

@@ -253,7 +253,7 @@ HELPER = (
             "train(\n        a,  # :)\n    )",
             "train(\n        a, lr=0.2, steps=1_000,  # :)\n    )",
         ),
-        ("train(a, **kwargs)", "train(a, **kwargs, lr=0.2, steps=1_000)"),
+        ("train(a, **kwargs)", "train(a, lr=0.2, steps=1_000, **kwargs)"),
         ("train((x for x in y))", "train((x for x in y), lr=0.2, steps=1_000)"),
         ("train(x for x in y)", None),
         ("train(*things)", None),
