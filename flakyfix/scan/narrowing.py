@@ -150,7 +150,7 @@ def _parse(data: bytes) -> tuple[Source, list[_LocatedCall]]:
 def _argument_to_follow(
     call: cst.Call, spans: Mapping[cst.CSTNode, CodeRange]
 ) -> CodeRange | None:
-    """The last one. But people put a keyword before a `**kwargs` on the same line."""
+    """The last one. But people put a keyword before `**kwargs` on the same line."""
     if not call.args:
         return None
     last = spans[call.args[-1]]
