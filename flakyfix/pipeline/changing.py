@@ -169,7 +169,7 @@ class Changer:
         if searched.tightest != goal.case:
             self._note(remark("note.tightest", test=searched.tightest.id))
         if not searched.result.finalists:
-            return _without_finalist(searched, goal.curing)
+            return _without_finalist(searched, goal)
         if searched.hard:
             hard = [remark("plain.text", text=id) for id in _ids(searched.hard)]
             self._note(remark("note.hard-cases", cases=hard))
@@ -299,11 +299,12 @@ class Changer:
         return notes
 
 
-def _without_finalist(searched: Searched, curing: bool) -> Refusal:
+def _without_finalist(searched: Searched, goal: Goal) -> Refusal:
     original, *others = searched.result.tried
     times = [setting.seconds for setting in others]
+    speaks_of_own_time = times and searched.tightest == goal.case and not goal.curing
     # The screen compares with one run, which may have filled a cache for the others.
-    if times and not curing and not is_faster(min(times), original.seconds):
+    if speaks_of_own_time and not is_faster(min(times), original.seconds):
         return nothing_moves(searched.knobs)
     return Refusal(Reason.NO_SAFE_SAVING, remark("tune.searched", settings=len(others)))
 
