@@ -87,8 +87,9 @@ def run_steps(entry: dict, project: Project, options: argparse.Namespace) -> dic
     if ours and proposal(ours):
         step("rechecks", "recheck", lambda: recheck(project, test, ours, patch))
     if by:
-        step("rechecks", "new", lambda: rival.on_new_seeds(project, test, knob, by))
         step("rechecks", "weakenings", lambda: rival.weakenings(project, knob, by))
+    if results.get("weakenings") == []:  # else it is out, and its runs may take long
+        step("rechecks", "new", lambda: rival.on_new_seeds(project, test, knob, by))
     return results
 
 
@@ -101,7 +102,8 @@ def proposal(report: dict) -> dict | None:
 
 def row(entry: dict, results: dict) -> str:
     ours, theirs = results["ours"], results.get("rival")
-    first, found = ours["tests"][0], proposal(ours)
+    first = next(test for test in ours["tests"] if test["reason"] != "skipped")
+    found = proposal(ours)
     verdict = f"{first['verdict']} (`{first['reason']}`)"
     change = ""
     if found:
