@@ -82,7 +82,7 @@ def run_steps(entry: dict, project: Project, options: argparse.Namespace) -> dic
 
     step("survey", "survey", lambda: project.json("survey", test))
     step("tune", "ours", lambda: tune(project, test, patch, options.budget))
-    step("rival", "rival", lambda: rival.cut(project, test, knob))
+    step("rival", "rival", lambda: rival.cut(project, test, knob, entry["seconds"]))
     ours, by = results.get("ours"), results.get("rival", {}).get("divisor")
     if ours and proposal(ours):
         step("rechecks", "recheck", lambda: recheck(project, test, ours, patch))

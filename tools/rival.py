@@ -1,5 +1,6 @@
 """A scripted maintainer, who is given the right number and cuts it by hand."""
 
+import os
 import re
 import resource
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ DIVISORS = (10, 5, 2)
 SEEDS_TO_CHOOSE = 10
 NEW_SEEDS = 30
 STRENGTH_PART = 3
+_MOST_SHARE_LEFT = 0.85  # of the time, as for our own patches
 _INTEGER = re.compile(r"\b\d[\d_]*\b")
 
 
@@ -39,11 +41,23 @@ def edited(project: Project, knob: dict, divisor: int) -> Iterator[None]:
         project.write({knob["path"]: original})
 
 
-def cut(project: Project, test: str, knob: dict) -> dict:
-    """The first of the cuts that passes ten seeds, or a divisor of None."""
+def saves_time(project: Project, test: str, seconds: float) -> bool:
+    """Whether one run passes in less time. Less work can be much slower."""
+    limit = str(_MOST_SHARE_LEFT * seconds)
+    options = ["-p", "function_times", "--times-to", os.devnull, "--times-up-to", limit]
+    return project.pytest(*options, "-x", test).returncode == 0
+
+
+def cut(project: Project, test: str, knob: dict, seconds: float) -> dict:
+    """The first cut that saves time and passes ten seeds, or a divisor of None."""
     start, chosen = children_cpu_seconds(), None
     for divisor in DIVISORS:
         with edited(project, knob, divisor):
+            before = children_cpu_seconds()
+            if not saves_time(project, test, seconds):
+                continue
+            # A person would see the saving in the runs that follow.
+            start += children_cpu_seconds() - before
             failures, _ = bench_real.plain_pytest(
                 project, [test, "-x"], SEEDS_TO_CHOOSE
             )
@@ -63,7 +77,7 @@ def on_new_seeds(project: Project, test: str, knob: dict, divisor: int) -> dict:
 
 def weakenings(project: Project, knob: dict, divisor: int) -> list[str]:
     """The guards on strength that the cut fails, by `flakyfix verify`."""
-    lenient = ["--max-flake", "0.5", "--headroom", "1", "--total-budget", "10m"]
+    lenient = ["--max-flake", "0.5", "--headroom", "1", "--budget", "2m"]
     with edited(project, knob, divisor):
         report = project.json("verify", *lenient, status=None)
     return sorted(
