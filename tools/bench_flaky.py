@@ -25,8 +25,6 @@ TESTS = [
     ("scikit-learn", f"{KERNELS}::test_rbf_sampler"),
     ("scikit-learn", f"{KERNELS}::test_polynomial_count_sketch[2.5-3-5000-2.5]"),
     ("scikit-learn", f"{MUTUAL_INFO}::test_compute_mi_cd[float64]"),
-    ("scikit-learn", f"{MUTUAL_INFO}::test_compute_mi_cc[float64]"),
-    ("scikit-learn", "sklearn/ensemble/tests/test_forest.py::test_distribution"),
 ]
 SEEDS = 200
 
