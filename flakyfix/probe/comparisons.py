@@ -23,8 +23,7 @@ def _reading(origin: Origin, term: Term, values: Sequence[Any]) -> Iterator[None
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            if _wants_fingerprint(term):
-                _mix(term, values)
+            _mix(term, values)
             yield
     except Exception:
         origin.add_unread()
@@ -35,6 +34,8 @@ def _wants_fingerprint(term: Term) -> bool:
 
 
 def _mix(term: Term, values: Sequence[Any]) -> None:
+    if not _wants_fingerprint(term):
+        return
     try:
         RECORD.mix(term, [fingerprints.digest(value) for value in values])
     except Exception:
