@@ -17,6 +17,7 @@ import pytest
 
 from .fixed_conditions import Names, Undecided
 from .protocol import UnusedSpan
+from .roles import last_name
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _ITERATING = ("parametrize", "list", "sorted", "tuple")
@@ -208,17 +209,13 @@ def _read_for_keys(decorator: ast.expr) -> Iterator[ast.expr]:
     for node in ast.walk(decorator):
         if isinstance(node, ast.Attribute) and node.attr == "keys":
             yield node.value
-        if isinstance(node, ast.Call) and _last_name(node.func) in _ITERATING:
+        if isinstance(node, ast.Call) and last_name(node.func) in _ITERATING:
             yield from node.args
-
-
-def _last_name(callee: ast.expr) -> str:
-    return ast.unparse(callee).rpartition(".")[2]
 
 
 def _is_inert(entry: ast.expr) -> bool:
     """Every case evaluates every entry, so one with a call does work for all."""
     for node in ast.walk(entry):
-        if isinstance(node, ast.Call) and _last_name(node.func) not in ("int", "dict"):
+        if isinstance(node, ast.Call) and last_name(node.func) not in ("int", "dict"):
             return False
     return True

@@ -25,7 +25,7 @@ _FILES_KEPT = 4
 class _LocatedCall(NamedTuple):
     node: cst.Call
     span: CodeRange
-    last_argument: CodeRange | None
+    argument_to_follow: CodeRange | None
 
 
 def narrow(knob: Knob, test: str, reach: Reach, files: Files) -> Knob | None:
@@ -220,9 +220,9 @@ def _is_where_it_seems(call: _LocatedCall, source: Source) -> bool:
 
 def _insertion_point(call: _LocatedCall, source: Source) -> tuple[int, str]:
     """The index in the text for a new argument, and what has to stand before it."""
-    if call.last_argument is None:
+    if call.argument_to_follow is None:
         end = call.span.end
         return source.index(end.line, end.column - len(")")), ""
-    # Just after the last argument, a trailing comma or comment stays where it is.
-    end = call.last_argument.end
+    # Just after an argument, a trailing comma or comment stays where it is.
+    end = call.argument_to_follow.end
     return source.index(end.line, end.column), SEPARATOR

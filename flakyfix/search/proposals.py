@@ -52,7 +52,7 @@ def _further_counts_alone(
     for index, knob in enumerate(space.knobs):
         if index and is_free_count(knob):
             for factor in (_TOP_RUNG / _CLIMB_STEP, _TOP_RUNG):
-                point = space.with_followers(_with_count(space, index, factor))
+                point = space.with_followers(_one_scaled(space, index, factor))
                 if point not in seen:
                     yield [point]
 
@@ -61,10 +61,10 @@ def _each_count_alone(space: SettingSpace, factor: float) -> Iterator[Point]:
     """The noise may hang on any one of them."""
     for index, knob in enumerate(space.knobs):
         if is_free_count(knob):
-            yield _with_count(space, index, factor)
+            yield _one_scaled(space, index, factor)
 
 
-def _with_count(space: SettingSpace, index: int, factor: float) -> Point:
+def _one_scaled(space: SettingSpace, index: int, factor: float) -> Point:
     point = list(space.original)
     point[index] *= factor
     return space.nearest(point)
