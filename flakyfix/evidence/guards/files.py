@@ -41,8 +41,20 @@ def check(files: WholeFiles) -> Finding:
     if not files.before(0).finished:
         return lacks_evidence(Reason.TESTS_UNSEEN, remark("files.unfinished"))
     for test, error in broken_tests(files).items():
+        if error is not None and _fails_by_chance(files, test):
+            # More work may cure that, which it does not for a dependence on the order.
+            detail = remark("files.broken", test=test, error=error)
+            return fails(Reason.NOT_RELIABLE, detail)
         return broken(test, error)
     return passes(remark("files.as-before", count=len(after.statuses)))
+
+
+def _fails_by_chance(files: WholeFiles, test: str) -> bool:
+    """Whether a reached test that failed passes in another run of the same files."""
+    repetitions = map(files.after, range(1, _REPETITIONS))
+    return _function(test) in files.reached and any(
+        run.statuses.get(test) == "passed" for run in repetitions
+    )
 
 
 def broken(test: str, error: str | None) -> Finding:
