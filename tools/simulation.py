@@ -217,15 +217,25 @@ class Silence(Progress):
         pass
 
 
-def tune(cluster: Cluster, ledger: Ledger | None = None, **options) -> Tuning:
-    """Tune the first case. The options are `Settings`; the budget is ample if unset."""
+def tune(
+    cluster: Cluster,
+    ledger: Ledger | None = None,
+    progress: Progress | None = None,
+    left: float = math.inf,
+    **options,
+) -> Tuning:
+    """Tune the first case. The options are `Settings`; the budget is ample if unset.
+
+    `left` is what a total budget has left for this test.
+    """
     settings = Settings(**{"budget": 1e6, "goal": "fast", **options})
-    budget = Budget(settings.budget, lambda: cluster.now)
+    budget = Budget(min(settings.budget, left), lambda: cluster.now)
     cluster.deadline = budget.deadline
     case, model = next(iter(cluster.models.items()))
     subjects = Subjects(cluster, ledger or Ledger(cluster), settings)
     task, suite = Task(case, model.knobs, {}), Suite(cluster.models)
-    return Tuner(task, subjects, cluster, suite, settings, budget, Silence()).run()
+    progress = progress or Silence()
+    return Tuner(task, subjects, cluster, suite, settings, budget, progress).run()
 
 
 def patch_of(tuning: Tuning):

@@ -7,7 +7,7 @@ from flakyfix.config.settings import Settings
 from flakyfix.core.budget import Budget
 from flakyfix.core.errors import BudgetSpent
 from flakyfix.core.knobs import Knob, Values
-from flakyfix.core.ranges import is_free_count, overlaps
+from flakyfix.core.ranges import cut_counts, is_free_count, overlaps
 from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import Refusal, Remark, remark
 from flakyfix.core.stages import Assessment, Baseline, Decision, Finalist, Tuning
@@ -15,6 +15,7 @@ from flakyfix.core.trials import Case
 from flakyfix.evidence import baseline as baselines
 from flakyfix.pipeline.assessing import REQUIRED, Assessing, Change
 from flakyfix.pipeline.discovering import Discovery
+from flakyfix.pipeline.first_draft import first_draft
 from flakyfix.pipeline.ports import Runs, Suite
 from flakyfix.pipeline.quoting import Quoting
 from flakyfix.pipeline.screening import (
@@ -28,6 +29,7 @@ from flakyfix.pipeline.searching import Searched, Searching
 from flakyfix.pipeline.stepping import try_finalists
 from flakyfix.pipeline.subjects import Subjects
 from flakyfix.report.progress import Progress
+from flakyfix.search.best import BestSoFar
 from flakyfix.search.screen import is_faster
 
 _GUESSED_SPEEDUP = 4  # for a quote before the search has found anything
@@ -72,7 +74,7 @@ class Changer:
         case, baseline = goal.case, goal.baseline
         self._goal = goal
         self._tuning = Tuning(case, baseline, goal.curing)
-        self._best: Finalist | None = None  # of a search that is under way
+        self._best = BestSoFar(self._progress.best)  # until the guards have it
         self._quoting = Quoting(
             case, baseline, self._subjects, self._suite, self._settings
         )
@@ -120,13 +122,14 @@ class Changer:
             self._subjects,
             self._suite,
         )
-        screening = screen.of(screen.named)
+        self._offer_first_draft(screen.named)
+        screening = self._screened(screen, screen.named)
         if not screen.has_candidates:
             return self._search_and_assess(screening)
         if not goal.curing and screening.saving < _GOVERNING_SAVING:
             measured = screen.measured(discovery.profile)
             if measured:
-                screening = screen.of([*screen.named, *measured])
+                screening = self._screened(screen, [*screen.named, *measured])
             return self._search_and_assess(screening)
 
         refusal = self._search_and_assess(screening)
@@ -147,6 +150,23 @@ class Changer:
             return refusal
         return again
 
+    def _offer_first_draft(self, knobs: Sequence[Knob]) -> None:
+        goal = self._goal
+        subject = self._subjects.subject(goal.case, goal.baseline.seeding)
+        values = None if goal.curing else first_draft(subject, goal.baseline, knobs)
+        if values:
+            # Its time serves the quote, and the search may end at more work.
+            self._best.offer(Finalist(values, self._guessed_seconds()))
+
+    def _screened(self, screen: Screen, knobs: Sequence[Knob]) -> Screening:
+        screening, best = screen.of(knobs), self._best.finalist
+        if best and not set(cut_counts(best.values)) <= set(screening.knobs):
+            self._best.withdraw()
+        return screening
+
+    def _guessed_seconds(self) -> float:
+        return self._goal.baseline.seconds / _GUESSED_SPEEDUP
+
     def _search_and_assess(self, screening: Screening) -> Refusal | None:
         goal = self._goal
         self._note(*screening.notes)
@@ -158,9 +178,9 @@ class Changer:
             screening.knobs,
             goal.curing,
             self._budget,
-            self._on_best,
+            self._best,
         )
-        self._best = None
+        self._best.withdraw()
         self._tuning = replace(
             self._tuning, search=searched.result, searched_on=searched.tightest
         )
@@ -174,10 +194,6 @@ class Changer:
             hard = [remark("plain.text", text=id) for id in _ids(searched.hard)]
             self._note(remark("note.hard-cases", cases=hard))
         return self._prove(searched)
-
-    def _on_best(self, best: Finalist) -> None:
-        self._best = best
-        self._progress.best(best.values)
 
     def _prove(self, searched: Searched) -> Refusal | None:
         goal, finalists = self._goal, searched.result.finalists
@@ -267,14 +283,14 @@ class Changer:
 
     def _out_of_time(self) -> Refusal:
         """The budget ended before any candidate got to the guards."""
-        if self._best is None:
-            seconds = self._goal.baseline.seconds / _GUESSED_SPEEDUP
+        best = self._best.finalist
+        if best is None:
             named = [knob for knob in self._goal.knobs if not knob.is_candidate]
-            return self._quote(cheap_setting(named), seconds, None)
+            return self._quote(cheap_setting(named), self._guessed_seconds(), None)
         waiting = tuple(dict.fromkeys(guard.name for guard in REQUIRED))
-        draft = Assessment(self._best.values, Decision.UNCONFIRMED, unfinished=waiting)
+        draft = Assessment(best.values, Decision.UNCONFIRMED, unfinished=waiting)
         self._tuning = replace(self._tuning, draft=draft)
-        return self._quote(draft.values, self._best.seconds, None)
+        return self._quote(draft.values, best.seconds, None)
 
     def _quote(
         self, values: Values, seconds: float, so_far: Assessment | None

@@ -18,6 +18,7 @@ from flakyfix.pipeline.screening import cheap_setting
 from flakyfix.pipeline.subjects import Subjects
 from flakyfix.report.progress import Progress
 from flakyfix.search import family
+from flakyfix.search.best import BestSoFar
 from flakyfix.search.screen import is_faster
 
 
@@ -53,11 +54,11 @@ class Searching:
         knobs: Sequence[Knob],
         curing: bool,
         budget: Budget,
-        on_best: Callable[[Finalist], None],
+        best: BestSoFar,
     ) -> Searched:
         def search_on(each: Case, knobs: Sequence[Knob] = knobs) -> SearchResult:
             own = baseline if each == case else self._subjects.baseline(each)
-            return self._search(each, own, knobs, curing, budget, on_best)
+            return self._search(each, own, knobs, curing, budget, best)
 
         cases = self._family(case, knobs)
         if len(cases) == 1:
@@ -137,7 +138,7 @@ class Searching:
         knobs: Sequence[Knob],
         curing: bool,
         budget: Budget,
-        on_best: Callable[[Finalist], None],
+        best: BestSoFar,
     ) -> SearchResult:
         """A later call goes on with the same finalists, whatever its jobs or budget."""
         settings = self._settings
@@ -153,7 +154,7 @@ class Searching:
 
         self._progress.stage("search", ", ".join(knob.name for knob in knobs))
         subject = self._subjects.subject(case, baseline.seeding)
-        search = Search(subject, knobs, baseline, curing, settings, budget, on_best)
+        search = Search(subject, knobs, baseline, curing, settings, budget, best)
         with threadpool_limits(1):  # the cores are the workers'
             result = search.run()
         self._runs.remember(_to_json(result, knobs), *key)

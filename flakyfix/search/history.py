@@ -2,7 +2,9 @@
 
 import statistics
 from collections import deque
+from collections.abc import Callable
 
+from flakyfix.core.knobs import Values
 from flakyfix.core.margins import allowances, largest_share_used
 from flakyfix.core.stages import Baseline, TriedSetting
 from flakyfix.core.subject import Request, Subject
@@ -23,6 +25,7 @@ class History:
         baseline: Baseline,
         curing: bool,
         longest_cure: float,
+        on_failure: Callable[[Values], None],
     ) -> None:
         # An original that is to be cut may fail as rarely as the limit allows.
         known = [run for run in baseline.runs if curing or run.passed]
@@ -35,6 +38,7 @@ class History:
         self._space = space
         self._baseline = baseline
         self._curing = curing
+        self._on_failure = on_failure
         self._next_seed = _FIRST_SEED
         # Each setting, with the number of runs asked for, and those that were sent.
         self._queue: deque[tuple[Point, int, list[Pending]]] = deque()
@@ -92,6 +96,7 @@ class History:
             (outcome,) = pending.result()
             self.runs.setdefault(point, []).append(outcome)
             if not outcome.passed:
+                self._on_failure(self._space.values(point))
                 _cancel(pendings[position + 1 :])
                 # Those that a worker had begun are spent all the same.
                 self.spent -= max(0, asked_for - position - 1 - self._subject.width)

@@ -6,7 +6,7 @@ has its headroom already.
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from flakyfix.config.settings import Settings
 from flakyfix.core.budget import Budget
@@ -16,6 +16,7 @@ from flakyfix.core.stages import CHEAP_SECONDS, Baseline, Finalist, SearchResult
 from flakyfix.core.subject import Subject
 from flakyfix.core.trials import MANY_WORKERS
 from flakyfix.search import fallbacks
+from flakyfix.search.best import BestSoFar
 from flakyfix.search.forecast import LEAST_SPEEDUP, SETTLED_RUNS, Forecast
 from flakyfix.search.history import History
 from flakyfix.search.proposals import propose, rungs
@@ -59,12 +60,17 @@ class Search:
         curing: bool,
         settings: Settings,
         budget: Budget,
-        on_best: Callable[[Finalist], None],
+        best: BestSoFar,
     ) -> None:
         self._space = SettingSpace(knobs, curing, settings.headroom, settings.seed)
         self._longest_cure = baseline.seconds + settings.max_added
         self._history = History(
-            subject, self._space, baseline, curing, self._longest_cure
+            subject,
+            self._space,
+            baseline,
+            curing,
+            self._longest_cure,
+            best.note_failure,
         )
         self._width = subject.width
         self._curing = curing
@@ -74,7 +80,7 @@ class Search:
         self._seconds_to_leave = (1 - _SHARE_OF_BUDGET) * budget.left
         self._most_runs = _MOST_RUNS_BY_KNOBS[min(len(knobs), max(_MOST_RUNS_BY_KNOBS))]
         self._runs_to_confirm = _RULE_OF_THREE / settings.max_flake
-        self._on_best = on_best
+        self._best = best
         self._has_answer = False
 
     def run(self) -> SearchResult:
@@ -244,7 +250,8 @@ class Search:
         best = forecast.best(_CHANCE_IF_UNSETTLED)
         self._has_answer = best is not None
         if best is not None:
-            self._on_best(self._finalist(forecast, self._space.candidates[best].point))
+            point = self._space.candidates[best].point
+            self._best.offer(self._finalist(forecast, point))
         return forecast
 
     def _finalists(self, is_settled: bool) -> tuple[Finalist, ...]:

@@ -8,7 +8,9 @@ import simulation
 from simulated_tests import RATE, STEPS, Model, knob, make
 from simulation import Cluster, Ledger, patch_of
 
+from flakyfix.core.stages import Finalist
 from flakyfix.evidence.binomial import error_share, runs_needed, upper_bound
+from flakyfix.search.best import BestSoFar
 
 ROOMY = make("normal", slack=12)
 FLAKY = make("normal", slack=0.25)
@@ -58,6 +60,68 @@ def test_a_short_budget_gives_a_draft_and_a_quote_that_is_enough():
     second = simulation.tune(cluster, ledger, budget=first.needed_budget)
     assert patch_of(second) == first.draft.values
     assert cluster.runs["search"] == searched
+
+
+class Watching(simulation.Silence):
+    """Notes each best change, with the test time that had been spent until then."""
+
+    def __init__(self, cluster):
+        super().__init__()
+        self.cluster, self.shown = cluster, []
+
+    def best(self, values):
+        self.shown.append((values, self.cluster.seconds.total()))
+
+
+def watched(model):
+    cluster = Cluster(model)
+    progress = Watching(cluster)
+    simulation.tune(cluster, progress=progress)
+    return progress.shown
+
+
+def test_the_first_draft_takes_less_time_than_two_runs_of_the_original():
+    values, seconds = watched(replace(ROOMY, work_seconds=10))[0]
+    assert values == {STEPS: 2000}
+    assert seconds < 20
+
+
+def test_a_budget_that_ends_in_the_screen_leaves_a_draft_and_a_quote_that_is_enough():
+    cluster = Cluster(replace(ROOMY, work_seconds=10))
+    ledger = Ledger(cluster)
+    first = simulation.tune(cluster, ledger, budget=600, left=15)
+    assert first.draft.values == {STEPS: 2000} and not first.search.tried
+    assert "headroom" in first.draft.missing
+    assert patch_of(simulation.tune(cluster, ledger, budget=first.needed_budget))
+
+
+def test_a_tenth_that_fails_is_no_draft():
+    tight = replace(make("normal", slack=0.3), work_seconds=10)
+    assert {STEPS: 2000} not in [values for values, _ in watched(tight)]
+
+
+def test_the_first_draft_is_withdrawn_when_less_work_proves_easier():
+    def falls_with_work(setting, u):
+        return (0.6 + 0.3 * u) * setting["steps"] / STEPS.value
+
+    shown = watched(Model("", (STEPS,), falls_with_work, work_seconds=10))
+    assert [values for values, _ in shown] == [{STEPS: 2000}, None]
+
+
+@pytest.mark.parametrize(
+    ("failing", "stands"),
+    [
+        ({STEPS: 1000}, True),
+        ({STEPS: 2000, RATE: 0.01}, True),
+        ({STEPS: 2000}, False),
+        ({STEPS: 5000}, False),
+    ],
+)
+def test_a_failure_with_as_much_work_withdraws_the_best_change(failing, stands):
+    best = BestSoFar(lambda values: None)
+    best.offer(Finalist({STEPS: 2000}, 1.0))
+    best.note_failure(failing)
+    assert (best.finalist is not None) == stands
 
 
 def test_the_bound_uses_the_share_of_its_attempt():
