@@ -33,3 +33,7 @@ class UserError(Exception):
 
 class BudgetSpent(Exception):
     """The time allowed for a test ran out, or the user ended it."""
+
+
+class UnintendedEdit(Exception):
+    """Edits did something else than they were meant to. That is a bug in flakyfix."""

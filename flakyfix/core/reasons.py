@@ -24,6 +24,7 @@ class Reason(StrEnum):
     ALWAYS_FAILS = "always-fails"
     SKIPPED = "skipped"
     TIMED_OUT = "timed-out"
+    BAD_EDIT = "bad-edit"
 
     # A guard failed.
     EASIER_WITH_LESS = "easier-with-less"

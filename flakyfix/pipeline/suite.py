@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 
 from flakyfix.config.settings import Settings
 from flakyfix.core.budget import Budget
+from flakyfix.core.errors import UnintendedEdit
 from flakyfix.core.knobs import Values, edits_for
-from flakyfix.core.remarks import Remark
+from flakyfix.core.reasons import Reason
+from flakyfix.core.remarks import Refusal, Remark, remark
 from flakyfix.core.shards import WHOLE, Shard
 from flakyfix.core.stages import Tuning
 from flakyfix.core.trials import Case
@@ -67,6 +69,7 @@ def tune(
             tuner = Tuner(task, subjects, runs, suite, settings, budget, progress)
             with spending(workspace.runner, budget):
                 tuning = tuner.run()
+            tuning = with_checked_edits(tuning, done, workspace.snapshot)
         return replace(tuning, notes=(*usable.notes, *tuning.notes))
 
     schedule = Schedule(choice.knobs, choice.seconds, settings.budget, total, progress)
@@ -91,6 +94,23 @@ def tune(
 
     schedule.run(take_turn)
     return so_far()
+
+
+def with_checked_edits(tuning: Tuning, done: Done, snapshot: Snapshot) -> Tuning:
+    """A wrong edit costs its own test's result, and not the patch for all the others."""
+    standing = tuning.confirmed or tuning.draft
+    if standing is None:
+        return tuning
+    others = done.accepted if tuning.confirmed else done.drafted
+    try:
+        diff_of(snapshot, {**others, **standing.values})
+    except UnintendedEdit as error:
+        refusal = Refusal(Reason.BAD_EDIT, remark("plain.text", text=str(error)))
+        spent = tuning.spent_seconds
+        return Tuning(
+            tuning.case, tuning.baseline, refusal=refusal, spent_seconds=spent
+        )
+    return tuning
 
 
 def budget_for_one(settings: Settings, total: Budget) -> Budget:

@@ -148,6 +148,11 @@ EXPLANATIONS = {
         "Repeat with a larger --budget, more --jobs, or --quick. Finished runs are "
         "kept.",
     ),
+    Reason.BAD_EDIT: Explanation(
+        "refused",
+        "The edit would not do what was meant. That is a bug in flakyfix.",
+        "Please report it, with the test's source.",
+    ),
     Reason.CASE_LOST: Explanation(
         "refused",
         "A case of a test is gone, or no longer differs from another.",

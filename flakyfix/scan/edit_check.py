@@ -1,7 +1,7 @@
 """Checks on libcst's tree that spliced bytes did what was meant, and nothing more.
 
-An edit may replace a constant, replace digits in a string, add keyword arguments at
-the end of a call, or put a subscript after an expression.
+An edit may replace a constant, replace digits in a string, add keyword arguments to
+a call, or put a subscript after an expression.
 """
 
 import ast
@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 import libcst as cst
 
 from flakyfix.core.edits import Edit, apply
+from flakyfix.core.errors import UnintendedEdit
 from flakyfix.core.sites.keyword import SEPARATOR
 from flakyfix.scan.parse.nodes import code_of, evaluate
 from flakyfix.scan.source import Source, Unreadable
@@ -21,10 +22,6 @@ _NUMBER_IN_STRING = re.compile(r"((?<![\w.])\.?\d[\d_.]*(?:[eE][-+]?\d+)?)")
 
 # The old and the new text of one change. The old one is empty for an addition.
 _Change = tuple[str, str]
-
-
-class UnintendedEdit(Exception):
-    """Edits did something else than they were meant to. That is a bug in flakyfix."""
 
 
 def check_edits(source: bytes, edits: Sequence[Edit]) -> None:
@@ -113,9 +110,10 @@ def _node_changes(old: cst.CSTNode, new: cst.CSTNode) -> Iterator[_Change]:
         yield from _string_changes(old.value, new.value)
         return
     if isinstance(old, cst.Call) and isinstance(new, cst.Call):
-        for argument in new.args[len(old.args) :]:
+        added = _added_keywords(old, new)
+        for argument in added:
             yield "", _keyword_text(argument)
-        new = _first_arguments(new, len(old.args))
+        new = _without(new, added)
     if type(old) is not type(new):
         raise UnintendedEdit(f"{type(old).__name__} became {type(new).__name__}")
     for field in dataclasses.fields(old):
@@ -134,21 +132,26 @@ def _string_changes(old: str, new: str) -> Iterator[_Change]:
             yield old_number, new_number
 
 
+def _added_keywords(old: cst.Call, new: cst.Call) -> list[cst.Arg]:
+    names = {argument.keyword.value for argument in old.args if argument.keyword}
+    return [a for a in new.args if a.keyword and a.keyword.value not in names]
+
+
 def _keyword_text(argument: cst.Arg) -> str:
     if argument.keyword is None or evaluate(argument.value) is None:
         raise UnintendedEdit("an added argument is not a keyword with a number")
     return f"{argument.keyword.value}={code_of(argument.value)}"
 
 
-def _first_arguments(call: cst.Call, count: int) -> cst.Call:
-    """The call as it was before any arguments were added after the first `count`."""
-    if len(call.args) <= count:
-        return call
-    kept = list(call.args[:count])
-    if kept:
-        # A trailing comma or comment now follows the last added argument.
-        last = call.args[-1]
-        kept[-1] = kept[-1].with_changes(
-            comma=last.comma, whitespace_after_arg=last.whitespace_after_arg
-        )
+def _without(call: cst.Call, added: Sequence[cst.Arg]) -> cst.Call:
+    """The call as it was before these arguments were added."""
+    kept: list[cst.Arg] = []
+    for argument in call.args:
+        if argument not in added:
+            kept.append(argument)
+        elif kept:
+            # The comma or comment that followed the old argument now follows this one.
+            kept[-1] = kept[-1].with_changes(
+                comma=argument.comma, whitespace_after_arg=argument.whitespace_after_arg
+            )
     return call.with_changes(args=kept)

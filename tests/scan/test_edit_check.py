@@ -3,8 +3,8 @@
 import pytest
 
 from flakyfix.core.edits import Edit
+from flakyfix.core.errors import UnintendedEdit
 from flakyfix.scan import verify_edits
-from flakyfix.scan.edit_check import UnintendedEdit
 
 
 def edit(source: bytes, marked: str, new: str) -> Edit:
@@ -26,6 +26,7 @@ def edit(source: bytes, marked: str, new: str) -> Edit:
         (b"train()\n", "(|", "lr=0.2, steps=5", "lr=0.2steps=5"),
         (b"train(\n    (a),  # b\n)\n", "(a)|", ", steps=5", ", 5"),
         (b"train(a  # b\n)\n", "(a|", ", steps=5", "+ 1, steps=5"),
+        (b"train(a, **more)\n", "(a|", ", steps=5, lr=0.2", ", 5"),
         (b"train(rows)\n", "rows|", "[:50]", "_50"),
     ],
 )
