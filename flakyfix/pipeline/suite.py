@@ -97,7 +97,7 @@ def tune(
 
 
 def with_checked_edits(tuning: Tuning, done: Done, snapshot: Snapshot) -> Tuning:
-    """A wrong edit costs its own test's result, and not the patch for all the others."""
+    """A wrong edit costs its own test's result, and not the others' patch."""
     standing = tuning.confirmed or tuning.draft
     if standing is None:
         return tuning
@@ -106,10 +106,7 @@ def with_checked_edits(tuning: Tuning, done: Done, snapshot: Snapshot) -> Tuning
         diff_of(snapshot, {**others, **standing.values})
     except UnintendedEdit as error:
         refusal = Refusal(Reason.BAD_EDIT, remark("plain.text", text=str(error)))
-        spent = tuning.spent_seconds
-        return Tuning(
-            tuning.case, tuning.baseline, refusal=refusal, spent_seconds=spent
-        )
+        return replace(tuning, refusal=refusal, assessments=(), draft=None)
     return tuning
 
 

@@ -3,6 +3,7 @@
 import math
 from itertools import permutations
 
+import pytest
 from harness import Recorder
 
 from flakyfix.core.budget import Budget
@@ -13,8 +14,10 @@ from flakyfix.core.remarks import Refusal
 from flakyfix.core.sites.literal import LiteralSite
 from flakyfix.core.stages import Assessment, Baseline, Decision, ReachedTest, Tuning
 from flakyfix.core.trials import Case, Outcome, Seeding
-from flakyfix.pipeline.scheduling import Schedule
+from flakyfix.pipeline.scheduling import Done, Schedule
 from flakyfix.pipeline.sharding import split_tests
+from flakyfix.pipeline.suite import with_checked_edits
+from flakyfix.run.snapshot import Snapshot
 
 DRAFT_SECONDS = 10
 
@@ -128,3 +131,20 @@ def test_without_a_total_there_is_one_turn_and_every_step_is_shown():
     assert suite.run()["b"] == Tuning(case("b"))
     assert suite.turns == ["a", "c"]
     assert [line[:5] for line in suite.progress.said] == ["[1/3]", "[2/3]", "[3/3]"]
+
+
+@pytest.mark.parametrize("decision", [Decision.CONFIRMED, Decision.UNCONFIRMED])
+def test_a_wrong_edit_costs_only_its_own_test(tmp_path, decision):
+    source = "fit(100)  # 100\n"
+    (tmp_path / "test_it.py").write_text(source)
+
+    def checked(offset):
+        change = Assessment({knob(offset, "a"): 20}, decision)
+        draft = None if decision is Decision.CONFIRMED else change
+        tuning = Tuning(case("a"), assessments=(change,), draft=draft)
+        return with_checked_edits(tuning, Done((), {}), Snapshot(tmp_path))
+
+    in_code, in_comment = checked(source.index("100")), checked(source.rindex("100"))
+    assert in_code.confirmed or in_code.draft
+    assert in_comment.refusal.reason is Reason.BAD_EDIT
+    assert (in_comment.confirmed, in_comment.draft) == (None, None)

@@ -1,6 +1,5 @@
 """Which tests a knob reaches, and the narrowing of a shared default to one of them."""
 
-import ast
 from pathlib import Path
 
 import pytest
@@ -9,7 +8,7 @@ from scanning import scan
 
 from flakyfix.core.edits import apply
 from flakyfix.core.knobs import Number, edits_for
-from flakyfix.scan import Scan
+from flakyfix.scan import Scan, verify_edits
 
 
 def reach(result: Scan) -> dict[Number, list[str]]:
@@ -276,12 +275,10 @@ def test_narrow(tmp_path: Path, before: str, after: str | None) -> None:
     assert [(knob.tests, knob.line) for knob in narrowed] == [
         (("test_a.py::test_it",), 6)
     ] * 2
-    edited = apply(
-        source.format(before).encode(),
-        edits_for(dict(zip(narrowed, [1000, 0.2], strict=True))),
-    )
-    assert edited.decode() == source.format(after)
-    ast.parse(edited)
+    original = source.format(before).encode()
+    edits = edits_for(dict(zip(narrowed, [1000, 0.2], strict=True)))
+    assert apply(original, edits).decode() == source.format(after)
+    verify_edits(original, edits)
 
 
 @pytest.mark.parametrize(
