@@ -134,7 +134,7 @@ def _statements(path: str, body: list[ast.stmt], holder: str) -> Iterator[_State
             yield _definition(path, node)
             if isinstance(node, ast.ClassDef):
                 yield from _statements(path, node.body, node.name)
-        elif not _is_main_guard(node):
+        elif not is_main_guard(node):
             yield _plain_statement(path, node, holder)
 
 
@@ -206,7 +206,7 @@ def lines_of(node: ast.AST) -> range:
     return range(first, getattr(node, "end_lineno", first) + 1)
 
 
-def _is_main_guard(node: ast.stmt) -> bool:
+def is_main_guard(node: ast.stmt) -> bool:
     if not isinstance(node, ast.If) or node.orelse:
         return False
     return ast.unparse(node.test) == "__name__ == '__main__'"

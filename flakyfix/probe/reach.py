@@ -20,7 +20,7 @@ from _pytest.runner import runtestprotocol
 from . import markers
 from .derived import Derived, Line, derive
 from .derived_uses import Tracer
-from .enclosing import enclosing_functions
+from .enclosing import possible_callers
 from .loading import Loader
 from .whole_suite import case_id, repository_path, run_pytest
 
@@ -176,14 +176,14 @@ class _Observer:
 
     def _possible_users(self, sources: dict[str, bytes]) -> set[pytest.Item]:
         sites = [(site["path"], site["line"]) for site in self._request["sites"]]
-        functions = enclosing_functions(sources, sites)
+        functions = possible_callers(sources, sites)
         if functions is None:
             return set(self.items)
         users = set()
         for function in functions:
             # Libraries that generate tests extend the function's name.
             tests = {item for item in self.items if item.name.startswith(function)}
-            if not tests:  # it is a hook or an autouse fixture
+            if not tests:  # a helper, a hook or a fixture, which any test may come to
                 return set(self.items)
             users |= tests
         return users

@@ -173,13 +173,45 @@ OPAQUE = """
 """
 ENCLOSED = """
     import os
+    from math import *
 
     class TestBase:
         def test_yes(self): range(4000)
 
     class TestHeir(TestBase): pass
 
-    def test_no_and_never_run(): os._exit(1)
+    def test_yes_caller(): TestBase().test_yes()
+    def test_yes_callers_caller(): test_yes_caller()
+    def test_yes_unspelled(): getattr(TestBase(), "test_y" + "es")()
+
+    __all__ = ["test_yes_caller"]
+
+    def test_no_and_never_run():
+        os._exit(1)  # unlike test_yes
+        getattr(os, "model").eval()
+
+    if __name__ == "__main__":
+        test_yes_caller()
+"""
+HANDED_ON = """
+    def test_yes(): range(4000)
+
+    CHECKS = [test_yes]
+
+    def test_yes_from_table(): CHECKS[0]()
+    def test_no(): pass
+"""
+THROUGH_HELPER = """
+    import pytest
+
+    def test_yes(): range(4000)
+
+    @pytest.fixture
+    def prepared(): test_yes()
+
+    @pytest.mark.usefixtures("prepared")
+    def test_yes_prepared(): pass
+    def test_no(): pass
 """
 DYING = """
     import os
@@ -198,6 +230,8 @@ SOURCES = {
         refused=REFUSED,
         opaque=OPAQUE,
         enclosed=ENCLOSED,
+        handed_on=HANDED_ON,
+        through_helper=THROUGH_HELPER,
         dying=DYING,
     ).items()
 }
@@ -225,7 +259,18 @@ def knobs_in(path: str) -> list[Knob]:
     return [Knob((site,), "steps", "work", site.value) for site in sites]
 
 
-@pytest.mark.parametrize("name", ["marked", "derived", "refused", "opaque", "enclosed"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "marked",
+        "derived",
+        "refused",
+        "opaque",
+        "enclosed",
+        "handed_on",
+        "through_helper",
+    ],
+)
 def test_exactly_the_users_are_reached(runner: Runner, name: str) -> None:
     path = f"test_{name}.py"
     observed = observe_reach(runner, knobs_in(path), [path], (), LIMIT)
