@@ -173,7 +173,7 @@ class ProjectSuite:
         return replace(observed, cases=changed)
 
     def narrowed(self, values: Values, case: Case) -> Values | None:
-        narrowed = {self._narrow(knob, case): value for knob, value in values.items()}
+        narrowed = {self._narrow(knob, case, values): values[knob] for knob in values}
         return narrowed if narrowed != values else None
 
     def per_case(self, knob: Knob, kept: Collection[Case]) -> Knob | None:
@@ -236,11 +236,11 @@ class ProjectSuite:
         names = self._settings.pytest_names
         return affected_files(knobs, self._test_code, self.read, names)
 
-    def _narrow(self, knob: Knob, case: Case) -> Knob:
+    def _narrow(self, knob: Knob, case: Case, along: Iterable[Knob]) -> Knob:
         test = self._catalogue.static_id(case, knob.tests)
         if not test or len(knob.tests) == 1 or knob.is_added:
             return knob
-        own = self._scan.narrow(knob, test)
+        own = self._scan.narrow(knob, test, along)
         if own and len(own.tests) < len(knob.tests):
             return own
         return knob

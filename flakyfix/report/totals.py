@@ -7,6 +7,8 @@ from flakyfix.core.results import Report
 from flakyfix.report import facts, wording
 
 _CONFIRMED = ("faster", "stabilised", "accepted")
+# Readers take a wider bound for the failure rate that they should expect.
+_WIDE_BOUND = 0.2
 
 
 def tally(report: Report) -> str:
@@ -33,10 +35,7 @@ def sentences(report: Report) -> list[str]:
     if report.seconds_saved:
         found.append(_saving(report.seconds_saved, report.payback_runs))
     if report.any_failure_bound is not None:
-        found.append(
-            "The chance that any confirmed test fails in one run of the suite is"
-            f" at most {wording.upper_bound(report.any_failure_bound)}."
-        )
+        found.append(_any_failure(report.any_failure_bound))
     if report.quick and any(test.verdict in _CONFIRMED for test in report.tests):
         found += _quick_scope(report.max_flake)
     elif report.quick and any(test.draft for test in report.tests):
@@ -75,6 +74,19 @@ def _saving(seconds_saved: float, payback_runs: int | None) -> str:
         runs = wording.count(payback_runs, "run")
         sentence += f"; the tuning pays for itself after {runs}"
     return f"{sentence}."
+
+
+def _any_failure(bound: float) -> str:
+    sentence = (
+        "The chance that any confirmed test fails in one run of the suite is"
+        f" at most {wording.upper_bound(bound)}."
+    )
+    if bound > _WIDE_BOUND:
+        sentence += (
+            " That is no estimate: it takes every test to fail as often as its own"
+            " bound allows. A lower --max-flake narrows it."
+        )
+    return sentence
 
 
 def _quick_scope(max_flake: float) -> list[str]:

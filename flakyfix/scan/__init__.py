@@ -67,14 +67,14 @@ class Scan:
             tests |= reach.tests_touching(path, lines[path])
         return sorted(tests)
 
-    def narrow(self, knob: Knob, test: str) -> Knob | None:
+    def narrow(self, knob: Knob, test: str, along: Iterable[Knob] = ()) -> Knob | None:
         """A shared default or constant, as a value of `test`'s own.
 
-        None where that cannot be done cleanly.
+        None where that cannot be done cleanly. The knobs `along` change with it.
         """
         from flakyfix.scan.narrowing import narrow
 
-        return narrow(knob, test, self.analysis().reach, self.files)
+        return narrow(knob, along, test, self.analysis().reach, self.files)
 
     def unpassed_counts(self) -> list[Unpassed]:
         """The library's defaults that the tests in the paths could override."""

@@ -1,6 +1,7 @@
 """Gives one test its own value for a default or a constant that others share."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -8,9 +9,11 @@ from typing import NamedTuple
 import libcst as cst
 from libcst.metadata import CodeRange, MetadataWrapper, PositionProvider
 
-from flakyfix.core.knobs import Knob
+from flakyfix.core.knobs import Knob, Number
 from flakyfix.core.sites import Site
 from flakyfix.core.sites.keyword import SEPARATOR, KeywordSite
+from flakyfix.scan.additions.editing import EditedFile, Unclean
+from flakyfix.scan.additions.keywords import KeywordPlace
 from flakyfix.scan.facts import Flag, Role, Scope, Slot
 from flakyfix.scan.files import Files
 from flakyfix.scan.link.reach import Reach
@@ -28,8 +31,13 @@ class _LocatedCall(NamedTuple):
     argument_to_follow: CodeRange | None
 
 
-def narrow(knob: Knob, test: str, reach: Reach, files: Files) -> Knob | None:
-    """`knob` with a site in `test` itself; None unless that is sure to be clean."""
+def narrow(
+    knob: Knob, along: Iterable[Knob], test: str, reach: Reach, files: Files
+) -> Knob | None:
+    """`knob` with a site in `test` itself; None unless that is sure to be clean.
+
+    The knobs `along` are narrowed in the same change, and may go into the same call.
+    """
     if knob.is_added or test not in knob.tests or test not in reach.tests:
         return None
     written = _where_written(knob, reach)
@@ -38,7 +46,8 @@ def narrow(knob: Knob, test: str, reach: Reach, files: Files) -> Knob | None:
     scope, slot = written
     site: Site | None = None
     if slot.role is Role.DEFAULT and not slot.flags & Flag.INNER:
-        site = _keyword_site(knob, scope, slot.label, test, reach, files)
+        defaults = _defaults_of(scope, [knob, *along], reach)
+        site = _keyword_site(knob, scope, slot.label, defaults, test, reach, files)
     elif slot.role is Role.ASSIGNMENT and scope.is_statement:
         site = own_value(knob, scope, test, reach, files)
     if site is None:
@@ -52,6 +61,18 @@ def _where_written(knob: Knob, reach: Reach) -> tuple[Scope, Slot] | None:
             if literal.offset == knob.offset:
                 return scope, slot
     return None
+
+
+def _defaults_of(
+    helper: Scope, knobs: Iterable[Knob], reach: Reach
+) -> dict[str, Number]:
+    """By parameter, the values of those knobs that are defaults of `helper`."""
+    defaults = {}
+    for knob in knobs:
+        written = None if knob.is_added else _where_written(knob, reach)
+        if written and written[0] is helper and written[1].role is Role.DEFAULT:
+            defaults[written[1].label] = knob.value
+    return defaults
 
 
 def _with_site(knob: Knob, site: Site, test: str, reach: Reach) -> Knob | None:
@@ -87,7 +108,13 @@ def _holds(scope: Scope, path: str, line: int) -> bool:
 
 
 def _keyword_site(
-    knob: Knob, helper: Scope, parameter: str, test: str, reach: Reach, files: Files
+    knob: Knob,
+    helper: Scope,
+    parameter: str,
+    defaults: Mapping[str, Number],
+    test: str,
+    reach: Reach,
+    files: Files,
 ) -> KeywordSite | None:
     """A helper's default, as a keyword to add to the test's call."""
     by_keyword = (*helper.parameters[helper.positional_only :], *helper.keyword_only)
@@ -110,6 +137,10 @@ def _keyword_site(
     if not _is_where_it_seems(call, source):
         return None
 
+    file = EditedFile(caller.path, files)
+    wrapped = _on_new_lines(file, call, parameter, defaults)
+    if wrapped:
+        return replace(wrapped, text=knob.text, value=knob.value)
     index, separator = _insertion_point(call, source)
     return KeywordSite(
         path=caller.path,
@@ -120,6 +151,27 @@ def _keyword_site(
         value=knob.value,
         prefix=f"{separator}{parameter}=",
     )
+
+
+def _on_new_lines(
+    file: EditedFile,
+    call: _LocatedCall,
+    parameter: str,
+    defaults: Mapping[str, Number],
+) -> KeywordSite | None:
+    """None if the keywords fit on the line, or the call cannot be wrapped."""
+    start, end = (
+        file.line_start(at.line) + at.column for at in (call.span.start, call.span.end)
+    )
+    for node in file.calls.values():
+        if (file.start(node), file.end(node)) == (start, end):
+            with suppress(Unclean):
+                place = KeywordPlace(file, node, defaults)
+                # One that is `Unclean` keeps them all on the line.
+                sites = {name: place.site(name, defaults[name]) for name in defaults}
+                if sites[parameter].is_structural:
+                    return sites[parameter]
+    return None
 
 
 def _only_mention(helper: Scope, test: str, reach: Reach) -> str:

@@ -29,6 +29,12 @@ def test_a_change_is_shown_with_its_evidence_and_how_to_apply_it() -> None:
     assert summary.endswith("from the repository root: git apply flakyfix.patch")
 
 
+@pytest.mark.parametrize(("bound", "is_explained"), [(0.03, False), (0.96, True)])
+def test_a_wide_bound_on_the_suite_is_explained(bound, is_explained) -> None:
+    summary = text.render(replace(reports.tuned(), any_failure_bound=bound))
+    assert ("That is no estimate" in summary) == is_explained
+
+
 @pytest.mark.parametrize(
     ("fields", "ending"),
     [

@@ -85,7 +85,7 @@ class EditedFile:
         ending = _LINE_END.search(self._data, offset) or _LINE_END.search(self._data)
         return ending[0].decode() if ending else "\n"
 
-    def spelled(self, number: int) -> str:
+    def spelled(self, number: float) -> str:
         """With underscores, if the file has numbers like `10_000`."""
         if _GROUPED_DIGITS.search(self.text):
             return f"{number:_}"

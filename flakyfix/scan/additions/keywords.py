@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from enum import Enum, auto
 
 from flakyfix.core.sites.keyword import SEPARATOR, KeywordSite, WrappedKeywordSite
+from flakyfix.core.spelling import Number, spell
 from flakyfix.scan import wrapping
 from flakyfix.scan.additions.editing import EditedFile, Located, Unclean
 
@@ -29,7 +30,7 @@ class KeywordPlace:
     """The end of one call's arguments."""
 
     def __init__(
-        self, file: EditedFile, call: ast.Call, defaults: Mapping[str, int]
+        self, file: EditedFile, call: ast.Call, defaults: Mapping[str, Number]
     ) -> None:
         """The layout is chosen to suit these `defaults`, alone and together."""
         self._file = file
@@ -45,7 +46,7 @@ class KeywordPlace:
         self._added_width = 0
         self._layout = self._choose_layout(defaults)
 
-    def site(self, name: str, value: int) -> KeywordSite:
+    def site(self, name: str, value: Number) -> KeywordSite:
         """Raises `Unclean` if the layout has no room for this keyword."""
         # Edits are written in UTF-8, which the file need not be.
         if not name.isascii() or not self._has_room(self._width({name: value})):
@@ -58,10 +59,11 @@ class KeywordPlace:
         if self._layout is _Layout.INLINE:
             return KeywordSite(*place, f"{prefix}{name}=")
         site = WrappedKeywordSite(*place, f"{prefix}{name}=", suffix, self._breaks())
-        file.check(self._call, site.edits(1), f"{name}=1")
+        other = value + 1
+        file.check(self._call, site.edits(other), f"{name}={spell(text, value, other)}")
         return site
 
-    def reserve(self, name: str, value: int) -> None:
+    def reserve(self, name: str, value: Number) -> None:
         """Count the keyword among those that later ones have to leave room for."""
         width = self._width({name: value})
         self._added_width += width
@@ -87,11 +89,11 @@ class KeywordPlace:
             raise Unclean
         return end
 
-    def _width(self, defaults: Mapping[str, int]) -> int:
+    def _width(self, defaults: Mapping[str, Number]) -> int:
         spelled = self._file.spelled
         return sum(len(f", {name}={spelled(defaults[name])}") for name in defaults)
 
-    def _choose_layout(self, defaults: Mapping[str, int]) -> _Layout:
+    def _choose_layout(self, defaults: Mapping[str, Number]) -> _Layout:
         file = self._file
         after_arguments = file.text[self._index : self._closing]
         if after_arguments.startswith(",") and self._starts_line(self._closing):
@@ -116,7 +118,7 @@ class KeywordPlace:
             return _Layout.CONTINUED
         raise Unclean
 
-    def _wrapping_layout(self, defaults: Mapping[str, int]) -> _Layout:
+    def _wrapping_layout(self, defaults: Mapping[str, Number]) -> _Layout:
         file = self._file
         head = file.text[file.line_start(self._line) : file.start(self._call)]
         rest = file.text[self._closing + 1 :].partition("\n")[0]
@@ -180,6 +182,15 @@ class KeywordPlace:
         newline = file.newline(self._line)
         if not self._arguments:
             return self._index, "", ""
+        last = self._arguments[-1]
+        is_unpacked = isinstance(last, ast.keyword) and last.arg is None
+        if is_unpacked and self._layout is not _Layout.INLINE:
+            # People put a keyword before `**kwargs`.
+            start = file.start(last)
+            if self._layout is _Layout.INDENTED:
+                return start, "", SEPARATOR
+            if self._layout is _Layout.EXPLODED or self._starts_line(start):
+                return start, "", f",{newline}{self._inner_indent()}"
         if self._layout is _Layout.OWN_LINE:
             index = file.line_start(file.locate(self._closing).line)
             return index, self._inner_indent(), f",{newline}"
