@@ -19,8 +19,9 @@ from projects import Project
 
 RESULTS = real_projects.BENCH / "suites"
 SUITES = {"gpytorch": "test/examples", "emcee": "src/emcee/tests"}
-STEPS = ("before", "survey", "tune", "after", "seeds")
+STEPS = ("survey", "tune", "times", "seeds")
 NEW_SEEDS = 5
+TIMED_PAIRS = 2
 NO_TIME_LIMIT = "3600"
 
 
@@ -55,6 +56,22 @@ def patched(project: Project, patch: Path) -> Iterator[None]:
         project.git("apply", "--reverse", str(patch))
 
 
+def paired_times(project: Project, suite: str, folder: Path, patch: Path) -> dict:
+    """Each function's least time. The runs alternate, as a machine's speed drifts."""
+    before, after = [], []
+    for _ in range(TIMED_PAIRS):
+        before.append(function_times(project, suite, folder))
+        with patched(project, patch):
+            after.append(function_times(project, suite, folder))
+    return {"before": least(before), "after": least(after)}
+
+
+def least(runs: list[dict[str, float]]) -> dict[str, float]:
+    """For the functions that passed in every run."""
+    passed = set.intersection(*map(set, runs))
+    return {name: min(run[name] for run in runs) for name in sorted(passed)}
+
+
 def on_new_seeds(project: Project, report: dict, patch: Path) -> dict:
     """The other tests are the same code as before, so only these can be worse."""
     counts = [count for test in report["tests"] for count in test["confirmations"]]
@@ -79,15 +96,10 @@ def run_steps(package: str, project: Project, options: argparse.Namespace) -> di
         if saved.exists():
             results[name] = json.loads(saved.read_text())
 
-    def times_with_patch() -> dict[str, float]:
-        with patched(project, patch):
-            return function_times(project, suite, folder)
-
     limits = ["--quick", "--total-budget", options.total_budget, "-o", str(patch)]
-    step("before", lambda: function_times(project, suite, folder))
     step("survey", lambda: survey(project, suite, folder))
     step("tune", lambda: logged(project, folder, "tune", *limits, suite))
-    step("after", times_with_patch)
+    step("times", lambda: paired_times(project, suite, folder, patch))
     step("seeds", lambda: on_new_seeds(project, results["tune"], patch))
     return results
 
@@ -104,7 +116,7 @@ def outcome_by_function(report: dict) -> dict[str, str]:
 
 
 def show(package: str, results: dict) -> None:
-    before, after = results["before"], results["after"]
+    before, after = results["times"]["before"], results["times"]["after"]
     surveyed, tuned = results["survey"], results["tune"]
     print(
         f"{package}: {sum(before.values()):.0f} s to {sum(after.values()):.0f} s, "

@@ -60,9 +60,10 @@ def _can_finish(tuning: Tuning, total: Budget) -> bool:
 
 
 def _saving(tuning: Tuning) -> float:
-    """Seconds a run. Until the change has been run, all of the time may be saved."""
+    """Seconds a run. Until the guards have timed the change, the search's time counts."""
     tests = tuning.draft.tests if tuning.draft else ()
     timed = [test for test in tests if test.sample.kept]
     if timed:
         return sum(test.baseline.seconds - test.seconds_after for test in timed)
-    return tuning.baseline.seconds if tuning.baseline else 0.0
+    after = min((each.seconds for each in tuning.search.finalists), default=0.0)
+    return tuning.baseline.seconds - after if tuning.baseline else 0.0

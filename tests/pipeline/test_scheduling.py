@@ -12,11 +12,20 @@ from flakyfix.core.knobs import Knob
 from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import Refusal
 from flakyfix.core.sites.literal import LiteralSite
-from flakyfix.core.stages import Assessment, Baseline, Decision, ReachedTest, Tuning
+from flakyfix.core.stages import (
+    Assessment,
+    Baseline,
+    Decision,
+    Finalist,
+    ReachedTest,
+    SearchResult,
+    Tuning,
+)
 from flakyfix.core.trials import Case, Outcome, Seeding
 from flakyfix.pipeline.scheduling import Done, Schedule
 from flakyfix.pipeline.sharding import split_tests
 from flakyfix.pipeline.suite import with_checked_edits
+from flakyfix.pipeline.turns import best_to_resume
 from flakyfix.run.snapshot import Snapshot
 
 DRAFT_SECONDS = 10
@@ -148,3 +157,18 @@ def test_a_wrong_edit_costs_only_its_own_test(tmp_path, decision):
     assert in_code.confirmed or in_code.draft
     assert in_comment.refusal.reason is Reason.BAD_EDIT
     assert (in_comment.confirmed, in_comment.draft) == (None, None)
+
+
+def test_a_draft_without_runs_is_ranked_by_the_saving_that_the_search_saw():
+    def drafted(name, before, after):
+        values = {knob(1, name): 20}
+        return Tuning(
+            case(name),
+            Baseline(Seeding(), (Outcome("passed", before),)),
+            search=SearchResult((Finalist(values, after),)),
+            draft=Assessment(values, Decision.UNCONFIRMED),
+            needed_budget=100,
+        )
+
+    slight, deep = drafted("slight", 4.0, 3.0), drafted("deep", 2.0, 0.2)
+    assert best_to_resume([slight, deep], Budget(600)) is deep
