@@ -60,7 +60,7 @@ def _can_finish(tuning: Tuning, total: Budget) -> bool:
 
 
 def _saving(tuning: Tuning) -> float:
-    """Seconds a run. Until the guards have timed the change, the search's time counts."""
+    """Seconds a run, as the guards timed them, or else as the search did."""
     tests = tuning.draft.tests if tuning.draft else ()
     timed = [test for test in tests if test.sample.kept]
     if timed:
