@@ -15,27 +15,30 @@ from typing import Any
 
 import bench_real
 import real_projects
+from choose_corpus import PATHS
 from projects import Project
 
 RESULTS = real_projects.BENCH / "suites"
-SUITES = {"gpytorch": "test/examples", "emcee": "src/emcee/tests"}
+PACKAGES = ("gpytorch", "emcee", "blackjax", "dynesty")
 STEPS = ("survey", "tune", "times", "seeds")
 NEW_SEEDS = 5
 TIMED_PAIRS = 2
 NO_TIME_LIMIT = "3600"
 
 
-def function_times(project: Project, suite: str, folder: Path) -> dict[str, float]:
+def function_times(
+    project: Project, suite: list[str], folder: Path
+) -> dict[str, float]:
     """CPU seconds under plain pytest. A function that fails has none."""
     saved = folder / "times.tmp"
     options = ["--times-to", str(saved), "--times-up-to", NO_TIME_LIMIT]
-    project.pytest("-p", "function_times", *options, suite)
+    project.pytest("-p", "function_times", *options, *suite)
     return json.loads(saved.read_text())
 
 
-def survey(project: Project, suite: str, folder: Path) -> dict:
+def survey(project: Project, suite: list[str], folder: Path) -> dict:
     shutil.rmtree(project.root / ".flakyfix", ignore_errors=True)
-    return logged(project, folder, "survey", suite)
+    return logged(project, folder, "survey", *suite)
 
 
 def logged(project: Project, folder: Path, name: str, *arguments: str) -> dict:
@@ -56,8 +59,11 @@ def patched(project: Project, patch: Path) -> Iterator[None]:
         project.git("apply", "--reverse", str(patch))
 
 
-def paired_times(project: Project, suite: str, folder: Path, patch: Path) -> dict:
+def paired_times(project: Project, suite: list[str], folder: Path, patch: Path) -> dict:
     """Each function's least time. The runs alternate, as a machine's speed drifts."""
+    if not patch.exists():
+        times = function_times(project, suite, folder)
+        return {"before": times, "after": times}
     before, after = [], []
     for _ in range(TIMED_PAIRS):
         before.append(function_times(project, suite, folder))
@@ -72,10 +78,16 @@ def least(runs: list[dict[str, float]]) -> dict[str, float]:
     return {name: min(run[name] for run in runs) for name in sorted(passed)}
 
 
+def changed_tests(report: dict) -> set[str]:
+    changed = [test for test in report["tests"] if test["changes"]]
+    return {count["test"] for test in changed for count in test["confirmations"]}
+
+
 def on_new_seeds(project: Project, report: dict, patch: Path) -> dict:
     """The other tests are the same code as before, so only these can be worse."""
-    counts = [count for test in report["tests"] for count in test["confirmations"]]
-    reached = sorted({count["test"] for count in counts})
+    reached = sorted(changed_tests(report))
+    if not reached:
+        return {"failures": 0, "runs": 0, "failures before": None}
     with patched(project, patch):
         failures, runs = bench_real.plain_pytest(project, reached, NEW_SEEDS)
     before = None
@@ -85,7 +97,7 @@ def on_new_seeds(project: Project, report: dict, patch: Path) -> dict:
 
 
 def run_steps(package: str, project: Project, options: argparse.Namespace) -> dict:
-    suite, folder = SUITES[package], RESULTS / package
+    suite, folder = PATHS[package], RESULTS / package
     folder.mkdir(parents=True, exist_ok=True)
     patch, results = folder / "flakyfix.patch", {}
 
@@ -98,7 +110,7 @@ def run_steps(package: str, project: Project, options: argparse.Namespace) -> di
 
     limits = ["--quick", "--total-budget", options.total_budget, "-o", str(patch)]
     step("survey", lambda: survey(project, suite, folder))
-    step("tune", lambda: logged(project, folder, "tune", *limits, suite))
+    step("tune", lambda: logged(project, folder, "tune", *limits, *suite))
     step("times", lambda: paired_times(project, suite, folder, patch))
     step("seeds", lambda: on_new_seeds(project, results["tune"], patch))
     return results
@@ -109,9 +121,8 @@ def outcome_by_function(report: dict) -> dict[str, str]:
     for test in report["tests"]:
         outcome = "draft" if test["draft"] else test["reason"] or test["verdict"]
         outcomes.setdefault(test["id"].partition("[")[0], outcome)
-    for test in report["tests"]:
-        for count in test["confirmations"] if test["changes"] else ():
-            outcomes[count["test"].partition("[")[0]] = "faster"
+    for test in changed_tests(report):
+        outcomes[test.partition("[")[0]] = "faster"
     return outcomes
 
 
@@ -125,6 +136,11 @@ def show(package: str, results: dict) -> None:
     print("  failing only with the patch:", sorted(before.keys() - after.keys()))
     print("  on new seeds:", results["seeds"])
     outcomes = outcome_by_function(tuned)
+    # The unchanged functions show how far the machine's speed drifted.
+    changed = {name for name in after if outcomes.get(name) == "faster"}
+    for kind, names in ("changed", changed), ("unchanged", after.keys() - changed):
+        old, new = (sum(times.get(n, 0) for n in names) for times in (before, after))
+        print(f"  {len(names)} {kind} functions: {old:.1f} s to {new:.1f} s")
     remaining: Counter[str] = Counter()
     for function, seconds in after.items():
         remaining[outcomes.get(function, "not tried")] += seconds
@@ -147,7 +163,7 @@ def show(package: str, results: dict) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", nargs="*", default=SUITES, help="packages")
+    parser.add_argument("only", nargs="*", default=PACKAGES, help="packages")
     parser.add_argument("--python", help="an interpreter that has all the packages")
     parser.add_argument("--total-budget", default="1h")
     parser.add_argument("--steps", nargs="*", choices=STEPS, default=STEPS)
