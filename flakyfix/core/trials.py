@@ -25,12 +25,13 @@ HiddenSource = Literal["child-process", "entropy", "compiled-code", "device"]
 MANY_WORKERS = 8
 # More than all attempts at the strictest --max-flake can use.
 _SEEDS_PER_STAGE = 10_000_000
+_STAGE_RANGES = 3  # of seeds, for each master seed
 
 
 def seed_of(master: int, stage: Stage, index: int) -> int:
     """The search shares the baseline's seeds. The other stages have their own."""
     ranges = {"baseline": 0, "search": 0, "guard": 1, "confirm": 2}
-    return (3 * master + ranges[stage]) * _SEEDS_PER_STAGE + index
+    return (_STAGE_RANGES * master + ranges[stage]) * _SEEDS_PER_STAGE + index
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,15 @@ class Trial:
     limit: float  # seconds
     mode: Mode = "probed"
     seeding: Seeding = Seeding()
+
+    @property
+    def uses_compilation_cache(self) -> bool:
+        """A run whose time is compared with another's has to compile for itself.
+
+        Besides the timed runs, those are the runs on the seed of the original's first.
+        """
+        is_on_first_seed = self.seed % (_STAGE_RANGES * _SEEDS_PER_STAGE) == 0
+        return self.mode in ("probed", "traced") and not is_on_first_seed
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,6 @@ from flakyfix.pipeline.screening import cheap_setting
 from flakyfix.search.screen import is_faster
 
 _RUNS = 4  # as many as the search makes of a setting before it offers one
-_FIRST_SEED = 500  # the screen has those below, and the search those from 1000
 
 
 def first_draft(
@@ -31,14 +30,15 @@ def first_draft(
     if any(map(asks_for_misfit, by_check(baseline.runs).values())):
         return None  # it would pass because it has less work
 
-    requests = [
-        Request(values, "search", _FIRST_SEED + number, limit=baseline.seconds)
-        for number in range(_RUNS if baseline.random else 1)
-    ]
-    first = subject.run_one(requests[0])
+    # One at a time, as it is not yet known whether two runs get in each other's way.
+    runs = (
+        subject.run_one(Request(values, "search", index, limit=baseline.seconds))
+        for index in range(_RUNS if baseline.random else 1)
+    )
+    first = next(runs)
     if failed(first) or not is_faster(first.total_seconds, baseline.seconds):
         return None
-    return None if any(map(failed, subject.run(requests[1:], failed))) else values
+    return None if any(map(failed, runs)) else values
 
 
 def _rounded_up(values: Values) -> Values:

@@ -71,6 +71,7 @@ class RunRequest(TypedDict):
     setup: Setup
     indices: list[int]  # into the listing's cases
     trace: bool
+    cache_compilations: bool
     learn: bool  # report what was imported
 
 

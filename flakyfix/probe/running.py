@@ -53,7 +53,7 @@ def run_cases(
 
     The results stop before the first one that would differ from a run alone.
     """
-    if request["setup"]["instrument"]:  # so not in a run that is timed
+    if request["cache_compilations"]:
         use_compilation_cache()
     loader = listener.loader
     import_seconds = listener.import_timer.seconds

@@ -173,6 +173,7 @@ class Worker:
             setup=_setup(job.trial),
             indices=indices,
             trace=job.trial.mode == "traced",
+            cache_compilations=job.trial.uses_compilation_cache,
             learn=job.learn,
         )
         reply = probe.ask(request, RunReply, sum(trial.limit for trial in trials))

@@ -1,10 +1,9 @@
 """Estimates from a few cheap runs how much of a test's time a cut could save."""
 
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from flakyfix.config.settings import Settings
+from flakyfix.config.settings import QUICK_MAX_FLAKE, Settings
 from flakyfix.core.knobs import Knob, Number
 from flakyfix.core.margins import allowances, deviations_for
 from flakyfix.core.ranges import least, scaled, with_count
@@ -13,7 +12,7 @@ from flakyfix.core.subject import Request, Subject
 from flakyfix.core.surveys import Prospect
 from flakyfix.core.trials import Outcome, failed
 from flakyfix.search.risk import risk
-from flakyfix.search.screen import time_limit
+from flakyfix.search.screen import is_faster, time_limit
 
 # Shares of the count, from the least work up, each with its runs. All of them together
 # take about as long as the original.
@@ -44,15 +43,21 @@ def estimate(
         value = type(count.value)(max(least(count), scaled(count, count.value, share)))
         runs = runs_with(value, seeds if baseline.random else 1)
         seen += runs
-        deviations = deviations_for(settings.max_flake)
+        # The survey leads to `tune --quick`, which cuts nearer to the bounds.
+        deviations = deviations_for(max(settings.max_flake, QUICK_MAX_FLAKE))
         if risk(runs, allowances(seen), deviations, baseline.random).score >= 0:
             continue
-        saved = 1 - statistics.median(r.total_seconds for r in runs) / baseline.seconds
+        # Later runs may reuse compiled code, which the user's run could not.
+        seconds = runs[0].total_seconds
+        if not is_faster(seconds, baseline.seconds):
+            is_deep_cut = share < _RUNGS[-1][0]
+            return Estimate(Prospect.FIXED_COST if is_deep_cut else Prospect.AT_LIMIT)
+        saved = 1 - seconds / baseline.seconds
         # The rung is the edge of the cut. The time is taken to be linear in between.
         edge = value / count.value
         saved *= max(0.0, 1 - edge * settings.headroom) / (1 - edge)
         one_step = type(count.value)(1)
         if share == _RUNGS[0][0] and runs_with(one_step, seeds)[-1].passed:
-            return Estimate(Prospect.CHECKS_LITTLE, max(0.0, saved))
-        return Estimate(Prospect.ROOMY, max(0.0, saved))
+            return Estimate(Prospect.CHECKS_LITTLE, saved)
+        return Estimate(Prospect.ROOMY, saved)
     return Estimate(Prospect.AT_LIMIT)

@@ -10,6 +10,8 @@ from flakyfix.core.surveys import Survey, SurveyedTest
 from flakyfix.report import survey as views
 
 LIBRARY = """
+    import os
+    import pathlib
     import time
 
     def descend(steps):
@@ -19,12 +21,23 @@ LIBRARY = """
     def load(steps):
         time.sleep(0.3)
         return 1 / steps
+
+    def compile_and_descend(steps):
+        cache = os.environ.get("JAX_COMPILATION_CACHE_DIR")
+        if cache and pathlib.Path(cache).exists():
+            return 1 / steps
+        if cache:
+            pathlib.Path(cache).mkdir()
+        return load(steps)
 """
 TESTS = """
     import library
 
     def test_fixed_cost():
         assert library.load(steps=2000) < 0.1
+
+    def test_compiles():
+        assert library.compile_and_descend(steps=2000) < 0.1
 
     def test_at_limit():
         assert library.descend(steps=2500) < 1 / 2000
@@ -50,6 +63,7 @@ def test_a_survey_tells_tests_apart_and_tune_follows_it(tmp_path):
         "roomy": "roomy",
         "checks_little": "checks-little",
         "fixed_cost": "fixed-cost",
+        "compiles": "fixed-cost",
         "at_limit": "at-limit",
         "quick": "not-probed",
     }
@@ -76,7 +90,7 @@ def test_a_survey_tells_tests_apart_and_tune_follows_it(tmp_path):
     assert tuned["cost"]["reused_runs"] >= 4
     limits = ["--quick", "--total-budget", "9m", "--min-saving", "9", "--goal", "fast"]
     of_file = project.json("tune", "test_it.py", *limits)
-    assert [t["id"] for t in of_file["tests"]] == [t["id"] for t in tuned["tests"]]
+    assert [t["id"] for t in of_file["tests"][:5]] == [t["id"] for t in tuned["tests"]]
 
 
 def test_a_name_stays_text():
