@@ -161,9 +161,9 @@ class ProjectSuite:
         return Reached(reached, self._catalogue.problem(sorted(tests)))
 
     def observe(self, knobs: Sequence[Knob], known: Collection[str]) -> ObservedReach:
-        paths = self.affected_files(knobs)
+        cases = self._catalogue.cases_in(self.affected_files(knobs))
         runner, limit = self._workspace.runner, self._limit
-        observed = observe_reach(runner, knobs, paths, known, limit)
+        observed = observe_reach(runner, knobs, cases, known, limit)
         # The probe does not tell the cases of one function apart.
         changed = tuple(
             case

@@ -7,7 +7,6 @@ from flakyfix.core.file_runs import slots
 from flakyfix.core.knobs import Knob
 from flakyfix.core.sites.literal import LiteralSite
 from flakyfix.core.trials import Case, ObservedReach
-from flakyfix.run.collection import collect
 from flakyfix.run.runner import Runner
 
 
@@ -29,22 +28,19 @@ class _Reply(TypedDict):
 def observe_reach(
     runner: Runner,
     knobs: Sequence[Knob],
-    paths: Sequence[str],
+    cases: Sequence[Case],
     known: Collection[str],
     limit: float,
 ) -> ObservedReach:
-    """The cases in `paths` that use a value of `knobs`, in pytest's order.
+    """Those of `cases`, which are all of their files, that use a value of `knobs`.
 
     The `known` cases count as reached, and are not run. If the observation does not
     finish within `limit` seconds, they are all that is returned.
     """
-    if not paths:  # pytest would take that for the whole suite
-        return ObservedReach((), finished=True)
-    cases = collect(runner, paths).cases
     taken = {case.id for case in cases}.intersection(known)
     reached: set[str] | None = set()
     if knobs and len(taken) < len(cases):
-        reached = _observe(runner, knobs, paths, cases, taken, limit)
+        reached = _observe(runner, knobs, cases, taken, limit)
     found = taken.union(reached or ())
     return ObservedReach(
         tuple(case for case in cases if case.id in found),
@@ -55,13 +51,13 @@ def observe_reach(
 def _observe(
     runner: Runner,
     knobs: Sequence[Knob],
-    paths: Sequence[str],
     cases: Sequence[Case],
     known: set[str],
     limit: float,
 ) -> set[str] | None:
     """The ids of the reached cases. None if they could not be observed."""
-    key = runner.identity.key("reach", _sites(knobs, True), list(paths), sorted(known))
+    paths = list(dict.fromkeys(case.path for case in cases))
+    key = runner.identity.key("reach", _sites(knobs, True), paths, sorted(known))
     stored: list[str] | None = runner.store.recall(key)
     if stored is not None:
         return set(stored)
@@ -69,7 +65,7 @@ def _observe(
     for with_markers in (True, False):
         request = {
             "sites": _sites(knobs, with_markers),
-            "paths": list(paths),
+            "paths": paths,
             "known": sorted(known),
             "case_count": len(cases),
         }

@@ -87,7 +87,8 @@ def test_what_is_found_can_be_run_observed_and_patched(project):
         assert [int(check.value) for check in cut.checks] == [200]
         assert cut.reached.keys() == first.reached.keys()
         for knob in values:
-            seen = observe_reach(opened.runner, [knob], ["test_it.py"], (), 60)
+            cases = list(opened.cases.values())
+            seen = observe_reach(opened.runner, [knob], cases, (), 60)
             assert seen.cases == (opened.cases[name],)
         diff = diff_of(opened.workspace.snapshot, values).decode()
     assert [line for line in diff.splitlines() if line.startswith("+ ")] == [

@@ -273,7 +273,7 @@ def knobs_in(path: str) -> list[Knob]:
 )
 def test_exactly_the_users_are_reached(runner: Runner, name: str) -> None:
     path = f"test_{name}.py"
-    observed = observe_reach(runner, knobs_in(path), [path], (), LIMIT)
+    observed = observe(runner, path)
     expected = [case for case in collect(runner, [path]).cases if "yes" in case.id]
     assert [case.id for case in observed.cases] == [case.id for case in expected]
     assert observed.cases == tuple(expected)
@@ -281,19 +281,24 @@ def test_exactly_the_users_are_reached(runner: Runner, name: str) -> None:
     assert expected
 
 
+def observe(runner, path, known=()):
+    cases = collect(runner, [path]).cases
+    return observe_reach(runner, knobs_in(path), cases, known, LIMIT)
+
+
 def test_an_id_that_spells_the_number_is_no_use_of_it(runner: Runner) -> None:
     path = "test_spelled.py"
-    observed = observe_reach(runner, knobs_in(path), [path], (), LIMIT)
+    observed = observe(runner, path)
     names = [case.id.partition("::")[2] for case in observed.cases]
     assert names == ["test_named[yes4000]", "test_numbered[4000]"]
     runs = runner.runs.total()
-    assert observe_reach(runner, knobs_in(path), [path], (), LIMIT) == observed
+    assert observe(runner, path) == observed
     assert runner.runs.total() == runs
 
 
 def test_a_known_test_is_not_run_and_a_dying_one_spoils_all(runner: Runner) -> None:
     path = "test_dying.py"
     known = [f"{path}::test_known"]
-    observed = observe_reach(runner, knobs_in(path), [path], known, LIMIT)
+    observed = observe(runner, path, known)
     assert ([case.id for case in observed.cases], observed.finished) == (known, True)
-    assert not observe_reach(runner, knobs_in(path), [path], (), LIMIT).finished
+    assert not observe(runner, path).finished
