@@ -83,11 +83,17 @@ def _lines_to_fault(evidence: Evidence) -> Sequence[Arc]:
 def _quiet_faults(
     evidence: Evidence, covered: Sequence[Arc]
 ) -> list[tuple[Fault, Outcome]]:
-    """Faults that do not crash, each with a first run of the changed test."""
     wanted = _FEWER_FAULTS
     if evidence.baseline.is_cheap and evidence.settings.max_flake <= _STRICT_LIMIT:
         wanted = _FAULTS
     faults = sample(covered, evidence.read, evidence.settings.seed)
+    return _without_crashes(evidence, faults, wanted)
+
+
+def _without_crashes(
+    evidence: Evidence, faults: Iterator[Fault], wanted: int
+) -> list[tuple[Fault, Outcome]]:
+    """The first faults that do not crash, each with a run of the changed test."""
     supply = islice(faults, _TRIES_PER_FAULT * wanted)
     quiet: list[tuple[Fault, Outcome]] = []
     while batch := list(islice(supply, wanted - len(quiet))):
@@ -155,9 +161,9 @@ def _bundled(faults: Sequence[Fault]) -> list[list[Fault]]:
 
 
 def _gross_faults(evidence: Evidence, quiet: int) -> Finding:
-    terms = terms_to_bias(evidence.covered(), evidence.read)[:_GROSS_FAULTS]
-    gross = [term.plus(_GROSS_BIAS) for term in terms]
-    pairs = list(zip(gross, _run_each(evidence, gross, 0), strict=True))
+    terms = terms_to_bias(evidence.covered(), evidence.read)
+    gross = (term.plus(_GROSS_BIAS) for term in terms)
+    pairs = _without_crashes(evidence, gross, _GROSS_FAULTS)
     failing = [fault for fault, run in pairs if run.status == "failed"]
     caught = _surely_caught(evidence, failing)
     if caught:
