@@ -64,14 +64,17 @@ class Subject:
     @contextmanager
     def starting(self, groups: Iterable[Group]) -> Iterator[None]:
         """Give idle workers runs that will probably be asked for within the block."""
+        own = []  # an enclosing block may have started the others
         try:
             for group in groups:
-                self._started_early[_key(group)] = self.submit(group)
+                if _key(group) not in self._started_early:
+                    own.append(_key(group))
+                    self._started_early[_key(group)] = self.submit(group)
             yield
         finally:
-            while self._started_early:
-                _, unused = self._started_early.popitem()
-                unused.cancel()
+            for key in reversed(own):
+                if key in self._started_early:
+                    self._started_early.pop(key).cancel()
 
     def groups(self, groups: Iterable[Group]) -> Generator[list[Outcome], None, None]:
         """Results in order, with every worker busy. Closing it cancels the rest."""

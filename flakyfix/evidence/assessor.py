@@ -37,10 +37,13 @@ class Assessor:
         """Each guard on all tests before the next, since the cheapest come first."""
         if tests:
             self._finished.difference_update(guards)
-        for guard in guards:
-            for test in tests:
-                self._check(guard, test, test.case.id)
-            self._finished.add(guard)
+        with ExitStack() as started:
+            for position, guard in enumerate(guards):
+                if self.decision is not Decision.REJECTED:
+                    _fill_workers(started, guards[position:], tests)
+                for test in tests:
+                    self._check(guard, test, test.case.id)
+                self._finished.add(guard)
 
     def apply_once(self, guard: Guard[Given], given: Given, test: str) -> None:
         """For a guard on the change as a whole. It is reported under `test`."""
@@ -76,6 +79,21 @@ class Assessor:
         return Assessment(self._values, decision, tests, results, cause, unfinished)
 
 
+def _fill_workers(
+    started: ExitStack, guards: Sequence[Guard[Evidence]], tests: Sequence[Evidence]
+) -> None:
+    """Start the first guard's runs of all tests, and later guards' if they are few."""
+    under_way = 0
+    for guard in guards:
+        for test in tests:
+            groups = list(guard.likely_runs(test))
+            started.enter_context(test.subject.starting(groups))
+            under_way += len(groups)
+        # A guard that names no runs may make some, which must not wait behind others.
+        if not under_way or under_way >= tests[0].subject.width:
+            return
+
+
 def starting_early(
     guards: Sequence[Guard[Evidence]], tests: Sequence[Evidence]
 ) -> ExitStack:
@@ -91,7 +109,7 @@ def starting_early(
 
 
 def _record(test: Evidence) -> ReachedTest:
-    runs = test.changed.runs
+    runs = [*test.changed.runs, *test.draft_runs.runs]
     failures = sum(not run.passed for run in runs)
     counted = len(runs)
     if test.random and not failures:

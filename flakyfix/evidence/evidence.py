@@ -24,10 +24,16 @@ SAMPLE_SEEDS = 500
 HEADROOM_SEEDS = 1000
 TIMING_SEEDS = 2000
 CHEAPER_CURE_SEEDS = 3000
+_SEEDS_PER_ATTEMPT = 200_000  # more than one attempt at the strictest limit takes
 
 # A faulty run that takes several times as long has stopped converging.
 _FAULT_LIMIT_FACTOR = 3
 _FAULT_LIMIT_EXTRA = 2.0  # seconds, so that a pause of the machine ends no quick run
+
+
+def seeds_of(attempt: int) -> range:
+    """The indices of the confirmation's seeds that are kept for one attempt."""
+    return range(attempt * _SEEDS_PER_ATTEMPT, (attempt + 1) * _SEEDS_PER_ATTEMPT)
 
 
 class Attempts(Protocol):
@@ -84,6 +90,15 @@ class Evidence:
         return RunSeries(
             self.subject, lambda at: Request(self.values, "guard", SAMPLE_SEEDS + at)
         )
+
+    @cached_property
+    def draft_runs(self) -> RunSeries:
+        """The first runs of the confirmation, as far as they are made ahead of it."""
+
+        def request(at: int) -> Request:
+            return Request(self.values, "confirm", seeds_of(self.attempts.peek())[at])
+
+        return RunSeries(self.subject, request)
 
     @cached_property
     def original_traces(self) -> RunSeries:

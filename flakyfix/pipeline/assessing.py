@@ -22,15 +22,14 @@ from flakyfix.core.subject import Request
 from flakyfix.core.trials import Case, failed
 from flakyfix.evidence import baseline as baselines
 from flakyfix.evidence.assessor import Assessor, starting_early
-from flakyfix.evidence.cost import DRAFT_RUNS
 from flakyfix.evidence.evidence import SAMPLE_SEEDS, Evidence, Pooling
 from flakyfix.evidence.guards import (
     FIRST_GUARDS,
     LATER_GUARDS,
     confirmation,
+    draft_runs,
     files,
     reach,
-    sample,
     saving,
 )
 from flakyfix.pipeline.ports import Suite
@@ -103,16 +102,17 @@ class Assessing:
         tuned = self._add_tests([case])
         with starting_early((*FIRST_GUARDS, *LATER_GUARDS, confirmation.GUARD), tuned):
             assessor.apply(FIRST_GUARDS, tuned)
+            if self._change.wants_early_draft:
+                assessor.apply([draft_runs.GUARD], tuned)
             assessor.apply(FIRST_GUARDS, self._add_tests(self._cases[1:]))
             assessor.apply(LATER_GUARDS, assessor.tests)
             self._check_other_times()
             for step in (self._observe_reach, self._run_whole_files, self._confirm):
                 if assessor.decision is Decision.CONFIRMED:
                     step()
-        if assessor.decision is Decision.UNCONFIRMED and tuned[0].random:
+        if assessor.decision is Decision.UNCONFIRMED:
             # It can only be a draft, which should still have a bound worth stating.
-            tuned[0].changed.first(DRAFT_RUNS, failed)
-            assessor.apply([sample.GUARD], tuned)
+            assessor.apply([draft_runs.GUARD], tuned)
 
     def _observe_reach(self) -> None:
         assessor, case = self._assessor, self._change.case
@@ -231,7 +231,7 @@ class Assessing:
             attempts=subjects.attempts(case, self._values, pool),
             read=self._suite.read,
             named_bug=partial(self._suite.named_bug, case),
-            sample_size=self._sample_size(case, is_pooled=tightest is not None),
+            sample_size=SAMPLE_RUNS if tightest is None else 1,
             pooling=Pooling(len(pool), tightest) if pool else None,
             must_save=case == change.case and not change.curing,
             is_sibling=case != change.case,
@@ -263,8 +263,3 @@ class Assessing:
         if case not in self._cases:  # the source does not show which knobs it uses
             return list(dict.fromkeys([*reaching, *self._change.values]))
         return reaching
-
-    def _sample_size(self, case: Case, is_pooled: bool) -> int:
-        if case == self._change.case and self._change.wants_early_draft:
-            return DRAFT_RUNS
-        return 1 if is_pooled else SAMPLE_RUNS

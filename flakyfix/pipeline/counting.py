@@ -10,7 +10,7 @@ from flakyfix.core.findings import FailureCount
 from flakyfix.core.reasons import Reason
 from flakyfix.core.trials import Outcome, Seeding
 from flakyfix.evidence.binomial import count_of, error_share, runs_needed
-from flakyfix.evidence.guards.confirmation import seeds_of
+from flakyfix.evidence.evidence import seeds_of
 from flakyfix.evidence.guards.randomness import distinct_runs
 from flakyfix.store.exports import Attempt, Export, Failure, Proposal, Run, Tally
 

@@ -13,6 +13,7 @@ from flakyfix.core.results import Report, TestResult
 from flakyfix.core.shards import Shard
 from flakyfix.core.stages import Assessment, Decision, ReachedTest, Tuning
 from flakyfix.core.trials import Outcome
+from flakyfix.evidence.evidence import seeds_of
 from flakyfix.evidence.guards import confirmation
 from flakyfix.pipeline.charges import Charge, Charges
 from flakyfix.pipeline.importing import differences, origin_of
@@ -170,7 +171,7 @@ class Exporter:
         """From the store, since an assessment keeps only some of its runs."""
         runner = self._workspace.runner
         warmth = runner.job_for(charge.trial).warming.warmth
-        for index in confirmation.seeds_of(charge.attempt):
+        for index in seeds_of(charge.attempt):
             trial = replace(charge.trial, seed=charge.trial.seed + index)
             outcome = runner.stored_runs.find(trial, warmth)
             if outcome is None:

@@ -8,8 +8,11 @@ import simulation
 from simulated_tests import RATE, STEPS, Model, knob, make
 from simulation import Cluster, Ledger, patch_of
 
+from flakyfix.core.knobs import edits_for
 from flakyfix.core.stages import Finalist
+from flakyfix.core.trials import seed_of
 from flakyfix.evidence.binomial import error_share, runs_needed, upper_bound
+from flakyfix.pipeline.assessing import SAMPLE_RUNS
 from flakyfix.search.best import BestSoFar
 
 ROOMY = make("normal", slack=12)
@@ -211,3 +214,45 @@ def test_a_first_run_that_fills_a_cache_does_not_make_a_knob_matter():
 
     cluster = Compiled(FixedCost("", (STEPS,), make("normal", slack=1).error))
     assert simulation.tune(cluster).refusal.reason == "no-effect"
+
+
+@pytest.mark.parametrize(("stage", "is_spent"), [("confirm", True), ("guard", False)])
+def test_a_failure_among_runs_started_early_takes_its_share(stage, is_spent):
+    cluster = Cluster(ROOMY)
+    (case,) = cluster.models
+    edits = edits_for(simulation.tune(Cluster(ROOMY)).assessments[0].values)
+    cluster.failing_seeds[case, edits] = [seed_of(0, stage, 7)]
+    ledger = Ledger(cluster)
+    assert edits_for(patch_of(simulation.tune(cluster, ledger))) != edits
+    assert ((case.id, edits) in ledger.attempts[case.id]) == is_spent
+
+
+def test_two_workers_stay_busy_while_the_guards_run_the_originals_of_many_cases():
+    cluster = Cluster(*[replace(ROOMY, work_seconds=10)] * 6)
+    progress = GuardTimes(cluster)
+    assert patch_of(simulation.tune(cluster, progress=progress, max_flake=0.1))
+    (start, work_before), (end, work) = progress.at["saving"], progress.at["faults"]
+    assert work - work_before > 0.75 * cluster.width * (end - start)
+
+
+class GuardTimes(simulation.Silence):
+    """Notes the clock, and the work so far, when each guard first starts."""
+
+    def __init__(self, cluster):
+        super().__init__()
+        self.cluster, self.at = cluster, {}
+
+    def guard(self, name, test):
+        self.at.setdefault(name, (self.cluster.now, self.cluster.seconds.total()))
+
+
+def test_the_runs_of_a_draft_count_towards_its_confirmation():
+    model = replace(ROOMY, work_seconds=10)
+    options = {"quick": True, "max_flake": 0.1}
+    cluster = Cluster(model)
+    ledger = Ledger(cluster)
+    first = simulation.tune(cluster, ledger, left=55, **options)
+    assert first.draft.tests[0].sample.runs == 29 and ledger.attempts == {}
+    assert cluster.runs["confirm"] >= 29 - SAMPLE_RUNS
+    assert patch_of(simulation.tune(cluster, ledger, **options)) == first.draft.values
+    assert cluster.runs["confirm"] == runs_needed(0.1) + 1  # one has its own seed

@@ -1,8 +1,8 @@
 """The failure rate is under the limit: an exact bound, on seeds never used before."""
 
 import math
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import count as count_from
 
@@ -13,11 +13,10 @@ from flakyfix.core.remarks import Remark, remark
 from flakyfix.core.subject import Group, Request
 from flakyfix.core.trials import Outcome
 from flakyfix.evidence.binomial import count_of, error_share, runs_needed
-from flakyfix.evidence.evidence import Evidence, Guard
+from flakyfix.evidence.evidence import Evidence, Guard, seeds_of
 from flakyfix.evidence.guards.randomness import DistinctRuns, unseen_sources
 
 KEPT_RUNS = 400  # for the report; the rest are only counted, so that memory stays flat
-_SEEDS_PER_ATTEMPT = 200_000  # more than one attempt at the strictest limit takes
 # Someone else's change may fail this often, if further runs bring the bound back.
 _TOLERATED_IN_REVIEW = 2
 # Runs that repeat earlier ones do not count. Once there are this many more of those
@@ -73,11 +72,6 @@ def request(evidence: Evidence, index: int) -> Request:
     return Request(evidence.values, "confirm", index)
 
 
-def seeds_of(attempt: int) -> range:
-    """The indices that are kept for one attempt."""
-    return range(attempt * _SEEDS_PER_ATTEMPT, (attempt + 1) * _SEEDS_PER_ATTEMPT)
-
-
 def seed_indices(evidence: Evidence) -> range:
     """Those that the attempt will use if all goes well. This spends nothing."""
     attempt = evidence.attempts.peek()
@@ -91,13 +85,12 @@ def check(evidence: Evidence) -> Finding:
         return Finding(
             Support.PASSED, remark("confirmation.no-randomness"), count=count
         )
-    executed = [(path, line) for path, _, line, _ in evidence.covered()]
-    attempt = evidence.attempts.spend(executed, look=0)
+    attempt = _spend(evidence, look=0)
     tally = _Tally(evidence, attempt)
     tolerated = _TOLERATED_IN_REVIEW if evidence.reviewing else 0
     while len(tally.failing) <= tolerated:
         # Going on after a failure is a further chance, which takes a further share.
-        attempt = evidence.attempts.spend(executed, look=len(tally.failing))
+        attempt = _spend(evidence, look=len(tally.failing))
         needed = _own_runs(evidence, attempt, len(tally.failing))
         if tally.counted >= needed:
             return _passed(evidence, tally.count(error_share(attempt)), attempt)
@@ -109,6 +102,22 @@ def check(evidence: Evidence) -> Finding:
             return _unfinished(tally, attempt, needed)
     count = tally.count(error_share(attempt))
     return Finding(Support.FAILED, _failures(count), Reason.NOT_RELIABLE, count=count)
+
+
+def spend_if_begun(evidence: Evidence, failing: Iterable[int]) -> None:
+    """An attempt that was begun early, and is seen to fail, has been made.
+
+    Otherwise the next candidate would get the same share of the 5% again.
+    """
+    own_seeds = seeds_of(evidence.attempts.peek())
+    if any(index in own_seeds for index in failing):
+        with suppress(BudgetSpent):  # a later call finds the failure on record
+            _spend(evidence, look=0)
+
+
+def _spend(evidence: Evidence, look: int) -> int:
+    executed = [(path, line) for path, _, line, _ in evidence.covered()]
+    return evidence.attempts.spend(executed, look)
 
 
 def _own_runs(evidence: Evidence, attempt: int, failures: int) -> int:

@@ -7,6 +7,7 @@ from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import remark
 from flakyfix.core.subject import Group, after_failures
 from flakyfix.evidence.evidence import Evidence, Guard
+from flakyfix.evidence.guards import confirmation
 
 
 def check(evidence: Evidence) -> Finding | None:
@@ -14,6 +15,7 @@ def check(evidence: Evidence) -> Finding | None:
     if not evidence.reviewing:
         recorded = evidence.attempts.failing_indices()
         if recorded:
+            confirmation.spend_if_begun(evidence, recorded)
             detail = remark("confirmation.on-record", failures=len(recorded))
             return fails(Reason.NOT_RELIABLE, detail)
     # Someone else's change may still meet the bound after one failure.
