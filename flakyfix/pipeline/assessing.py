@@ -185,9 +185,12 @@ class Assessing:
 
     def _add_tests(self, cases: Sequence[Case]) -> list[Evidence]:
         added = []
-        for case in cases:
+        width = self._subjects.width
+        for position, case in enumerate(cases):
             if self._assessor.decision is Decision.REJECTED:
                 break
+            if position % width == 0:  # no further ahead, as any case may end it all
+                self._subjects.look_side_by_side(cases[position : position + width])
             evidence = self._evidence_for(case)
             if evidence:
                 self._assessor.tests.append(evidence)

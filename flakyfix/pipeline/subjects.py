@@ -89,6 +89,16 @@ class Subjects:
                 self._note_time(case, baseline.longest_seconds)
         return self._baselines[case.id]
 
+    def look_side_by_side(self, cases: Iterable[Case]) -> None:
+        """Make the first runs that `baseline` will ask for, where that is safe."""
+        started = [
+            self._runs.submit([self._first_trial(case)])
+            for case in cases
+            if case.function in self._checked and case.id not in self._baselines
+        ]
+        for pending in started:
+            pending.result()
+
     def extend(self, case: Case, baseline: Baseline) -> None:
         """Keep a longer look, so that the guards know of the failures that it saw."""
         self._baselines[case.id] = baseline
@@ -117,9 +127,12 @@ class Subjects:
         charged = self.trial(first, Seeding(), request)
         return _Attempts(self._ledger, case.function, charged, own)
 
-    def _look(self, case: Case) -> Outcome:
+    def _first_trial(self, case: Case) -> Trial:
         trial = self.trial(case, Seeding(), baselines.original(0))
-        trial = replace(trial, limit=self._first_limit())
+        return replace(trial, limit=self._first_limit())
+
+    def _look(self, case: Case) -> Outcome:
+        trial = self._first_trial(case)
         if case.function in self._longest:
             return self._runs.submit([trial]).result()[0]
         first = self._runs.first_run(trial)

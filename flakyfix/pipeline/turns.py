@@ -12,6 +12,8 @@ _LEAST_RUNS_OF_ORIGINAL = 10
 # No first turn takes more of what is left, while other tests wait. Once only this much
 # of the total is left, proofs that it can pay for go before further drafts.
 _HALF = 0.5
+# A quote has to be enough in a bad case. A proof usually takes under half of it.
+_USUAL_SHARE_OF_QUOTE = 0.5
 
 
 def first_turn(seconds: float | None, rivals: int, total: Budget) -> float:
@@ -55,7 +57,7 @@ def _rejections(tuning: Tuning) -> int:
 
 
 def _can_finish(tuning: Tuning, total: Budget) -> bool:
-    needed = tuning.needed_budget or math.inf
+    needed = _USUAL_SHARE_OF_QUOTE * (tuning.needed_budget or math.inf)
     return tuning.draft is not None and needed <= total.left
 
 

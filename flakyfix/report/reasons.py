@@ -145,8 +145,8 @@ EXPLANATIONS = {
     Reason.BUDGET: Explanation(
         "unconfirmed",
         "The budget cannot pay for the evidence.",
-        "Repeat with a larger --budget, more --jobs, or --quick. Finished runs are "
-        "kept.",
+        "Repeat with a larger --budget or --total-budget, more --jobs, or --quick. "
+        "Finished runs are kept.",
     ),
     Reason.BAD_EDIT: Explanation(
         "refused",

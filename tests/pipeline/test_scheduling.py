@@ -172,3 +172,18 @@ def test_a_draft_without_runs_is_ranked_by_the_saving_that_the_search_saw():
 
     slight, deep = drafted("slight", 4.0, 3.0), drafted("deep", 2.0, 0.2)
     assert best_to_resume([slight, deep], Budget(600)) is deep
+
+
+def test_a_large_saving_goes_first_although_its_cautious_quote_exceeds_the_total():
+    def drafted(name, seconds, quote):
+        return Tuning(
+            case(name),
+            Baseline(Seeding(), (Outcome("passed", seconds),)),
+            search=SearchResult((Finalist({}, seconds / 4),), ()),
+            draft=Assessment({}, Decision.UNCONFIRMED),
+            needed_budget=quote,
+        )
+
+    small, large = drafted("small", 1, 60), drafted("large", 11, 365)
+    assert best_to_resume([small, large], Budget(300)) is large
+    assert best_to_resume([small, large], Budget(100)) is small

@@ -231,8 +231,10 @@ def test_two_workers_stay_busy_while_the_guards_run_the_originals_of_many_cases(
     cluster = Cluster(*[replace(ROOMY, work_seconds=10)] * 6)
     progress = GuardTimes(cluster)
     assert patch_of(simulation.tune(cluster, progress=progress, max_flake=0.1))
-    (start, work_before), (end, work) = progress.at["saving"], progress.at["faults"]
-    assert work - work_before > 0.75 * cluster.width * (end - start)
+    # The other cases' first runs come after "bounds", and their timed runs at "saving".
+    for first, last in ("bounds", "licence"), ("saving", "faults"):
+        (start, work_before), (end, work) = progress.at[first], progress.at[last]
+        assert work - work_before > 0.75 * cluster.width * (end - start)
 
 
 class GuardTimes(simulation.Silence):
