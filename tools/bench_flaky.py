@@ -40,11 +40,8 @@ def cure(package: str, test: str, python: str, budget: str) -> dict:
     report = project.json("tune", test, *options)
     report["before"] = bench_real.plain_pytest(project, [test], SEEDS)
     if report["patch"]:
-        project.git("apply", str(patch))
-        try:
+        with project.patched(patch):
             report["after"] = bench_real.plain_pytest(project, [test], SEEDS)
-        finally:
-            project.git("apply", "--reverse", str(patch))
     saved.write_text(json.dumps(report, indent=1))
     return report
 

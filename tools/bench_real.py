@@ -83,14 +83,11 @@ def tune(test: dict, python: str, budget: str, recheck: int) -> dict:
         report["verify"] = project.flakyfix(
             "verify", str(patch), "--max-flake", limit, "--budget", budget
         ).returncode
-        project.git("apply", str(patch))
-        try:
-            reached = [count["test"] for count in report["tests"][0]["confirmations"]]
+        reached = [count["test"] for count in report["tests"][0]["confirmations"]]
+        with project.patched(patch):
             report["recheck"] = plain_pytest(
                 project, reached, max(3, recheck // len(reached))
             )
-        finally:
-            project.git("apply", "--reverse", str(patch))
     saved.write_text(json.dumps(report, indent=1))
     return report
 

@@ -59,11 +59,8 @@ def tune(project: Project, test: str, patch: Path, budget: str) -> dict:
 def recheck(project: Project, test: str, report: dict, patch: Path) -> dict:
     if not report["patch"]:
         patch = patch.with_name("flakyfix.draft.patch")
-    project.git("apply", str(patch))
-    try:
+    with project.patched(patch):
         failures, runs = bench_real.plain_pytest(project, [test], rival.NEW_SEEDS)
-    finally:
-        project.git("apply", "--reverse", str(patch))
     return {"failures": failures, "runs": runs}
 
 

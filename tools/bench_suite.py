@@ -8,8 +8,7 @@ import json
 import shutil
 import subprocess
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -50,15 +49,6 @@ def logged(project: Project, folder: Path, name: str, *arguments: str) -> dict:
     return json.loads(output)
 
 
-@contextmanager
-def patched(project: Project, patch: Path) -> Iterator[None]:
-    project.git("apply", str(patch))
-    try:
-        yield
-    finally:
-        project.git("apply", "--reverse", str(patch))
-
-
 def paired_times(project: Project, suite: list[str], folder: Path, patch: Path) -> dict:
     """Each function's least time. The runs alternate, as a machine's speed drifts."""
     if not patch.exists():
@@ -67,7 +57,7 @@ def paired_times(project: Project, suite: list[str], folder: Path, patch: Path) 
     before, after = [], []
     for _ in range(TIMED_PAIRS):
         before.append(function_times(project, suite, folder))
-        with patched(project, patch):
+        with project.patched(patch):
             after.append(function_times(project, suite, folder))
     return {"before": least(before), "after": least(after)}
 
@@ -88,7 +78,7 @@ def on_new_seeds(project: Project, report: dict, patch: Path) -> dict:
     reached = sorted(changed_tests(report))
     if not reached:
         return {"failures": 0, "runs": 0, "failures before": None}
-    with patched(project, patch):
+    with project.patched(patch):
         failures, runs = bench_real.plain_pytest(project, reached, NEW_SEEDS)
     before = None
     if failures:

@@ -6,6 +6,8 @@ import shutil
 import subprocess
 import sys
 import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -68,6 +70,14 @@ class Project:
         self.git("add", "-A")
         self.git("commit", "-q", "--allow-empty", "--no-gpg-sign", "-m", "Change")
         return self
+
+    @contextmanager
+    def patched(self, patch: Path) -> Iterator[None]:
+        self.git("apply", str(patch))
+        try:
+            yield
+        finally:
+            self.git("apply", "--reverse", str(patch))
 
     def command(self, name: str, *arguments: str) -> list[str]:
         python = ["--python", self.python] if name in RUN_TESTS else []
