@@ -148,6 +148,7 @@ class Tuning:
     refusal: Refusal | None = None  # None once a change is confirmed
     draft: Assessment | None = None
     needed_budget: float | None = None  # seconds with which a later call can finish
+    expected_seconds: float | None = None  # of one run with the change that is quoted
     notes: tuple[Remark, ...] = ()
     known_seconds: float | None = None  # of one run, from the ranking
     spent_seconds: float = 0.0

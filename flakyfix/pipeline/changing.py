@@ -153,10 +153,11 @@ class Changer:
     def _offer_first_draft(self, knobs: Sequence[Knob]) -> None:
         goal = self._goal
         subject = self._subjects.subject(goal.case, goal.baseline.seeding)
-        values = None if goal.curing else first_draft(subject, goal.baseline, knobs)
-        if values:
+        draft = None if goal.curing else first_draft(subject, goal.baseline, knobs)
+        if draft:
             # Its time serves the quote, and the search may end at more work.
-            self._best.offer(Finalist(values, self._guessed_seconds()))
+            seconds = max(draft.seconds, self._guessed_seconds())
+            self._best.offer(replace(draft, seconds=seconds))
 
     def _screened(self, screen: Screen, knobs: Sequence[Knob]) -> Screening:
         screening, best = screen.of(knobs), self._best.finalist
@@ -296,7 +297,9 @@ class Changer:
         self, values: Values, seconds: float, so_far: Assessment | None
     ) -> Refusal:
         quote = self._quoting.quote(values, seconds, so_far, self._budget)
-        self._tuning = replace(self._tuning, needed_budget=quote.budget)
+        self._tuning = replace(
+            self._tuning, needed_budget=quote.budget, expected_seconds=seconds
+        )
         return Refusal(Reason.BUDGET, quote.advice)
 
     def _for_the_reader(self, values: Values) -> list[Remark]:

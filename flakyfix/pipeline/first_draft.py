@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from flakyfix.core.knobs import Knob, Values
 from flakyfix.core.margins import by_check
 from flakyfix.core.ranges import changed, consistent, round_values
-from flakyfix.core.stages import Baseline
+from flakyfix.core.stages import Baseline, Finalist
 from flakyfix.core.subject import Request, Subject
 from flakyfix.core.trials import MANY_WORKERS, failed
 from flakyfix.evidence.starvation import asks_for_misfit
@@ -17,7 +17,7 @@ _RUNS = 4  # as many as the search makes of a setting before it offers one
 
 def first_draft(
     subject: Subject, baseline: Baseline, knobs: Sequence[Knob]
-) -> Values | None:
+) -> Finalist | None:
     """A tenth of the largest count, if it saves time and passes a few seeds."""
     if baseline.is_cheap or subject.width >= MANY_WORKERS:
         return None  # the search has an answer almost as soon
@@ -38,7 +38,7 @@ def first_draft(
     first = next(runs)
     if failed(first) or not is_faster(first.total_seconds, baseline.seconds):
         return None
-    return None if any(map(failed, runs)) else values
+    return None if any(map(failed, runs)) else Finalist(values, first.total_seconds)
 
 
 def _rounded_up(values: Values) -> Values:

@@ -62,10 +62,11 @@ def _can_finish(tuning: Tuning, total: Budget) -> bool:
 
 
 def _saving(tuning: Tuning) -> float:
-    """Seconds a run, as the guards timed them, or else as the search did."""
+    """Seconds a run, as the guards timed them, or else as the quote expects."""
     tests = tuning.draft.tests if tuning.draft else ()
     timed = [test for test in tests if test.sample.kept]
     if timed:
         return sum(test.baseline.seconds - test.seconds_after for test in timed)
-    after = min((each.seconds for each in tuning.search.finalists), default=0.0)
-    return tuning.baseline.seconds - after if tuning.baseline else 0.0
+    if tuning.baseline is None or tuning.expected_seconds is None:
+        return 0.0
+    return tuning.baseline.seconds - tuning.expected_seconds

@@ -16,9 +16,7 @@ from flakyfix.core.stages import (
     Assessment,
     Baseline,
     Decision,
-    Finalist,
     ReachedTest,
-    SearchResult,
     Tuning,
 )
 from flakyfix.core.trials import Case, Outcome, Seeding
@@ -159,13 +157,13 @@ def test_a_wrong_edit_costs_only_its_own_test(tmp_path, decision):
     assert (in_comment.confirmed, in_comment.draft) == (None, None)
 
 
-def test_a_draft_without_runs_is_ranked_by_the_saving_that_the_search_saw():
+def test_a_draft_without_runs_is_ranked_by_the_saving_that_is_expected():
     def drafted(name, before, after):
         values = {knob(1, name): 20}
         return Tuning(
             case(name),
             Baseline(Seeding(), (Outcome("passed", before),)),
-            search=SearchResult((Finalist(values, after),)),
+            expected_seconds=after,
             draft=Assessment(values, Decision.UNCONFIRMED),
             needed_budget=100,
         )
@@ -179,7 +177,7 @@ def test_a_large_saving_goes_first_although_its_cautious_quote_exceeds_the_total
         return Tuning(
             case(name),
             Baseline(Seeding(), (Outcome("passed", seconds),)),
-            search=SearchResult((Finalist({}, seconds / 4),), ()),
+            expected_seconds=seconds / 4,
             draft=Assessment({}, Decision.UNCONFIRMED),
             needed_budget=quote,
         )

@@ -98,6 +98,18 @@ def test_a_budget_that_ends_in_the_screen_leaves_a_draft_and_a_quote_that_is_eno
     assert patch_of(simulation.tune(cluster, ledger, budget=first.needed_budget))
 
 
+def test_a_first_draft_is_not_expected_to_save_more_than_it_did():
+    class MostlyFixedCost(Model):
+        def seconds(self, values):
+            return 7 + super().seconds(values)
+
+    model = MostlyFixedCost("", ROOMY.knobs, ROOMY.error, work_seconds=3)
+    first = simulation.tune(Cluster(model), budget=600, left=42)
+    assert first.draft.values == {STEPS: 2000} and not first.search.tried
+    measured = model.seconds(first.draft.values)
+    assert first.expected_seconds == pytest.approx(measured, rel=0.2)
+
+
 def test_a_tenth_that_fails_is_no_draft():
     tight = replace(make("normal", slack=0.3), work_seconds=10)
     assert {STEPS: 2000} not in [values for values, _ in watched(tight)]
