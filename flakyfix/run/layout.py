@@ -42,7 +42,8 @@ def packages(
             own_names.add(name)
 
     found = {}
-    for name, file in _modules(snapshot.digests, projects).items():
+    usual = _modules(snapshot.digests, projects)
+    for name, file in usual.items():
         installed = interpreter.locate(name)
         if installed is None:
             is_ours = not _is_imported_through_its_folder(snapshot, file)
@@ -54,6 +55,13 @@ def packages(
             )
         if is_ours:
             found[name] = file
+    for name in _provided_by(own_names, interpreter) - usual.keys():
+        installed = interpreter.locate(name)
+        # The probe itself redirects an editable install, wherever its folder is.
+        if installed and not snapshot.has_copy_of(installed, checkout):
+            source = _source_of(snapshot, name, installed)
+            if source:
+                found[name] = source
     return found
 
 
@@ -99,6 +107,26 @@ def _modules(
     for in_root in reversed(by_root.values()):
         modules.update(in_root)
     return modules
+
+
+def _provided_by(distributions: set[str], interpreter: Interpreter) -> set[str]:
+    """The importable names that these distributions may have installed."""
+    names = {name.replace("-", "_") for name in distributions}
+    for name in distributions & interpreter.distributions.keys():
+        names.update(interpreter.distributions[name].top_level)
+    return names
+
+
+def _source_of(snapshot: Snapshot, name: str, installed: Path) -> str | None:
+    """The file, in a folder of any name, that `installed` was made from."""
+    endings = (f"/{name}/__init__.py", f"/{name}.py")
+    files = [file for file in snapshot.digests if file.endswith(endings)]
+    for file in sorted(files, key=lambda file: (file.count("/"), file)):
+        folder = PurePosixPath(file.removesuffix("/__init__.py")).parent
+        is_top_level = f"{folder}/__init__.py" not in snapshot.digests
+        if is_top_level and _resembles(snapshot, file, installed):
+            return file
+    return None
 
 
 def _declared_names(project: Path) -> Iterator[str]:

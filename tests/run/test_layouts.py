@@ -98,6 +98,19 @@ def test_regular_install_lends_only_what_the_checkout_lacks(project, site):
     assert_runs_the_candidate(project.commit(files))
 
 
+@pytest.mark.parametrize("folder", ["py", "bindings/python3"])
+def test_regular_install_of_a_package_in_a_folder_of_any_name(project, site, folder):
+    Project(site).write({"pkg/__init__.py": "stale", "pkg/more.py": ""})
+    files = {
+        "pyproject.toml": "[project]\nname = 'pkg'",
+        "examples/pkg.py": "unrelated",
+        f"{folder}/pkg/__init__.py": LIBRARY,
+        f"{folder}/pkg/more.py": "",
+        "tests/test_it.py": TEST,
+    }
+    assert_runs_the_candidate(project.commit(files), warm=True)
+
+
 def test_a_module_under_src_hides_no_installed_one_even_in_a_child(project, site):
     Project(site).write({"metrics.py": "WHOSE = 'installed'"})
     check = """
