@@ -12,6 +12,7 @@ from flakyfix.run.interpreter import Interpreter, normalised
 from flakyfix.run.snapshot import Snapshot
 
 NOT_LIBRARY = frozenset({"setup", "conftest", "noxfile"})
+_UNUSABLE = NOT_LIBRARY | sys.stdlib_module_names | {"__init__"}
 _PROJECT_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
 _SOURCE_FOLDERS = ("src", "lib", "python")
 _SUPPORT_NAMES = ("test", "testing", "test_utils")
@@ -55,14 +56,8 @@ def packages(
             )
         if is_ours:
             found[name] = file
-    for name in _provided_by(own_names, interpreter) - usual.keys():
-        installed = interpreter.locate(name)
-        # The probe itself redirects an editable install, wherever its folder is.
-        if installed and not snapshot.has_copy_of(installed, checkout):
-            source = _source_of(snapshot, name, installed)
-            if source:
-                found[name] = source
-    return found
+    elsewhere = _provided_by(own_names, interpreter) - usual.keys()
+    return found | _in_any_folder(checkout, snapshot, elsewhere, interpreter)
 
 
 def is_test_support(path: str) -> bool:
@@ -96,12 +91,11 @@ def _modules(
             if str(project / folder / "__init__.py") not in files:  # else a package
                 by_root[str(project / folder)] = {}
         by_root[str(project)] = {}
-    unusable = NOT_LIBRARY | sys.stdlib_module_names | {"__init__"}
     for file in sorted(file for file in files if file.endswith(".py")):
         module = file.removesuffix("/__init__.py").removesuffix(".py")
         root, _, name = module.rpartition("/")
         in_root = by_root.get(root or ".")
-        if in_root is not None and name.isidentifier() and name not in unusable:
+        if in_root is not None and name.isidentifier() and name not in _UNUSABLE:
             in_root[name] = file
     modules: dict[str, str] = {}
     for in_root in reversed(by_root.values()):
@@ -115,6 +109,21 @@ def _provided_by(distributions: set[str], interpreter: Interpreter) -> set[str]:
     for name in distributions & interpreter.distributions.keys():
         names.update(interpreter.distributions[name].top_level)
     return names
+
+
+def _in_any_folder(
+    checkout: Path, snapshot: Snapshot, names: set[str], interpreter: Interpreter
+) -> dict[str, str]:
+    """The sources of these installed names, for a layout such as `py/name`."""
+    found = {}
+    for name in names - _UNUSABLE:
+        installed = interpreter.locate(name)
+        # The probe itself redirects an editable install, wherever its folder is.
+        if installed and not snapshot.has_copy_of(installed, checkout):
+            source = _source_of(snapshot, name, installed)
+            if source:
+                found[name] = source
+    return found
 
 
 def _source_of(snapshot: Snapshot, name: str, installed: Path) -> str | None:
