@@ -166,7 +166,7 @@ class TestResult:
     notes: list[str] = field(default_factory=list)
     diff: str = ""  # of this test's changes, for display
     tuning_seconds: float = 0.0
-    checks_little: bool = False  # it was observed to catch no injected fault
+    checks_little: bool = False  # it was not seen to catch an injected fault
     unvaried: list[str] = field(default_factory=list)  # seeds that we could not vary
     draft: Draft | None = None  # only with the verdict "unconfirmed"
 

@@ -6,7 +6,8 @@ from flakyfix.core.results import Confirmation, Draft, TestResult
 from flakyfix.report import guards, wording
 from flakyfix.report.groups import Group, function_of, proposed
 
-CHECKS_LITTLE = "the test checks little (it caught none of the injected faults)"
+# This also has to be true where no fault could be made.
+CHECKS_LITTLE = "the test checks little (it was not seen to catch any fault)"
 NO_RANDOMNESS = "shows no randomness, so it has no failure bound"
 # Enough to see what kind they are. JSON has them all.
 _UNVARIED_SHOWN = 5

@@ -52,7 +52,7 @@ def test_no_evidence_is_neither_a_pass_nor_a_failure(render: Render) -> None:
     ]
     shown = render(reports.tuned(replace(bare(), guards=guards, checks_little=True)))
     first_line = next(line for line in shown.split("\n") if "3.9x faster" in line)
-    assert "checks little (it caught none of the injected faults)" in first_line
+    assert "checks little (it was not seen to catch any fault)" in first_line
     row = r"no evidence:? part 3 \(as strong as before\), faults: caught 0 of 4"
     assert re.search(row, flat(shown).lower())
     assert not re.search(r"(passed|✓|✗) faults|\bfails:? part", flat(shown).lower())
