@@ -21,6 +21,7 @@ from flakyfix.pipeline.tuning import Task, Tuner
 from flakyfix.report.progress import Progress
 
 FUNCTION = "test_simulated.py::test"
+LIBRARY = "simulated.py"
 _TIMING_NOISE = 0.1  # in logs
 
 
@@ -101,11 +102,13 @@ class Cluster:
 
     def _run(self, trial) -> float:
         model = self.models[trial.case]
-        by_offset = {edit.offset: float(edit.new) for edit in trial.edits}
+        numbers = [edit for edit in trial.edits if edit.path != LIBRARY]
+        by_offset = {edit.offset: float(edit.new) for edit in numbers}
         values = {k: by_offset[k.offset] for k in model.knobs if k.offset in by_offset}
         setting = model.setting(values)
         generator = random.Random(repr((trial.case.id, trial.seed, setting)))
         error = model.error(setting, generator.uniform(1e-12, 1 - 1e-12))
+        error += 10 * (len(numbers) < len(trial.edits))  # any fault is a gross one
         seconds = model.seconds(values) * generator.lognormvariate(0, _TIMING_NOISE)
         status = "passed" if error < 1 else "failed"
         if seconds > trial.limit:
@@ -120,6 +123,7 @@ class Cluster:
             checks,
             fingerprint=hash(error),
             drawn=True,
+            arcs=((LIBRARY, 0, 2, 1),),
         )
         if error >= 1:
             self.failing_seeds.setdefault((trial.case, trial.edits), []).append(
@@ -172,7 +176,7 @@ class Ledger:
 
 
 class Suite:
-    """`ports.Suite`: one function with no project code, and no other test."""
+    """`ports.Suite`: one function with one line of project code, and no other test."""
 
     def __init__(self, cases):
         self._cases = tuple(cases)
@@ -209,7 +213,7 @@ class Suite:
         return None
 
     def read(self, path):
-        return b""
+        return b"def half(x):\n    return 0.5 * x\n"
 
 
 class Silence(Progress):

@@ -90,7 +90,7 @@ def fails(reason: Reason, remark: Remark) -> Finding:
     return Finding(Support.FAILED, remark, reason)
 
 
-def lacks_evidence(reason: Reason | None, remark: Remark) -> Finding:
+def lacks_evidence(reason: Reason, remark: Remark) -> Finding:
     return Finding(Support.NO_EVIDENCE, remark, reason)
 
 

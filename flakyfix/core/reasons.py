@@ -47,3 +47,4 @@ class Reason(StrEnum):
     BUG_UNSEEN = "bug-unseen"
     TESTS_UNSEEN = "tests-unseen"
     SIZE_UNCHECKED = "size-unchecked"
+    NO_FAULT_CAUGHT = "no-fault-caught"

@@ -11,15 +11,10 @@ _DECISIONS = {
     Support.FAILED: Decision.REJECTED,
     Support.NO_EVIDENCE: Decision.UNCONFIRMED,
 }
-_EXCEPTIONS = {
-    # A test that catches no fault has no catches to lose. Its result says so first.
-    ("faults", Support.NO_EVIDENCE): Decision.CONFIRMED,
-}
 
 
 def decision_of(result: GuardResult) -> Decision:
-    support = result.finding.support
-    return _EXCEPTIONS.get((result.name, support), _DECISIONS[support])
+    return _DECISIONS[result.finding.support]
 
 
 def decide(

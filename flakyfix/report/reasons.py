@@ -191,6 +191,12 @@ EXPLANATIONS = {
         "not.",
         "Read the draft, and apply it if the size does not matter to the test.",
     ),
+    Reason.NO_FAULT_CAUGHT: Explanation(
+        "unconfirmed",
+        "The test was not seen to catch any fault, so nothing shows that it is as "
+        "strong as before.",
+        "Read the draft, and apply it if the number does not matter to the test.",
+    ),
     Reason.TESTS_UNSEEN: Explanation(
         "unconfirmed",
         "Not every test that the change may affect could be observed.",

@@ -272,6 +272,7 @@ def test_a_harmful_cut_is_rejected(traps, test, edits, reason, detail):
         ("test_opaque", {"samples": 2000}, "unread-assertion", "is_fine"),
         ("test_child", {"steps": 200}, "runs-alike", "a child process"),
         ("test_tracer", {"samples": 2000}, "branches-unseen", "Another tracer"),
+        ("test_little", {"samples": 200}, "no-fault-caught", "samples=1"),
         ("test_no_history", {"samples": 2000}, "bug-unseen", "first commit"),
     ],
 )
@@ -293,7 +294,6 @@ def test_what_was_not_observed_is_not_confirmed(traps, test, edits, reason, deta
         ("test_written_out", {"samples": 200}, "bounds", "passed", "no tolerance"),
         ("test_clipped", {"samples": 200}, "licence", "passed", "no check"),
         ("test_squashed", {"samples": 200}, "licence", "passed", "no check"),
-        ("test_little", {"samples": 200}, "faults", "no-evidence", "samples=1"),
     ],
 )
 def test_a_sound_cut_is_confirmed(traps, test, edits, guard, support, detail):

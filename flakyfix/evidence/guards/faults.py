@@ -179,7 +179,7 @@ def _gross_faults(evidence: Evidence, quiet: int) -> Finding:
     if made:
         seen = [remark("faults.none-caught", made=made)]
     seen += _with_one_step(evidence)
-    return lacks_evidence(None, remark("plain.list", items=seen))
+    return lacks_evidence(Reason.NO_FAULT_CAUGHT, remark("plain.list", items=seen))
 
 
 def _with_one_step(evidence: Evidence) -> list[Remark]:
