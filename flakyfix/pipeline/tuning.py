@@ -90,7 +90,7 @@ class Tuner:
         self._progress.stage("baseline")
         baseline = self._noted(case, self._subjects.baseline(case))
         refusal = baselines.why_it_cannot_pass(baseline, self._subject(baseline))
-        if refusal and goal != "fast" and baselines.misses_a_bound(baseline):
+        if refusal and goal == "stable" and baselines.misses_a_bound(baseline):
             return self._cure_failing(baseline, refusal)
         if refusal:
             return refusal

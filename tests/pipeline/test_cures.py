@@ -33,7 +33,8 @@ def test_the_limit_is_the_time_added_and_no_multiple():
 
 def test_a_test_that_always_fails_gets_more_work_and_a_plain_word():
     model = Model("", (STEPS,), lambda s, u: 3 * STEPS.value / s["steps"] + u / 100)
-    tuning = simulation.tune(Cluster(model), goal="auto")
+    assert simulation.tune(Cluster(model), goal="auto").refusal.reason == "always-fails"
+    tuning = simulation.tune(Cluster(model), goal="stable")
     assert patch_of(tuning)[STEPS] >= 4.5 * STEPS.value
     (note,) = map(words, tuning.notes)
     assert "It failed before the change" in note and "against a bound of 1." in note
