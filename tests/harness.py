@@ -14,9 +14,9 @@ from flakyfix.config.settings import Settings
 from flakyfix.core.subject import Request
 from flakyfix.core.trials import Seeding
 from flakyfix.git.checkout import Checkout
-from flakyfix.pipeline import adapters
-from flakyfix.pipeline.catalogue import Target
-from flakyfix.pipeline.subjects import Subjects
+from flakyfix.lab import project as adapters
+from flakyfix.lab.catalogue import Target
+from flakyfix.lab.subjects import Subjects
 from flakyfix.report.progress import Progress
 
 # Few confirming runs, any saving, and one worker to warm: these keep tests short.

@@ -18,8 +18,8 @@ from skopt.learning.gaussian_process.kernels import ConstantKernel, Matern
 from skopt.space import Real
 
 from flakyfix.core.margins import deviations_for
-from flakyfix.search.risk import risk
-from flakyfix.search.search import Search
+from flakyfix.tune.search.risk import risk
+from flakyfix.tune.search.search import Search
 
 FAMILIES = ("not monotone", "noise floor", "three knobs")  # those with several knobs
 # In log time. An unsafe setting is worse than the original, and more so the further

@@ -7,7 +7,7 @@ from statistics import NormalDist
 
 from flakyfix.core.knobs import Knob
 from flakyfix.core.ranges import headroom_settings, round_values
-from flakyfix.core.sites.literal import LiteralSite
+from flakyfix.edits.literal import LiteralSite
 
 NORMAL = NormalDist()
 

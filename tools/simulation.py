@@ -13,12 +13,12 @@ from flakyfix.core.budget import Budget
 from flakyfix.core.errors import BudgetSpent
 from flakyfix.core.stages import Tuning
 from flakyfix.core.trials import Case, Check, FilesOutcome, ObservedReach, Outcome
-from flakyfix.evidence.guards.files import WholeFiles
-from flakyfix.pipeline.discovering import Discovery
-from flakyfix.pipeline.ports import Reached
-from flakyfix.pipeline.subjects import Subjects
-from flakyfix.pipeline.tuning import Task, Tuner
+from flakyfix.lab.discovery import Discovery
+from flakyfix.lab.ports import Reached
+from flakyfix.lab.subjects import Subjects
+from flakyfix.proof.guards.files import WholeFiles
 from flakyfix.report.progress import Progress
+from flakyfix.tune.tuning import Task, Tuner
 
 FUNCTION = "test_simulated.py::test"
 LIBRARY = "simulated.py"

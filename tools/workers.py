@@ -13,9 +13,9 @@ from flakyfix.core.stages import Baseline
 from flakyfix.core.subject import Subject
 from flakyfix.core.trials import Case
 from flakyfix.git.checkout import Checkout
-from flakyfix.pipeline import adapters
-from flakyfix.pipeline.catalogue import Target
-from flakyfix.pipeline.subjects import Subjects
+from flakyfix.lab import project as adapters
+from flakyfix.lab.catalogue import Target
+from flakyfix.lab.subjects import Subjects
 from flakyfix.report.progress import Progress
 from flakyfix.run.runner import Runner
 

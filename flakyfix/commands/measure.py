@@ -4,12 +4,12 @@ import argparse
 
 from flakyfix.commands import common
 from flakyfix.config.settings import whole_number
-from flakyfix.pipeline.adapters import opened
-from flakyfix.pipeline.catalogue import Target
-from flakyfix.pipeline.measuring import measure
-from flakyfix.pipeline.reporting import Reporter
-from flakyfix.pipeline.suite import total_budget
+from flakyfix.lab.catalogue import Target
+from flakyfix.lab.measure import measure
+from flakyfix.lab.project import opened
+from flakyfix.lab.reporter import Reporter
 from flakyfix.report.progress import on_stderr
+from flakyfix.tune.suite import total_budget
 
 _LARGEST_SEED = 10**18  # beyond any that a report prints
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from flakyfix.commands import common, patch_files
 from flakyfix.git.checkout import Checkout
-from flakyfix.pipeline.importing import read_exports
-from flakyfix.pipeline.merging import merge
-from flakyfix.pipeline.reporting import Patches
+from flakyfix.lab.reporter import Patches
 from flakyfix.report.merged import inert_command
+from flakyfix.shards.imports import read_exports
+from flakyfix.shards.merge import merge
 from flakyfix.store.exports import Export
 
 

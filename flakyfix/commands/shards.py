@@ -9,9 +9,9 @@ from flakyfix.config.settings import Settings
 from flakyfix.core.errors import UserError
 from flakyfix.core.shards import MOST_SHARDS, WHOLE, Shard
 from flakyfix.git.checkout import is_tracked
-from flakyfix.pipeline.exporting import Exporter
-from flakyfix.pipeline.reporting import Reporter
+from flakyfix.lab.reporter import Reporter
 from flakyfix.run.workspace import Workspace
+from flakyfix.shards.export import Exporter
 from flakyfix.store import export_files
 from flakyfix.store.exports import Export
 

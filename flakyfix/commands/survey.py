@@ -9,15 +9,15 @@ from pathlib import Path
 from flakyfix.commands import common, outputs
 from flakyfix.core.errors import UserError
 from flakyfix.core.surveys import Survey, SurveyedTest
-from flakyfix.pipeline.adapters import opened
-from flakyfix.pipeline.catalogue import Target
-from flakyfix.pipeline.reporting import cost_of
-from flakyfix.pipeline.suite import total_budget
-from flakyfix.pipeline.surveying import survey
+from flakyfix.lab.catalogue import Target
+from flakyfix.lab.project import opened
+from flakyfix.lab.reporter import cost_of
 from flakyfix.report import marks
 from flakyfix.report import survey as views
 from flakyfix.report.progress import on_stderr
 from flakyfix.report.remarks import clock
+from flakyfix.tune.suite import total_budget
+from flakyfix.tune.survey import survey
 
 # The estimates are rough, and a total that is too large costs nothing.
 _ROOM_IN_BUDGET = 1.5

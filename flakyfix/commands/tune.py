@@ -13,14 +13,14 @@ from flakyfix.core.errors import UserError
 from flakyfix.core.shards import Shard
 from flakyfix.git import patches
 from flakyfix.git.checkout import Checkout
-from flakyfix.pipeline.adapters import opened
-from flakyfix.pipeline.catalogue import Target
-from flakyfix.pipeline.choosing import Selection
-from flakyfix.pipeline.importing import read_exports, require_origin
-from flakyfix.pipeline.reporting import Patches, Reporter
-from flakyfix.pipeline.slicing import run_slices
-from flakyfix.pipeline.suite import diff_of, total_budget, tune
+from flakyfix.lab.catalogue import Target
+from flakyfix.lab.project import opened
+from flakyfix.lab.reporter import Patches, Reporter
 from flakyfix.report.progress import on_stderr
+from flakyfix.shards.imports import read_exports, require_origin
+from flakyfix.shards.seed_slices import run_slices
+from flakyfix.tune.selection import Selection
+from flakyfix.tune.suite import diff_of, total_budget, tune
 
 
 def run(options: argparse.Namespace) -> int:

@@ -7,11 +7,11 @@ from pathlib import Path
 from flakyfix.commands import common, outputs
 from flakyfix.core.errors import UserError
 from flakyfix.git.revision import Revision
-from flakyfix.pipeline.adapters import opened
-from flakyfix.pipeline.reporting import Reporter
-from flakyfix.pipeline.suite import total_budget
-from flakyfix.pipeline.verifying import verify
+from flakyfix.lab.project import opened
+from flakyfix.lab.reporter import Reporter
+from flakyfix.proof.verify import verify
 from flakyfix.report.progress import on_stderr
+from flakyfix.tune.suite import total_budget
 
 
 def run(options: argparse.Namespace) -> int:

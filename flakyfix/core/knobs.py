@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from flakyfix.core.edits import Edit
+from flakyfix.core.sites import Number as Number
 from flakyfix.core.sites import Site
-from flakyfix.core.spelling import Number as Number
 
 Kind = Literal["work", "rate", "batch", "chains"]
 Place = tuple[str, int]  # a path and a byte offset

@@ -5,8 +5,8 @@ the report has a confirmed change.
 """
 
 from flakyfix.core.errors import UserError
-from flakyfix.core.number_edits import differ_in_numbers_only
 from flakyfix.core.results import Report
+from flakyfix.edits.numbers_only import differ_in_numbers_only
 from flakyfix.git import publish
 from flakyfix.git.checkout import Checkout, GitFailed
 from flakyfix.report import bot

@@ -12,7 +12,7 @@ import pytest
 from .endings import MAX_ERROR_CHARACTERS, local_text, skip_reason
 from .loading import Loader
 from .protocol import ListedCase, Listing
-from .unused_code import unused_code
+from .reach.unused_code import unused_code
 
 # Parameters may be whole data sets. Settings lie near the top and near the start.
 _MAX_DEPTH = 6

@@ -6,12 +6,13 @@ import ast
 import builtins
 from dataclasses import dataclass
 
-from . import conditions, predicates, roles, sighting_hooks, traits, uninstrumented
-from .bindings import Bindings
+from .checks import conditions, predicates, roles, traits, uninstrumented
+from .checks.bindings import Bindings
+from .checks.term_hooks import TermRewriter
+from .checks.terms import NEGATED, WHOLE, Position, Term
+from .profile import sighting_hooks
 from .rewriting import ALIAS, Function, hook_call, is_compiler
-from .seed_literals import SeedMarker
-from .term_hooks import TermRewriter
-from .terms import NEGATED, WHOLE, Position, Term
+from .seeds.seed_literals import SeedMarker
 
 
 def instrument(
@@ -26,7 +27,9 @@ def instrument(
         tree = SeedMarker().visit(tree)
         if observed_test:
             sighting_hooks.add_hooks(tree)
-            sightings = ast.alias(f"{__package__}.sightings", sighting_hooks.SIGHTINGS)
+            sightings = ast.alias(
+                f"{__package__}.profile.sightings", sighting_hooks.SIGHTINGS
+            )
             _prepend(tree, ast.Import([sightings]))
         ast.fix_missing_locations(tree)
     except RecursionError:
@@ -35,7 +38,7 @@ def instrument(
         tree = ast.parse(source, path)
         whole_file = Term(path, f"{path}:1", "code that is nested too deeply to read")
         _prepend(tree, uninstrumented.standing_report(whole_file))
-    _prepend(tree, ast.Import([ast.alias(f"{__package__}.margins", ALIAS)]))
+    _prepend(tree, ast.Import([ast.alias(f"{__package__}.checks.hooks", ALIAS)]))
     return tree
 
 

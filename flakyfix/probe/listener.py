@@ -12,8 +12,8 @@ import warnings
 from typing import Literal, NoReturn
 
 from . import cleanup
-from .import_time import ImportTimer
 from .loading import Loader
+from .profile.import_time import ImportTimer
 from .protocol import (
     INTERRUPT_SIGNAL,
     Message,
@@ -23,7 +23,7 @@ from .protocol import (
     Setup,
     WorkRequest,
 )
-from .seeds import SEEDER
+from .seeds.seeder import SEEDER
 
 
 class Listener:

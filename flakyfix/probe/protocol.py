@@ -18,8 +18,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Union
 
 if TYPE_CHECKING:  # the driver imports this module, and has no use for the others
-    from .margins import AssertionSummary
-    from .seeds import RandomnessSummary
+    from .checks.hooks import AssertionSummary
+    from .seeds.seeder import RandomnessSummary
 
 # The signal that asks a process to give up its work and clean up. Tests and event
 # loops install their own handlers for SIGINT.

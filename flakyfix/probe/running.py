@@ -9,13 +9,13 @@ import pytest
 
 from . import clock
 from .branches import Tracer
+from .checks.hooks import RECORD
 from .compilation import use_compilation_cache
 from .endings import MAX_ERROR_CHARACTERS, Ending, local_text
-from .fixture_time import FixtureTimer
 from .listener import Listener
-from .margins import RECORD
+from .profile.fixture_time import FixtureTimer
 from .protocol import CaseResult, Execution, RunReply, RunRequest, Timing
-from .seeds import SEEDER
+from .seeds.seeder import SEEDER
 from .sharing import SharingWatch, global_generator_states
 
 

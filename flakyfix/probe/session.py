@@ -12,9 +12,9 @@ from typing import Any, NoReturn
 import pytest
 
 from .cases import CaseList
-from .discovery import Discovery
 from .listener import Listener
 from .overrides import Overrides
+from .profile.discovery import Discovery
 from .protocol import CollectRequest, Preloaded, WorkRequest
 from .running import Observers, run_cases, time_cases
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from .margins import RECORD
+from .checks.hooks import RECORD
 
 
 class SharingWatch:

@@ -5,13 +5,13 @@ from typing import TypedDict, cast
 
 from flakyfix.core.file_runs import slots
 from flakyfix.core.knobs import Knob
-from flakyfix.core.sites.literal import LiteralSite
 from flakyfix.core.trials import Case, ObservedReach
+from flakyfix.edits.literal import LiteralSite
 from flakyfix.run.runner import Runner
 
 
 class _Site(TypedDict):
-    """This record and the next are those of `probe/reach.py`."""
+    """This record and the next are those of `probe/reach/task.py`."""
 
     path: str
     line: int
@@ -69,7 +69,7 @@ def _observe(
             "known": sorted(known),
             "case_count": len(cases),
         }
-        answer = runner.run_task("reach", request, (), limit)
+        answer = runner.run_task("reach.task", request, (), limit)
         if answer is None:
             return None
         reached = _reached_ids(cast(_Reply, answer), cases)

@@ -29,7 +29,8 @@ _SOURCES = (
     "scan/*.toml",
     "scan/*/*.py",
     "core/knobs.py",
-    "core/sites/*.py",
+    "core/sites.py",
+    "edits/*.py",
 )
 
 

@@ -9,8 +9,8 @@ from itertools import pairwise
 
 from flakyfix.core.knobs import Knob
 from flakyfix.core.sites import Site
-from flakyfix.core.sites.literal import LiteralSite
-from flakyfix.core.sites.rewrite import VALUE
+from flakyfix.edits.literal import LiteralSite
+from flakyfix.edits.rewrite import VALUE
 from flakyfix.scan import Scan
 from flakyfix.scan.case_lists import (
     CaseList,

@@ -14,7 +14,7 @@ import libcst as cst
 
 from flakyfix.core.edits import Edit, apply
 from flakyfix.core.errors import UnintendedEdit
-from flakyfix.core.sites.keyword import SEPARATOR
+from flakyfix.edits.keyword import SEPARATOR
 from flakyfix.scan.parse.nodes import code_of, evaluate
 from flakyfix.scan.source import Source, Unreadable
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from flakyfix.core.errors import FileError
 from flakyfix.core.knobs import Kind, Knob, Number, Place
-from flakyfix.core.sites.literal import LiteralSite
+from flakyfix.edits.literal import LiteralSite
 from flakyfix.scan.facts import (
     Decision,
     Directive,

@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from flakyfix.core import sites
+from flakyfix import edits
 from flakyfix.core.knobs import Knob
 from flakyfix.core.sites import Site
 
@@ -25,13 +25,13 @@ def from_json(data: dict[str, Any]) -> Knob:
 
 
 def _site_to_json(site: Site) -> tuple[str, str, dict[str, Any]]:
-    module = type(site).__module__.removeprefix(f"{sites.__name__}.")
+    module = type(site).__module__.removeprefix(f"{edits.__name__}.")
     return module, type(site).__name__, vars(site)
 
 
 def _site_from_json(module: str, class_name: str, fields: dict[str, Any]) -> Site:
     # Whatever the cache file says, nothing but a Site of that package is made.
-    home = importlib.import_module(f"{sites.__name__}.{module}")
+    home = importlib.import_module(f"{edits.__name__}.{module}")
     site_type: type[Site] = getattr(home, class_name)
     if not issubclass(site_type, Site):
         raise TypeError(f"{module}.{class_name} is not a Site")

@@ -11,7 +11,7 @@ from libcst.metadata import CodeRange, MetadataWrapper, PositionProvider
 
 from flakyfix.core.knobs import Knob, Number
 from flakyfix.core.sites import Site
-from flakyfix.core.sites.keyword import SEPARATOR, KeywordSite
+from flakyfix.edits.keyword import SEPARATOR, KeywordSite
 from flakyfix.scan.additions.editing import EditedFile, Unclean
 from flakyfix.scan.additions.keywords import KeywordPlace
 from flakyfix.scan.facts import Flag, Role, Scope, Slot

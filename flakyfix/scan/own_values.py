@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from flakyfix.core.knobs import Knob
-from flakyfix.core.sites.rewrite import VALUE, RewriteSite
+from flakyfix.edits.rewrite import VALUE, RewriteSite
 from flakyfix.scan.facts import Flag, Scope, first_part, last_part
 from flakyfix.scan.files import Files
 from flakyfix.scan.link.reach import Reach

@@ -11,7 +11,7 @@ import libcst as cst
 
 from flakyfix.core.edits import Edit, apply
 from flakyfix.core.knobs import Knob
-from flakyfix.core.sites.rewrite import VALUE, RewriteSite
+from flakyfix.edits.rewrite import VALUE, RewriteSite
 from flakyfix.scan import wrapping
 from flakyfix.scan.facts import Scope
 from flakyfix.scan.files import Files

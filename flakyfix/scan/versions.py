@@ -9,7 +9,7 @@ from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from flakyfix.core.knobs import Place
-from flakyfix.core.sites.literal import LiteralSite
+from flakyfix.edits.literal import LiteralSite
 from flakyfix.scan import Scan
 from flakyfix.scan.facts import NO_INDEX, Flag, Role, Scope, Slot
 

@@ -8,8 +8,8 @@ from scanning import scan
 from flakyfix.core.edits import Edit, apply
 from flakyfix.core.errors import UserError
 from flakyfix.core.knobs import Knob, Number, edits_for
-from flakyfix.core.sites.literal import LiteralSite
-from flakyfix.core.spelling import spell
+from flakyfix.edits.literal import LiteralSite
+from flakyfix.edits.spelling import spell
 
 INTS = [
     "4000",

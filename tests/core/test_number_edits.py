@@ -2,7 +2,7 @@
 
 import pytest
 
-from flakyfix.core.number_edits import differ_in_numbers_only
+from flakyfix.edits.numbers_only import differ_in_numbers_only
 
 CASES = '@parametrize("algo", [A, B])\ndef test(algo):\n    fit(algo, 500)'
 

@@ -13,7 +13,7 @@ from projects import Project
 from flakyfix.config.pytest_names import PytestNames
 from flakyfix.core.errors import UserError
 from flakyfix.core.knobs import Knob, Number
-from flakyfix.core.sites.literal import LiteralSite
+from flakyfix.edits.literal import LiteralSite
 from flakyfix.git.checkout import Checkout
 from flakyfix.git.moves import tests_in as defined_in
 from flakyfix.git.revision import Files, Revision

@@ -12,7 +12,7 @@ from harness import bench
 from projects import Project
 
 from flakyfix.core.trials import Outcome
-from flakyfix.probe.assertion_record import MAX_CHECKS, RECORD, AssertionSummary
+from flakyfix.probe.checks.assertion_record import MAX_CHECKS, RECORD, AssertionSummary
 from flakyfix.probe.instrument import instrument
 
 UNDER, OVER = True, False

@@ -10,8 +10,8 @@ from projects import Project
 
 from flakyfix.core.knobs import Knob
 from flakyfix.core.sites import Site
-from flakyfix.core.sites.keyword import KeywordSite
-from flakyfix.core.sites.literal import LiteralSite
+from flakyfix.edits.keyword import KeywordSite
+from flakyfix.edits.literal import LiteralSite
 from flakyfix.run.collection import collect
 from flakyfix.run.reach import observe_reach
 from flakyfix.run.runner import Runner

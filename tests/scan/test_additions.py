@@ -16,7 +16,7 @@ from flakyfix.config.settings import Settings
 from flakyfix.core.edits import apply
 from flakyfix.core.knobs import edits_for
 from flakyfix.core.profiles import Observation
-from flakyfix.probe import sighting_hooks, sightings
+from flakyfix.probe.profile import sighting_hooks, sightings
 from flakyfix.scan import verify_edits
 from flakyfix.scan.additions import added_knobs
 

@@ -12,9 +12,9 @@ from flakyfix.core.edits import apply
 from flakyfix.core.errors import UserError
 from flakyfix.core.file_runs import newly_failing
 from flakyfix.core.knobs import edits_for
-from flakyfix.core.number_edits import differ_in_numbers_only
 from flakyfix.core.trials import Trial
-from flakyfix.pipeline.catalogue import Catalogue
+from flakyfix.edits.numbers_only import differ_in_numbers_only
+from flakyfix.lab.catalogue import Catalogue
 from flakyfix.run.collection import collect
 from flakyfix.run.files import run_files
 from flakyfix.scan.case_lists import KeptRows

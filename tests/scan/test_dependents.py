@@ -6,7 +6,7 @@ import pytest
 
 from flakyfix.config.pytest_names import PytestNames
 from flakyfix.core.knobs import Knob
-from flakyfix.core.sites.literal import LiteralSite
+from flakyfix.edits.literal import LiteralSite
 from flakyfix.scan.dependents import affected_files
 
 HELPERS = """

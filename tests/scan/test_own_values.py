@@ -9,7 +9,7 @@ from scanning import scan
 
 from flakyfix.core.edits import apply
 from flakyfix.core.knobs import edits_for
-from flakyfix.core.number_edits import differ_in_numbers_only
+from flakyfix.edits.numbers_only import differ_in_numbers_only
 
 MODULE = """\
 STEPS = {number}

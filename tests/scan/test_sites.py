@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from flakyfix.core import sites
+from flakyfix import edits as kinds
 from flakyfix.core.edits import apply
 from flakyfix.core.knobs import Knob, edits_for
-from flakyfix.core.sites.keyword import KeywordSite
-from flakyfix.core.sites.literal import LiteralSite
+from flakyfix.edits.keyword import KeywordSite
+from flakyfix.edits.literal import LiteralSite
 from flakyfix.scan import knob_json, verify_edits
 
 SOURCE = b"assert len(fit(rows, steps=1_000)) == 10**3 == len(refit())\n"
@@ -33,8 +33,8 @@ def test_every_site_changes_and_survives_the_cache(
     tmp_path: Path, monkeypatch: pytest.MonkeyPatch
 ) -> None:
     (tmp_path / "first_rows.py").write_text(NEW_KIND)
-    monkeypatch.setattr(sites, "__path__", [*sites.__path__, str(tmp_path)])
-    new_kind = importlib.import_module("flakyfix.core.sites.first_rows")
+    monkeypatch.setattr(kinds, "__path__", [*kinds.__path__, str(tmp_path)])
+    new_kind = importlib.import_module("flakyfix.edits.first_rows")
     places = (
         LiteralSite("a.py", 1, 1, SOURCE.index(b"1_000"), "1_000", 1000),
         LiteralSite("a.py", 1, 1, SOURCE.index(b"10**3"), "10**3", 1000),

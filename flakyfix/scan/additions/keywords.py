@@ -5,8 +5,9 @@ import re
 from collections.abc import Mapping
 from enum import Enum, auto
 
-from flakyfix.core.sites.keyword import SEPARATOR, KeywordSite, WrappedKeywordSite
-from flakyfix.core.spelling import Number, spell
+from flakyfix.core.sites import Number
+from flakyfix.edits.keyword import SEPARATOR, KeywordSite, WrappedKeywordSite
+from flakyfix.edits.spelling import spell
 from flakyfix.scan import wrapping
 from flakyfix.scan.additions.editing import EditedFile, Located, Unclean
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from flakyfix.core.sites import Site
-from flakyfix.core.sites.slice import SliceLineSite, SliceSite, slicing
+from flakyfix.edits.slice import SliceLineSite, SliceSite, slicing
 from flakyfix.scan.additions.editing import EditedFile, Function, Unclean
 
 # A subscript binds tighter than anything in these.

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from flakyfix.core.knobs import Knob, Number, Place
 from flakyfix.core.sites import Site
-from flakyfix.core.sites.literal import LiteralSite
-from flakyfix.core.sites.shifted import ShiftedSite
+from flakyfix.edits.literal import LiteralSite
+from flakyfix.edits.shifted import ShiftedSite
 from flakyfix.scan.facts import Flag, Literal, Role, Scope, Slot, last_part
 from flakyfix.scan.link.flow import Flow, Use
 from flakyfix.scan.names import SHAPING, words

@@ -1,1 +1,0 @@
-"""A candidate and a way to run it in, a decision out."""

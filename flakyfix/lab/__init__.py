@@ -1,0 +1,1 @@
+"""A project that is open for one call: its tests, their runs and the report."""

@@ -1,0 +1,117 @@
+"""Finds the helpers of test code that return a condition, and rewrites their returns.
+
+A helper such as `is_close` may also run in a hot loop. So each rewritten expression
+keeps its original beside it, and uses that unless an assertion waits for the result.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+
+from ..rewriting import copied, hook_call
+from . import conditions, roles
+from .bindings import Bindings, Store
+from .term_hooks import TermRewriter
+
+# Functions from elsewhere whose name suggests that they return a condition.
+_PREDICATE_NAME = re.compile(
+    r"_*(is|are|has|all)_\w+|\w*(close|near|within|agree|match|equal|converged)\w*"
+    r"|(less|greater)(_equal)?|[lg][te]"
+)
+
+
+def is_condition(node: ast.expr, scope: Bindings, aliases: conditions.Aliases) -> bool:
+    """Whether the source suggests that an expression gives booleans."""
+    return _is_condition(node, scope, aliases, set())
+
+
+def _is_condition(
+    node: ast.expr, scope: Bindings, aliases: conditions.Aliases, seen: set[ast.AST]
+) -> bool:
+    if node in seen:
+        return False
+    seen.add(node)
+    for leaf, _ in conditions.terms_of(node, aliases):
+        if isinstance(leaf, ast.Compare) or roles.truth_literal(leaf) is not None:
+            return True
+        stores, owner = [], scope
+        if isinstance(leaf, ast.Name):
+            stores = scope.stores(leaf.id)
+        elif isinstance(leaf, ast.Call):
+            name = conditions.called_name(leaf, aliases)
+            if _PREDICATE_NAME.fullmatch(name) or roles.EXACT_PREDICATE.fullmatch(name):
+                return True
+            outer = scope.owner_of(name)
+            if outer is not None and name in outer.functions:
+                owner = outer.functions[name]
+                stores = owner.returns
+        if any(_is_condition(each.value, owner, aliases, seen) for each in stores):
+            return True
+    return False
+
+
+def rewrite_stores(rewriter: TermRewriter, aliases: conditions.Aliases) -> None:
+    """Makes the names that a scope's assertions read, and its returns, report."""
+    scope = rewriter.scope
+    done: set[str] = set()
+    _rewrite_names(rewriter, done, only_if_awaited=False)
+    if not isinstance(scope.node, ast.FunctionDef) or not scope.returns_are_followed:
+        return
+    if not any(is_condition(store.value, scope, aliases) for store in scope.returns):
+        return
+    for store in scope.returns:
+        hook = "returning"
+        if isinstance(store.holder, ast.If):
+            hook = "deciding"
+        _rewrite(rewriter, store, hook, (), only_if_awaited=True)
+    _rewrite_names(rewriter, done, only_if_awaited=True)
+
+
+def rewrite_lambda(rewriter: TermRewriter, node: ast.Lambda) -> None:
+    _rewrite(rewriter, Store(node, node.body), "returning", (), only_if_awaited=True)
+
+
+def _rewrite_names(
+    rewriter: TermRewriter, done: set[str], only_if_awaited: bool
+) -> None:
+    # Rewriting one store can add the names that it reads.
+    while rewriter.names_read:
+        name = rewriter.names_read.pop(0)
+        if name in done:
+            continue
+        done.add(name)
+        for store in rewriter.scope.stores(name):
+            arguments = (rewriter.key(name), store.join)
+            _rewrite(rewriter, store, "storing", arguments, only_if_awaited)
+
+
+def _rewrite(
+    rewriter: TermRewriter,
+    store: Store,
+    hook: str,
+    arguments: tuple[object, ...],
+    only_if_awaited: bool,
+) -> None:
+    holder = store.holder
+    field = _field_of(holder)
+    # Not `store.value`: the test of an `if` may have been rewritten for another name.
+    original = getattr(holder, field)
+    if isinstance(holder, ast.Call):
+        original = holder.args[0]
+    begin = hook_call("begin", original)
+    condition = rewriter.condition(original, store.position)
+    value = hook_call(hook, original, *arguments, begin, condition)
+    if only_if_awaited:
+        is_awaited = hook_call("is_awaited", original)
+        value = ast.IfExp(is_awaited, value, copied(original, {}))
+        ast.copy_location(value, original)
+    if isinstance(holder, ast.Call):
+        holder.args = [value]
+    else:
+        setattr(holder, field, value)
+
+
+def _field_of(holder: ast.AST) -> str:
+    fields = {ast.If: "test", ast.Lambda: "body", ast.Call: "args"}
+    return fields.get(type(holder), "value")

@@ -1,0 +1,68 @@
+"""Reads the integer defaults of what test code calls, and runs none of its code."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Iterator
+from types import FunctionType, MethodType
+from typing import Any, NamedTuple
+
+from ..protocol import SeenDefault
+
+# Not FunctionType, but with a signature: Cython's, JAX's and `lru_cache`'s functions.
+_FUNCTION_LIKE = ("cython_function_or_method", "PjitFunction", "_lru_cache_wrapper")
+
+
+class Definition(NamedTuple):
+    """A function that takes some of a call's keywords."""
+
+    module: str
+    defaults: list[SeenDefault]
+
+
+def integer_defaults(callee: Any) -> list[Definition]:
+    """A class that passes its `**kwargs` on has the defaults of its bases too."""
+    taken: set[str] = set()
+    bound = 0  # positions that the call does not fill itself
+    while type(callee) is functools.partial:
+        taken.update(callee.keywords)
+        bound += len(callee.args)
+        callee = callee.func
+
+    definitions: list[Definition] = []
+    for function, implicit in _functions(callee):
+        parameters = list(inspect.signature(function).parameters.values())
+        defaults = []
+        for index, parameter in enumerate(parameters[bound + implicit :]):
+            position = None
+            if not definitions and parameter.kind is not parameter.KEYWORD_ONLY:
+                position = index
+            name, value = parameter.name, parameter.default
+            takes_keyword = parameter.kind is not parameter.POSITIONAL_ONLY
+            if type(value) is int and takes_keyword and name not in taken:
+                defaults.append(SeenDefault(name=name, value=value, position=position))
+        definitions.append(Definition(str(function.__module__), defaults))
+        taken.update(parameter.name for parameter in parameters)
+        if not any(each.kind is each.VAR_KEYWORD for each in parameters):
+            break
+    return definitions
+
+
+def _functions(callee: Any) -> Iterator[tuple[Any, int]]:
+    """Those that get a call's arguments, each with the number of implicit ones."""
+    # Not `isinstance`, which asks a mock or a proxy for its class.
+    if issubclass(type(callee), type):
+        for base in callee.__mro__:
+            if _is_function(vars(base).get("__init__")):
+                yield vars(base)["__init__"], 1
+    elif type(callee) is MethodType and _is_function(callee.__func__):
+        yield callee.__func__, 1
+    elif _is_function(callee):
+        yield callee, 0
+    elif _is_function(type(callee).__call__):
+        yield type(callee).__call__, 1
+
+
+def _is_function(value: object) -> bool:
+    return type(value) is FunctionType or type(value).__name__ in _FUNCTION_LIKE

@@ -1,0 +1,99 @@
+"""Samples the main thread's stack by wall time, since a test may sleep or wait."""
+
+from __future__ import annotations
+
+import _thread
+import gc
+import sys
+import time
+from collections import defaultdict
+from types import CodeType, FrameType
+from typing import NamedTuple
+
+from ..loading import Loader
+
+# Each sample holds the test up, so the pauses grow with the length of the run.
+_SHORTEST_PAUSE = 0.002
+_LONGEST_PAUSE = 0.05
+_PAUSE_PER_SECOND = 0.01
+_IMPORT_SYSTEM = "<frozen importlib"
+
+
+class Frame(NamedTuple):
+    """One level of a sampled stack."""
+
+    code: CodeType
+    module: str
+    # These two are filled in for test code only.
+    path: str = ""
+    line: int = 0
+
+
+Stack = tuple[Frame, ...]  # from the outermost frame of test code inwards
+
+
+class Sampler:
+    """Counts the time of test code and all that it calls, but for imports."""
+
+    def __init__(self, loader: Loader) -> None:
+        self.seconds: defaultdict[Stack, float] = defaultdict(float)
+        self._loader = loader
+        self._thread = _thread.get_ident()
+        self._running = _thread.allocate_lock()
+        self._sampling = _thread.allocate_lock()
+        self._clock = time.perf_counter  # a test may replace the module's
+
+    def start(self) -> None:
+        self._running.acquire()
+        self._sampling.acquire()
+        # `threading` does not list such a thread, so a test cannot count or join it.
+        _thread.start_new_thread(self._sample_until_stopped, ())
+
+    def stop(self) -> None:
+        self._running.release()
+        self._sampling.acquire()
+
+    def _sample_until_stopped(self) -> None:
+        start = last = self._clock()
+        pause = _SHORTEST_PAUSE
+        try:
+            while not self._running.acquire(timeout=pause):
+                now = self._clock()
+                self._sample(now - last)
+                last = now
+                pause = _SHORTEST_PAUSE + _PAUSE_PER_SECOND * (now - start)
+                pause = min(pause, _LONGEST_PAUSE)
+        finally:
+            self._sampling.release()
+
+    def _sample(self, seconds: float) -> None:
+        # A collection here would run the test's finalizers in the wrong thread.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            stack = self._stack(sys._current_frames().get(self._thread))
+            if stack:
+                self.seconds[stack] += seconds
+        finally:
+            if was_collecting:
+                gc.enable()
+
+    def _stack(self, frame: FrameType | None) -> Stack:
+        frames: list[Frame] = []
+        outermost = 0
+        while frame is not None:
+            code = frame.f_code
+            if not outermost and code.co_filename.startswith(_IMPORT_SYSTEM):
+                return ()
+            module = str(frame.f_globals.get("__name__", ""))
+            path = self._loader.relative(code.co_filename) or ""
+            # The hooks of a conftest.py serve the session, and not this test.
+            is_hook = code.co_name.startswith("pytest_")
+            if path in self._loader.test_code and not is_hook:
+                line = frame.f_lineno or code.co_firstlineno
+                frames.append(Frame(code, module, path, line))
+                outermost = len(frames)
+            else:
+                frames.append(Frame(code, module))
+            frame = frame.f_back
+        return tuple(reversed(frames[:outermost]))

@@ -1,0 +1,1 @@
+"""Finds out which tests use a number."""

@@ -1,0 +1,196 @@
+"""Gives each run random numbers of its own, and tells what it saw of their use."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Collection, Sequence
+from functools import lru_cache, partial
+from typing import Any, Protocol, TypedDict
+
+from . import entropy
+from .children import Children, Inheritance
+from .compiled import CompiledGenerators
+from .findings import Findings
+from .imports import ImportWatcher
+from .launches import Launches
+from .libraries import (
+    hypothesis_examples,
+    jax_random,
+    numpy_random,
+    python_random,
+    tensorflow_random,
+    torch_random,
+)
+from .origins import ProjectFiles, path_in_child
+from .package_imports import PackageImports
+from .patching import replace_method
+from .variation import TEST_PHASE, Plan, Variation
+from .written import WrittenSeeds
+
+_LIBRARIES = {
+    "random": python_random.patch,
+    "numpy.random": numpy_random.patch,
+    "torch": torch_random.patch,
+    "jax.random": jax_random.patch,
+    "tensorflow": tensorflow_random.patch,
+    "hypothesis.internal.conjecture.engine": hypothesis_examples.patch,
+}
+# Every run's summary is stored, and only the first few places are ever used or shown.
+_MAX_LISTED = 50
+
+
+class Worktree(Protocol):
+    """What the seeder needs to know of the probe's loader."""
+
+    @property
+    def tree(self) -> str: ...
+    @property
+    def test_code(self) -> Collection[str]: ...
+    def relative(self, filename: str) -> str | None: ...
+
+
+class RandomnessSummary(TypedDict):
+    """The fields of an `Outcome` that tell of a run's randomness."""
+
+    drawn: bool
+    seed_sites: list[str]
+    unused_seeds: list[int]
+    hidden: list[str]
+    unvaried: list[str]
+
+
+class Seeder:
+    """Leads a process through the phases of a run: imports, collection and tests."""
+
+    def __init__(self) -> None:
+        self._variation = Variation()
+        self._children = Children(self._variation)
+        self._compiled = CompiledGenerators(self._variation)
+        self._launches = Launches(
+            self._variation, self._children, self._compiled, self._report
+        )
+        self._imports = ImportWatcher()
+        self._is_installed = False
+        # By fixture, what its set-up found. That holds for each test that shares it.
+        self._fixtures: dict[object, Findings] = {}
+        self.literal = WrittenSeeds(self._variation)
+        self.literal.on_varied = self._children.publish
+
+    def install(self, loader: Worktree) -> None:
+        """Patch the libraries, before any code takes a reference to their functions."""
+        if self._is_installed:
+            return
+        self._children.install(loader.tree)
+        self._patch(ProjectFiles(loader.relative, loader.test_code))
+        self._imports.when_imported("_pytest.fixtures", self._patch_fixtures)
+
+    def install_in_child(self) -> None:
+        """Follow the plan of the test that started this process."""
+        command = " ".join(getattr(sys, "orig_argv", ()))
+        if "resource_tracker import main" in command:
+            return  # it draws nothing, and would race the workers for their numbers
+        inherited = Inheritance.from_environment()
+        self._variation.begin(self._children.install_in_child(inherited))
+        self._variation.shift.issued.update(inherited.issued)
+        relative = lru_cache(maxsize=None)(partial(path_in_child, inherited.tree))
+        self._patch(ProjectFiles(relative, test_code=()))
+        self._compiled.watch_c_library()
+
+    def begin(
+        self, phase: str, seed: int, held: Sequence[str], literals: Sequence[int]
+    ) -> None:
+        """Start a phase. The findings of earlier ones remain, but for a test's."""
+        variation = self._variation
+        self._check()
+        if variation.plan.phase != TEST_PHASE:
+            variation.lasting.add(self._children.resolve(variation.findings))
+        variation.findings = Findings()
+        variation.begin(Plan(phase, seed, tuple(held), tuple(literals)))
+        self._children.begin()
+        self._launches.begin()
+        if phase == TEST_PHASE:
+            self._compiled.watch_c_library()
+
+    def forget_draws(self) -> None:
+        """What installed packages drew on import is not the test's randomness."""
+        self._variation.forget()
+        self._compiled.mark()
+        self._children.begin()
+
+    def holds_randomness(self) -> bool:
+        """Whether forks of this process would repeat numbers that should vary."""
+        if not self._is_installed:
+            return False
+        found = self._children.resolve(self._own_findings())
+        return found.drawn or bool(found.hidden) or self._variation.has_made_generator
+
+    def summary(self) -> RandomnessSummary:
+        """What was seen of the latest test, and of the imports before it."""
+        found = Findings()
+        if self._is_installed:
+            found = self._children.resolve(self._own_findings())
+            found.hidden |= self._compiled.in_use()
+        return {
+            "drawn": found.drawn,
+            "seed_sites": list(found.sites)[:_MAX_LISTED],
+            "unused_seeds": found.unused_seeds(),
+            "hidden": sorted(found.hidden),
+            "unvaried": sorted(found.unvaried)[:_MAX_LISTED],
+        }
+
+    def _patch(self, files: ProjectFiles) -> None:
+        self._is_installed = True
+        self._variation.files = files
+        self._imports.install()
+        for name, patch in _LIBRARIES.items():
+            self._imports.when_imported(name, partial(patch, self._variation))
+        PackageImports(self._variation, self._imports).install()
+        entropy.patch(self._variation)
+        self._compiled.install(self._imports)
+        self._launches.install(self._imports)
+
+    def _check(self) -> None:
+        self._variation.check_draws()
+        self._compiled.check()
+
+    def _own_findings(self) -> Findings:
+        """All that holds in this process now, without what its children report."""
+        self._check()
+        found = Findings()
+        found.add(self._variation.lasting)
+        found.add(self._variation.findings)
+        return found
+
+    def _report(self, is_final: bool) -> None:
+        if not self._children.is_child:
+            return
+        # Reading every state before each message would slow a busy worker down.
+        if self._children.has_reported_draw and not is_final:
+            return
+        found = self._own_findings()
+        found.hidden |= self._compiled.in_use()
+        self._children.report(found, is_final)
+
+    def _patch_fixtures(self, fixtures: Any) -> None:
+        replace_method(fixtures.FixtureDef, "execute", self._execute_fixture)
+
+    def _execute_fixture(
+        self, original: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        """pytest calls this for each test that uses a fixture, even a cached one."""
+        fixture = args[0]
+        if fixture.scope == "function":
+            return original(*args, **kwargs)
+        variation = self._variation
+        self._check()
+        of_test = variation.findings
+        variation.findings = self._fixtures.setdefault(fixture, Findings())
+        try:
+            return original(*args, **kwargs)
+        finally:
+            self._check()
+            of_test.add(variation.findings)
+            variation.findings = of_test
+
+
+SEEDER = Seeder()

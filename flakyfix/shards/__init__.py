@@ -1,0 +1,1 @@
+"""Splits a tuning between machines, and merges what they export."""

@@ -1,0 +1,134 @@
+"""Puts tests in the order of what they could save, for `survey` and `tune` alike."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from flakyfix.core.errors import UserError
+from flakyfix.core.remarks import remark
+from flakyfix.core.trials import Case
+from flakyfix.lab.catalogue import Catalogue, Target
+from flakyfix.report.progress import Progress
+from flakyfix.run.durations import Attempts, Durations, files_of
+from flakyfix.run.timing import time_cases
+from flakyfix.run.workspace import Workspace
+
+# Of a function that no survey has probed. Most slow tests can lose more, and some none.
+_ASSUMED_SAVING = 0.5
+_NOTICEABLE_SHARE = 0.005  # a hundred smaller functions could not halve a suite
+_FIRST_NAMES = 20  # of the slowest in --durations, whose files are collected first
+_GROWTH_OF_NAMES = 4
+
+
+@dataclass(frozen=True)
+class Times:
+    seconds: Mapping[str, float] = field(default_factory=dict)  # by id
+    flaky: Mapping[str, Attempts] = field(default_factory=dict)  # the worst first
+
+
+def times_of(
+    workspace: Workspace,
+    cases: Sequence[Case],
+    recorded: Durations | None,
+    progress: Progress,
+) -> Times:
+    """From `recorded`, or else from one run of all the cases."""
+    ids = [case.id for case in cases]
+    if recorded is None:
+        progress.stage("timing the tests")
+        times = Times(time_cases(workspace.runner, cases, progress.count))
+    else:
+        attempts = recorded.of(ids)
+        if ids and not attempts:
+            raise UserError(
+                "bad-durations",
+                f"--durations names none of the tests, such as {ids[0]}.",
+            )
+        flaky = [test for test in attempts if attempts[test].is_flaky]
+        flaky.sort(key=lambda test: -attempts[test].failing_share)
+        seconds = {test: each.seconds for test, each in attempts.items()}
+        times = Times(seconds, {test: attempts[test] for test in flaky})
+    if len(times.seconds) < len(ids):
+        progress.note(remark("note.untimed", tests=len(ids) - len(times.seconds)))
+    return times
+
+
+def named_cases(
+    workspace: Workspace,
+    catalogue: Catalogue,
+    targets: Sequence[Target],
+    recorded: Durations,
+    is_enough: Callable[[Sequence[Case]], bool],
+) -> list[Case]:
+    """The cases of the files that `recorded` names, the flaky and the slow ones first.
+
+    Collecting a large suite takes minutes, so it stops once there are enough.
+    """
+    by_name = recorded.by_name
+    names = sorted(
+        by_name, key=lambda n: (not by_name[n].is_flaky, -by_name[n].seconds)
+    )
+    paths = [path for path in workspace.snapshot.sources if path.endswith(".py")]
+    count = _FIRST_NAMES + sum(each.is_flaky for each in by_name.values())
+    while True:
+        files = files_of(names[:count], paths)
+        cases = [
+            case
+            for case in catalogue.cases_in(sorted(files))
+            if any(target.holds(case) for target in targets or [Target(".")])
+        ]
+        leading = set(names[:count])
+        named = recorded.of(case.id for case in cases)
+        least = min((by_name[name].seconds for name in leading), default=0)
+        sure = [c for c in cases if c.id in named and named[c.id].seconds >= least]
+        if count >= len(names) or is_enough(sure):
+            return cases
+        count *= _GROWTH_OF_NAMES
+
+
+def by_function(cases: Sequence[Case], times: Times) -> dict[str, list[Case]]:
+    """The slowest function first, and in each the slowest case."""
+    grouped = defaultdict(list)
+    for case in sorted(cases, key=lambda case: -times.seconds.get(case.id, 0)):
+        grouped[case.function].append(case)
+    functions = sorted(grouped, key=lambda name: -total_seconds(grouped[name], times))
+    return {function: grouped[function] for function in functions}
+
+
+def total_seconds(cases: Sequence[Case], times: Times) -> float:
+    return sum(times.seconds.get(case.id, 0) for case in cases)
+
+
+def best_functions(
+    cases: Sequence[Case], times: Times, surveyed: Workspace | None
+) -> list[list[Case]]:
+    """The cases of each, by the saving that a survey of this source expects, if any."""
+
+    def saving(family: Sequence[Case]) -> float:
+        share = None
+        if surveyed:
+            share = surveyed.runner.store.recall(_key(surveyed, family[0].function))
+        share = _ASSUMED_SAVING if share is None else share
+        return total_seconds(family, times) * share
+
+    return sorted(by_function(cases, times).values(), key=saving, reverse=True)
+
+
+def without_slight(
+    functions: Sequence[list[Case]], times: Times, kept: int = 0
+) -> list[list[Case]]:
+    """Those with a noticeable share of the suite's time, and the first `kept`."""
+    least = _NOTICEABLE_SHARE * sum(times.seconds.values())
+    return [
+        family
+        for rank, family in enumerate(functions)
+        if rank < kept or total_seconds(family, times) > least
+    ]
+
+
+def remember_saving(workspace: Workspace, function: str, share: float) -> None:
+    workspace.runner.store.remember(_key(workspace, function), share)
+
+
+def _key(workspace: Workspace, function: str) -> str:
+    return workspace.runner.identity.key("expected saving", function)
