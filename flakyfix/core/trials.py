@@ -88,6 +88,9 @@ class Trial:
     limit: float  # seconds
     mode: Mode = "probed"
     seeding: Seeding = Seeding()
+    # Edits inside functions of the library, which are switched on in the run's own
+    # process. Unlike `edits`, they cost no new import.
+    faults: tuple[Edit, ...] = ()
 
     @property
     def uses_compilation_cache(self) -> bool:
