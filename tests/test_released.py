@@ -1,4 +1,4 @@
-"""All that release 0.1.0 offered keeps its spelling. Nothing is ever taken off here."""
+"""All that 0.1.0 and 0.2.0 offered keeps its spelling. Nothing is ever taken off."""
 
 import json
 import re
@@ -13,7 +13,8 @@ from projects import REPOSITORY, Project
 
 from flakyfix import cli
 from flakyfix.config import settings
-from flakyfix.core import results, trials
+from flakyfix.core import results, surveys, trials
+from flakyfix.core.profiles import TimedCall
 from flakyfix.github import artifact
 from flakyfix.github import main as bot
 
@@ -27,14 +28,19 @@ FLAGS = {
     "measure": f"{RUN_FLAGS} --runs --replay",
     "tune": f"""
         {RUN_FLAGS} -o --output --apply --slowest --durations --changed --total-budget
+        --quick --max-added --shard --export --import
     """,
+    "survey": f"{RUN_FLAGS} --durations --write-durations --total-budget",
+    "merge": "--json -o --output --html",
     "verify": f"{RUN_FLAGS} --base --knobs-only",
     "check": "--json --strict",
     "report": "--json --markdown --html",
     "clean": "--json",
 }
 BOT_FLAGS = {
-    "run": "--out --python --total-budget --slowest --strict",
+    "run": "--out --python --total-budget --slowest --strict --shard --survey",
+    "survey": "--out --python",
+    "merge": "--exports --out",
     "post": "--from --dry-run --open-pr --branch",
 }
 # Each setting's default, a value as it is typed, and what that is read as.
@@ -46,6 +52,8 @@ SETTINGS = {
     "total-budget": (None, "90s", 90),
     "goal": ("auto", "stable", "stable"),
     "max-flake": (0.01, "5%", 0.05),
+    "quick": (False, "yes", True),
+    "max-added": (20, "1m", 60),
     "headroom": (1.5, "2", 2),
     "min-saving": (0.1, "0.5s", 0.5),
     "fork": (True, "no", False),
@@ -66,14 +74,17 @@ SLUGS = {
         not-worth-it seed-dependent flaky no-cure always-fails skipped timed-out
         easier-with-less looser-tolerance assertion-lost branch-lost fault-missed
         no-headroom not-reliable own-seed-fails sibling shared-knob budget
+        hard-case case-lost file-broken bad-edit runs-alike unread-assertion
+        branches-unseen bug-unseen size-unchecked tests-unseen
 
         not-a-repository outside-repository no-git git-failed unknown-ref
         unknown-setting bad-setting no-python no-pytest pytest-failed no-such-path
         no-such-test bad-directive bad-output bad-patch bad-durations source-changed
         wrong-code environment-fault no-cluster cluster-mismatch cluster-lost
         store-failed system-error store-too-new no-results in-use
+        no-exports bad-export stale-export
     """,
-    "hook.md": "work-raised work-outsized work-cut",
+    "hook.md": "work-raised work-outsized work-cut history-missing",
     "knobs.md": """
         syntax-error unsupported-syntax bad-encoding too-large too-deep symbolic-link
         unreadable bad-directive
@@ -87,21 +98,24 @@ SLUGS = {
 }
 REPORT_FIELDS = {
     "Change": "path line name old new kind narrowed",
-    "Spread": "values bounds used",
+    "Spread": "values bounds used nans infinities",
     "Assertion": "where text side before after",
     "Candidate": "values seconds margin runs failures chosen",
-    "Guard": "name part test passed detail",
-    "Confirmation": "test runs failures flake_bound",
+    "Guard": "name part test passed detail outcome",
+    "Confirmation": "test runs failures flake_bound pooled_cases own_runs",
+    "Draft": "speedup runs flake_bound changes missing finish needed_budget",
     "Replay": "seed command message",
     "TestResult": """
         id verdict reason message remedy speedup flake_bound changes runs failures
         flake_interval random seconds seconds_after baseline_runs baseline_failures
         assertions candidates guards confirmations replays notes diff tuning_seconds
+        checks_little unvaried draft
     """,
     "Cost": "cpu_seconds runs stage_cpu_seconds reused_runs wall_seconds",
     "Report": """
         schema tool command patch applied tests cost diff any_failure_bound
         seconds_saved payback_runs max_flake headroom environment repeat notes
+        draft_patch draft_diff quick
     """,
 }
 REPORT_VALUES = {
@@ -112,17 +126,44 @@ REPORT_VALUES = {
     ("Assertion", "side"): "upper lower",
     ("Report", "command"): "tune measure verify",
 }
+GUARD_OUTCOMES = "passed failed no-evidence"
+SURVEY_FIELDS = {
+    "Survey": """
+        schema tool command tests flaky seconds expected_saving next_command cost
+    """,
+    "SurveyedTest": """
+        id cases seconds finding expected_saving draft_seconds quick_seconds
+        cost_seconds knobs calls
+    """,
+    "SurveyedKnob": "path line name value",
+    "FlakyTest": "id passes failures",
+}
+TIMED_CALL_FIELDS = "name where share"
+SURVEY_FINDINGS = """
+    roomy checks-little at-limit fixed-cost easier-with-less fails not-probed
+"""
 STAGES = "baseline search guard confirm"
 GUARDS = """
     own-seed headroom assertions bounds licence branches faults saving confirmation
+    cases randomness named-bug meaning unread reach files
 """
 KNOB_FIELDS = "path line column name kind value tests text form low high echoes below"
+CANDIDATE_FIELDS = "path line column name value text tests form is_size echoes"
 NUMBER_FIELDS = "path line column text value taken pinned reason"
 FILE_ERROR_FIELDS = "path line slug message"
 FINDING_FIELDS = "path line column name value tests slug old fails message"
 MANIFEST_FIELDS = "head pull merged finished failed"
 HOOKS = "flakyfix-check flakyfix-tune"
-ACTION_INPUTS = "stage folder python total-budget slowest strict options branch token"
+ACTION_INPUTS = """
+    stage folder python total-budget slowest strict options branch token
+    shard survey exports
+"""
+ACTION_STAGES = "survey run merge post open-pr"
+BOT_FILES = """
+    run.json tune.json tune.html verify.json verify.html flakyfix.patch
+    flakyfix.draft.patch durations.json survey.txt survey.html
+"""
+VARIABLES = "FLAKYFIX_PYTHON FLAKYFIX_SEEDING"
 
 BEFORE = """
     def test_raised():
@@ -158,10 +199,14 @@ def call(capsys: Capture, *words: str, status: int = 0) -> Any:
 
 
 @pytest.fixture(scope="module")
-def slugs_in_source() -> set[str]:
-    """Each word that is a whole string, or that stands as a slug in a message."""
+def source() -> str:
     files = (REPOSITORY / "flakyfix").rglob("*.py")
-    source = "".join(file.read_text(encoding="utf-8") for file in files)
+    return "".join(file.read_text(encoding="utf-8") for file in files)
+
+
+@pytest.fixture(scope="module")
+def slugs_in_source(source: str) -> set[str]:
+    """Each word that is a whole string, or that stands as a slug in a message."""
     return set(re.findall(r'"(?:flakyfix: )?([a-z-]+)[":]', source))
 
 
@@ -183,12 +228,16 @@ def test_the_bots_stages_and_flags(stage: str, capsys: Capture) -> None:
     assert not missing(BOT_FLAGS[stage], flags_in_help(bot.main, stage, capsys))
 
 
+def test_quick_has_its_own_limit(tmp_path: Path) -> None:
+    assert settings.load(tmp_path, tmp_path, {"quick": True}).max_flake == 0.1
+
+
 def test_settings_and_their_defaults(tmp_path: Path) -> None:
     defaults = settings.load(tmp_path, tmp_path, {})
-    lines = [f"{key} = {typed}\n" for key, (_, typed, _) in SETTINGS.items()]
-    (tmp_path / "setup.cfg").write_text("[flakyfix]\n" + "".join(lines))
-    chosen = settings.load(tmp_path, tmp_path, {})
-    for key, (default, _, value) in SETTINGS.items():
+    for key, (default, typed, value) in SETTINGS.items():
+        # One at a time, as `quick` changes `max-flake`.
+        (tmp_path / "setup.cfg").write_text(f"[flakyfix]\n{key} = {typed}\n")
+        chosen = settings.load(tmp_path, tmp_path, {})
         name = key.replace("-", "_")
         assert (getattr(defaults, name), getattr(chosen, name)) == (default, value)
 
@@ -210,10 +259,41 @@ def test_the_values_of_a_report(slugs_in_source: set[str]) -> None:
     for (record, name), released in REPORT_VALUES.items():
         allowed = get_args(get_type_hints(getattr(results, record))[name])
         assert not missing(released, allowed)
+    assert not missing(GUARD_OUTCOMES, get_args(results.GuardOutcome))
     assert not missing(STAGES, trials.STAGES)
     assert not missing(GUARDS, slugs_in_source)
     empty = json.loads(results.Report().to_json())
     assert (empty["schema"], empty["tool"]) == (1, "flakyfix")
+
+
+@pytest.mark.parametrize("record", SURVEY_FIELDS)
+def test_the_fields_of_a_survey(record: str) -> None:
+    present = [field.name for field in fields(getattr(surveys, record))]
+    assert not missing(SURVEY_FIELDS[record], present)
+
+
+def test_the_values_of_a_survey() -> None:
+    assert not missing(SURVEY_FINDINGS, [each.value for each in surveys.Prospect])
+    assert not missing(TIMED_CALL_FIELDS, [field.name for field in fields(TimedCall)])
+    empty = surveys.Survey()
+    assert (empty.schema, empty.tool, empty.command) == (1, "flakyfix", "survey")
+
+
+def test_the_candidates_of_scan(changed: Project, capsys: Capture) -> None:
+    test = """
+        from model import fit
+
+        def test_it():
+            data = randn(640, 3)
+            error = fit(data)
+            assert error < 1
+    """
+    changed.write({"model.py": "def fit(data, steps=500): ...", "test_it.py": test})
+    found = call(capsys, "scan", "test_it.py")["candidates"]
+    by_value = {candidate["value"]: candidate for candidate in found}
+    assert not missing(CANDIDATE_FIELDS, by_value[640])
+    assert (by_value[640]["form"], by_value[640]["is_size"]) == ("positional", True)
+    assert (by_value[None]["text"], by_value[None]["default"]) == (None, 500)
 
 
 def test_the_json_of_scan_and_its_directives(changed: Project, capsys: Capture) -> None:
@@ -254,10 +334,16 @@ def test_the_exit_status_of_an_exception(
     assert cli.main(["clean"]) == status
 
 
+def test_the_names_of_files_and_variables(source: str) -> None:
+    assert not missing(f"{BOT_FILES} {VARIABLES}", re.findall(r'"([\w.]+)"', source))
+
+
 def test_hooks_the_action_and_the_artifact() -> None:
     hooks = yaml.safe_load((REPOSITORY / ".pre-commit-hooks.yaml").read_text())
     action = yaml.safe_load((REPOSITORY / "action.yml").read_text())
     assert not missing(HOOKS, [hook["id"] for hook in hooks])
     assert not missing(ACTION_INPUTS, action["inputs"])
+    stages = re.findall(r"`([a-z-]+)`", action["inputs"]["stage"]["description"])
+    assert not missing(ACTION_STAGES, stages)
     assert not missing(MANIFEST_FIELDS, artifact.Manifest.model_fields)
     assert (artifact.MANIFEST, artifact.PATCH) == ("run.json", "flakyfix.patch")
