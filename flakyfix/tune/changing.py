@@ -241,7 +241,8 @@ class Changer:
 
     def _is_dear(self, best: Finalist) -> bool:
         """A later call, with a larger budget, has to go on with the same edits."""
-        key = "dear proof", self._goal.case.id, tuple(best.values.items())
+        named = tuple((k.place, k.name, value) for k, value in best.values.items())
+        key = "dear proof", self._goal.case.id, named
         is_dear = self._runs.recall(*key)
         if is_dear is None:
             proof = self._quoting.proof(best.values, best.seconds)

@@ -143,7 +143,8 @@ class Searching:
         """A later call goes on with the same finalists, whatever its jobs or budget."""
         settings = self._settings
         aims = curing and settings.max_added, settings.max_flake, settings.headroom
-        key = "finalists", case.id, tuple(knobs), settings.seed, aims
+        named = tuple((k.place, k.name, k.low, k.high, len(k.sites)) for k in knobs)
+        key = "finalists", case.id, named, settings.seed, aims
         stored = self._runs.recall(*key)
         if stored is not None:
             return _from_json(stored, knobs)
