@@ -226,3 +226,13 @@ def may_be_random(outcomes: Sequence[Outcome]) -> bool:
     """False only with evidence: nothing differed, and nothing was out of sight."""
     unseen = any(run.hidden or run.unvaried for run in outcomes)
     return unseen or shows_randomness(outcomes)
+
+
+@dataclass(frozen=True)
+class OldFailures:
+    """What a store of an earlier format holds against settings that it cannot name."""
+
+    # As in `Trial.seed`. Some setting that may be one of this test's failed on each.
+    seeds: tuple[int, ...] = ()
+    # How many failures the test's old attempts had, while they hold their numbers.
+    counted: int = 0
