@@ -7,19 +7,23 @@ reveals, such as an insertion into `sys.path`, come from the log of probe/outsid
 import hashlib
 import json
 import os
+import re
 import secrets
 import stat
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import TypeVar
 
 from flakyfix.git.checkout import Checkout
 from flakyfix.run.interpreter import Interpreter
 from flakyfix.run.scratch import repository_lock
 from flakyfix.run.snapshot import NEVER_COPIED, Snapshot, is_byproduct, is_environment
 from flakyfix.store.identity import digest
+
+T = TypeVar("T")
 
 LOG = "outside-imports-1.jsonl"
 # Bounds the time spent on one folder. Beyond it, the log covers what is imported.
@@ -29,6 +33,16 @@ _MOST_FILES = 20_000
 _MOST_HASHED_FILES = 2_000
 _LARGEST_HASHED_FILE = 256 * 2**10
 _MODULE_ENDINGS = (".py", ".so", ".pyd")
+_OWN_NAME = "flakyfix"
+_OWN_FOLDER = re.compile(r"flakyfix(-.*\.dist-info|(-.*)?\.egg-info)?")
+
+
+def without_flakyfix(by_name: Mapping[str, T]) -> dict[str, T]:
+    """It may be installed beside the project, and its upgrade changes no test.
+
+    A test that does import it is covered by the log.
+    """
+    return {name: value for name, value in by_name.items() if name != _OWN_NAME}
 
 
 def outside_key(
@@ -37,7 +51,9 @@ def outside_key(
     """A digest of the installed files and of the code that is linked to."""
     installed = {
         name: distribution.files_digest
-        for name, distribution in sorted(interpreter.distributions.items())
+        for name, distribution in sorted(
+            without_flakyfix(interpreter.distributions).items()
+        )
     }
     states = {}
     for place in _outside_places(checkout, snapshot, interpreter):
@@ -50,11 +66,14 @@ def outside_key(
 def _outside_places(
     checkout: Checkout, snapshot: Snapshot, interpreter: Interpreter
 ) -> list[Path]:
-    places = {*interpreter.linked, *interpreter.mapped.values()}
+    places = {*interpreter.linked, *without_flakyfix(interpreter.mapped).values()}
     places.update(snapshot.outside_links)
     for distribution in interpreter.distributions.values():
         if distribution.editable:
             places.add(distribution.source)
+    own = interpreter.distributions.get(_OWN_NAME)
+    if own is not None and own.editable:
+        places.discard(own.source)
     # A folder can be in the checkout but not in the snapshot, as `.venv/src` is.
     return [
         place
@@ -92,7 +111,9 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
     return [
         entry
         for entry in entries
-        if not entry.name.startswith(".") and entry.name not in NEVER_COPIED
+        if not entry.name.startswith(".")
+        and entry.name not in NEVER_COPIED
+        and not _OWN_FOLDER.fullmatch(entry.name)
     ]
 
 

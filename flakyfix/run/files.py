@@ -6,6 +6,7 @@ from typing import TypedDict, cast
 from flakyfix.core.edits import Edit
 from flakyfix.core.trials import FilesOutcome, Status
 from flakyfix.run.runner import Runner
+from flakyfix.store.identity import plain_edits
 
 
 class _Reply(TypedDict):
@@ -30,7 +31,9 @@ def run_files(
     """
     if not paths:  # pytest would take that for the whole suite
         return FilesOutcome({}, {}, finished=True, seconds=0.0)
-    key = runner.identity.key("whole files", list(paths), sorted(edits), repetition)
+    key = runner.identity.key(
+        "whole files", list(paths), plain_edits(edits), repetition
+    )
     stored: _Reply | None = runner.store.recall(key)
     if stored is not None:
         return FilesOutcome(**stored)

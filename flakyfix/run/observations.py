@@ -8,7 +8,6 @@ from flakyfix.core.profiles import Observation
 from flakyfix.core.trials import Case
 from flakyfix.run.runner import Runner
 
-# A note's key holds a digest of the probe, so no other version reads it.
 _NOTE = "observation"
 
 

@@ -33,7 +33,7 @@ _SEARCHED_BYTES = 2**20  # of each file; longer sources are generated tables
 _KEY_MODULUS = 2**256  # the size of one term of the sum
 
 # Output of tools, our patches and drafts among them. If it counted as source, no stored
-# run would ever be used again. Which files count is part of format 1's keys too.
+# run would ever be used again.
 _BYPRODUCT = re.compile(
     r".*\.(patch|diff|log|html|out|err)|(.*/)?(\.coverage.*|\.DS_Store|\.test_durations)"
 )

@@ -23,7 +23,7 @@ class StoredRuns:
         """An outcome from this warmth or a cooler one. A warmer one is not trusted."""
         subject = self._identity.subject(trial)
         for level in range(warmth, -1, -1):
-            mode = _mode_key(trial, Warmth(level))
+            mode = self._mode_key(trial, Warmth(level))
             outcome = self._store.outcome(subject, trial.seed, mode)
             if outcome is not None and not _was_cut_short(outcome, trial):
                 return outcome
@@ -34,7 +34,7 @@ class StoredRuns:
         if outcome.status == "timed out":
             # The other stages stop runs early on purpose.
             is_failure = trial.stage == "confirm"
-        subject, mode = self._identity.subject(trial), _mode_key(trial, warmth)
+        subject, mode = self._identity.subject(trial), self._mode_key(trial, warmth)
         self._store.record(subject, trial.seed, mode, outcome, is_failure)
         self._counted.add(self._hash(trial))
 
@@ -48,11 +48,10 @@ class StoredRuns:
     def _hash(self, trial: Trial) -> int:
         return hash((self._identity.subject(trial), trial.seed, trial.mode))
 
-
-def _mode_key(trial: Trial, warmth: Warmth) -> str:
-    if warmth == Warmth.FRESH:
-        return trial.mode
-    return f"{trial.mode} after {warmth.name.lower()}"
+    def _mode_key(self, trial: Trial, warmth: Warmth) -> str:
+        if warmth == Warmth.FRESH:
+            return self._identity.mode(trial.mode)
+        return self._identity.mode(f"{trial.mode} after {warmth.name.lower()}")
 
 
 def _was_cut_short(outcome: Outcome, trial: Trial) -> bool:

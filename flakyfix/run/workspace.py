@@ -14,16 +14,15 @@ from flakyfix.core.errors import UserError
 from flakyfix.git import worktrees
 from flakyfix.git.checkout import Checkout
 from flakyfix.run import layout as layouts
-from flakyfix.run.dependencies import outside_key
+from flakyfix.run.dependencies import outside_key, without_flakyfix
 from flakyfix.run.environment import relevant_variables
 from flakyfix.run.interpreter import Interpreter
 from flakyfix.run.jobs import Backend, Layout
-from flakyfix.run.pool import PROBE_SOURCE, Pool
+from flakyfix.run.pool import Pool
 from flakyfix.run.runner import Runner
 from flakyfix.run.scratch import repository_lock, scratch_folder
 from flakyfix.run.snapshot import Snapshot
 from flakyfix.store.database import Store
-from flakyfix.store.format1 import Format1
 from flakyfix.store.functions import Functions
 from flakyfix.store.identity import Identity, digest
 from flakyfix.store.ledger import Ledger
@@ -81,10 +80,8 @@ def open_workspace(
 
         store = Store(checkout.state_folder(), say, settings.fork)
         stack.callback(store.close)
-        format1 = _format1(settings, snapshot, layout, interpreter)
-        store.database.use(format1.note_project)
         functions = Functions(snapshot.read, layout.test_code)
-        ledger = Ledger(store, identity, functions, format1)
+        ledger = Ledger(store, identity, functions)
 
         backend = _backend(checkout, settings, scratch, snapshot, layout, interpreter)
         stack.callback(backend.close)
@@ -106,32 +103,17 @@ def _context(
     layout: Layout,
     interpreter: Interpreter,
 ) -> str:
-    """A digest of all that can change a run's result, but for the project's source."""
-    probe = [file.read_bytes() for file in sorted(PROBE_SOURCE.rglob("*.py"))]
+    """A digest of all that can change a run's result, but for the project's source.
+
+    flakyfix is no part of it, so that failures outlast an upgrade.
+    """
     return digest(
         interpreter.version,
         interpreter.platform,
-        sorted(interpreter.packages.items()),
+        sorted(without_flakyfix(interpreter.packages).items()),
         (layout.cwd, layout.pytest_args, settings.test_paths, settings.max_memory),
         relevant_variables(snapshot.variables),
         outside_key(checkout, snapshot, interpreter),
-        probe,
-    )
-
-
-def _format1(
-    settings: Settings, snapshot: Snapshot, layout: Layout, interpreter: Interpreter
-) -> Format1:
-    return Format1(
-        python=interpreter.version,
-        platform=interpreter.platform,
-        packages=interpreter.packages,
-        cwd=layout.cwd,
-        pytest_args=layout.pytest_args,
-        test_paths=settings.test_paths,
-        max_memory=settings.max_memory,
-        variables_in_code=snapshot.variables,
-        source_key=snapshot.key,
     )
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from flakyfix.core.errors import UserError
+from flakyfix.store import old_rows
 
 T = TypeVar("T")
 
@@ -33,6 +34,11 @@ _MIGRATIONS = (
         "INSERT INTO format1_subjects"
         " SELECT subject FROM attempts UNION SELECT subject FROM runs WHERE failure",
     ),
+    # `old_rows.attribute` fills it.
+    (
+        "CREATE TABLE old_subjects (subject TEXT, owner TEXT,"
+        " PRIMARY KEY (subject, owner))",
+    ),
 )
 VERSION = len(_MIGRATIONS)
 
@@ -44,8 +50,7 @@ _RESCUED = {
     "attempts": "SELECT test, subject, number + 0 FROM attempts WHERE number >= 0",
     "ledger": "SELECT test, position, subject, number + 0, NULL FROM ledger"
     " WHERE number >= 0",
-    "format1_subjects": "SELECT subject FROM format1_subjects",
-    "format1_projects": "SELECT context, source FROM format1_projects",
+    "old_subjects": "SELECT subject, owner FROM old_subjects",
 }
 
 # Another call holds the lock for milliseconds, but a network disk can stall for long.
@@ -176,6 +181,7 @@ class Database:
             for statements in _MIGRATIONS[self._version(connection) :]:
                 for statement in statements:
                     connection.execute(statement)
+            old_rows.attribute(connection)
             connection.execute(f"PRAGMA user_version = {VERSION}")
 
     def _version(self, connection: sqlite3.Connection) -> int:
@@ -209,3 +215,5 @@ def _rescue(damaged: Path, target: sqlite3.Connection) -> None:
                     marks = ", ".join("?" * len(row))
                     insert = f"INSERT OR IGNORE INTO {table} VALUES ({marks})"
                     target.execute(insert, row)
+    # The damaged store may have an earlier format, or have lost this table.
+    old_rows.attribute(target)

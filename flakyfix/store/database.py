@@ -91,6 +91,6 @@ class Store:
 
     def _stored_mode(self, mode: str) -> str:
         # A committed run always has a process of its own.
-        if self._fork or mode == "committed":
+        if self._fork or mode.startswith("committed"):
             return mode
         return f"{mode}, not forked"

@@ -11,7 +11,7 @@ from flakyfix.core.reasons import Reason
 from flakyfix.core.results import Cost, TestResult
 from flakyfix.core.shards import Shard
 from flakyfix.core.trials import Case, HiddenSource, Seeding
-from flakyfix.store.identity import digest
+from flakyfix.store.identity import digest, plain_edits
 
 FORMAT = 1
 # The seeds of a later attempt would be those of another stage.
@@ -84,7 +84,7 @@ class TextEdit(_Record):
 
 def setting_name(edits: tuple[Edit, ...]) -> str:
     """Names a setting in every clone of one source."""
-    return digest(sorted((e.path, e.offset, e.old, e.new) for e in edits))
+    return digest(plain_edits(edits))
 
 
 class Attempt(_Record):

@@ -11,6 +11,7 @@ from flakyfix.store.identity import digest
 
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef
 _NUMBER_IN_TEXT = re.compile(r"\d[\d_.]*(e[-+]?\d+)?", re.IGNORECASE)
+_USED_TEST = re.compile(r"(?<!def )\btest\w*")
 
 
 @dataclass(frozen=True, order=True)
@@ -63,6 +64,14 @@ class Functions:
             return False
         present = {(each.name, each.digest) for each in parsed}
         return (function.name, function.digest) not in present
+
+    def tests_used_in(self, path: str) -> set[str]:
+        """The names of tests that a file mentions other than to define them."""
+        try:
+            source = self._read(path)
+        except OSError:
+            return set()
+        return set(_USED_TEST.findall(source.decode(errors="replace")))
 
     def _parsed(self, path: str, in_tests: bool) -> list[_Parsed] | None:
         key = (path, in_tests)

@@ -4,20 +4,87 @@ import json
 import os
 import sys
 import venv
+from dataclasses import replace
+from pathlib import Path
 
+import pytest
 from harness import bench
 from projects import Project
 from workspaces import workspace_of
 
+from flakyfix.core.edits import Edit
+from flakyfix.core.reasons import Reason
+from flakyfix.core.trials import Case, Seeding, Trial
 from flakyfix.git.checkout import Checkout
 from flakyfix.run.dependencies import LOG, outside_key
-from flakyfix.run.interpreter import Interpreter
+from flakyfix.run.interpreter import Distribution, Interpreter
 from flakyfix.run.snapshot import Snapshot
+from flakyfix.store.identity import Identity, digest
+
+EDIT = Edit("lib.py", 3, b"1", b"2")
+TRIAL = Trial(Case("test_it.py::test_it", "test_it.py::test_it"), (), 0, "guard", 1.0)
 
 
 def key_of(project, **settings):
     with workspace_of(project, **settings) as workspace:
         return workspace.runner.identity.key()
+
+
+@pytest.mark.parametrize(
+    "part", [EDIT, [(Seeding(),)], {EDIT: 1}, {"a": Path()}, {1}, Reason.BUDGET]
+)
+def test_a_key_takes_only_plain_data(part):
+    with pytest.raises(TypeError, match="plain data"):
+        digest("note", part)
+
+
+def test_faults_and_each_part_of_the_seeding_make_another_subject():
+    seedings = Seeding(held=("*",)), Seeding(literals=(1,)), Seeding(instrumented=False)
+    trials = [TRIAL, replace(TRIAL, faults=(EDIT,))]
+    trials += [replace(TRIAL, seeding=seeding) for seeding in seedings]
+    assert len(set(map(Identity("", lambda edits: "").subject, trials))) == 5
+
+
+def test_a_subject_keeps_its_name(project, monkeypatch):
+    """Another name would forget every user's failures, and so needs a migration."""
+    interpreter = Interpreter(sys.executable, "3.11.0", "Linux", {"pytest": "8.0"})
+    monkeypatch.setattr(Interpreter, "describe", lambda python: interpreter)
+    for name in list(os.environ):
+        if name != "PATH" and not name.startswith("GIT_"):
+            monkeypatch.delenv(name)
+    project.commit({"lib.py": b"x =1", "test_it.py": b"def test_it(): pass"})
+    project.write({f".flakyfix/{LOG}": '"generation"', ".flakyfix/.gitignore": "*"})
+    with workspace_of(project) as workspace:
+        subject = workspace.runner.identity.subject(replace(TRIAL, edits=(EDIT,)))
+    assert subject == "3-65526ea54e1b53a8d0e7a89c8416d512"
+
+
+@pytest.mark.parametrize("install", ["wheel", "pth", "finder", "target"])
+def test_flakyfix_itself_does_not_count(project, tmp_path, monkeypatch, install):
+    project.commit({"test_it.py": "def test_it(): pass"})
+    source = Project(tmp_path.resolve() / "source")
+    is_editable = install in ("pth", "finder")
+
+    def key_with(version):
+        files = ["flakyfix/__init__.py", f"flakyfix-{version}.dist-info/METADATA"]
+        if is_editable:
+            files.append("CHANGELOG.md")
+        source.write(dict.fromkeys(files, version))
+        own = Distribution(version, ["flakyfix"], str(source.root), is_editable)
+        package = {"flakyfix": str(source.root / "flakyfix")}
+        interpreter = Interpreter(
+            sys.executable,
+            "3.11.0",
+            "Linux",
+            {"flakyfix": version},
+            {"flakyfix": own},
+            linked=[str(source.root)] if install in ("pth", "target") else [],
+            mapped=package if install == "finder" else {},
+        )
+        monkeypatch.setattr(Interpreter, "describe", lambda python: interpreter)
+        return key_of(project)
+
+    assert key_with("0.3.0") == key_with("0.4.0")
 
 
 def test_source_arguments_and_named_variables_count(project, monkeypatch):

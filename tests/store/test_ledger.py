@@ -2,15 +2,17 @@
 
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
 from flakyfix.core.edits import Edit
-from flakyfix.core.trials import Case, Outcome, Trial
+from flakyfix.core.trials import Case, OldFailures, Outcome, Trial
+from flakyfix.run.jobs import Warmth
+from flakyfix.run.stored_runs import StoredRuns
 from flakyfix.store.database import Store
-from flakyfix.store.format1 import Format1
 from flakyfix.store.functions import Functions
-from flakyfix.store.identity import Identity, digest
+from flakyfix.store.identity import Identity, digest, plain_edits
 from flakyfix.store.ledger import Ledger
 
 TEST = "test_fit.py::test_fit"
@@ -56,13 +58,12 @@ def call(tmp_path):
             return textwrap.dedent(files[path]).encode()
 
         def source_key(edits):
-            return digest(files, edits)
+            return digest(files, plain_edits(edits))
 
         store = Store(tmp_path, pytest.fail, fork)
         stores.append(store)
         identity = Identity(context, source_key, fork)
-        format1 = Format1("", "", {}, ".", (), (), None, (), source_key)
-        ledger = Ledger(store, identity, Functions(read, {"test_fit.py"}), format1)
+        ledger = Ledger(store, identity, Functions(read, {"test_fit.py"}))
         return ledger, store, identity
 
     yield open_ledger
@@ -159,3 +160,27 @@ def test_no_fork_keeps_failures_and_attempts_but_reuses_no_forked_run(call):
     assert unforked.key("search") != identity.key("search")
     assert ledger.failing_seeds(candidate(1)) == [7]
     assert ledger.peek(TEST, candidate(1)) == 1
+
+
+def test_a_new_observation_version_loses_no_failure_or_attempt(call, monkeypatch):
+    ledger, store, identity = call()
+    runs, note = StoredRuns(store, identity), identity.key("search")
+    passing, failing = candidate(1), replace(candidate(1), seed=7)
+    runs.record(passing, Warmth.FRESH, Outcome("passed", 1.0))
+    runs.record(failing, Warmth.FRESH, Outcome("failed", 1.0))
+    assert [ledger.spend(TEST, candidate(v), EXECUTED) for v in (0, 1)] == [0, 1]
+    assert runs.find(passing, Warmth.FRESH).passed
+
+    monkeypatch.setattr("flakyfix.store.identity.OBSERVATION_VERSION", -1)
+    assert runs.find(passing, Warmth.FRESH) is None
+    assert identity.key("search") != note
+    runs.record(failing, Warmth.FRESH, Outcome("passed", 1.0))
+    assert ledger.failing_seeds(candidate(1)) == [7]
+    assert [ledger.peek(TEST, candidate(value)) for value in (0, 1, 2)] == [0, 1, 2]
+    assert ledger.old_failures(TEST, candidate(1)) == OldFailures()
+
+
+def test_no_fork_reuses_a_committed_run(call):
+    trial, passed = replace(candidate(1), mode="committed"), Outcome("passed", 1.0)
+    StoredRuns(*call()[1:]).record(trial, Warmth.FRESH, passed)
+    assert StoredRuns(*call(fork=False)[1:]).find(trial, Warmth.FRESH) == passed

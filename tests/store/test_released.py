@@ -2,11 +2,11 @@
 
 import json
 import lzma
-import os
 import shutil
 import sqlite3
 import zlib
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -14,8 +14,7 @@ from harness import InProcess
 from workspaces import workspace_of
 
 from flakyfix.core.edits import Edit
-from flakyfix.core.trials import Case, Trial
-from flakyfix.run.interpreter import Interpreter
+from flakyfix.core.trials import Case, OldFailures, Trial
 from flakyfix.store import export_files
 from flakyfix.store.connection import VERSION
 from flakyfix.store.database import Store
@@ -24,7 +23,17 @@ from flakyfix.store.exports import setting_name
 DATA = Path(__file__).parent / "data"
 TEST = "test_walk.py::test_error"
 SOURCE = (DATA / "0.1.0" / "test_walk.py.txt").read_bytes()
-EXECUTED = [("walk.py", 6), ("test_walk.py", 5)]
+EXECUTED = [("walk.py", 8), ("test_walk.py", 5)]
+# By release, the first free attempt and the failures of its store.
+OLD = {
+    "0.1.0": (2, OldFailures((1027, 1045, 1066, 1086, 0, 1088, 1, 2), counted=0)),
+    "0.2.0": (
+        3,
+        OldFailures(
+            (50000012, 50200048, 30001001, 30000000, 30000001, 30000002), counted=2
+        ),
+    ),
+}
 
 
 def candidate(steps):
@@ -55,19 +64,6 @@ def left_by(release, project):
     project.write({".flakyfix/store.sqlite": store, ".flakyfix/.gitignore": "*"})
     shutil.copy(data / "confirmed-1.jsonl", project.root / ".flakyfix")
     return InProcess(project.root)
-
-
-@pytest.fixture
-def its_environment(monkeypatch):
-    """The interpreter and the variables that the release saw."""
-    described = json.loads((DATA / "0.1.0" / "interpreter.json").read_text())
-    monkeypatch.setattr(
-        Interpreter, "describe", lambda python: Interpreter(python, **described)
-    )
-    for name in list(os.environ):
-        if name != "PATH" and not name.startswith("GIT_"):
-            monkeypatch.delenv(name)
-    monkeypatch.setenv("PYTHONPATH", "")
 
 
 @pytest.mark.parametrize(
@@ -162,26 +158,58 @@ def test_settings_have_the_names_that_exports_hold():
     assert export.failures[0].setting == setting_name(candidate(100).edits)
 
 
-@pytest.mark.usefixtures("its_environment")
-def test_failures_and_attempts_still_count(project):
-    released = left_by("0.1.0", project)
-    with workspace_of(released) as workspace:
+@pytest.mark.parametrize("release", OLD)
+def test_failures_and_attempts_still_count(project, release):
+    number, failures = OLD[release]
+    other = Trial(Case(f"{TEST}_too", f"{TEST}_too"), (), 0, "confirm", 1.0)
+    with workspace_of(left_by(release, project)) as workspace:
         ledger = workspace.ledger
-        numbers = [ledger.peek(TEST, candidate(steps)) for steps in (300, 200, 500)]
-        assert numbers == [0, 1, 2]
-        assert ledger.failing_seeds(candidate(167)) == [1086, 1088]
-        assert ledger.failing_seeds(candidate(300)) == []
-        assert ledger.spend(TEST, candidate(200), EXECUTED) == 1
-        assert ledger.peek(TEST, candidate(300)) == 0
+        assert {ledger.peek(TEST, candidate(n)) for n in (100, 300, 500)} == {number}
+        assert ledger.old_failures(TEST, candidate(500)) == failures
+        assert ledger.failing_seeds(candidate(100)) == []
+        assert ledger.peek(other.case.id, other) == 0
+        assert ledger.old_failures(other.case.id, other) == OldFailures()
 
 
-@pytest.mark.usefixtures("its_environment")
-def test_its_attempts_last_until_the_code_changes(project):
-    released = left_by("0.1.0", project)
-    with workspace_of(released):
-        pass
+@pytest.mark.parametrize("release", OLD)
+def test_attempts_last_until_the_code_changes(project, release):
+    number, failures = OLD[release]
+    released = left_by(release, project)
     with workspace_of(released.write({"README": "new"})) as workspace:
-        assert workspace.ledger.spend(TEST, candidate(500), EXECUTED) == 2
-    library = (released.root / "walk.py").read_bytes().replace(b"0.06", b"0.05")
+        assert workspace.ledger.spend(TEST, candidate(500), EXECUTED) == number
+        assert workspace.ledger.peek(TEST, candidate(600)) == number + 1
+        assert workspace.ledger.old_failures(TEST, candidate(500)) == failures
+    library = (released.root / "walk.py").read_bytes().replace(b"0.9", b"0.8")
     with workspace_of(released.write({"walk.py": library})) as workspace:
         assert workspace.ledger.peek(TEST, candidate(500)) == 0
+        left = workspace.ledger.old_failures(TEST, candidate(500))
+        assert left == OldFailures(failures.seeds, counted=0)
+
+
+@pytest.mark.parametrize("release", OLD)
+@pytest.mark.parametrize(
+    ("is_migrated", "table"),
+    [(False, "notes"), (True, "notes"), (True, "old_subjects")],
+)
+def test_failures_and_attempts_outlast_damage(project, release, is_migrated, table):
+    number, failures = OLD[release]
+    released = left_by(release, project)
+    if is_migrated:
+        released.json("report")
+    rows(released, f"DROP TABLE {table}")
+    if not is_migrated:
+        rows(released, "PRAGMA user_version = 0")
+    with workspace_of(released) as workspace:
+        workspace.runner.store.recall("a note")
+        assert workspace.ledger.old_failures(TEST, candidate(500)) == failures
+        assert workspace.ledger.peek(TEST, candidate(500)) == number
+    assert (released.root / ".flakyfix/store.damaged").exists()
+
+
+def test_an_old_seed_makes_the_same_setting_fail_again(project):
+    with workspace_of(left_by("0.2.0", project)) as workspace:
+        seed = workspace.ledger.old_failures(TEST, candidate(100)).seeds[0]
+        trials = [replace(candidate(n), seed=seed, limit=60) for n in (100, 300)]
+        outcomes = workspace.runner.submit(trials).result()
+        assert [outcome.status for outcome in outcomes] == ["failed", "passed"]
+        assert workspace.ledger.failing_seeds(candidate(100)) == [seed]
