@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from flakyfix import __version__
 from flakyfix.core.errors import UserError
 
-_RUN_TESTS = ("survey", "tune", "measure", "verify")
+_RUN_TESTS = ("replay", "survey", "tune", "measure", "verify")
 _BAD_USAGE = 2
 _OUR_BUG = 3
 _INTERRUPTED = 130  # as a shell reports SIGINT
@@ -188,6 +188,11 @@ def _parser() -> argparse.ArgumentParser:
         metavar="DIR",
         help="only make the runs that these exports' confirmations lack",
     )
+
+    replay = command(
+        "replay", "run the witness against a refused change again", runs_tests=True
+    )
+    replay.add_argument("witness", metavar="NAME", help="as `tune` printed it")
 
     merge = command("merge", "make one patch and one report from the exports of shards")
     merge.add_argument(

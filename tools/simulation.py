@@ -11,7 +11,7 @@ from simulated_tests import Model
 from flakyfix.config.settings import Settings
 from flakyfix.core.budget import Budget
 from flakyfix.core.errors import BudgetSpent
-from flakyfix.core.stages import Tuning
+from flakyfix.core.records import Tuning
 from flakyfix.core.trials import Case, Check, FilesOutcome, ObservedReach, Outcome
 from flakyfix.lab.discovery import Discovery
 from flakyfix.lab.ports import Reached

@@ -9,7 +9,7 @@ from projects import Project
 
 from flakyfix.config.settings import Settings
 from flakyfix.core.knobs import Knob
-from flakyfix.core.stages import Baseline
+from flakyfix.core.records import Baseline
 from flakyfix.core.subject import Subject
 from flakyfix.core.trials import Case
 from flakyfix.git.checkout import Checkout

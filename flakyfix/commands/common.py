@@ -1,6 +1,7 @@
 """What the commands that run tests share: settings in, a report out."""
 
 import argparse
+import math
 import shlex
 from collections.abc import Collection, Sequence
 from contextlib import closing
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from flakyfix.commands.outputs import require_writable, write_output
 from flakyfix.config import settings
+from flakyfix.core.budget import Budget
 from flakyfix.core.results import Report
 from flakyfix.git.checkout import Checkout
 from flakyfix.report import text
@@ -119,3 +121,7 @@ def show(checkout: Checkout, report: Report, options: argparse.Namespace) -> Non
 
         page = html.render(report).encode(errors="replace")
         write_output(checkout, Path(options.html), page)
+
+
+def total_budget(chosen: settings.Settings) -> Budget:
+    return Budget(chosen.total_budget or math.inf)

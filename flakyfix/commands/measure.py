@@ -5,11 +5,10 @@ import argparse
 from flakyfix.commands import common
 from flakyfix.config.settings import whole_number
 from flakyfix.lab.catalogue import Target
-from flakyfix.lab.measure import measure
 from flakyfix.lab.project import opened
 from flakyfix.lab.reporter import Reporter
+from flakyfix.proof.measure import measure
 from flakyfix.report.progress import on_stderr
-from flakyfix.tune.suite import total_budget
 
 _LARGEST_SEED = 10**18  # beyond any that a report prints
 
@@ -20,9 +19,12 @@ def run(options: argparse.Namespace) -> int:
     runs = whole_number(options.runs, "--runs", 1, common.MOST_TESTS_OR_RUNS) or 1
     replay = whole_number(options.replay, "--replay", 0, _LARGEST_SEED)
     paths = [target.path for target in targets]
-    total = total_budget(settings)
-    with on_stderr() as progress, opened(checkout, settings, progress, paths) as space:
-        found = measure(space, settings, targets, runs, replay, total, progress)
-        report = Reporter(space, settings, total).of_measurements(found)
+    total = common.total_budget(settings)
+    with (
+        on_stderr() as progress,
+        opened(checkout, settings, progress, paths) as project,
+    ):
+        found = measure(project, targets, runs, replay, total)
+        report = Reporter(project, total).of_measurements(found)
     common.finish(checkout, common.with_command(report, options), options)
     return 0

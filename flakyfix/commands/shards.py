@@ -5,12 +5,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from flakyfix.commands import common, outputs
-from flakyfix.config.settings import Settings
 from flakyfix.core.errors import UserError
 from flakyfix.core.shards import MOST_SHARDS, WHOLE, Shard
 from flakyfix.git.checkout import is_tracked
+from flakyfix.lab.project import Project
 from flakyfix.lab.reporter import Reporter
-from flakyfix.run.workspace import Workspace
 from flakyfix.shards.export import Exporter
 from flakyfix.store import export_files
 from flakyfix.store.exports import Export
@@ -46,8 +45,7 @@ def require_writable(folder: Path, shard: Shard) -> None:
 
 
 def exporter(
-    workspace: Workspace,
-    settings: Settings,
+    project: Project,
     reporter: Reporter,
     shard: Shard,
     options: argparse.Namespace,
@@ -62,7 +60,7 @@ def exporter(
             outputs.write_whole(file, export_files.encode(export))
 
     repeat = common.command_of(options, without=["--shard", "--import"])
-    made = Exporter(workspace, settings, reporter, shard, repeat, save)
+    made = Exporter(project, reporter, shard, repeat, save)
     if options.export:
         earlier = export_files.file_in(Path(options.export), shard)
         with suppress(UserError):  # there is none, or it is of another format

@@ -16,7 +16,6 @@ from flakyfix.report import marks
 from flakyfix.report import survey as views
 from flakyfix.report.progress import on_stderr
 from flakyfix.report.remarks import clock
-from flakyfix.tune.suite import total_budget
 from flakyfix.tune.survey import survey
 
 # The estimates are rough, and a total that is too large costs nothing.
@@ -32,10 +31,13 @@ def run(options: argparse.Namespace) -> int:
     typed_tests, recorded = common.tests_and_durations(options)
     targets = [Target.parse(checkout, typed) for typed in typed_tests]
     paths = [target.path for target in targets]
-    total = total_budget(settings)
-    with on_stderr() as progress, opened(checkout, settings, progress, paths) as space:
-        found = survey(space, settings, targets, recorded, total, progress)
-        cost = cost_of(space.runner, total)
+    total = common.total_budget(settings)
+    with (
+        on_stderr() as progress,
+        opened(checkout, settings, progress, paths) as project,
+    ):
+        found = survey(project, targets, recorded, total)
+        cost = cost_of(project.workspace.runner, total)
     if not found.tests:
         raise UserError("no-such-test", "pytest finds no test that runs here.")
     result = Survey(

@@ -3,6 +3,7 @@
 import argparse
 import os
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from flakyfix.commands import common, outputs, patch_files, shards
@@ -14,13 +15,14 @@ from flakyfix.core.shards import Shard
 from flakyfix.git import patches
 from flakyfix.git.checkout import Checkout
 from flakyfix.lab.catalogue import Target
-from flakyfix.lab.project import opened
+from flakyfix.lab.project import diff_of, opened
 from flakyfix.lab.reporter import Patches, Reporter
 from flakyfix.report.progress import on_stderr
 from flakyfix.shards.imports import read_exports, require_origin
 from flakyfix.shards.seed_slices import run_slices
+from flakyfix.shards.split import choose_share
 from flakyfix.tune.selection import Selection
-from flakyfix.tune.suite import diff_of, total_budget, tune
+from flakyfix.tune.suite import tune
 
 
 def run(options: argparse.Namespace) -> int:
@@ -30,7 +32,7 @@ def run(options: argparse.Namespace) -> int:
     selection, shard = _selection(checkout, options), shards.parse(options.shard)
     if options.export:
         shards.require_writable(Path(options.export), shard)
-    total = total_budget(settings)
+    total = common.total_budget(settings)
     work = _continue if options.imports else _tune
     found = work(checkout, settings, selection, shard, total, options)
     report = common.with_command(found.report, options)
@@ -56,19 +58,24 @@ def _tune(
     options: argparse.Namespace,
 ) -> Patches:
     paths = [target.path for target in selection.targets]
-    with on_stderr() as progress, opened(checkout, settings, progress, paths) as space:
-        reporter = Reporter(space, settings, total)
-        exporter = None
+    with (
+        on_stderr() as progress,
+        opened(checkout, settings, progress, paths) as project,
+    ):
+        reporter = Reporter(project, total)
+        choice, split = choose_share(project, selection, shard, total)
+        export = None
         if options.export:
-            exporter = shards.exporter(space, settings, reporter, shard, options)
-        on_turn = exporter.of_tuning if exporter else None
-        tuned = tune(space, settings, selection, total, progress, shard, on_turn)
-        if exporter:
-            exporter.of_tuning(tuned, finished=not tuned.was_interrupted)
+            exporter = shards.exporter(project, reporter, shard, options)
+            export = partial(exporter.of_tuning, split=split.name)
+        tuned = tune(project, choice, total, export)
+        if export:
+            export(tuned, finished=not total.was_interrupted)
+        snapshot = project.workspace.snapshot
         return Patches(
             common.with_finishing_command(reporter.of_tuning(tuned), options.typed),
-            diff_of(space.snapshot, tuned.accepted),
-            diff_of(space.snapshot, tuned.drafted),
+            diff_of(snapshot, tuned.accepted),
+            diff_of(snapshot, tuned.drafted),
         )
 
 
@@ -84,14 +91,13 @@ def _continue(
     imported = read_exports(checkout, settings, list(map(Path, options.imports)))
     exports = list(imported.values())
     paths = [target.path for target in selection.targets]
-    with on_stderr() as progress, opened(checkout, settings, progress, paths) as space:
-        exporter = shards.exporter(
-            space, settings, Reporter(space, settings, total), shard, options
-        )
+    with (
+        on_stderr() as progress,
+        opened(checkout, settings, progress, paths) as project,
+    ):
+        exporter = shards.exporter(project, Reporter(project, total), shard, options)
         require_origin(imported, exporter.origin, "this call")
-        own = run_slices(
-            space, settings, exports, selection.targets, exporter, total, progress
-        )
+        own = run_slices(project, exports, selection.targets, exporter, total)
     folders = [*options.imports, *filter(None, [options.export])]
     found = merged(checkout, [*exports, own], folders)
     return replace(found, report=replace(found.report, cost=own.cost))

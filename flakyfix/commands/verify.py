@@ -11,7 +11,6 @@ from flakyfix.lab.project import opened
 from flakyfix.lab.reporter import Reporter
 from flakyfix.proof.verify import verify
 from flakyfix.report.progress import on_stderr
-from flakyfix.tune.suite import total_budget
 
 
 def run(options: argparse.Namespace) -> int:
@@ -25,13 +24,13 @@ def run(options: argparse.Namespace) -> int:
         shown_patch = outputs.shown_path(checkout, Path(options.patch))
     else:
         revision = Revision.of_checkout(checkout, options.base)
-    total = total_budget(settings)
+    total = common.total_budget(settings)
     with (
         on_stderr() as progress,
-        opened(checkout, settings, progress, revision.differing(), overlay) as space,
+        opened(checkout, settings, progress, revision.differing(), overlay) as project,
     ):
-        found = verify(space, settings, revision, options.knobs_only, total, progress)
-        report = Reporter(space, settings, total).of_verification(found)
+        found = verify(project, revision, options.knobs_only, total)
+        report = Reporter(project, total).of_verification(found)
     report = replace(common.with_command(report, options), patch=shown_patch)
     common.finish(checkout, report, options)
     # What could not be shown has not passed.

@@ -1,6 +1,5 @@
-"""The wall time that one test may take."""
+"""Wall time that may be spent."""
 
-import math
 import time
 from collections.abc import Callable
 
@@ -12,7 +11,14 @@ class Budget:
         self.seconds = seconds
         self._clock = clock
         self._started = clock()
-        self.deadline = self._started + seconds
+        self._is_ended = False
+        self._whole: Budget | None = None
+
+    def part(self, seconds: float) -> "Budget":
+        """A budget that ends with this one at the latest."""
+        part = Budget(min(seconds, self.left), self._clock)
+        part._whole = self
+        return part
 
     @property
     def spent(self) -> float:
@@ -20,12 +26,12 @@ class Budget:
 
     @property
     def left(self) -> float:
-        return max(0.0, self.deadline - self._clock())
+        return 0.0 if self.was_interrupted else max(0.0, self.seconds - self.spent)
 
     @property
     def was_interrupted(self) -> bool:
-        return self.deadline == -math.inf
+        return self._is_ended or bool(self._whole and self._whole.was_interrupted)
 
     def interrupt(self) -> None:
-        """End it now, so that the stages stop as they do when time runs out."""
-        self.deadline = -math.inf
+        """End it now, so that the work stops as it does when time runs out."""
+        self._is_ended = True

@@ -1,14 +1,25 @@
 """Compares two runs of whole test files."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
 
-from flakyfix.core.trials import FilesOutcome, Status
+from flakyfix.core.trials import Case, FilesOutcome, Status
 
 # A test function's id, and a position among its cases.
 Slot = tuple[str, int]
 
 _FAILING: tuple[Status, ...] = ("failed", "errored", "timed out", "faulted")
+
+
+@dataclass(frozen=True)
+class WholeFiles:
+    """The argument of `before` and `after` numbers the repetition."""
+
+    before: Callable[[int], FilesOutcome]
+    after: Callable[[int], FilesOutcome]
+    cases: Collection[Case]  # that the files held before the change
+    reached: Collection[str]  # test functions, for which one failure is too many
 
 
 def slots(case_ids: Iterable[str]) -> dict[str, Slot]:
@@ -21,13 +32,6 @@ def slots(case_ids: Iterable[str]) -> dict[str, Slot]:
         found[case_id] = (function, counts[function])
         counts[function] += 1
     return found
-
-
-def has_failures(outcome: FilesOutcome) -> bool:
-    """Whether a test failed or a file could not be collected. See `finished` too."""
-    if outcome.errors:
-        return True
-    return any(status in _FAILING for status in outcome.statuses.values())
 
 
 def newly_failing(before: FilesOutcome, after: FilesOutcome) -> list[str]:

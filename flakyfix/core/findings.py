@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
-from flakyfix.core.knobs import Knob, Values
 from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import Remark
+from flakyfix.core.requests import Fault, Witness
 from flakyfix.core.trials import Outcome
 
 
@@ -77,9 +77,9 @@ class Finding:
     reason: Reason | None = None  # None if it passed
     timing: Timing | None = None
     count: FailureCount | None = None
-    knob: Knob | None = None  # the one to blame, if the others may still change
-    alternative: Values | None = None  # a setting to try instead
-    cost: Remark | None = None  # what is lost although the guard passed
+    witness: Witness | None = None  # what a failure rests on
+    faults: tuple[Fault, ...] = ()  # those that the witness has switched on
+    note: Remark | None = None  # what a reviewer should know, although it passed
 
 
 def passes(remark: Remark) -> Finding:

@@ -21,6 +21,10 @@ _EXTRA_DEVIATIONS = 0.2
 _LARGEST_USE = 1e6
 # Dividing by n - 1.5 takes the bias out of the standard deviation of a few runs.
 _LOST_DEGREES = 1.5
+# A p-value is uniform, with a deviation of 0.29, and is held to a level of 0.1 or less.
+_LEAST_UNIFORM_DEVIATION = 0.18
+_HIGHEST_LEVEL = 0.1
+_RUNS_TO_TELL_UNIFORM = 4
 
 
 @dataclass(frozen=True, order=True)
@@ -126,3 +130,15 @@ def largest_share_used(
         if math.isfinite(check.value)
     ]
     return max(shares, default=None)
+
+
+def asks_for_misfit(checks: Sequence[Check]) -> bool:
+    """Whether it asks for a large p-value, statistic or distance."""
+    if checks[0].upper:
+        return False
+    if checks[0].role and not is_range_check(checks[0]):
+        return True
+    values = [check.value for check in checks if math.isfinite(check.value)]
+    if len(values) < _RUNS_TO_TELL_UNIFORM or not 0 < checks[0].bound <= _HIGHEST_LEVEL:
+        return False
+    return max(values) <= 1 and statistics.pstdev(values) > _LEAST_UNIFORM_DEVIATION

@@ -99,7 +99,7 @@ def round_values(knob: Knob, curing: bool) -> list[Number]:
         if not low <= value <= high or (must_be_whole and value != int(value)):
             continue
         move = max(value / knob.value, knob.value / value)
-        if move > least_move and keeps_order(knob, value):
+        if move > least_move:
             kept.add(type(knob.value)(value))
     return sorted(kept)
 
@@ -113,11 +113,22 @@ def _typed_values(knob: Knob) -> list[float]:
     return [float(f"{digit}e{power}") for power in _POWERS_OF_TEN for digit in digits]
 
 
-def keeps_order(knob: Knob, value: Number) -> bool:
-    """Whether `value` stays on its side of the other sizes of a parametrize list."""
-    for _, peer in knob.peers:
-        if value <= peer < knob.value or knob.value < peer <= value:
-            return False
+def nearest_round(knob: Knob, wanted: float, curing: bool) -> Number:
+    return min(round_values(knob, curing), key=lambda v: abs(math.log(v / wanted)))
+
+
+def keeps_order(values: Values) -> bool:
+    """Whether each value stays on its side of the other sizes of a parametrize list."""
+    new = {
+        (s.path, s.offset): value for knob, value in values.items() for s in knob.sites
+    }
+    for knob, value in values.items():
+        for place, peer in knob.peers:
+            if (
+                peer != knob.value
+                and (value - new.get(place, peer)) * (knob.value - peer) <= 0
+            ):
+                return False
     return True
 
 
@@ -155,23 +166,41 @@ def with_count(
     return moved
 
 
-def headroom_settings(
-    values: Values, knobs: Sequence[Knob], headroom: float
-) -> list[dict[Knob, Number]]:
-    """What has to pass too: less of each changed count, both sides of a rate."""
-    counts = [knob for knob in values if is_free_count(knob)]
-    if not counts:
-        # A new rate must not leave the unchanged work on a cliff.
-        counts = [knob for knob in knobs if knob.kind == "work" and not knob.below][:1]
-    settings = []
-    for knob in counts:
-        less = scaled(knob, values.get(knob, knob.value), 1 / headroom)
-        settings.append(with_count(values, knob, less, knobs))
+def with_less_work(values: Values, knobs: Sequence[Knob], factor: float) -> Values:
+    """All changed counts divided by `factor`."""
+    for knob in _counts_to_lessen(values, knobs):
+        values = _with_less(values, knob, knobs, factor)
+    return values
+
+
+def with_less_of_each(
+    values: Values, knobs: Sequence[Knob], factor: float
+) -> list[Values]:
+    counts = _counts_to_lessen(values, knobs)
+    return [_with_less(values, knob, knobs, factor) for knob in counts]
+
+
+def _counts_to_lessen(values: Values, knobs: Sequence[Knob]) -> list[Knob]:
+    """A new rate must not leave the unchanged work on a cliff."""
+    work = [k for k in knobs if k.kind == "work" and not (k.below or k.is_candidate)]
+    return [knob for knob in values if is_free_count(knob)] or work[: len(values)][:1]
+
+
+def _with_less(
+    values: Values, knob: Knob, knobs: Sequence[Knob], factor: float
+) -> Values:
+    less = scaled(knob, values.get(knob, knob.value), 1 / factor)
+    return with_count(values, knob, less, knobs)
+
+
+def with_rates_moved(values: Values, factor: float) -> list[Values]:
+    """Each changed rate on both sides, and less of each batch."""
+    settings: list[Values] = []
     for knob, value in values.items():
         if knob.kind == "rate":
-            settings.append({**values, knob: scaled(knob, value, headroom)})
-        if not is_free_count(knob):
-            settings.append({**values, knob: scaled(knob, value, 1 / headroom)})
+            settings.append({**values, knob: scaled(knob, value, factor)})
+        if not is_count(knob):
+            settings.append({**values, knob: scaled(knob, value, 1 / factor)})
     return settings
 
 

@@ -1,8 +1,8 @@
 """What goes into one run of a test, and what comes out of it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from flakyfix.core.check_forms import has_fixed_relative_bound
 from flakyfix.core.edits import Edit
@@ -20,9 +20,9 @@ Arc = tuple[str, int, int, int]  # path, from line, to line, hits
 # Where a run may get random numbers that we can neither see nor vary.
 HiddenSource = Literal["child-process", "entropy", "compiled-code", "device"]
 
-# The stages ask for a few runs at a time. With this many workers, some would be idle,
-# so runs are started before it is sure that they are needed.
-MANY_WORKERS = 8
+KEPT_RUNS = (
+    400  # for a report; further ones are only counted, so that memory stays flat
+)
 # More than all attempts at the strictest --max-flake can use.
 _SEEDS_PER_STAGE = 10_000_000
 _STAGE_RANGES = 3  # of seeds, for each master seed
@@ -79,6 +79,20 @@ class Seeding:
     instrumented: bool = True
 
 
+# The test's own seeds stay as they are. Only a generator that it leaves unseeded gets one.
+OWN_SEEDS = ("*",)
+
+
+class Wrap(NamedTuple):
+    """A fault in what one call in test code returns."""
+
+    path: str
+    callee: str
+    ordinal: int  # among the file's calls of that callee, which no edit changes
+    operation: str  # a function of probe/faults.py
+    amount: float
+
+
 @dataclass(frozen=True)
 class Trial:
     case: Case
@@ -91,6 +105,11 @@ class Trial:
     # Edits inside functions of the library, which are switched on in the run's own
     # process. Unlike `edits`, they cost no new import.
     faults: tuple[Edit, ...] = ()
+    wraps: tuple[Wrap, ...] = ()
+
+    @property
+    def has_faults(self) -> bool:
+        return bool(self.faults or self.wraps)
 
     @property
     def uses_compilation_cache(self) -> bool:
@@ -117,6 +136,9 @@ class Check:
     # The relative and the absolute tolerance, where the bound is made from them and
     # from the expected value.
     rule: tuple[float, float] | None = None
+    loosest: float | None = (
+        None  # of its bounds in this run, as a loop may give several
+    )
 
     @property
     def is_relative(self) -> bool:
@@ -166,6 +188,10 @@ class Outcome:
     # Seeds that stayed the same although they should vary, each as a short phrase.
     unvaried: tuple[str, ...] = ()
     trace_broken: bool = False  # another tracer took over, so `arcs` is incomplete
+    # `path:line`, whether that line divides or only compares, and its whole numbers.
+    operands: tuple[tuple[str, bool, dict[str, int]], ...] = ()
+    lengths: tuple[int, ...] = ()  # of the data that the project's functions were given
+    warnings: tuple[str, ...] = ()
     # By fixture, the part of `seconds` that other tests of a suite would share.
     shared_seconds: dict[str, float] = field(default_factory=dict)
     # Spent on importing the project's test code. It is no part of `seconds`.
@@ -213,6 +239,19 @@ class Pending(Protocol):
 
 def failed(outcome: Outcome) -> bool:
     return not outcome.passed
+
+
+def passed(outcome: Outcome) -> bool:
+    return outcome.passed
+
+
+def suite_seconds(runs: Mapping[Case, Outcome]) -> float:
+    """The time of some tests together. Shared set-up and imports count once."""
+    own = sum(run.seconds - sum(run.shared_seconds.values()) for run in runs.values())
+    once = {case.path: run.import_seconds for case, run in runs.items()}
+    for run in runs.values():
+        once.update(run.shared_seconds)
+    return own + sum(once.values())
 
 
 def shows_randomness(outcomes: Sequence[Outcome]) -> bool:

@@ -82,13 +82,14 @@ class Catalogue:
         unknown = [path for path in paths if path not in self._by_file]
         if unknown:
             found = self._collect(unknown)
-            self._by_file.update({path: [] for path in unknown})
             self._remember(found.cases)
             problems = [*found.errors, *found.skipped]
             for path in unknown:
-                if problems and not self._by_file[path]:
+                if problems and not self._by_file.get(path):
                     own = [problem for problem in problems if path in problem]
                     self._problems[path] = (own or problems)[0]
+                # Last, since another thread takes an entry here for the whole answer.
+                self._by_file.setdefault(path, [])
         return [case for path in paths for case in self._by_file[path]]
 
     def cases_of(self, tests: Collection[str]) -> list[Case]:

@@ -1,38 +1,85 @@
-"""The ports of a tuning, on a real project: its workers, and its tests."""
+"""A real project, open for one call: its workers, and its tests."""
 
 import math
 import signal
 import threading
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any
 
 from flakyfix.config.settings import Settings
 from flakyfix.core.budget import Budget
 from flakyfix.core.edits import Edit
-from flakyfix.core.knobs import Knob, Values
+from flakyfix.core.file_runs import WholeFiles
+from flakyfix.core.knobs import Knob, Values, edits_for
 from flakyfix.core.named_bugs import NamedBug
+from flakyfix.core.sites import Site
 from flakyfix.core.trials import Case, ObservedReach, Outcome, Pending, Trial
+from flakyfix.git import patches
 from flakyfix.git.checkout import STATE_FOLDER, Checkout
 from flakyfix.lab.catalogue import Catalogue
 from flakyfix.lab.discovery import Discovery, discover
+from flakyfix.lab.lab import Lab
 from flakyfix.lab.ports import Reached
-from flakyfix.proof.guards.files import WholeFiles
 from flakyfix.report.progress import Progress
 from flakyfix.run import warming
 from flakyfix.run.collection import collect
 from flakyfix.run.files import run_files
 from flakyfix.run.reach import observe_reach
 from flakyfix.run.runner import Runner
-from flakyfix.run.worker import is_uncollected
+from flakyfix.run.snapshot import Snapshot
 from flakyfix.run.workspace import Workspace, open_workspace
-from flakyfix.scan import Scan, scan, test_code
+from flakyfix.scan import Scan, scan, test_code, verify_edits
 from flakyfix.scan.comments import quoting_comments
 from flakyfix.scan.dependents import affected_files
 from flakyfix.scan.named_bugs import find_named_bug
+
+
+@dataclass(frozen=True)
+class Project:
+    workspace: Workspace
+    catalogue: Catalogue
+    lab: Lab
+    progress: Progress
+
+    @property
+    def settings(self) -> Settings:
+        return self.workspace.settings
+
+    def lab_with(self, reverts: tuple[Edit, ...]) -> Lab:
+        """One whose original is the source after `reverts`."""
+        return Lab(self.lab.runs, self.lab.ledger, self.settings, reverts)
+
+    @contextmanager
+    def spending(self, budget: Budget) -> Iterator[None]:
+        """Runs stop when the budget ends. So do they at the first Ctrl-C."""
+        self.workspace.runner.restore_jobs()
+        with self.interruptible(budget), self.lab.runs.within(budget, self.progress):
+            yield
+
+    @contextmanager
+    def interruptible(self, budget: Budget) -> Iterator[None]:
+        """The first Ctrl-C ends the budget, so that what was found can be written."""
+
+        def interrupt(number: int, frame: object) -> None:
+            if budget.was_interrupted:
+                raise KeyboardInterrupt
+            budget.interrupt()
+
+        # A program that calls `main` may have a handler of its own, or another thread.
+        is_ours = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        is_ours &= threading.current_thread() is threading.main_thread()
+        if is_ours:
+            signal.signal(signal.SIGINT, interrupt)
+        try:
+            yield
+        finally:
+            if is_ours:
+                signal.signal(signal.SIGINT, signal.default_int_handler)
+            self.workspace.runner.cancel_all()
 
 
 @contextmanager
@@ -42,66 +89,56 @@ def opened(
     progress: Progress,
     paths: Sequence[str],
     overlay: Mapping[str, bytes | None] | None = None,
-) -> Iterator[Workspace]:
+) -> Iterator[Project]:
     progress.stage("copying the checkout")
     places = [checkout.relative(Path.cwd()), *paths]
     pick_test_code = partial(test_code, settings=settings)
     with open_workspace(
         checkout, settings, places, pick_test_code, progress.say, overlay or {}
     ) as workspace:
-        workspace.runner.on_wait = progress.tick
-        yield workspace
+        runner, read = workspace.runner, workspace.snapshot.read
+        catalogue = Catalogue(partial(collect, runner), read, progress.note)
+        lab = Lab(WorkerRuns(runner, settings.fork), workspace.ledger, settings)
+        with runner.within(Budget(math.inf), progress.tick):
+            yield Project(workspace, catalogue, lab, progress)
 
 
-def catalogue_of(workspace: Workspace, progress: Progress) -> Catalogue:
-    return Catalogue(
-        partial(collect, workspace.runner), workspace.snapshot.read, progress.note
-    )
+def diff_of(snapshot: Snapshot, values: Values) -> bytes:
+    """The patch for `values`, once libcst has seen that it changes nothing else."""
+    edits = edits_for(values)
+    before = {edit.path: snapshot.read(edit.path) for edit in edits}
+    if not before:
+        return b""
+    plain = {
+        knob: value
+        for knob, value in values.items()
+        if not any(site.is_structural for site in knob.sites)
+    }
+    for path, source in before.items():
+        _verify(source, tuple(edit for edit in edits_for(plain) if edit.path == path))
+    return patches.diff(before, snapshot.edited(edits), modes_from=snapshot.folder)
+
+
+_verify = cache(verify_edits)  # an export asks again after every turn
 
 
 def scan_of(
     workspace: Workspace,
-    settings: Settings,
     paths: Sequence[str],
     replaced: Mapping[str, bytes] | None = None,
 ) -> Scan:
     snapshot, folder = workspace.snapshot, workspace.checkout.state_folder()
     files = sorted({*snapshot.sources, *(replaced or {})})
+    settings = workspace.settings
     return scan(
         snapshot.folder, files, settings, paths=paths, cache=folder, replaced=replaced
     )
 
 
-def scan_for(workspace: Workspace, settings: Settings, paths: set[str]) -> Scan:
+def scan_for(workspace: Workspace, paths: set[str]) -> Scan:
     """Of the knobs that reach the tests in `paths`."""
     # No paths at all would mean every file, so name one that holds no code.
-    return scan_of(workspace, settings, sorted(paths) or [STATE_FOLDER])
-
-
-@contextmanager
-def spending(runner: Runner, budget: Budget) -> Iterator[None]:
-    """Runs stop when the budget ends. So do they at the first Ctrl-C."""
-    runner.deadline = budget.deadline
-    runner.restore_jobs()
-
-    def interrupt(number: int, frame: object) -> None:
-        if budget.was_interrupted:
-            raise KeyboardInterrupt
-        budget.interrupt()
-        runner.deadline = budget.deadline
-
-    # A program that calls `main` may have a handler of its own, or another thread.
-    is_ours = signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    is_ours &= threading.current_thread() is threading.main_thread()
-    if is_ours:
-        signal.signal(signal.SIGINT, interrupt)
-    try:
-        yield
-    finally:
-        if is_ours:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
-        runner.cancel_all()
-        runner.deadline = math.inf
+    return scan_of(workspace, sorted(paths) or [STATE_FOLDER])
 
 
 class WorkerRuns:
@@ -115,66 +152,77 @@ class WorkerRuns:
     def width(self) -> int:
         return self._runner.width
 
+    @property
+    def queue_length(self) -> int:
+        return self._runner.queue_length
+
+    def within(
+        self, budget: Budget, progress: Progress
+    ) -> AbstractContextManager[None]:
+        return self._runner.within(budget, progress.tick)
+
     def submit(self, trials: Sequence[Trial]) -> Pending:
         return self._runner.submit(trials)
 
     def submit_together(self, trials: Sequence[Trial]) -> Pending:
         return self._runner.submit_together(trials)
 
-    def first_run(self, trial: Trial) -> Outcome:
-        outcome = warming.first_run(self._runner, trial, self._fork)
-        if is_uncollected(outcome) or outcome.status == "skipped":
-            # It taught nothing, so let another case or version teach it.
-            self._runner.warmings.pop(trial.case.function, None)
-        return outcome
+    def first_runs(self, trials: Sequence[Trial]) -> list[Outcome]:
+        return warming.first_runs(self._runner, trials, self._fork)
 
-    def check_warm_start(self, trial: Trial, is_final: bool = True) -> None:
-        warming.check_warm_start(self._runner, trial, is_final)
-
-    def recall(self, *key: object) -> Any:
-        return self._runner.store.recall(self._runner.identity.key(*key))
-
-    def remember(self, value: object, *key: object) -> None:
-        self._runner.store.remember(self._runner.identity.key(*key), value)
+    def check_warm_starts(self, trials: Sequence[Trial], seconds: float) -> None:
+        warming.check_warm_starts(self._runner, trials, seconds)
 
 
 class ProjectSuite:
-    """`ports.Suite` on a real project."""
+    """`ports.Suite` on a real project. Several threads use it."""
 
-    def __init__(
-        self, workspace: Workspace, settings: Settings, catalogue: Catalogue, scan: Scan
-    ) -> None:
-        self.read = workspace.snapshot.read
-        self.reaches = catalogue.reaches
-        self._workspace = workspace
-        self._settings = settings
-        self._catalogue = catalogue
+    def __init__(self, project: Project, scan: Scan) -> None:
+        self._workspace = project.workspace
+        self._settings = project.settings
+        self._catalogue = project.catalogue
         self._scan = scan
+        self.read = project.workspace.snapshot.read
+        self.cases_in = project.catalogue.cases_in
         self._affected = cache(self._find_affected)
+        self._reached = cache(self._find_reached)
         self._bugs: dict[str, NamedBug | None] = {}  # by function
+        # By a knob's first site, the tests that only an observation has shown.
+        self._observed: dict[Site, dict[Case, None]] = defaultdict(dict)
+
+    def reaches(self, knob: Knob, case: Case) -> bool:
+        is_observed = case in self._observed.get(knob.sites[0], ())
+        return is_observed or self._catalogue.reaches(knob, case)
 
     def reached(self, knobs: Collection[Knob]) -> Reached:
-        tests = {test for knob in knobs for test in knob.tests}
-        cases = self._catalogue.cases_of(tests)
-        by_case = self._catalogue.knobs_by_case(knobs, cases)
-        reached = tuple(case for case in cases if by_case[case] and not case.dormant)
-        return Reached(reached, self._catalogue.problem(sorted(tests)))
+        found = self._reached(frozenset(knobs))
+        observed = [c for knob in knobs for c in self._observed.get(knob.sites[0], ())]
+        return replace(found, cases=tuple(dict.fromkeys([*found.cases, *observed])))
 
     def observe(self, knobs: Sequence[Knob], known: Collection[str]) -> ObservedReach:
-        cases = self._catalogue.cases_in(self.affected_files(knobs))
-        runner, limit = self._workspace.runner, self._limit
-        observed = observe_reach(runner, knobs, cases, known, limit)
+        cases = self.cases_in(self.affected_files(knobs))
+        observed = observe_reach(
+            self._workspace.runner, knobs, cases, known, self._limit
+        )
         # The probe does not tell the cases of one function apart.
         changed = tuple(
             case
             for case in observed.cases
             if not knobs or not all(self._catalogue.is_kept(k, case) for k in knobs)
         )
+        missed = [case for case in changed if case.id not in known and not case.dormant]
+        for knob in knobs:
+            self._observed[knob.sites[0]].update(dict.fromkeys(missed))
         return replace(observed, cases=changed)
 
-    def narrowed(self, values: Values, case: Case) -> Values | None:
-        narrowed = {self._narrow(knob, case, values): values[knob] for knob in values}
-        return narrowed if narrowed != values else None
+    def narrowed(self, knobs: Sequence[Knob], case: Case) -> dict[Knob, Knob]:
+        found = {}
+        for knob in knobs:
+            test = self._catalogue.static_id(case, knob.tests)
+            own = self._scan.narrow(knob, test, knobs) if test else None
+            if own and len(own.tests) < len(knob.tests):
+                found[knob] = own
+        return found
 
     def per_case(self, knob: Knob, kept: Collection[Case]) -> Knob | None:
         return self._catalogue.per_case(self._scan, knob, kept)
@@ -191,11 +239,6 @@ class ProjectSuite:
         return list(dict.fromkeys(places))
 
     def whole_files(
-        self, knobs: Sequence[Knob], edits: tuple[Edit, ...], reached: Iterable[Case]
-    ) -> WholeFiles:
-        return self.files_around(self.affected_files(knobs), (), edits, reached)
-
-    def files_around(
         self,
         paths: Sequence[str],
         before: tuple[Edit, ...],
@@ -206,12 +249,9 @@ class ProjectSuite:
         return WholeFiles(
             before=partial(run, before, self._limit),
             after=partial(run, after, self._limit),
-            cases=sum(case.selected for case in self._catalogue.cases_in(paths)),
+            cases=[case for case in self.cases_in(paths) if case.selected],
             reached={case.function for case in reached},
         )
-
-    def cases_in_affected_files(self, knobs: Sequence[Knob]) -> int:
-        return len(self._catalogue.cases_in(self.affected_files(knobs)))
 
     def affected_files(self, knobs: Sequence[Knob]) -> list[str]:
         return self._affected(tuple(knobs))
@@ -236,11 +276,9 @@ class ProjectSuite:
         names = self._settings.pytest_names
         return affected_files(knobs, self._test_code, self.read, names)
 
-    def _narrow(self, knob: Knob, case: Case, along: Iterable[Knob]) -> Knob:
-        test = self._catalogue.static_id(case, knob.tests)
-        if not test or len(knob.tests) == 1 or knob.is_added:
-            return knob
-        own = self._scan.narrow(knob, test, along)
-        if own and len(own.tests) < len(knob.tests):
-            return own
-        return knob
+    def _find_reached(self, knobs: frozenset[Knob]) -> Reached:
+        tests = {test for knob in knobs for test in knob.tests}
+        cases = self._catalogue.cases_of(tests)
+        by_case = self._catalogue.knobs_by_case(knobs, cases)
+        reached = tuple(case for case in cases if by_case[case] and not case.dormant)
+        return Reached(reached, self._catalogue.problem(sorted(tests)))

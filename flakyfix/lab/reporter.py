@@ -10,23 +10,36 @@ from functools import partial
 from pathlib import Path
 
 from flakyfix import __version__
-from flakyfix.config.settings import Settings
 from flakyfix.core.budget import Budget
-from flakyfix.core.findings import FailureCount, Timing, suite_saving
+from flakyfix.core.findings import Finding, Timing, suite_saving
 from flakyfix.core.knobs import Values
+from flakyfix.core.reasons import Reason
+from flakyfix.core.records import (
+    Measurement,
+    ReachedTest,
+    SuiteTuning,
+    Tuning,
+    Verification,
+)
+from flakyfix.core.remarks import Refusal, remark
 from flakyfix.core.results import Cost, Report, TestResult
-from flakyfix.core.stages import Baseline, Measurement, ReachedTest, Tuning
-from flakyfix.core.trials import STAGES, seed_of, shows_randomness
-from flakyfix.proof.binomial import count_of
-from flakyfix.proof.verify import Verification
+from flakyfix.core.trials import STAGES, Case, seed_of
+from flakyfix.lab.project import Project, diff_of
 from flakyfix.report.describing import Describer
 from flakyfix.report.remarks import words
 from flakyfix.run.runner import Runner
-from flakyfix.run.workspace import Workspace
-from flakyfix.tune.suite import SuiteTuning, diff_of
+from flakyfix.store import witnesses
 
 # Their versions can change what a stochastic test computes.
 _NOTABLE_PACKAGES = "pytest numpy scipy torch jax tensorflow scikit-learn".split()
+# A test can be in several units. These reasons say ever more of why it has no change,
+# and any other says more still.
+_WEAK_REASONS = (
+    Reason.NO_KNOBS,
+    Reason.ALREADY_FAST,
+    Reason.NO_EFFECT,
+    Reason.NOT_WORTH_IT,
+)
 _COMMIT_DIGITS = 12  # unique in the largest repositories
 
 
@@ -40,13 +53,18 @@ class Patches:
 
 
 class Reporter:
-    def __init__(self, workspace: Workspace, settings: Settings, total: Budget) -> None:
-        self._workspace = workspace
-        self._settings = settings
+    def __init__(self, project: Project, total: Budget) -> None:
+        self._workspace = project.workspace
+        self._settings = project.settings
         self._total = total
-        self._diffs: dict[object, str] = {}  # an export asks again after every test
-        seeds = partial(seed_of, settings.seed)
-        self.describe = Describer(seeds, self._replay_command, _count)
+        self._diffs: dict[object, str] = {}  # an export asks again after every turn
+        seeds, baselines = (
+            partial(seed_of, project.settings.seed),
+            project.lab.baselines,
+        )
+        self.describe = Describer(
+            seeds, self._replay_command, self._witness_command, baselines
+        )
 
     def of_measurements(self, measurements: Sequence[Measurement]) -> Report:
         tests = [self.describe.measurement(each) for each in measurements]
@@ -64,40 +82,55 @@ class Reporter:
     def of_tuning(self, tuned: SuiteTuning) -> Report:
         # A test that several changes reach was last confirmed with all of them.
         latest = {
-            test.case.id: (test, tuning)
-            for tuning in tuned.changed
+            test.case: (test, tuning)
+            for tuning in tuned.changes
             if tuning.confirmed
             for test in tuning.confirmed.tests
         }
-        with_draft = {tuning.case for tuning in tuned.changed if tuning.draft}
-        diffs = self._diffs
-
-        def diff(values: Values) -> str:
-            key = frozenset(values.items())
-            if key not in diffs:
-                patch = diff_of(self._workspace.snapshot, values)
-                diffs[key] = patch.decode(errors="replace")
-            return diffs[key]
-
+        refused = [tuning for tuning in tuned.tunings if tuning.refusal]
+        unconfirmed = {c: t for t in sorted(refused, key=_how_telling) for c in t.cases}
+        unconfirmed |= {c: t for t in tuned.changes if t.draft for c in t.cases}
         tests = []
-        for tuning in tuned.tunings:
-            result = self.describe.tuning(tuning)
-            if tuning.case.id in latest and tuning.case not in with_draft:
-                test, source = latest[tuning.case.id]
-                if source is not tuning:
-                    result = self.describe.along_with(test, source)
-                result = replace(result, diff=diff(test.values))
-            elif tuning.draft:
-                result = replace(result, diff=diff(tuning.draft.values))
+        for case in tuned.cases:
+            if case in latest:
+                result = self._confirmed(*latest[case])
+            else:
+                result = self._unconfirmed(case, unconfirmed.get(case))
+                seconds = result.seconds if result.draft else tuned.seconds.get(case.id)
+                result = replace(result, seconds=seconds or result.seconds)
             tests.append(result)
         report = replace(
             self.of_results(tests),
             notes=[words(note) for note in tuned.notes],
-            diff=diff(tuned.accepted),
-            draft_diff=diff(tuned.drafted),
+            diff=self._diff(tuned.accepted),
+            draft_diff=self._diff(tuned.drafted),
             quick=self._settings.quick,
         )
         return with_totals(report, *_timings_and_bounds(latest.values()))
+
+    def _confirmed(self, test: ReachedTest, tuning: Tuning) -> TestResult:
+        if test.case == tuning.case:
+            result = self.describe.tuning(tuning)
+        else:
+            result = self.describe.along_with(test, tuning)
+        return replace(result, diff=self._diff(test.values))
+
+    def _unconfirmed(self, case: Case, tuning: Tuning | None) -> TestResult:
+        if tuning is None:
+            tuning = Tuning(
+                (case,), Refusal(Reason.BUDGET, remark("budget.not-started"))
+            )
+        if tuning.case != case:
+            return self.describe.beside(case, tuning)
+        diff = self._diff(tuning.proof.values) if tuning.proof else ""
+        return replace(self.describe.tuning(tuning), diff=diff)
+
+    def _diff(self, values: Values) -> str:
+        key = frozenset(values.items())
+        if key not in self._diffs:
+            patch = diff_of(self._workspace.snapshot, values)
+            self._diffs[key] = patch.decode(errors="replace")
+        return self._diffs[key]
 
     def of_results(self, tests: list[TestResult]) -> Report:
         settings = self._settings
@@ -123,10 +156,20 @@ class Reporter:
         }
 
     def _replay_command(self, test: str, seed: int) -> str:
-        settings = self._settings
         path, _, name = test.partition("::")
         typed = Path(os.path.relpath(self._workspace.checkout.root / path)).as_posix()
-        command = ["flakyfix", "measure", f"{typed}::{name}", "--replay", str(seed)]
+        return self._command("measure", f"{typed}::{name}", "--replay", str(seed))
+
+    def _witness_command(self, finding: Finding) -> str:
+        assert finding.witness
+        claim = words(finding.remark).encode(errors="replace").decode()
+        kept = witnesses.Kept(finding.witness, self._workspace.snapshot.key(()), claim)
+        return self._command(
+            "replay", witnesses.keep(self._workspace.runner.store, kept)
+        )
+
+    def _command(self, *arguments: str) -> str:
+        settings, command = self._settings, ["flakyfix", *arguments]
         if settings.python:
             command += ["--python", settings.python]
         if settings.pytest_args:
@@ -134,10 +177,12 @@ class Reporter:
         return shlex.join(command)
 
 
-def _count(baseline: Baseline) -> FailureCount:
-    runs = baseline.runs
-    kept = tuple(enumerate(runs))
-    return count_of(len(runs), baseline.failures, shows_randomness(runs), kept)
+def _how_telling(tuning: Tuning) -> int:
+    assert tuning.refusal
+    reason = tuning.refusal.reason
+    if reason in _WEAK_REASONS:
+        return _WEAK_REASONS.index(reason)
+    return len(_WEAK_REASONS) + (reason is not Reason.BUDGET) + tuning.is_cure
 
 
 def _timings_and_bounds(
@@ -145,9 +190,9 @@ def _timings_and_bounds(
 ) -> tuple[list[tuple[str, Timing]], list[float]]:
     timings, bounds = [], []
     for test, source in confirmed:
-        assert source.confirmed
-        timing = source.confirmed.timing_of(test.case.id)
-        count = source.confirmed.count_of(test.case.id)
+        assert source.proof
+        timing = source.proof.timing_of(test.case.id)
+        count = source.proof.count_of(test.case.id)
         if timing:
             timings.append((test.case.path, timing))
         if count and count.bound:

@@ -12,11 +12,13 @@ from collections import defaultdict
 from types import FrameType
 from typing import Any
 
+from . import sizes
 from .loading import Loader
 
 _OUTSIDE = 0  # the line from which a function is entered, and to which it returns
+
 # From line -> to line -> hits. Nested, so that no step has to build and hash a tuple.
-_Steps = defaultdict[int, defaultdict[int, int]]
+_Steps = dict[int, defaultdict[int, int]]
 
 
 class Tracer:
@@ -24,8 +26,11 @@ class Tracer:
 
     def __init__(self, loader: Loader) -> None:
         self.broken = False  # another tracer took over, so some steps were missed
+        self.operands: list[tuple[str, bool, dict[str, int]]] = []
+        self.lengths: set[int] = set()
         self._loader = loader
         self._steps: dict[str, _Steps | None] = {}  # by file; None if not traced
+        self._imports: list[None] = []  # one entry for each that is under way
         self._settrace = sys.settrace
         self._on_call = self._make_call_hook()
 
@@ -67,8 +72,8 @@ class Tracer:
     def _make_call_hook(self) -> Any:
         # These two functions run for each call and each line. Closures are the
         # cheapest way for them to get at their state.
-        steps_by_file, add_file = self._steps, self._add_file
-        is_function = inspect.CO_OPTIMIZED
+        steps_by_file, add_file, imports = self._steps, self._add_file, self._imports
+        is_function, first_visit = inspect.CO_OPTIMIZED, self._first_visit
 
         def on_call(frame: FrameType, event: str, argument: object) -> Any:
             code = frame.f_code
@@ -76,32 +81,67 @@ class Tracer:
                 steps = steps_by_file[code.co_filename]
             except KeyError:
                 steps = add_file(code.co_filename)
-            # Module and class bodies run only on import, which a warm run skips.
-            if steps is None or not code.co_flags & is_function:
+            if steps is None or imports:
                 return None
-            return _make_line_hook(steps)
+            if not code.co_flags & is_function or code.co_name == "__getattr__":
+                if _is_import(frame):
+                    return self._skip_import(frame)
+                if not code.co_flags & is_function:
+                    return None
+            next_lines = steps[_OUTSIDE]
+
+            def on_line(frame: FrameType, event: str, argument: object) -> Any:
+                nonlocal next_lines
+                if event == "line":
+                    line = frame.f_lineno
+                    next_lines[line] += 1
+                    try:
+                        next_lines = steps[line]
+                    except KeyError:
+                        is_entry = next_lines is steps[_OUTSIDE]
+                        next_lines = steps[line] = defaultdict(int)
+                        first_visit(frame, is_entry)
+                elif event == "return":
+                    next_lines[_OUTSIDE] += 1
+                return on_line
+
+            return on_line
 
         return on_call
+
+    def _skip_import(self, frame: FrameType) -> Any:
+        """A warm run has done its imports ahead, so their steps count in no run."""
+
+        def on_event(frame: FrameType, event: str, argument: object) -> Any:
+            if event == "return":
+                self._imports.pop()
+            return on_event
+
+        self._imports.append(None)
+        frame.f_trace_lines = False
+        return on_event
+
+    def _first_visit(self, frame: FrameType, is_entry: bool) -> None:
+        if frame.f_lineno is None:  # Python made this instruction up
+            return
+        if is_entry:
+            self.lengths |= sizes.lengths(frame)
+        found = sizes.operands(frame)
+        if found:
+            path = self._loader.relative(frame.f_code.co_filename)
+            self.operands.append((f"{path}:{frame.f_lineno}", *found))
 
     def _add_file(self, filename: str) -> _Steps | None:
         path = self._loader.relative(filename)
         steps: _Steps | None = None
         if path and path not in self._loader.test_code:
-            steps = defaultdict(lambda: defaultdict(int))
+            steps = {_OUTSIDE: defaultdict(int)}
         return self._steps.setdefault(filename, steps)
 
 
-def _make_line_hook(steps: _Steps) -> Any:
-    next_lines = steps[_OUTSIDE]
-
-    def on_line(frame: FrameType, event: str, argument: object) -> Any:
-        nonlocal next_lines
-        if event == "line":
-            line = frame.f_lineno
-            next_lines[line] += 1
-            next_lines = steps[line]
-        elif event == "return":
-            next_lines[_OUTSIDE] += 1
-        return on_line
-
-    return on_line
+def _is_import(frame: FrameType) -> bool:
+    """The body of an imported module, or a module's `__getattr__`, which loads one."""
+    if frame.f_code.co_name == "__getattr__":
+        return frame.f_code.co_argcount == 1
+    caller = frame.f_back
+    return caller is not None and caller.f_code.co_name == "_call_with_frames_removed"

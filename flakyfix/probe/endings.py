@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import linecache
 import os
+import re
 import traceback
 from collections.abc import Generator
 from types import TracebackType
 from typing import Any, Literal
+from warnings import WarningMessage
 
 import pytest
 from _pytest.runner import runtestprotocol
@@ -16,6 +18,10 @@ from _pytest.runner import runtestprotocol
 MAX_ERROR_CHARACTERS = 2000
 _MAX_MESSAGE_CHARACTERS = 600  # so that an exception and its causes all fit
 _MAX_CAUSES = 2
+# A warning is known by the start of its text, without the numbers that it quotes.
+_NUMBER = re.compile(r"0x[0-9a-f]+|-?\d[\d.]*(e[-+]?\d+)?")
+_WARNING_CHARACTERS = 80
+_MAX_WARNINGS = 100
 # Frames in these places are not the project's.
 _NOT_THE_PROJECT = ("-packages", str(__package__), f"{os.sep}unittest{os.sep}")
 
@@ -33,6 +39,17 @@ class Ending:
     def reset(self) -> None:
         self.status: Literal["passed", "failed", "errored", "skipped"] = "passed"
         self.error = ""
+        self.warnings: dict[str, None] = {}
+
+    def pytest_warning_recorded(self, warning_message: WarningMessage) -> None:
+        # These come whenever the garbage collector happens to run.
+        name = warning_message.category.__name__
+        is_timely = name not in ("ResourceWarning", "PytestUnraisableExceptionWarning")
+        if is_timely and len(self.warnings) < _MAX_WARNINGS:
+            text = " ".join(str(warning_message.message).split())
+            self.warnings[f"{name}: {_NUMBER.sub('N', text)[:_WARNING_CHARACTERS]}"] = (
+                None
+            )
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(

@@ -84,6 +84,8 @@ class Listener:
         return {
             "loaded": self.loader.loaded,
             "holds_randomness": SEEDER.holds_randomness(),
+            "follows_setup": bool(SEEDER.summary()["seed_sites"])
+            or not self.loader.test_code.isdisjoint(self.loader.loaded),
             "has_clean_up": self._exit_handlers.seen,
             "plugin_threads": 0,
         }

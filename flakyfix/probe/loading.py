@@ -31,6 +31,7 @@ class Loader:
         self.observed_test: str | None = None  # its name, during its first run
         # By repository path, a digest of the source that was compiled.
         self.loaded: dict[str, str] = {}
+        self.faulty: dict[str, bytes] = {}  # by path, sources to compile instead
         self._checkout: str = layout["checkout"]
         self._cache: str = layout["cache"]
         self._packages: dict[str, str] = layout["packages"]
@@ -56,7 +57,7 @@ class Loader:
             if path is None:
                 self._outside.note(os.fspath(loader.path))
                 return ordinary(loader, fullname)
-            return self._compile(loader.path, path)
+            return self.compile(loader.path, path)
 
         SourceFileLoader.get_code = get_code  # type: ignore[method-assign,assignment]
 
@@ -86,6 +87,25 @@ class Loader:
             for file in sources
             if path_inside(file, self._checkout) and self._redirects.in_worktree(file)
         ]
+
+    def compile(self, filename: str, path: str) -> CodeType:
+        """Cached by content, so that a same-size edit can never run stale bytecode."""
+        with open(filename, "rb") as file:
+            source = file.read()
+        self.loaded[path] = hashlib.sha256(source).hexdigest()
+        source = self.faulty.get(path, source)
+        instrumented = self.instrumenting and path in self.test_code
+        observed_test = self.observed_test if instrumented else None
+        content = hashlib.sha256(source).hexdigest()
+        key = ascii((content, filename, instrumented, observed_test))
+        cached = os.path.join(self._cache, hashlib.sha256(key.encode()).hexdigest())
+        # A file that a killed run left half written fails here, and is made again.
+        with suppress(OSError, EOFError, ValueError), open(cached, "rb") as file:
+            return cast(CodeType, marshal.loads(file.read()))
+        code = self._translate(source, filename, path, instrumented)
+        with suppress(OSError), open(cached, "wb") as output:
+            output.write(marshal.dumps(code))
+        return code
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -131,23 +151,6 @@ class Loader:
         if inner is None:
             return None
         return inner.replace(os.sep, "/")
-
-    def _compile(self, filename: str, path: str) -> CodeType:
-        """Cached by content, so that a same-size edit can never run stale bytecode."""
-        with open(filename, "rb") as file:
-            source = file.read()
-        self.loaded[path] = hashlib.sha256(source).hexdigest()
-        instrumented = self.instrumenting and path in self.test_code
-        observed_test = self.observed_test if instrumented else None
-        key = ascii((self.loaded[path], filename, instrumented, observed_test))
-        cached = os.path.join(self._cache, hashlib.sha256(key.encode()).hexdigest())
-        # A file that a killed run left half written fails here, and is made again.
-        with suppress(OSError, EOFError, ValueError), open(cached, "rb") as file:
-            return cast(CodeType, marshal.loads(file.read()))
-        code = self._translate(source, filename, path, instrumented)
-        with suppress(OSError), open(cached, "wb") as output:
-            output.write(marshal.dumps(code))
-        return code
 
     def _translate(
         self, source: bytes, filename: str, path: str, instrumented: bool

@@ -66,11 +66,18 @@ class CollectRequest(TypedDict):
     with_unused_code: bool
 
 
+# A path, a byte offset, how many bytes go, and the new ones as Latin-1 text.
+Splice = tuple[str, int, int, str]
+Wrap = tuple[str, str, int, str, float]  # the fields of its namesake in core/trials.py
+
+
 class RunRequest(TypedDict):
     op: Literal["run"]
     setup: Setup
     indices: list[int]  # into the listing's cases
     trace: bool
+    faults: list[Splice]
+    wraps: list[Wrap]
     cache_compilations: bool
     learn: bool  # report what was imported
 
@@ -106,6 +113,7 @@ class Preloaded(TypedDict):
 
     loaded: dict[str, str]  # project file -> digest of the source that was compiled
     holds_randomness: bool  # each fork would repeat numbers that should vary
+    follows_setup: bool  # it has met a seed or test code, which `Setup` changes
     has_clean_up: bool  # project code wants to run when this process ends
     plugin_threads: int  # threads that installed pytest plugins run for themselves
 
@@ -145,6 +153,9 @@ class Execution(TypedDict):
     waited_seconds: float
     arcs: list[tuple[str, int, int, int]]
     trace_broken: bool
+    operands: list[tuple[str, bool, dict[str, int]]]
+    lengths: list[int]
+    warnings: list[str]
 
 
 class CaseResult(TypedDict):

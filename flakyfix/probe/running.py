@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack
 
 import pytest
 
-from . import clock
+from . import clock, faults
 from .branches import Tracer
 from .checks.hooks import RECORD
 from .compilation import use_compilation_cache
@@ -56,6 +57,7 @@ def run_cases(
     if request["cache_compilations"]:
         use_compilation_cache()
     loader = listener.loader
+    faults.switch_on(request["faults"], request["wraps"], loader)
     import_seconds = listener.import_timer.seconds
     fixtures = observers.fixtures
     sharing = SharingWatch()
@@ -116,6 +118,8 @@ def _run_case(
     tracer = Tracer(listener.loader)
     lazy_imports: list[float] = []
     with ExitStack() as stack:
+        # pytest records the warnings first, unless the project turns that off.
+        unrecorded = stack.enter_context(warnings.catch_warnings(record=True))
         if request["trace"]:
             stack.enter_context(tracer)
         if request["learn"]:
@@ -124,6 +128,8 @@ def _run_case(
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=next_item)
         seconds = max(0.0, clock.now() - start)
 
+    for warning in unrecorded:
+        ending.pytest_warning_recorded(warning)
     execution = Execution(
         status=ending.status,
         error=local_text(ending.error, listener.loader.tree)[:MAX_ERROR_CHARACTERS],
@@ -134,6 +140,9 @@ def _run_case(
         waited_seconds=clock.waited() - waited_before,
         arcs=tracer.arcs(),
         trace_broken=tracer.broken,
+        operands=tracer.operands,
+        lengths=sorted(tracer.lengths),
+        warnings=[local_text(text, listener.loader.tree) for text in ending.warnings],
     )
     return {
         "execution": execution,

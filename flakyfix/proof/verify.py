@@ -6,81 +6,64 @@ back as it was.
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from flakyfix.config.settings import Settings
 from flakyfix.core.budget import Budget
 from flakyfix.core.edits import Edit, apply
 from flakyfix.core.errors import BudgetSpent, UserError
 from flakyfix.core.findings import Finding, GuardResult, fails, lacks_evidence, passes
 from flakyfix.core.knobs import Knob
 from flakyfix.core.reasons import Reason
-from flakyfix.core.remarks import Refusal, Remark, remark
+from flakyfix.core.records import Decision, Review, Verification
+from flakyfix.core.remarks import Refusal, remark
 from flakyfix.core.sites import Site
-from flakyfix.core.stages import Assessment, Decision, Review
 from flakyfix.core.trials import Case, ObservedReach
 from flakyfix.git import patches
 from flakyfix.git.checkout import changed_lines
 from flakyfix.git.revision import Revision
-from flakyfix.lab import project as adapters
-from flakyfix.lab.subjects import Subjects
-from flakyfix.proof.decision import decide
+from flakyfix.lab import originals
+from flakyfix.lab.project import Project, ProjectSuite, scan_of
+from flakyfix.proof.change import Change, Guard
 from flakyfix.proof.edited import find_edited
-from flakyfix.proof.guards import assertions, files, reach
-from flakyfix.proof.reviewing import Reviewer, concluded
-from flakyfix.report.progress import Progress
-from flakyfix.run.workspace import Workspace
+from flakyfix.proof.guards import as_committed, files, reach
+from flakyfix.proof.prove import GUARDS, STRENGTH_PART, prove, with_results
+from flakyfix.run.worker import is_uncollected
 from flakyfix.scan import Scan, test_code
-from flakyfix.tune.suite import budget_for_one
 
 _Result = TypeVar("_Result")
-
-
-@dataclass(frozen=True)
-class Verification:
-    reviews: tuple[Review, ...] = ()
-    diff: bytes = b""
-    notes: tuple[Remark, ...] = ()
+# Each test has a verdict of its own. These guards are applied once for them all.
+_OF_WHOLE_CHANGE = (reach.RUNNABLE, reach.OBSERVED, files.GUARD)
 
 
 def verify(
-    workspace: Workspace,
-    settings: Settings,
-    revision: Revision,
-    knobs_only: bool,
-    total: Budget,
-    progress: Progress,
+    project: Project, revision: Revision, knobs_only: bool, total: Budget
 ) -> Verification:
+    workspace, settings = project.workspace, project.settings
     tests = test_code([*workspace.snapshot.sources, *revision.before], settings)
     revision = revision.following_moves(tests.__contains__, settings.pytest_names)
     paths = [path for path in revision.differing() if path in tests]
     if not paths:
         return Verification(notes=(remark("note.no-test-code"),))
-    progress.stage("finding the tests that the change reaches")
-    return _Verifier(
-        workspace, settings, revision, paths, knobs_only, total, progress
-    ).run()
+    project.progress.stage("finding the tests that the change reaches")
+    return _Verifier(project, revision, paths, knobs_only, total).run()
 
 
 class _Verifier:
     def __init__(
         self,
-        workspace: Workspace,
-        settings: Settings,
+        project: Project,
         revision: Revision,
         paths: Sequence[str],
         knobs_only: bool,
         total: Budget,
-        progress: Progress,
     ) -> None:
-        self._workspace = workspace
-        self._settings = settings
+        workspace, settings = project.workspace, project.settings
+        self._project = project
         self._revision = revision
         self._knobs_only = knobs_only
         self._total = total
-        self._progress = progress
         self._before = {path: revision.before[path] or b"" for path in paths}
         self._after = {path: revision.after[path] or b"" for path in paths}
         self._reverts = tuple(
@@ -88,8 +71,8 @@ class _Verifier:
             for path in paths
             if revision.after[path] is not None
         )
-        self._old = adapters.scan_of(workspace, settings, paths, self._before)
-        self._new = adapters.scan_of(workspace, settings, paths)
+        self._old = scan_of(workspace, paths, self._before)
+        self._new = scan_of(workspace, paths)
         for error in self._new.errors:
             if error.path in paths:
                 where = f"{error.path}:{error.line or 1}"
@@ -98,10 +81,9 @@ class _Verifier:
             revision, self._old, self._new, paths, settings, knobs_only
         )
         self._edited = self._change.old_values
-        self._catalogue = adapters.catalogue_of(workspace, progress)
-        self._suite = adapters.ProjectSuite(
-            workspace, settings, self._catalogue, self._new
-        )
+        self._catalogue = project.catalogue
+        self._suite = ProjectSuite(project, self._new)
+        self._old_lab = project.lab_with(self._reverts)
 
     def run(self) -> Verification:
         touched_before, touched = self._touched()
@@ -121,7 +103,7 @@ class _Verifier:
         missed = [c for c in observed.cases if c.id not in known and not c.dormant]
         reviews = {review.test: review for review in self._reviews(cases, missed)}
         if edited:
-            _add_to_all(reviews, reach.GUARD.name, reach.check(observed))
+            _add_to_all(reviews, reach.OBSERVED, reach.finding_of(observed))
         self._run_whole_files(reviews, [*cases, *missed])
         absent = touched_before | touched | by_knobs
         absent -= {self._catalogue.static_id(case, absent) for case in cases}
@@ -139,18 +121,18 @@ class _Verifier:
         added = {path: changed_lines(old[path], new[path]) for path in old}
         before = set(self._old.tests_touching(removed))
         touched = before.union(self._new.tests_touching(added))
-        present = self._workspace.snapshot.digests
+        present = self._project.workspace.snapshot.digests
         return before, {test for test in touched if _path(test) in present}
 
     def _within_budget(
         self, work: Callable[[], _Result], title: str = ""
     ) -> _Result | None:
-        budget = budget_for_one(self._settings, self._total)
+        budget = self._total.part(self._project.settings.budget)
         if title:
-            self._progress.start(title, budget)
+            self._project.progress.start(title, budget)
         result = None
         try:
-            with adapters.spending(self._workspace.runner, budget):
+            with self._project.spending(budget):
                 result = work()
         except BudgetSpent:
             pass
@@ -162,24 +144,41 @@ class _Verifier:
         self, cases: Sequence[Case], missed: Sequence[Case]
     ) -> Iterator[Review]:
         """The source does not show which knobs the `missed` cases use."""
-        workspace, settings = self._workspace, self._settings
-        runs = adapters.WorkerRuns(workspace.runner, settings.fork)
-        before = Subjects(runs, workspace.ledger, settings, self._reverts)
-        after = Subjects(runs, workspace.ledger, settings)
-        reviewer = Reviewer(before, after, self._suite, settings, self._progress)
         by_case = self._catalogue.knobs_by_case(self._change.knobs, cases)
         by_case.update({case: list(self._edited) for case in missed})
         for case, knobs in by_case.items():
-            edited = {
-                knob: self._edited[knob] for knob in knobs if knob in self._edited
-            }
-            work = partial(reviewer.review, case, knobs, edited)
-            review = self._within_budget(work, case.id)
-            if review and case.function in self._revision.untraced_tests:
+            edited = {k: self._edited[k] for k in knobs if k in self._edited}
+            blank = Review(case.id, edited=tuple(edited.items()))
+            review = self._within_budget(
+                partial(self._review, blank, case, knobs), case.id
+            )
+            review = review or replace(blank, obstacle=Refusal(Reason.BUDGET))
+            if case.function in self._revision.untraced_tests:
                 finding = lacks_evidence(Reason.TESTS_UNSEEN, remark("reach.moved"))
-                review = _with(review, reach.GUARD.name, reach.GUARD.part, finding)
-            if review:
+                review = _with(review, reach.OBSERVED, finding)
+            is_skipped = review.obstacle and review.obstacle.reason is Reason.SKIPPED
+            if not (is_skipped and case.dormant):
                 yield review
+
+    def _review(self, review: Review, case: Case, knobs: Sequence[Knob]) -> Review:
+        lab, guards = self._old_lab, [g for g in GUARDS if g not in _OF_WHOLE_CHANGE]
+        originals.look_at(lab, [case])
+        look = lab.baselines[case].look
+        if look.status == "skipped" or is_uncollected(look):
+            lab = self._project.lab
+            originals.look_at(lab, [case])
+            guards = [guard for guard in guards if guard.part != STRENGTH_PART]
+            review = replace(review, notes=(remark("note.new-test"),))
+        obstacle = originals.why_it_cannot_run(lab.baselines[case])
+        if obstacle:
+            return replace(review, obstacle=obstacle)
+        # The guards take a knob's `value` for the old one. Its sites keep the new.
+        edited = dict(review.edited)
+        old = {k: replace(k, value=edited.get(k) or k.value) for k in knobs}
+        values = {old[knob]: knob.value for knob in edited}
+        progress, others = self._project.progress, list(old.values())
+        change = Change(values, [case], "review", lab, self._suite, progress, others)
+        return replace(review, proof=prove(change, guards))
 
     def _run_whole_files(
         self, reviews: dict[str, Review], cases: Sequence[Case]
@@ -188,10 +187,10 @@ class _Verifier:
         paths.update(self._suite.affected_files(list(self._edited)))
         if not paths:
             return
-        whole = self._suite.files_around(sorted(paths), self._reverts, (), cases)
+        whole = self._suite.whole_files(sorted(paths), self._reverts, (), cases)
 
         def compare() -> dict[str, str | None] | None:
-            self._progress.guard(files.GUARD.name, "")
+            self._project.progress.guard(files.GUARD.name)
             # Always both: only the run before can show that cases were deleted.
             if whole.after(0).finished and whole.before(0).finished:
                 return files.broken_tests(whole)
@@ -200,19 +199,19 @@ class _Verifier:
         broken = self._within_budget(compare)
         if broken is None:
             finding = lacks_evidence(Reason.TESTS_UNSEEN, remark("files.unfinished"))
-            _add_to_all(reviews, files.GUARD.name, finding)
+            _add_to_all(reviews, files.GUARD, finding)
             return
         functions = {case.function for case in self._catalogue.cases_in(sorted(paths))}
         for test, error in broken.items():
             if error is None and test.partition("[")[0] not in functions:
                 continue  # the whole function is gone, which `_absent` reports
-            review = reviews.get(test) or Review(test, Decision.CONFIRMED)
+            review = reviews.get(test) or Review(test)
             finding = files.broken(test, error)
-            reviews[test] = _with(review, files.GUARD.name, files.GUARD.part, finding)
+            reviews[test] = _with(review, files.GUARD, finding)
         if not broken:
             count = len(whole.after(0).statuses)
             finding = passes(remark("files.as-before", count=count))
-            _add_to_all(reviews, files.GUARD.name, finding)
+            _add_to_all(reviews, files.GUARD, finding)
 
     def _files_with_fewer_sizes(self) -> set[str]:
         """Deleting a size from a parametrize list edits no knob that is left."""
@@ -222,7 +221,9 @@ class _Verifier:
             return Counter(test for knob in listed for test in knob.tests)
 
         fewer = sizes(self._old) - sizes(self._new)
-        return {_path(test) for test in fewer} & self._workspace.snapshot.digests.keys()
+        return {
+            _path(test) for test in fewer
+        } & self._project.workspace.snapshot.digests.keys()
 
     def _absent(self, tests: set[str]) -> Iterator[Review]:
         """Tests that the change touches, and that pytest does not collect."""
@@ -236,29 +237,21 @@ class _Verifier:
             problem = self._catalogue.problem([test])
             if problem:
                 refusal = Refusal(Reason.SKIPPED, problem)
-                yield Review(test, Decision.UNCONFIRMED, refusal=refusal)
+                yield Review(test, obstacle=refusal)
             elif test not in remaining and _path(test) in self._after:
                 finding = fails(Reason.ASSERTION_LOST, remark("assertions.test-gone"))
-                guard = assertions.GUARD
-                yield _with(
-                    Review(test, Decision.CONFIRMED), guard.name, guard.part, finding
-                )
+                yield _with(Review(test), as_committed.ASSERTIONS, finding)
 
 
-def _add_to_all(reviews: dict[str, Review], name: str, finding: Finding) -> None:
+def _add_to_all(reviews: dict[str, Review], guard: Guard, finding: Finding) -> None:
     for test, review in reviews.items():
         if review.decision is Decision.CONFIRMED:
-            reviews[test] = _with(review, name, files.GUARD.part, finding)
+            reviews[test] = _with(review, guard, finding)
 
 
-def _with(review: Review, name: str, part: int, finding: Finding) -> Review:
-    """The review, decided anew with one more finding."""
-    old = review.assessment or Assessment({}, review.decision)
-    results = (*old.results, GuardResult(name, part, review.test, finding))
-    decision, cause = decide(results, is_finished=review.decision is Decision.CONFIRMED)
-    return concluded(
-        review, replace(old, decision=decision, results=results, cause=cause)
-    )
+def _with(review: Review, guard: Guard, finding: Finding) -> Review:
+    result = GuardResult(guard.name, guard.part, review.test, finding)
+    return replace(review, proof=with_results(review.proof, guard, [result]))
 
 
 def _sites(knobs: Sequence[Knob]) -> list[Site]:

@@ -1,11 +1,22 @@
 """Turns the records of the stages into the result of one test."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from flakyfix.core.findings import FailureCount, GuardResult, Support
+from flakyfix.core.binomial import count_of
+from flakyfix.core.findings import FailureCount, Finding, GuardResult, Support
 from flakyfix.core.knobs import Number, Values
 from flakyfix.core.margins import allowances, largest_share_used
+from flakyfix.core.reasons import Reason
+from flakyfix.core.records import (
+    Baseline,
+    Decision,
+    Measurement,
+    Proof,
+    ReachedTest,
+    Review,
+    Tuning,
+)
 from flakyfix.core.remarks import Refusal, Remark, remark
 from flakyfix.core.results import (
     Candidate,
@@ -17,33 +28,29 @@ from flakyfix.core.results import (
     TestResult,
     Verdict,
 )
-from flakyfix.core.stages import (
-    Assessment,
-    Baseline,
-    Decision,
-    Measurement,
-    ReachedTest,
-    Review,
-    Tuning,
-)
-from flakyfix.core.trials import Outcome, Stage
+from flakyfix.core.trials import Case, Outcome, Stage, shows_randomness
 from flakyfix.report.reasons import EXPLANATIONS
 from flakyfix.report.remarks import words
 from flakyfix.report.spreads import assertions
 
 _MOST_REPLAYS = 100  # as many as `measure` makes runs by default
+_STEPS_BACK_SHOWN = 3
 _VERDICTS_OF_REVIEW: dict[Decision, Verdict] = {
     Decision.CONFIRMED: "accepted",
-    Decision.REJECTED: "rejected",
-    Decision.UNCONFIRMED: "unconfirmed",
+    Decision.REFUSED: "rejected",
+    Decision.DRAFT: "unconfirmed",
 }
+# A quote has to be enough: times vary, and a later call has to start up again.
+_ROOM_IN_QUOTE = 2
+_START_UP_SECONDS = 30
 
 
 @dataclass(frozen=True)
 class Describer:
     seed_of: Callable[[Stage, int], int]
     replay_command: Callable[[str, int], str]  # from a test's id and a seed
-    count_of: Callable[[Baseline], FailureCount]
+    witness_command: Callable[[Finding], str]
+    baselines: Mapping[Case, Baseline]
 
     def measurement(self, found: Measurement) -> TestResult:
         result = TestResult(found.case.id, "measured")
@@ -57,97 +64,132 @@ class Describer:
         return _refused(_noted(result, found.notes), found.refusal)
 
     def tuning(self, tuning: Tuning) -> TestResult:
-        test = tuning.case.id
-        result = TestResult(test, "unchanged", seconds=tuning.known_seconds)
-        if tuning.baseline:
-            count = self.count_of(tuning.baseline)
-            result = self._of_baseline(test, tuning.baseline, count)
+        """The result of its first test, with all the evidence."""
         result = replace(
-            _noted(result, [*tuning.notes, *_steps_back(tuning)]),
+            _noted(self._original(tuning.case), tuning.notes),
             candidates=_candidates(tuning),
             tuning_seconds=round(tuning.spent_seconds, 1),
         )
+        if tuning.proof is None:
+            return self._with_witness(_refused(result, tuning.refusal), tuning)
+        result = _noted(result, list(self._steps_back(tuning, tuning.proof.values)))
         if tuning.confirmed:
-            result = self._with_change(result, tuning.confirmed)
+            result = self._with_change(result, tuning.proof)
             return replace(result, verdict=_verdict_of_change(tuning))
-        if tuning.draft:
-            result = self._with_draft(result, tuning.draft, tuning.needed_budget)
-        elif tuning.assessments:
-            result = replace(result, guards=_guards(tuning.assessments[-1].results))
-        return _refused(result, tuning.refusal)
+        return _refused(self._with_draft(result, tuning, tuning.proof), _lack(tuning))
+
+    def beside(self, case: Case, tuning: Tuning) -> TestResult:
+        """Another test of a tuning that has no confirmed change."""
+        refusal = tuning.refusal or _lack(tuning)
+        if tuning.draft or (tuning.rejections and refusal.reason is not Reason.BUDGET):
+            reason = refusal.reason if tuning.draft else Reason.SHARED_KNOB
+            refusal = Refusal(reason, remark("tune.see", test=tuning.case.id))
+        return _refused(self._original(case), refusal)
 
     def along_with(self, test: ReachedTest, source: Tuning) -> TestResult:
-        """A test that another's change reaches, with its own part of the evidence."""
-        assert source.confirmed
-        own = tuple(r for r in source.confirmed.results if r.test == test.case.id)
-        assessment = replace(source.confirmed, tests=(test,), results=own)
-        count = self.count_of(test.baseline)
-        result = self._of_baseline(test.case.id, test.baseline, count)
-        result = self._with_change(result, assessment)
+        """A test that a change reaches, with its own part of the evidence."""
+        assert source.proof
+        own = tuple(r for r in source.proof.results if r.test == test.case.id)
+        proof = replace(source.proof, tests=(test,), results=own)
+        result = self._with_change(self._original(test.case), proof)
         result = _noted(result, [remark("note.shares", test=source.case.id)])
         return replace(result, verdict=_verdict_of_change(source))
 
     def review(self, review: Review) -> TestResult:
-        result = TestResult(review.test, "accepted")
-        assessment = review.assessment
-        if assessment and assessment.tests:
-            baseline = assessment.tests[0].baseline
-            result = self._of_baseline(review.test, baseline, self.count_of(baseline))
-            result = self._with_change(result, assessment)
-            count = assessment.count_of(review.test)
+        proof, cause = review.proof, review.proof.cause
+        result = TestResult(review.test, "accepted", guards=_guards(proof.results))
+        if proof.tests:
+            result = self._of_baseline(review.test, proof.tests[0].baseline)
+            result = self._with_change(result, proof)
+            count = proof.count_of(review.test)
             if count:
                 replays = self._replays(review.test, "confirm", count)
                 result = replace(result, replays=replays)
-        elif assessment:
-            result = replace(result, guards=_guards(assessment.results))
         changes = [
             Change(knob.path, knob.line, knob.name, old, knob.value, knob.kind)
             for knob, old in review.edited
         ]
-        refusal = review.refusal
-        if refusal and review.decision is Decision.REJECTED:
-            refusal = Refusal(refusal.reason)  # the failed guard gives the detail
+        refusal = review.obstacle
+        if cause and cause.finding.reason:
+            # A failed guard gives its detail itself.
+            detail = (
+                None if proof.decision is Decision.REFUSED else cause.finding.remark
+            )
+            refusal = Refusal(cause.finding.reason, detail)
+        elif proof.unfinished:
+            refusal = refusal or Refusal(Reason.BUDGET)
         result = _refused(_noted(result, review.notes), refusal)
-        return replace(
-            result, verdict=_VERDICTS_OF_REVIEW[review.decision], changes=changes
-        )
+        verdict = _VERDICTS_OF_REVIEW[review.decision]
+        return replace(result, verdict=verdict, changes=changes)
+
+    def _original(self, case: Case) -> TestResult:
+        baseline = self.baselines.get(case)
+        if baseline is None:
+            return TestResult(case.id, "unchanged")
+        return self._of_baseline(case.id, baseline)
+
+    def _with_witness(self, result: TestResult, tuning: Tuning) -> TestResult:
+        if not tuning.rejections or result.reason == Reason.BUDGET:
+            return result
+        _, cause = tuning.rejections[-1]
+        result = replace(result, guards=_guards([cause]))
+        witness = cause.finding.witness
+        if witness is None:
+            return result
+        replay = Replay(witness.changed.seed, self.witness_command(cause.finding), "")
+        return replace(result, replays=[replay, *result.replays])
+
+    def _steps_back(self, tuning: Tuning, chosen: Values) -> Iterator[Remark]:
+        """Why the change goes no further: of each set of numbers, the last rejection."""
+        last = {frozenset(values): (values, r) for values, r in tuning.rejections}
+        for values, cause in list(last.values())[-_STEPS_BACK_SHOWN:]:
+            if cause.finding.witness and values != chosen:
+                why = words(cause.finding.remark).partition("\n")[0].rstrip(":.")
+                if cause.test != tuning.case.id:
+                    why = f"{cause.test}: {why}"
+                command = self.witness_command(cause.finding)
+                yield remark("note.rejected", setting=values, why=why, command=command)
 
     def _of_baseline(
-        self, test: str, baseline: Baseline, count: FailureCount
+        self, test: str, baseline: Baseline, count: FailureCount | None = None
     ) -> TestResult:
+        runs = baseline.runs
+        count = count or count_of(
+            len(runs), baseline.failures, shows_randomness(runs), tuple(enumerate(runs))
+        )
         result = TestResult(
             test,
             "measured",
             seconds=baseline.seconds,
             baseline_runs=count.runs,
             baseline_failures=count.failures,
-            assertions=assertions(baseline.runs),
+            assertions=assertions(runs or [baseline.look]),
             replays=self._replays(test, "baseline", count),
-            unvaried=_unvaried(baseline.runs),
+            unvaried=_unvaried(runs),
         )
-        return _counted(
-            _noted(result, list(_restraints(baseline))), count, baseline.random
-        )
+        is_random = baseline.random or not runs
+        return _counted(_noted(result, list(_restraints(baseline))), count, is_random)
 
-    def _with_change(self, result: TestResult, assessment: Assessment) -> TestResult:
+    def _with_change(self, result: TestResult, proof: Proof) -> TestResult:
         """The result, speaking of the changed test."""
-        test = assessment.tests[0]
-        count = assessment.count_of(result.id) or test.sample
-        before = test.baseline.runs
+        test = next(test for test in proof.tests if test.case.id == result.id)
+        count = proof.count_of(result.id) or test.sample
+        before = test.baseline.runs or (test.baseline.look,)
         after = [run for _, run in count.kept or test.sample.kept]
-        costs = [each.finding.cost for each in assessment.results if each.finding.cost]
-        notes = [*costs, *_fewer_repeats(before, after)]
+        notes = [each.finding.note for each in proof.results if each.finding.note]
         result = replace(
-            _noted(_counted(result, count, test.random), notes),
+            _noted(_counted(result, count, test.is_random), notes),
             changes=changes_of(test.values),
             assertions=assertions(before, after),
-            guards=_guards(assessment.results),
-            confirmations=_confirmations(assessment),
+            guards=_guards(proof.results),
+            confirmations=_confirmations(proof, result.id),
             replays=[],
             unvaried=_unvaried([*before, *after]),
-            checks_little=_checks_little(assessment, result.id),
+            checks_little=any(
+                each.finding.reason is Reason.NO_FAULT_CAUGHT for each in proof.results
+            ),
         )
-        timing = assessment.timing_of(result.id)
+        timing = proof.timing_of(result.id)
         if timing is None:
             return result
         speedup = round(timing.speedup, 3)
@@ -156,36 +198,35 @@ class Describer:
         )
 
     def _with_draft(
-        self, result: TestResult, draft: Assessment, needed_budget: float | None
+        self, result: TestResult, tuning: Tuning, draft: Proof
     ) -> TestResult:
         """The fields of a confirmed change stay empty, as programs rely on them."""
-        count, speedup = FailureCount(0, 0), None
-        if draft.tests and draft.tests[0].sample.kept:
-            test = draft.tests[0]
-            counts = [test.sample, draft.count_of(result.id) or test.sample]
-            count = max(counts, key=lambda each: each.runs)
-            changed = self._with_change(result, draft)
-            before = changed.seconds or test.baseline.seconds
-            after = changed.seconds_after or test.seconds_after
-            speedup = round(before / after, 3)
-            result = replace(
-                result,
-                seconds=before,
-                seconds_after=after,
-                assertions=changed.assertions,
-                guards=changed.guards,
-                notes=changed.notes,
-                checks_little=changed.checks_little,
-            )
+        test = next(test for test in draft.tests if test.case == tuning.case)
+        counts = [test.sample, draft.count_of(result.id) or test.sample]
+        count = max(counts, key=lambda each: each.runs)
+        changed = self._with_change(result, draft)
+        before, after = changed.seconds, changed.seconds_after
+        if before is None or after is None:
+            before = test.baseline.seconds
+            after = before - tuning.savings.get(tuning.case, 0)
         described = Draft(
-            speedup=speedup,
+            speedup=round(before / after, 3) if after > 0 else None,
             runs=count.runs,
             flake_bound=count.bound,
             changes=changes_of(draft.values),
             missing=draft.missing,
-            needed_budget=needed_budget,
+            needed_budget=_needed_budget(tuning),
         )
-        return replace(result, draft=described)
+        return replace(
+            result,
+            seconds=before,
+            seconds_after=max(0.0, after),
+            assertions=changed.assertions,
+            guards=changed.guards,
+            notes=changed.notes,
+            checks_little=changed.checks_little,
+            draft=described,
+        )
 
     def _replays(self, test: str, stage: Stage, count: FailureCount) -> list[Replay]:
         failing = [(index, run) for index, run in count.kept if not run.passed]
@@ -204,8 +245,31 @@ def changes_of(values: Values) -> list[Change]:
     ]
 
 
+def _needed_budget(tuning: Tuning) -> float | None:
+    if tuning.seconds_to_finish is None:
+        return None
+    return _ROOM_IN_QUOTE * tuning.seconds_to_finish + _START_UP_SECONDS
+
+
+def _lack(tuning: Tuning) -> Refusal:
+    """What keeps a draft from being confirmed."""
+    assert tuning.proof
+    cause = tuning.proof.cause
+    if cause is None or cause.finding.reason in (None, Reason.BUDGET):
+        facts = {
+            "remaining": tuning.seconds_to_finish or 0,
+            "tests": len(tuning.proof.tests),
+        }
+        advice = remark("budget.advice", **facts, budget=_needed_budget(tuning) or 0)
+        return Refusal(Reason.BUDGET, advice)
+    detail = cause.finding.remark
+    if cause.test != tuning.case.id:
+        detail = remark("tune.of-other", test=cause.test, detail=detail)
+    return Refusal(cause.finding.reason or Reason.BUDGET, detail)
+
+
 def _verdict_of_change(tuning: Tuning) -> Verdict:
-    return "stabilised" if tuning.curing else "faster"
+    return "stabilised" if tuning.is_cure else "faster"
 
 
 def _refused(result: TestResult, refusal: Refusal | None) -> TestResult:
@@ -250,10 +314,10 @@ def _guards(results: Sequence[GuardResult]) -> list[Guard]:
     ]
 
 
-def _confirmations(assessment: Assessment) -> list[Confirmation]:
-    order = {test.case.id: at for at, test in enumerate(assessment.tests)}
+def _confirmations(proof: Proof, first: str) -> list[Confirmation]:
+    order = {test.case.id: at for at, test in enumerate(proof.tests)} | {first: -1}
     found = []
-    for result in sorted(assessment.results, key=lambda each: order.get(each.test, 0)):
+    for result in sorted(proof.results, key=lambda each: order.get(each.test, 0)):
         count = result.finding.count
         if count:
             counts = count.runs, count.failures, count.bound
@@ -262,35 +326,20 @@ def _confirmations(assessment: Assessment) -> list[Confirmation]:
     return found
 
 
-def _checks_little(assessment: Assessment, test: str) -> bool:
-    """Under --quick, the tightest case speaks for the others of its function."""
-    function = test.partition("[")[0]
-    results = [
-        result
-        for result in assessment.results
-        if result.name == "faults" and result.test.partition("[")[0] == function
-    ]
-    own = [result for result in results if result.test == test]
-    supports = {result.finding.support for result in own or results}
-    return supports == {Support.NO_EVIDENCE}
-
-
 def _candidates(tuning: Tuning) -> list[Candidate]:
-    confirmed = tuning.confirmed
-    found = [
-        Candidate(
+    confirmed, found = tuning.confirmed, []
+    for each in tuning.tried:
+        shown = Candidate(
             _named(each.values), each.seconds, each.margin, each.runs, each.failures
         )
-        for each in tuning.search.tried
-        if not confirmed or each.values != confirmed.values
-    ]
-    if confirmed:
-        test = confirmed.tests[0]
-        count = confirmed.count_of(test.case.id) or test.sample
-        runs = [run for _, run in count.kept]
-        margin = largest_share_used(runs, allowances([*test.baseline.runs, *runs]))
-        values = _named(confirmed.values)
-        found.append(Candidate(values, test.seconds_after, margin, len(runs), 0, True))
+        if confirmed and each.values == confirmed.values:
+            test = confirmed.tests[0]
+            runs = [
+                run for _, run in (confirmed.count_of(test.case.id) or test.sample).kept
+            ]
+            margin = largest_share_used(runs, allowances([test.baseline.look, *runs]))
+            shown = replace(shown, margin=margin, runs=len(runs), chosen=True)
+        found.append(shown)
     return found
 
 
@@ -301,24 +350,6 @@ def _named(values: Values) -> dict[str, Number]:
         is_unique = names.count(knob.name) == 1
         named[knob.name if is_unique else f"{knob.name} (line {knob.line})"] = value
     return named
-
-
-def _steps_back(tuning: Tuning) -> Iterator[Remark]:
-    for assessment in tuning.assessments:
-        cause = assessment.cause
-        if cause and assessment.decision is Decision.REJECTED:
-            why = words(cause.finding.remark).partition("\n")[0].rstrip(":.")
-            if cause.test != tuning.case.id:
-                why = f"{cause.test}: {why}"
-            if _was_narrowed(assessment.values, tuning.assessments[-1].values):
-                yield remark("note.rejected-shared", setting=assessment.values, why=why)
-            else:
-                yield remark("note.rejected", setting=assessment.values, why=why)
-
-
-def _was_narrowed(earlier: Values, last: Values) -> bool:
-    """Whether `last` has the same numbers in other places."""
-    return earlier != last and list(earlier.values()) == list(last.values())
 
 
 def _restraints(baseline: Baseline) -> Iterator[Remark]:
@@ -333,19 +364,3 @@ def _restraints(baseline: Baseline) -> Iterator[Remark]:
 
 def _unvaried(runs: Sequence[Outcome]) -> list[str]:
     return sorted({seed for run in runs for seed in run.unvaried})
-
-
-def _fewer_repeats(before: Sequence[Outcome], after: Sequence[Outcome]) -> list[Remark]:
-    """Injected faults show on most inputs, so no guard sees what a shorter loop over
-    random inputs stops finding.
-    """
-    old = [run for run in before if run.passed]
-    new = [run for run in after if run.passed]
-    if not old or not new:
-        return []
-    for name, count in old[0].repeats.items():
-        now = new[0].repeats.get(name, 1)
-        if count >= 2 * now:
-            where = old[0].reached[name].partition(": ")[0]
-            return [remark("note.fewer-repeats", where=where, before=count, after=now)]
-    return []

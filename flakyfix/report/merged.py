@@ -22,14 +22,14 @@ def confirmed(result: TestResult, counts: Mapping[str, FailureCount]) -> TestRes
     return replace(
         result,
         runs=own.runs,
-        failures=0,
-        random=own.bound is not None,
+        failures=own.failures,
+        random=own.bound is not None or result.random,
         flake_bound=own.bound,
         flake_interval=own.interval,
         draft=None,
         guards=[*guards, *(_passed(test, count) for test, count in counts.items())],
         confirmations=[
-            Confirmation(test, c.runs, 0, c.bound, c.pooled_cases, c.own_runs)
+            Confirmation(test, c.runs, c.failures, c.bound, c.pooled_cases, c.own_runs)
             for test, c in counts.items()
         ],
     )
@@ -90,6 +90,10 @@ def inert_command(command: str) -> str:
 
 def _passed(test: str, count: FailureCount) -> Guard:
     detail = remark("confirmation.no-randomness")
+    if count.failures:
+        detail = remark(
+            "confirmation.as-often", failures=count.failures, runs=count.runs
+        )
     if count.bound is not None:
         runs = count.own_runs or count.runs
         detail = remark("confirmation.passed", failures=0, runs=runs)

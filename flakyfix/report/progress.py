@@ -1,5 +1,6 @@
 """Progress on stderr: a live display on a terminal, plain lines elsewhere."""
 
+import copy
 import sys
 import time
 from collections.abc import Iterator
@@ -24,6 +25,8 @@ class Progress:
     def __init__(self, status: "Status | None" = None) -> None:
         self._status = status
         self._budget: Budget | None = None
+        self._name = ""
+        self._is_quiet = False
         self._stage = ""
         self._detail = ""
         self._count = ""
@@ -46,23 +49,31 @@ class Progress:
         self._stage, self._best, self._budget = "", "", budget
         self.say(f"[{number}/{tests}] {test}" if tests > 1 else test)
 
-    def resume(self, test: str, budget: Budget) -> None:
-        self.start(f"Back to {test}", budget)
+    def of_turn(
+        self, name: str, budget: Budget, step: tuple[int, int] | None, is_shared: bool
+    ) -> "Progress":
+        """For work in another thread. A first turn has a `step`: its number, of how many.
 
-    def skip(self, test: str, number: int, tests: int) -> None:
-        """For a test that is settled without runs of its own."""
-        self._stage = ""
-        if tests > 1:
-            self.say(f"[{number}/{tests}] {test} (not run by itself)")
+        If the display `is_shared` with other turns, each line says whose it is.
+        """
+        turn = copy.copy(self)
+        turn._stage, turn._best, turn._budget = "", "", budget
+        turn._name = name.rpartition("::")[2] if is_shared else ""
+        # Most further turns end at once, and deserve a line only if they do not.
+        turn._is_quiet, turn._shown_at = step is None, time.monotonic()
+        if step:
+            turn.start(name, budget, *step)
+        return turn
 
     def stage(self, stage: str, detail: str = "") -> None:
-        is_new = stage != self._stage
+        is_new = not self._stage or not self._name
+        is_new &= stage != self._stage and not self._is_quiet
         self._stage, self._detail, self._count = stage, detail, ""
         self.tick(now=is_new)
 
-    def guard(self, name: str, test: str) -> None:
-        case = test.partition("::")[2]
-        self.stage("guards", f"{guards.name(name)} {case}".strip())
+    def guard(self, name: str) -> None:
+        if self._stage != "search":  # where each proposal meets some of them
+            self.stage("guards", guards.name(name))
 
     def count(self, done: int, needed: int) -> None:
         """Runs done of runs needed, with the time that the rest should take."""
@@ -96,6 +107,8 @@ class Progress:
             self.say("  " + "; ".join(self._parts()))
 
     def _parts(self) -> Iterator[str]:
+        if self._name:
+            yield self._name
         yield f"{self._stage}: {self._detail}".removesuffix(": ")
         if self._count:
             yield self._count

@@ -43,7 +43,7 @@ EXPLANATIONS = {
     ),
     Reason.NO_SAFE_SAVING: Explanation(
         "unchanged",
-        "Every faster setting comes too near to failing.",
+        "Every faster setting that was tried fails, or comes too near to failing.",
         "Nothing to do: the test needs the work that it does.",
     ),
     Reason.NOT_WORTH_IT: Explanation(
@@ -196,6 +196,17 @@ EXPLANATIONS = {
         "The test was not seen to catch any fault, so nothing shows that it is as "
         "strong as before.",
         "Read the draft, and apply it if the number does not matter to the test.",
+    ),
+    Reason.NEEDS_ANSWER: Explanation(
+        "unconfirmed",
+        "The old number may be the point of the test, which only you can tell.",
+        "If it is, mark it `# flakyfix: keep`. If not, mark it `# flakyfix: tune "
+        "LOW..HIGH` and repeat the command.",
+    ),
+    Reason.NEW_WARNING: Explanation(
+        "refused",
+        "The changed test raises a warning that the original does not.",
+        "Keep the number, or have the test expect that warning.",
     ),
     Reason.TESTS_UNSEEN: Explanation(
         "unconfirmed",

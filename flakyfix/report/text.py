@@ -36,22 +36,22 @@ def describe(group: Group) -> Iterator[str]:
     changes = [one_line(wording.change(change)) for change in groups.proposed(test)]
 
     yield f"{one_line(group.name)}{group.extent}: {facts.headline(test)}"
-    yield from _rows(facts.message_label(test), [test.message])
-    yield from _rows(facts.change_label(test), changes)
+    yield from rows(facts.message_label(test), [test.message])
+    yield from rows(facts.change_label(test), changes)
     if test.verdict == "rejected":
-        yield from _rows("FAILS", guards.failed(test))
+        yield from rows("FAILS", guards.failed(test))
     for fact in facts.of(group):
-        yield from _rows(fact.label, [fact.text])
-    yield from _rows("guards", _passed_guards(test))
-    yield from _rows("no evidence", guards.without_evidence(test))
+        yield from rows(fact.label, [fact.text])
+    yield from rows("guards", _passed_guards(test))
+    yield from rows("no evidence", guards.without_evidence(test))
     if test.verdict == "measured" or test.failures or test.replays:
-        yield from _rows("margins", _margins(test))
-    yield from _rows("replay", _replays(test))
-    yield from _rows("note", test.notes)
-    yield from _rows("next", [test.remedy])
+        yield from rows("margins", _margins(test))
+    yield from rows("replay", _replays(test))
+    yield from rows("note", test.notes)
+    yield from rows("next", [test.remedy])
 
 
-def _rows(label: str, entries: list[str]) -> Iterator[str]:
+def rows(label: str, entries: list[str]) -> Iterator[str]:
     """Indented lines, of which only the first has the label."""
     for entry in filter(None, entries):
         for line in entry.rstrip().split("\n"):

@@ -53,7 +53,9 @@ class Cluster:
         if self.width == threads:
             self.backlog = self.width
 
-    def use(self, work: Callable[[Executor], T], cancel: threading.Event) -> T:
+    def use(
+        self, work: Callable[[Executor], T], cancel: threading.Event, path: str = ""
+    ) -> T:
         result = None
         while result is None:  # None says that its Dask worker was shutting down
             try:

@@ -33,7 +33,7 @@ class Recovery:
                 self.on_crowding(error.splitlines()[-1])
         if done.outcome.status != "faulted":
             return done
-        if job.trial.edits and self._original_runs(job):
+        if (job.trial.edits or job.trial.has_faults) and self._original_runs(job):
             return self._blame_edits(job)
         raise UserError(
             "environment-fault",
@@ -52,7 +52,7 @@ class Recovery:
 
     def _original_runs(self, job: Job) -> bool:
         limit = max(job.trial.limit, _ORIGINAL_SECONDS)
-        original = replace(job.trial, edits=(), limit=limit)
+        original = replace(job.trial, edits=(), faults=(), wraps=(), limit=limit)
         done = self.run(replace(job, trial=original, alone=True))
         return done.outcome.status != "faulted"
 

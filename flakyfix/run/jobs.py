@@ -58,7 +58,7 @@ class Job:
     trial: Trial
     warming: Warming = Warming()
     learn: bool = False  # report what was imported
-    observe: bool = False  # report where a fresh run's time goes, and what it calls
+    observe: bool = False  # report where the time goes, and what the test calls
     alone: bool = False  # nothing else runs, so it may take all the memory
     hash_seed: int | None = None  # for a fresh run, in place of its seed's own
     # Trials of the same file that the same process runs afterwards.
@@ -118,7 +118,12 @@ class Backend(Protocol):
     width: int  # runs at a time
     backlog: int  # further runs to hand over early, to hide the way there and back
 
-    def use(self, work: Callable[[Executor], T], cancel: threading.Event) -> T:
-        """Call `work`, which has to be picklable, with a worker that is free."""
+    def use(
+        self, work: Callable[[Executor], T], cancel: threading.Event, path: str = ""
+    ) -> T:
+        """Call `work`, which has to be picklable, with a worker that is free.
+
+        One that has last run the test file `path` is likely to be warm for it.
+        """
 
     def close(self) -> None: ...

@@ -1,6 +1,5 @@
 """The workers of one machine."""
 
-import queue
 import shutil
 import subprocess
 import sys
@@ -54,12 +53,10 @@ class Pool:
         shutil.copytree(PROBE_SOURCE, self._shared / PROBE_PACKAGE, ignore=no_bytecode)
         (self._shared / "bytecode").mkdir()
 
-        # A slot's worker is made when it is first needed. The slot that was used last
-        # is taken first, because its processes are the most likely to be warm.
-        self._workers: dict[int, Worker] = {}
-        self._free_slots: queue.LifoQueue[int] = queue.LifoQueue()
-        for slot in reversed(range(width)):
-            self._free_slots.put(slot)
+        self._workers: dict[int, Worker] = {}  # each is made when it is first needed
+        # By slot, the test file that it last ran. The latest to be freed comes last.
+        self._free = dict.fromkeys(reversed(range(width)), "")
+        self._freed = threading.Condition()
         self._watchdog = subprocess.Popen(
             [sys.executable, "-P", watchdog.__file__, scratch.name, str(scratch)],
             stdin=subprocess.PIPE,
@@ -69,8 +66,15 @@ class Pool:
             start_new_session=True,
         )
 
-    def use(self, work: Callable[[Executor], T], cancel: threading.Event) -> T:
-        slot = self._free_slots.get()
+    def use(
+        self, work: Callable[[Executor], T], cancel: threading.Event, path: str = ""
+    ) -> T:
+        with self._freed:
+            self._freed.wait_for(lambda: self._free)
+            slot = max(
+                reversed(self._free), key=lambda each: self._free[each] == path != ""
+            )
+            earlier = self._free.pop(slot)
         try:
             if slot not in self._workers:
                 self._workers[slot] = self._make_worker(slot)
@@ -78,11 +82,13 @@ class Pool:
             worker.stop_on(cancel)
             return work(worker)
         finally:
-            self._free_slots.put(slot)
+            with self._freed:
+                self._free[slot] = path or earlier
+                self._freed.notify()
 
     def close(self) -> None:
         """Let the warm processes of free workers clean up, then kill what is left."""
-        free = filter(None, map(self._workers.get, self._free_slots.queue.copy()))
+        free = filter(None, map(self._workers.get, self._free.copy()))
         threads = ThreadPoolExecutor(self.width)
         try:
             list(threads.map(Worker.close, free))

@@ -2,14 +2,15 @@
 
 import math
 import threading
-import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Generic
 
+from flakyfix.core.budget import Budget
 from flakyfix.core.edits import Edit
 from flakyfix.core.errors import BudgetSpent
 from flakyfix.core.trials import Outcome, Stage, Trial
@@ -31,6 +32,9 @@ from flakyfix.store.database import Store
 from flakyfix.store.identity import Identity
 
 _WAIT_SECONDS = 0.25  # between looks at the deadline, and redraws of the progress
+# Results are read in order. With this many jobs queued for each worker, one slow run at
+# the head of the queue does not leave the others without work.
+_QUEUED_PER_WORKER = 4
 
 
 @dataclass(frozen=True)
@@ -71,8 +75,6 @@ class Runner:
         self.identity = identity
         self.say = say
         self.stored_runs = StoredRuns(store, identity)
-        self.deadline = math.inf  # on the clock of time.monotonic()
-        self.on_wait: Callable[[], None] = lambda: None
         self.runs: Counter[str] = Counter()  # by stage
         self.cpu_seconds: defaultdict[str, float] = defaultdict(float)  # by stage
         self.warmings: dict[str, Warming] = {}  # by test function
@@ -83,12 +85,38 @@ class Runner:
         self._gate = Gate(self._capacity)
         self._threads = ThreadPoolExecutor(self._capacity, "flakyfix-run")
         self._lock = threading.Lock()
+        # By thread: its budget, and what it calls while it waits.
+        self._waiters: dict[int, tuple[Budget, Callable[[], None]]] = {}
         self._unfinished: set[threading.Event] = set()
 
     @property
     def width(self) -> int:
         """How many runs go at once."""
         return min(self._gate.limit, self._backend.width)
+
+    @property
+    def queue_length(self) -> int:
+        """How many jobs a caller should have under way.
+
+        Threads that share the workers keep to their own, which so stay warm for them.
+        """
+        sharing = len(self._waiters.keys() - {threading.main_thread().ident})
+        if sharing > 1:
+            return math.ceil(self.width / sharing)
+        return _QUEUED_PER_WORKER * self.width
+
+    @contextmanager
+    def within(self, budget: Budget, on_wait: Callable[[], None]) -> Iterator[None]:
+        """Once `budget` ends, this thread's waits raise `BudgetSpent`."""
+        thread = threading.get_ident()
+        outer = self._waiters.get(thread)
+        self._waiters[thread] = budget, on_wait
+        try:
+            yield
+        finally:
+            del self._waiters[thread]
+            if outer:
+                self._waiters[thread] = outer
 
     @property
     def reused(self) -> int:
@@ -112,7 +140,7 @@ class Runner:
 
         Each outcome is that of a run alone, with the time of the shared set-up. A
         trial that does not pass is run again alone, and that result counts, unless
-        it failed an assertion on random numbers.
+        it failed an assertion on random numbers, or with a fault.
         """
         if len(set(map(_process_key, trials))) > 1:
             raise ValueError("Trials of one process may differ only in their cases.")
@@ -143,19 +171,20 @@ class Runner:
         self._unfinished.add(cancel)
         future = self._threads.submit(work, cancel)
         future.add_done_callback(lambda _: self._unfinished.discard(cancel))
-        return Ticket(future, cancel, self._while_waiting)
+        return Ticket(future, cancel, self.while_waiting)
 
     def use(
         self,
         work: Callable[[Executor], T],
         cancel: threading.Event,
         alone: bool = False,
+        path: str = "",
     ) -> T:
         """Wait for a free worker, and call `work` with it."""
         with self._gate.enter(alone):
             if cancel.is_set():
                 raise Cancelled
-            return self._backend.use(work, cancel)
+            return self._backend.use(work, cancel, path)
 
     def execute(self, jobs: Sequence[Job], cancel: threading.Event) -> list[Done]:
         """Run jobs on one worker, and repeat those that the machine spoilt."""
@@ -208,10 +237,13 @@ class Runner:
         self.cancel_all()
         self._threads.shutdown(cancel_futures=True)
 
-    def _while_waiting(self) -> None:
-        if time.monotonic() > self.deadline:
-            raise BudgetSpent
-        self.on_wait()
+    def while_waiting(self) -> None:
+        waiter = self._waiters.get(threading.get_ident())
+        if waiter:
+            budget, on_wait = waiter
+            if not budget.left:
+                raise BudgetSpent
+            on_wait()
 
     def _warmth_key(self, function: str) -> str:
         return self.identity.key("warmth limit", function)
@@ -226,7 +258,7 @@ class Runner:
             self.stored_runs.count_reuse(trial)
         future: Future[list[Outcome]] = Future()
         future.set_result(outcomes)
-        return Ticket(future, threading.Event(), self._while_waiting)
+        return Ticket(future, threading.Event(), self.while_waiting)
 
     def _run_in_turn(
         self, trials: Sequence[Trial], cancel: threading.Event
@@ -265,14 +297,17 @@ class Runner:
             # Alone, it might draw other numbers from a shared generator. A second
             # chance would hide that it is flaky.
             failed_by_chance = outcome.status == "failed" and outcome.drawn
-            if outcome.passed or failed_by_chance:
+            is_caught = outcome.status in ("failed", "errored") and trial.has_faults
+            if outcome.passed or failed_by_chance or is_caught:
                 settled[trial] = outcome
                 self.stored_runs.record(trial, done.warmth, outcome)
         return settled
 
     def _execute_once(self, jobs: Sequence[Job], cancel: threading.Event) -> list[Done]:
         alone = any(job.alone for job in jobs)
-        results = self.use(partial(_run_jobs, jobs), cancel, alone)
+        results = self.use(
+            partial(_run_jobs, jobs), cancel, alone, jobs[0].trial.case.path
+        )
         for job, done in zip(jobs, results, strict=True):
             runs = 1 + len(done.follower_outcomes)
             self.charge(job.trial.stage, done.cpu_seconds, runs)
@@ -293,7 +328,15 @@ class Runner:
 
 
 def _process_key(trial: Trial) -> object:
-    return trial.case.path, trial.edits, trial.seed, trial.mode, trial.seeding
+    return (
+        trial.case.path,
+        trial.edits,
+        trial.faults,
+        trial.wraps,
+        trial.seed,
+        trial.mode,
+        trial.seeding,
+    )
 
 
 # A cluster pickles these two, so they cannot be lambdas or methods of the runner.

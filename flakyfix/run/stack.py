@@ -40,6 +40,7 @@ class Step:
     key: Hashable  # a process that was made with an equal key can be used again
     request: PreloadRequest | CollectRequest
     limit: float  # seconds
+    setup: Hashable = None  # a part of the key, if the process has met what it changes
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class _Level:
     """A warm process."""
 
     key: Hashable
+    setup: Hashable  # None if any will do
     loaded: dict[str, str]  # project file -> digest of the source that it compiled
     listing: Listing | None
     # What it and its parents have made and started. They may still need these.
@@ -131,10 +133,12 @@ class Stack:
         if probe is None:
             probe = self.start(hash_seeds.derive("warm", self._place.slot, seed))
         is_new = not self._levels
-        for step in steps[len(self._levels) :]:
-            self._add_level(probe, step)
-        if is_new:
-            self._start_seconds = probe.cpu_seconds
+        try:
+            for step in steps[len(self._levels) :]:
+                self._add_level(probe, step)
+        finally:  # the levels below one that is too warm stay in use
+            if is_new:
+                self._start_seconds = probe.cpu_seconds
         probe.fork()
         return probe, self._levels[-1].listing
 
@@ -175,7 +179,8 @@ class Stack:
     def _count_reusable(self, steps: Sequence[Step]) -> int:
         reusable = 0
         for level, step in zip(self._levels, steps, strict=False):
-            if level.key != step.key or self._is_stale(level):
+            fits = level.key == step.key and level.setup in (None, step.setup)
+            if not fits or self._is_stale(level):
                 break
             reusable += 1
         return reusable
@@ -208,7 +213,8 @@ class Stack:
         if state["holds_randomness"] or state["has_clean_up"]:
             raise TooWarm(below, always=True)
         files = self._tree.changes()
-        level = _Level(step.key, state["loaded"], listing, files, probe.pids())
+        setup = step.setup if state["follows_setup"] or listing else None
+        level = _Level(step.key, setup, state["loaded"], listing, files, probe.pids())
         self._levels.append(level)
 
     def _drop_to(self, height: int) -> None:

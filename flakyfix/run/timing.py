@@ -2,10 +2,11 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, wait
 from functools import partial
 
+from flakyfix.core.errors import BudgetSpent
 from flakyfix.core.trials import Case
 from flakyfix.run.jobs import Collection, Executor
 from flakyfix.run.runner import Runner, Ticket
@@ -19,11 +20,22 @@ _WAIT_SECONDS = 0.25  # between redraws of the progress
 _Timed = Ticket[tuple[Collection, float]]
 
 
+def are_timed(runner: Runner, cases: Sequence[Case]) -> bool:
+    known = {
+        p: runner.store.recall(_key(runner, p)) or {} for p in {c.path for c in cases}
+    }
+    return all(case.id in known[case.path] for case in cases)
+
+
+def _key(runner: Runner, path: str) -> str:
+    return runner.identity.key("times", path)
+
+
 def time_cases(
     runner: Runner, cases: Sequence[Case], on_count: Callable[[int, int], None]
 ) -> dict[str, float]:
     """Seconds by id. A case that ends its process has none. The times are stored."""
-    keys = {case.path: runner.identity.key("times", case.path) for case in cases}
+    keys = {case.path: _key(runner, case.path) for case in cases}
     known: dict[str, dict[str, float | None]] = {
         path: runner.store.recall(key) or {} for path, key in keys.items()
     }
@@ -31,7 +43,7 @@ def time_cases(
     running = {
         _start(runner, batch): batch for batch in _batches(missing, runner.width)
     }
-    while running:
+    while running and _may_go_on(runner, running):
         on_count(len(cases) - sum(map(len, running.values())), len(cases))
         wait([ticket.future for ticket in running], _WAIT_SECONDS, FIRST_COMPLETED)
         for ticket in [ticket for ticket in running if ticket.future.done()]:
@@ -50,6 +62,17 @@ def time_cases(
                 running[_start(runner, later)] = later
     times = {case.id: known[case.path].get(case.id) for case in cases}
     return {test: seconds for test, seconds in times.items() if seconds is not None}
+
+
+def _may_go_on(runner: Runner, running: Iterable[_Timed]) -> bool:
+    """When the budget ends, the batches under way are given up."""
+    try:
+        runner.while_waiting()
+    except BudgetSpent:
+        for ticket in running:
+            ticket.cancel()
+        return False
+    return True
 
 
 def _were_collected(cases: Sequence[Case], collection: Collection) -> bool:

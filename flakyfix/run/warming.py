@@ -1,11 +1,11 @@
 """Finds the warmest start whose runs behave as fresh ones do.
 
-`first_run` learns what to import ahead, and assumes the best. `check_warm_start` tests
+`first_runs` learns what to import ahead, and assumes the best. `check_warm_start` tests
 that assumption, on a trial that may be much cheaper than the original test.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from enum import Enum, auto
 from functools import partial
@@ -24,8 +24,13 @@ _HANG_FACTOR = 4
 _HANG_EXTRA_SECONDS = 5.0
 # Code that makes sets is tried under more hash seeds, as many as fit in this CPU time.
 _HASH_SEED_SECONDS = 4.0
+# Where no run gives cause for doubt: this share of the tests' time, and these seconds.
+_SHARE_FOR_HASH_SEEDS = 0.05
+_LEAST_HASH_SEED_SECONDS = 1.0
 # With the first three runs, this misses an even chance about once in 4,000 times.
 _MAX_EXTRA_HASH_SEEDS = 10
+# Imports of under these seconds are not worth a warm process of their own.
+_SLIGHT_IMPORTS = 0.03
 # These read the bytecode of functions, and may reject the hooks of an observed run.
 _COMPILERS = frozenset({"numba", "torch._dynamo"})
 
@@ -38,48 +43,139 @@ class _Difference(Enum):
     CHANCE = auto()  # no run repeats, as with os.urandom
 
 
-def first_run(runner: Runner, trial: Trial, fork: bool) -> Outcome:
-    """Run a trial fresh, and let later runs of its function start as warm as can be."""
-    function = trial.case.function
-    key = runner.identity.key("preloads", function)
-    remembered = runner.store.recall(key)
+def first_runs(runner: Runner, trials: Sequence[Trial], fork: bool) -> list[Outcome]:
+    """Run one trial of each of some functions, and learn how their runs can start warm.
+
+    Only the first of a file starts afresh. The others use what it has imported.
+    """
+    fork = fork and hasattr(os, "fork")
+    outcomes: dict[Trial, Outcome] = {}
+    leading = list({trial.case.path: trial for trial in reversed(trials)}.values())
+    for wave in (leading[::-1], [trial for trial in trials if trial not in leading]):
+        jobs = []
+        for trial in wave:
+            stored = _recalled(runner, trial, fork)
+            if stored:
+                outcomes[trial] = stored
+            else:
+                jobs.append(_first_job(runner, trial))
+        for job, done in zip(jobs, _each_done(runner, jobs), strict=True):
+            outcomes[job.trial] = _learn(runner, job, done, fork)
+    return [outcomes[trial] for trial in trials]
+
+
+def _first_job(runner: Runner, trial: Trial) -> Job:
+    prefix = f"{trial.case.path}::"
+    known = [w for name, w in runner.warmings.copy().items() if name.startswith(prefix)]
+    warming = next((w for w in known if not w.draws_hash_seed), Warming())
+    # The test's module has to be imported anew, for what it calls to be seen.
+    warming = replace(warming, warmth=min(warming.warmth, Warmth.LIBRARY))
+    # Under edits, the lines and columns that are seen would not be the source's.
+    return Job(trial, warming, learn=True, observe=not trial.edits)
+
+
+def _recalled(runner: Runner, trial: Trial, fork: bool) -> Outcome | None:
+    remembered = runner.store.recall(_preloads_key(runner, trial))
     outcome = runner.stored_runs.find(trial, Warmth.FRESH)
-    learnt = None
-    if remembered is not None and outcome is not None:
-        runner.stored_runs.count_reuse(trial)
-        learnt = TypeAdapter(Warming).validate_python(remembered)
-    else:
-        done = _drawing_hash_seeds_if_blind(_observed_run(runner, trial))
-        outcome = done.outcome
-        runner.stored_runs.record(trial, Warmth.FRESH, outcome)
-        if outcome.status != "skipped":  # it may not have got to its imports
-            learnt = done.learnt
-            if done.observation is not None:
-                remember_observation(runner, trial.case, done.observation)
-        is_outdone = learnt is None and remembered is not None  # by another case
-        if not (outcome.status == "timed out" or is_uncollected(outcome) or is_outdone):
-            runner.store.remember(key, asdict(learnt or Warming()))
+    if remembered is None or outcome is None:
+        return None
+    runner.stored_runs.count_reuse(trial)
+    _adopt(runner, trial, TypeAdapter(Warming).validate_python(remembered), fork)
+    return outcome
 
-    learnt = learnt or Warming()
-    if not fork or not hasattr(os, "fork"):
-        learnt = Warming(draws_hash_seed=learnt.draws_hash_seed)
-    if function not in runner.warmings:
-        warmth = min(learnt.warmth, runner.stored_warmth_limit(function))
-        warming = replace(_sharing_preloads(runner, learnt), warmth=warmth)
-        runner.warmings[function] = warming
-    if runner.warmings[function].warmth == Warmth.FRESH:
+
+def _learn(runner: Runner, job: Job, done: Done, fork: bool) -> Outcome:
+    trial = job.trial
+    if done.warmth != Warmth.FRESH and done.outcome.status in ("failed", "errored"):
+        job = replace(job, warming=Warming())  # the warm start may be to blame
+        (done,) = _run(runner, job)
+    has_compiler = done.learnt and _COMPILERS.intersection(done.learnt.packages)
+    if done.observation and has_compiler and done.outcome.status == "errored":
+        (done,) = _run(runner, replace(job, observe=False))
+    done = _drawing_hash_seeds_if_blind(done)
+    outcome, learnt = done.outcome, done.learnt
+    if learnt and learnt.warmth and fork:
+        if job.warming.warmth and outcome.lazy_import_seconds < _SLIGHT_IMPORTS:
+            learnt = replace(job.warming, warmth=Warmth.COLLECTED)
+        else:  # or every warm run would seem to save that time, whatever its setting
+            seconds = max(0.0, outcome.seconds - outcome.lazy_import_seconds)
+            outcome = replace(outcome, seconds=seconds)
+    runner.stored_runs.record(trial, Warmth.FRESH, outcome)
+    # Such a run teaches nothing, so another case or version of the function may.
+    if outcome.status in ("skipped", "timed out") or is_uncollected(outcome):
         return outcome
-    # Or every warm run would seem to save that time, whatever its setting.
-    seconds = max(0.0, outcome.seconds - outcome.lazy_import_seconds)
-    return replace(outcome, seconds=seconds)
+    if done.observation is not None:
+        remember_observation(runner, trial.case, done.observation)
+    learnt = learnt or Warming()
+    runner.store.remember(_preloads_key(runner, trial), asdict(learnt))
+    _adopt(runner, trial, learnt, fork)
+    return outcome
 
 
-def check_warm_start(runner: Runner, trial: Trial, is_final: bool = True) -> None:
+def _preloads_key(runner: Runner, trial: Trial) -> str:
+    return runner.identity.key("preloads", trial.case.function)
+
+
+def _adopt(runner: Runner, trial: Trial, learnt: Warming, fork: bool) -> None:
+    function = trial.case.function
+    if not fork:
+        learnt = Warming(draws_hash_seed=learnt.draws_hash_seed)
+    warmth = min(learnt.warmth, runner.stored_warmth_limit(function))
+    warming = replace(_sharing_preloads(runner, learnt), warmth=warmth)
+    runner.warmings.setdefault(function, warming)
+
+
+def check_warm_starts(runner: Runner, trials: Sequence[Trial], seconds: float) -> None:
+    """As `check_warm_start`, for trials that can share a process, at the cost of one.
+
+    Only a trial that gives cause for doubt gets runs of its own. Further hash seeds may
+    take a share of the `seconds` of the original tests.
+    """
+    subjects = [(runner.identity.subject(trial), trial.seed) for trial in trials]
+    key = runner.identity.key("warm starts", subjects, runner.width > 1)
+    doubtful = runner.store.recall(key)
+    if doubtful is None:
+        doubtful = _in_doubt(runner, trials, seconds)
+        runner.store.remember(key, doubtful)
+    for position in doubtful:
+        check_warm_start(runner, trials[position])
+
+
+def _in_doubt(runner: Runner, trials: Sequence[Trial], seconds: float) -> list[int]:
+    """The positions of the trials that do not end alike, however they start."""
+    job = min(map(runner.job_for, trials), key=lambda each: each.warming.warmth)
+    if job.warming.warmth == Warmth.FRESH:
+        return list(range(len(trials)))
+    job = replace(job, trial=trials[0], followers=tuple(trials[1:]))
+    fresh = replace(job, warming=Warming())
+    results = [*_run(runner, job, job), *_run(runner, fresh)]
+    if job.warming.uses_hashes:
+        spent = results[-1].cpu_seconds
+        results += (
+            done
+            for _, done in _with_other_hash_seeds(
+                runner,
+                fresh,
+                _SHARE_FOR_HASH_SEEDS * seconds + _LEAST_HASH_SEED_SECONDS - spent,
+            )
+        )
+    doubtful = []
+    runs = [(done.outcome, *done.follower_outcomes) for done in results]
+    for position in range(len(trials)):
+        own = [each[position] for each in runs if position < len(each)]
+        are_alike = all(
+            _agree(run, own[0]) and _margins(run) == _margins(own[0]) for run in own
+        )
+        if len(own) < len(runs) or not are_alike:
+            doubtful.append(position)
+    return doubtful
+
+
+def check_warm_start(runner: Runner, trial: Trial) -> None:
     """Lower the warmth of the trial's function until its runs agree with fresh ones.
 
-    It also finds out whether they can run side by side. This takes three runs, or two
-    if the trial is that of `first_run`, and more only if there is cause for doubt.
-    If it is not final, and the trial fails, further hash seeds are left to a later one.
+    It also finds out whether they can run side by side. This takes three runs, and more
+    only if there is cause for doubt.
     """
     function = trial.case.function
     if runner.width == 1 and _warmth(runner, trial) == Warmth.FRESH:
@@ -87,13 +183,13 @@ def check_warm_start(runner: Runner, trial: Trial, is_final: bool = True) -> Non
     subject = runner.identity.subject(trial)
     is_forked = _warmth(runner, trial) != Warmth.FRESH
     is_parallel = runner.width > 1
-    checked = ("warm start", subject, trial.seed, trial.mode, is_parallel, is_final)
+    checked = ("warm start", subject, trial.seed, trial.mode, is_parallel)
     collides = runner.store.recall(runner.identity.key(*checked, is_forked))
     if collides is None:
         fresh = _fresh_outcome(runner, trial)
         if fresh.status in ("timed out", "skipped") or is_uncollected(fresh):
             return  # there is nothing to compare
-        collides = _compare(runner, trial, fresh, is_final or fresh.passed)
+        collides = _compare(runner, trial, fresh)
         # A check of forked runs covers fresh ones too, but not the other way round.
         for forked in {is_forked, False}:
             runner.store.remember(runner.identity.key(*checked, forked), collides)
@@ -103,15 +199,6 @@ def check_warm_start(runner: Runner, trial: Trial, is_final: bool = True) -> Non
             f"{function} fails beside another run of itself, "
             "so its runs go one at a time."
         )
-
-
-def _observed_run(runner: Runner, trial: Trial) -> Done:
-    # Under edits, the lines and columns that are seen would not be the source's.
-    (done,) = _run(runner, Job(trial, learn=True, observe=not trial.edits))
-    has_compiler = done.learnt and _COMPILERS.intersection(done.learnt.packages)
-    if done.observation and has_compiler and done.outcome.status == "errored":
-        (done,) = _run(runner, Job(trial, learn=True))
-    return done
 
 
 def _drawing_hash_seeds_if_blind(done: Done) -> Done:
@@ -132,12 +219,17 @@ def _warmth(runner: Runner, trial: Trial) -> Warmth:
 
 
 def _run(runner: Runner, *jobs: Job) -> list[Done]:
+    return list(_each_done(runner, jobs))
+
+
+def _each_done(runner: Runner, jobs: Sequence[Job]) -> Iterator[Done]:
     """Run the jobs side by side, as far as there are workers."""
     tickets = [runner.start(partial(runner.execute, [job])) for job in jobs]
     try:
-        return [ticket.result()[0] for ticket in tickets]
-    finally:
         for ticket in tickets:
+            yield ticket.result()[0]
+    finally:
+        for ticket in reversed(tickets):
             ticket.cancel()
 
 
@@ -151,7 +243,7 @@ def _agree(one: Outcome, other: Outcome) -> bool:
 
 def _sharing_preloads(runner: Runner, warming: Warming) -> Warming:
     """Take another test's modules if they cover ours, so that warm processes stay."""
-    for other in runner.warmings.values():
+    for other in runner.warmings.copy().values():
         if set(warming.packages) <= set(other.packages):
             if set(warming.library) <= set(other.library):
                 warming = replace(warming, library=other.library)
@@ -167,7 +259,7 @@ def _fresh_outcome(runner: Runner, trial: Trial) -> Outcome:
     return outcome
 
 
-def _compare(runner: Runner, trial: Trial, fresh: Outcome, with_hashes: bool) -> bool:
+def _compare(runner: Runner, trial: Trial, fresh: Outcome) -> bool:
     """Lower the warmth as far as is needed. Returns whether runs collide."""
     function = trial.case.function
     hang_limit = _HANG_FACTOR * fresh.seconds + _HANG_EXTRA_SECONDS
@@ -183,7 +275,7 @@ def _compare(runner: Runner, trial: Trial, fresh: Outcome, with_hashes: bool) ->
         difference = None
         if differing:
             difference = _explain(runner, limited, fresh, differing[0])
-        elif with_hashes and _depends_on_hash_seed(runner, limited, fresh, collides):
+        elif _depends_on_hash_seed(runner, limited, fresh, collides):
             difference = _Difference.HASH_SEED
 
         if difference is None:
@@ -247,7 +339,9 @@ def _depends_on_hash_seed(
     if not runner.job_for(trial).warming.uses_hashes:
         return False
     margins_repeat = True
-    for job, done in _with_other_hash_seeds(runner, trial, alone):
+    for job, done in _with_other_hash_seeds(
+        runner, Job(trial, alone=alone), _HASH_SEED_SECONDS
+    ):
         if done.outcome.status == "timed out":
             return False
         if not _agree(done.outcome, fresh):
@@ -263,13 +357,13 @@ def _depends_on_hash_seed(
 
 
 def _with_other_hash_seeds(
-    runner: Runner, trial: Trial, alone: bool
+    runner: Runner, fresh: Job, seconds: float
 ) -> Iterator[tuple[Job, Done]]:
     numbers = range(_MAX_EXTRA_HASH_SEEDS)
-    seeds = [hash_seeds.derive("extra", trial.seed, number) for number in numbers]
-    waiting = [Job(trial, alone=alone, hash_seed=seed) for seed in seeds]
+    seeds = [hash_seeds.derive("extra", fresh.trial.seed, n) for n in numbers]
+    waiting = [replace(fresh, hash_seed=seed) for seed in seeds]
     cpu_seconds = 0.0
-    while waiting and cpu_seconds <= _HASH_SEED_SECONDS:
+    while waiting and cpu_seconds <= min(seconds, _HASH_SEED_SECONDS):
         jobs, waiting = waiting[: runner.width], waiting[runner.width :]
         results = _run(runner, *jobs)
         cpu_seconds += sum(done.cpu_seconds for done in results)

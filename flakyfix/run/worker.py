@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from flakyfix.core.errors import UserError
-from flakyfix.core.trials import Outcome, Trial
+from flakyfix.core.trials import Outcome, Seeding, Trial
 from flakyfix.probe.protocol import (
     CollectRequest,
     ImportedModule,
@@ -173,6 +173,11 @@ class Worker:
             setup=_setup(job.trial),
             indices=indices,
             trace=job.trial.mode == "traced",
+            faults=[
+                (each.path, each.offset, len(each.old), each.new.decode("latin-1"))
+                for each in job.trial.faults
+            ],
+            wraps=list(job.trial.wraps),
             cache_compilations=job.trial.uses_compilation_cache,
             learn=job.learn,
         )
@@ -190,21 +195,23 @@ class Worker:
     def _collected_process(self, job: Job, warmth: Warmth) -> tuple[Probe, Listing]:
         """A process for this job alone, in which pytest has collected its test."""
         trial = job.trial
-        target = trial.case.function
-        if job.followers:
-            target = trial.case.path
+        # With the whole file collected, one warm process serves all of its tests.
+        target = trial.case.path
+        if warmth < Warmth.COLLECTED and not job.followers:
+            target = trial.case.function
         collect = self._collect_request([target], _setup(trial))
         if trial.mode != "committed":
             # Our loader has to compile the test modules, not pytest's.
             collect["args"].append("--assert=plain")
 
+        if job.observe:
+            collect["observe"] = trial.case.function.rpartition("::")[2]
         if warmth == Warmth.FRESH:
-            if job.observe:
-                collect["observe"] = trial.case.function.rpartition("::")[2]
             probe = self._start_fresh(_fresh_hash_seed(job))
             return probe, probe.ask(collect, Listing, _START_SECONDS)
         limit = trial.limit + _WARM_COLLECT_SECONDS
-        steps = [*_preload_steps(job), Step((target, trial.edits), collect, limit)]
+        collecting = Step((target, trial.edits), collect, limit, _setup_key(trial))
+        steps = [*_preload_steps(job), collecting]
         self._stack = self._warm
         probe, listing = self._stack.fork(steps[:warmth], trial.seed)
         return probe, listing or probe.ask(collect, Listing, limit)
@@ -274,6 +281,10 @@ def _setup(trial: Trial) -> Setup:
     )
 
 
+def _setup_key(trial: Trial) -> tuple[bool, Seeding]:
+    return _setup(trial)["instrument"], trial.seeding
+
+
 def _fresh_hash_seed(job: Job) -> int | None:
     if job.trial.mode == "committed":
         return None
@@ -292,10 +303,9 @@ def _preload_steps(job: Job) -> list[Step]:
     library = PreloadRequest(
         op="preload", setup=setup, modules=list(warming.library), installed=False
     )
-    library_key = (warming.library, setup["instrument"], job.trial.seeding)
     return [
         Step(warming.packages, packages, _START_SECONDS),
-        Step(library_key, library, _START_SECONDS),
+        Step(warming.library, library, _START_SECONDS, _setup_key(job.trial)),
     ]
 
 

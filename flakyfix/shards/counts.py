@@ -1,17 +1,15 @@
 """Adds up the runs, attempts and failures of several exports."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 
+from flakyfix.core.binomial import count_of
 from flakyfix.core.findings import FailureCount
 from flakyfix.core.reasons import Reason
 from flakyfix.core.trials import Outcome, Seeding
-from flakyfix.proof.binomial import count_of, error_share, runs_needed
-from flakyfix.proof.evidence import seeds_of
-from flakyfix.proof.guards.randomness import distinct_runs
+from flakyfix.proof.bound import Bound, distinct_runs, seeds_of
 from flakyfix.store.exports import Attempt, Export, Failure, Proposal, Run, Tally
 
 # The share of a later attempt would soon round to zero.
@@ -76,30 +74,17 @@ class Counts:
 
     def _standing(self, tally: Tally, tallies: Sequence[Tally]) -> Standing:
         if tally.attempt is None:
-            return Standing(tally, 0, 0, count_of(tally.sample_runs, 0, False))
+            count = count_of(tally.sample_runs, tally.sample_failures, False)
+            return Standing(tally, 0, 0, count)
         number = min(self._charged[tally.attempt], _LAST_NUMBER)
-        share = error_share(number)
-        needed = runs_needed(self._terms.max_flake, number)
-        counted = distinct_runs(
-            [
-                Outcome(
-                    "passed", 0, fingerprint=fingerprint, drawn=drawn, hidden=hidden
-                )
-                for _, fingerprint, drawn, hidden in sorted(
-                    self._runs_of(tally).values()
-                )
-            ]
-        )
-        count = count_of(counted, 0, True, error=share)
         cases = sum(each.attempt == tally.attempt for each in tallies)
-        if self._terms.quick and cases > 1:
-            # As in the guard, the bound rests on the runs that every case has alike.
-            each = math.ceil(needed / cases)
-            if not tally.is_tightest:
-                needed = each
-            pooled = count_of(cases * each, 0, True, error=share)
-            if counted >= needed:
-                count = replace(pooled, pooled_cases=cases, own_runs=counted)
+        bound = Bound(self._terms.max_flake, number, cases if self._terms.quick else 1)
+        counted = distinct_runs(
+            Outcome("passed", 0, fingerprint=fingerprint, drawn=drawn, hidden=hidden)
+            for _, fingerprint, drawn, hidden in sorted(self._runs_of(tally).values())
+        )
+        needed = bound.needed(tally.is_tightest)
+        count = bound.count(counted, counted >= needed)
         return Standing(tally, counted, needed, count, number != tally.attempt.number)
 
 

@@ -5,20 +5,19 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from flakyfix.config.settings import Settings
-from flakyfix.core.knobs import Values, edits_for
+from flakyfix.core.knobs import edits_for
 from flakyfix.core.reasons import Reason
+from flakyfix.core.records import Attempt as Charge
+from flakyfix.core.records import Proof, ReachedTest, SuiteTuning, Tuning
 from flakyfix.core.remarks import remark
-from flakyfix.core.results import Report, TestResult
+from flakyfix.core.results import Report
 from flakyfix.core.shards import Shard
-from flakyfix.core.stages import Assessment, Decision, ReachedTest, Tuning
-from flakyfix.core.trials import Outcome
-from flakyfix.lab.charges import Charge, Charges
+from flakyfix.core.trials import Case, Outcome
+from flakyfix.lab.project import Project
 from flakyfix.lab.reporter import Reporter
-from flakyfix.proof.evidence import seeds_of
+from flakyfix.proof.bound import seeds_of
 from flakyfix.proof.guards import confirmation
 from flakyfix.report.remarks import words
-from flakyfix.run.workspace import Workspace
 from flakyfix.shards.imports import differences, origin_of
 from flakyfix.store.exports import (
     Attempt,
@@ -31,7 +30,6 @@ from flakyfix.store.exports import (
     is_plain,
     setting_name,
 )
-from flakyfix.tune.suite import SuiteTuning
 
 
 class Exporter:
@@ -39,15 +37,14 @@ class Exporter:
 
     def __init__(
         self,
-        workspace: Workspace,
-        settings: Settings,
+        project: Project,
         reporter: Reporter,
         shard: Shard,
         repeat: str,
         save: Callable[[Export], None],
     ) -> None:
-        self.origin = origin_of(workspace, settings)
-        self._workspace = workspace
+        self.origin = origin_of(project.workspace, project.settings)
+        self._workspace = project.workspace
         self.reporter = reporter
         self.shard = shard
         self._repeat = repeat
@@ -56,7 +53,7 @@ class Exporter:
         self._started = time.time()
         self._attempts: dict[Attempt, float] = {}
         self._failures: dict[Failure, None] = {}
-        self._proposals: dict[str, tuple[Tuning, Proposal]] = {}  # made once, by test
+        self._proposals: dict[Tuning, Proposal] = {}  # each is made once
 
     def inherit(self, export: Export) -> None:
         """Keep its failures and attempts on record, if it has the same origin."""
@@ -69,23 +66,21 @@ class Exporter:
     def add_failures(self, failures: Iterable[Failure]) -> None:
         self._failures.update(dict.fromkeys(failures))
 
-    def of_tuning(self, tuned: SuiteTuning, finished: bool = False) -> Export:
+    def of_tuning(
+        self, tuned: SuiteTuning, split: str, finished: bool = False
+    ) -> Export:
         report = self.reporter.of_tuning(tuned)
-        results = {test.id: test for test in report.tests}
         for tuning in tuned.tunings:
             self.add_failures(_failures(tuning))
-            for assessment in tuning.assessments:
-                self._note_attempts(assessment, tuned.charges)
+            for attempt in map(_attempt, tuning.attempts):
+                self._attempts.setdefault(attempt, self._started)
         proposals = []
-        for step, tuning in enumerate(tuned.changed):
-            source, proposal = self._proposals.get(tuning.case.id, (None, None))
-            if proposal is None or source is not tuning:
-                proposal = self._proposal(tuning, step, results, tuned.charges)
-                self._proposals[tuning.case.id] = tuning, proposal
-            proposals.append(proposal.model_copy(update={"step": step}))
+        for step, tuning in enumerate(tuned.changes):
+            if tuning not in self._proposals:
+                self._proposals[tuning] = self._proposal(tuning, set(tuned.cases))
+            proposals.append(self._proposals[tuning].model_copy(update={"step": step}))
         plain = [test for test in report.tests if is_plain(test) and not test.draft]
-        report = replace(report, tests=plain)
-        return self.write(report, proposals, tuned.split.name, finished)
+        return self.write(replace(report, tests=plain), proposals, split, finished)
 
     def write(
         self, report: Report, proposals: Sequence[Proposal], split: str, finished: bool
@@ -111,67 +106,51 @@ class Exporter:
         self._save(export)
         return export
 
-    def _note_attempts(self, assessment: Assessment, charges: Charges) -> None:
-        has_counted = any(result.finding.count for result in assessment.results)
-        if has_counted or _lacks_only_runs(assessment):
-            edits = edits_for(_tested_values(assessment))
-            for test in assessment.tests:
-                if test.random:
-                    attempt = _attempt(charges[test.case.id, edits])
-                    self._attempts.setdefault(attempt, self._started)
-
-    def _proposal(
-        self,
-        tuning: Tuning,
-        step: int,
-        results: dict[str, TestResult],
-        charges: Charges,
-    ) -> Proposal:
-        assessment = tuning.confirmed or tuning.draft
-        assert assessment
-        tested = edits_for(_tested_values(assessment))
-        tallies, described = [], [results[tuning.case.id]]
-        if _lacks_only_runs(assessment):
-            tallies = [
-                self._tally(test, assessment, charges[test.case.id, tested])
-                for test in assessment.tests
+    def _proposal(self, tuning: Tuning, asked: set[Case]) -> Proposal:
+        proof, describe = tuning.proof, self.reporter.describe
+        assert proof
+        tallies, results = [], [describe.tuning(tuning)]
+        if _lacks_only_runs(proof):
+            tallies = [self._tally(test, proof) for test in proof.tests]
+            # They read as they would once confirmed, and `merge` counts the runs.
+            passed = tuple(each for each in proof.results if not each.finding.reason)
+            done = replace(tuning, proof=replace(proof, results=passed, unfinished=()))
+            others = [t for t in proof.tests if t.case in asked - {tuning.case}]
+            results = [
+                describe.tuning(done),
+                *(describe.along_with(t, done) for t in others),
             ]
-            described = self._as_confirmed(tuning, assessment)
+        tested = edits_for({**proof.base, **proof.values})
         return Proposal(
-            edits=tuple(map(TextEdit.of, edits_for(assessment.values))),
+            edits=tuple(map(TextEdit.of, edits_for(proof.values))),
             tested_edits=tuple(map(TextEdit.of, tested)),
-            step=step,
+            step=0,
             tallies=tuple(tallies),
-            results=tuple(each for each in described if each.id in results),
+            results=tuple(results),
         )
 
-    def _as_confirmed(self, tuning: Tuning, assessment: Assessment) -> list[TestResult]:
-        done = replace(assessment, decision=Decision.CONFIRMED, cause=None)
-        assessments = (*tuning.assessments[:-1], done)
-        tuning = replace(tuning, assessments=assessments, draft=None, refusal=None)
-        describe = self.reporter.describe
-        others = [describe.along_with(test, tuning) for test in done.tests[1:]]
-        return [describe.tuning(tuning), *others]
-
-    def _tally(
-        self, test: ReachedTest, assessment: Assessment, charge: Charge
-    ) -> Tally:
+    def _tally(self, test: ReachedTest, proof: Proof) -> Tally:
+        charge = test.attempt
+        count = (None if charge else proof.count_of(test.case.id)) or test.sample
+        if charge:
+            self._attempts.setdefault(_attempt(charge), self._started)
         return Tally(
             case=replace(test.case, numbers=()),  # JSON cannot hold an infinite one
-            seeding=charge.trial.seeding,
-            limit=charge.trial.limit,
-            timing=assessment.timing_of(test.case.id),
-            sample_runs=test.sample.runs,
-            attempt=_attempt(charge) if test.random else None,
-            is_tightest=not charge.pool or charge.pool[0] == test.case,
-            runs=tuple(self._stored_runs(charge)) if test.random else (),
+            seeding=test.baseline.seeding,
+            limit=charge.trial.limit if charge else 1.0,
+            timing=proof.timing_of(test.case.id),
+            sample_runs=count.runs,
+            sample_failures=count.failures,
+            attempt=_attempt(charge) if charge else None,
+            is_tightest=not charge or charge.is_tightest,
+            runs=tuple(self._stored_runs(charge)) if charge else (),
         )
 
     def _stored_runs(self, charge: Charge) -> Iterator[Run]:
-        """From the store, since an assessment keeps only some of its runs."""
+        """From the store, since a proof keeps only some of its runs."""
         runner = self._workspace.runner
         warmth = runner.job_for(charge.trial).warming.warmth
-        for index in seeds_of(charge.attempt):
+        for index in seeds_of(charge.number):
             trial = replace(charge.trial, seed=charge.trial.seed + index)
             outcome = runner.stored_runs.find(trial, warmth)
             if outcome is None:
@@ -195,41 +174,33 @@ def failed_run(setting: str, test: str, error: str = "") -> Failure:
     )
 
 
-def _lacks_only_runs(assessment: Assessment) -> bool:
+def _lacks_only_runs(proof: Proof) -> bool:
     """Whether it is confirmed, or would be after more runs of the confirmation."""
-    cause = assessment.cause
+    cause = proof.cause
     only_time = cause is None or cause.finding.reason is Reason.BUDGET
-    return only_time and set(assessment.unfinished) <= {confirmation.GUARD.name}
-
-
-def _tested_values(assessment: Assessment) -> Values:
-    values = dict(assessment.values)
-    for test in assessment.tests:
-        values.update(test.values)
-    return values
-
-
-def _attempt(charge: Charge) -> Attempt:
-    case = charge.trial.case
-    return Attempt(
-        test=case.function if charge.pool else case.id,
-        number=charge.attempt,
-        setting=setting_name(charge.trial.edits),
+    # A comparison with a test that fails on other seeds anyway cannot be shared out.
+    is_counted = all(
+        test.attempt or not test.is_random or proof.count_of(test.case.id)
+        for test in proof.tests
+    )
+    return (
+        only_time and is_counted and set(proof.unfinished) <= {confirmation.GUARD.name}
     )
 
 
+def _attempt(charge: Charge) -> Attempt:
+    setting = setting_name(charge.trial.edits)
+    return Attempt(test=charge.test, number=charge.number, setting=setting)
+
+
 def _failures(tuning: Tuning) -> Iterator[Failure]:
-    for assessment in tuning.assessments:
-        cause = assessment.cause
-        if assessment.decision is Decision.REJECTED and cause and cause.finding.reason:
+    """A setting that a later round has proven was rejected on too little evidence."""
+    for values, cause in tuning.rejections:
+        is_proposed = tuning.proof is not None and tuning.proof.values == values
+        if cause.finding.reason and not is_proposed:
             yield Failure(
-                setting=setting_name(edits_for(assessment.values)),
+                setting=setting_name(edits_for(values)),
                 test=cause.test,
                 reason=cause.finding.reason,
                 detail=words(cause.finding.remark),
             )
-    # The search counts a run that it stopped early as failed. The guards know better.
-    assessed = [assessment.values for assessment in tuning.assessments]
-    for tried in tuning.search.tried:
-        if tried.failures and tried.values and tried.values not in assessed:
-            yield failed_run(setting_name(edits_for(tried.values)), tuning.case.id)

@@ -6,17 +6,14 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from flakyfix.core.binomial import count_of
 from flakyfix.core.edits import apply
-from flakyfix.core.findings import Finding, GuardResult, Support
 from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import Remark, remark
 from flakyfix.core.results import Cost, Report, TestResult
 from flakyfix.core.shards import Shard
-from flakyfix.core.stages import Decision
 from flakyfix.git import patches
 from flakyfix.lab.reporter import Patches, with_totals
-from flakyfix.proof.binomial import count_of
-from flakyfix.proof.decision import decision_of
 from flakyfix.proof.guards import confirmation
 from flakyfix.report import merged
 from flakyfix.report.remarks import words
@@ -110,14 +107,10 @@ def _recounted(test: TestResult) -> TestResult:
 
 def _blocking_guards(proposal: Proposal) -> list[str]:
     """Those that stand in the way, whatever the confirmation's count."""
-    blocking = []
-    for guard in proposal.results[0].guards:
-        finding = Finding(Support(guard.outcome or ""), remark("plain.text", text=""))
-        result = GuardResult(guard.name, guard.part, guard.test, finding)
-        is_counted = guard.name == confirmation.GUARD.name
-        if not is_counted and decision_of(result) is not Decision.CONFIRMED:
-            blocking.append(guard.name)
-    return blocking
+    guards = proposal.results[0].guards
+    return [
+        g.name for g in guards if not g.passed and g.name != confirmation.GUARD.name
+    ]
 
 
 def _is_proven(proposal: Proposal, counts: Counts) -> bool:

@@ -7,34 +7,29 @@ guard is repeated, and timing noise cannot make the shards differ.
 import time
 from collections.abc import Generator, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 
-from flakyfix.config.settings import Settings
 from flakyfix.core.budget import Budget
 from flakyfix.core.errors import BudgetSpent
-from flakyfix.core.subject import Request
-from flakyfix.core.trials import Outcome
+from flakyfix.core.requests import Request
+from flakyfix.core.requests import Run as Result
 from flakyfix.lab.catalogue import Target
-from flakyfix.lab.project import WorkerRuns, spending
-from flakyfix.lab.subjects import Subjects
-from flakyfix.report.progress import Progress
-from flakyfix.run.workspace import Workspace
+from flakyfix.lab.lab import Lab
+from flakyfix.lab.project import Project
 from flakyfix.shards.counts import Counts
 from flakyfix.shards.export import Exporter, failed_run, run_of
 from flakyfix.store.exports import Export, Proposal, Run, Tally
 from flakyfix.store.identity import digest
-from flakyfix.tune.suite import budget_for_one
 
 _SAVE_SECONDS = 30  # the most work that a kill can lose
 
 
 def run_slices(
-    workspace: Workspace,
-    settings: Settings,
+    project: Project,
     imports: Sequence[Export],
     targets: Sequence[Target],
     exporter: Exporter,
     total: Budget,
-    progress: Progress,
 ) -> Export:
     """The export holds the unfinished changes, with the runs of this call added."""
     for export in imports:
@@ -44,17 +39,19 @@ def run_slices(
     split = digest(
         sorted({e.call for e in imports}), sorted(p.setting for p in proposals)
     )
-    slices = _Slices(workspace, settings, exporter, proposals, split, progress)
+    slices = _Slices(project, exporter, proposals, split)
     for number, proposal in enumerate(proposals, 1):
         slices.save()
         if not total.left:
             break
-        budget = budget_for_one(settings, total)
-        progress.start(proposal.test, budget, number, len(proposals))
-        with spending(workspace.runner, budget), suppress(BudgetSpent):
+        budget = total.part(project.settings.budget)
+        project.progress.start(proposal.test, budget, number, len(proposals))
+        with (
+            project.interruptible(total),
+            project.spending(budget),
+            suppress(BudgetSpent),
+        ):
             slices.run(proposal, counts)
-        if budget.was_interrupted:
-            total.interrupt()
     return slices.save(finished=not total.was_interrupted)
 
 
@@ -85,19 +82,16 @@ def _unfinished(
 class _Slices:
     def __init__(
         self,
-        workspace: Workspace,
-        settings: Settings,
+        project: Project,
         exporter: Exporter,
         proposals: Sequence[Proposal],
         split: str,
-        progress: Progress,
     ) -> None:
-        self._workspace = workspace
-        self._settings = settings
+        self._project = project
+        self._progress = project.progress
         self._exporter = exporter
         self._proposals = proposals
         self._split = split
-        self._progress = progress
         self._made: dict[tuple[str, str], list[Run]] = {}  # by setting and test
         self._saved_at = 0.0
 
@@ -109,10 +103,10 @@ class _Slices:
             indices = counts.seeds_to_run(standing)[shard.index - 1 :: shard.count]
             if not indices:
                 continue
-            self._progress.guard("confirmation", test)
+            self._progress.guard("confirmation")
             made = self._made.setdefault((setting, test), [])
             with closing(self._outcomes(proposal, standing.tally, indices)) as outcomes:
-                for index, outcome in zip(indices, outcomes, strict=False):
+                for index, (_, _, outcome) in zip(indices, outcomes, strict=False):
                     if not outcome.passed:
                         failure = failed_run(setting, test, outcome.error)
                         self._exporter.add_failures([failure])
@@ -130,35 +124,27 @@ class _Slices:
         report = self._exporter.reporter.of_results([])
         return self._exporter.write(report, proposals, self._split, finished)
 
-    def _subjects(self, proposal: Proposal) -> Subjects:
+    def _lab(self, proposal: Proposal) -> Lab:
         """The change takes the place of the original, which is never run."""
-        workspace, settings = self._workspace, self._settings
-        edits = tuple(each.edit for each in proposal.tested_edits)
-        runs = WorkerRuns(workspace.runner, settings.fork)
-        return Subjects(runs, workspace.ledger, settings, edits)
+        return self._project.lab_with(
+            tuple(each.edit for each in proposal.tested_edits)
+        )
 
     def _outcomes(
         self, proposal: Proposal, tally: Tally, indices: Sequence[int]
-    ) -> Generator[Outcome, None, None]:
-        subjects, runner = self._subjects(proposal), self._workspace.runner
-        if tally.case.function not in runner.warmings:
-            request = Request(None, "baseline", 0, limit=tally.limit)
-            trial = subjects.trial(tally.case, tally.seeding, request)
-            runs = WorkerRuns(runner, self._settings.fork)
-            runs.first_run(trial)
-            if tally.case.function in runner.warmings:
-                runs.check_warm_start(trial)
-        requests = (Request(None, "confirm", at, limit=tally.limit) for at in indices)
-        return subjects.subject(tally.case, tally.seeding).stream(requests)
+    ) -> Generator[Result, None, None]:
+        lab, case = self._lab(proposal), tally.case
+        first = lab.trial(case, replace(_request(tally, 0), stage="baseline"))
+        if lab.runs.first_runs([first])[0].passed:
+            lab.runs.check_warm_starts([first], tally.limit)
+        return lab.stream(([case], _request(tally, index)) for index in indices)
 
     def _note_stored_failures(self, proposal: Proposal) -> None:
         """Those of earlier calls, and of runs that there was no time to read."""
-        subjects = self._subjects(proposal)
+        lab = self._lab(proposal)
         for tally in proposal.tallies:
-            trial = subjects.trial(
-                tally.case, tally.seeding, Request(None, "confirm", 0)
-            )
-            if self._workspace.ledger.failing_seeds(trial):
+            trial = lab.trial(tally.case, _request(tally, 0))
+            if tally.attempt and lab.ledger.failing_seeds(trial):
                 failure = failed_run(proposal.tested_setting, tally.case.id)
                 self._exporter.add_failures([failure])
 
@@ -168,3 +154,7 @@ class _Slices:
             made = self._made.get((proposal.tested_setting, tally.case.id), [])
             tallies.append(tally.model_copy(update={"runs": (*tally.runs, *made)}))
         return proposal.model_copy(update={"tallies": tuple(tallies)})
+
+
+def _request(tally: Tally, index: int) -> Request:
+    return Request(None, "confirm", index, limit=tally.limit, seeding=tally.seeding)

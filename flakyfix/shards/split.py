@@ -7,14 +7,13 @@ from dataclasses import dataclass, replace
 
 from scipy.cluster.hierarchy import DisjointSet
 
-from flakyfix.config.settings import Settings
+from flakyfix.core.budget import Budget
 from flakyfix.core.shards import WHOLE, Shard
 from flakyfix.core.trials import Case
-from flakyfix.lab.catalogue import Catalogue
-from flakyfix.report.progress import Progress
-from flakyfix.run.workspace import Workspace
+from flakyfix.lab.project import Project
 from flakyfix.store.identity import digest
-from flakyfix.tune.selection import Choice, KnobsByCase, Selection, choose
+from flakyfix.tune.selection import Choice, Selection, choose
+from flakyfix.tune.units import KnobsByCase
 
 
 @dataclass(frozen=True)
@@ -30,12 +29,7 @@ class Split:
 
 
 def choose_share(
-    workspace: Workspace,
-    settings: Settings,
-    catalogue: Catalogue,
-    selection: Selection,
-    shard: Shard,
-    progress: Progress,
+    project: Project, selection: Selection, shard: Shard, total: Budget
 ) -> tuple[Choice, Split]:
     """A shard's own timings are noisy, so they rank its tests only after the split."""
     split = Split({})
@@ -47,8 +41,8 @@ def choose_share(
 
     if selection.durations is None and shard != WHOLE:
         selection = replace(selection, share=lambda knobs: own_cases(knobs, {}))
-        return choose(workspace, settings, catalogue, selection, progress), split
-    choice = choose(workspace, settings, catalogue, selection, progress)
+        return choose(project, selection, total), split
+    choice = choose(project, selection, total)
     own = {case: choice.knobs[case] for case in own_cases(choice.knobs, choice.seconds)}
     return replace(choice, knobs=own), split
 

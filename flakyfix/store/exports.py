@@ -112,7 +112,8 @@ class Tally(_Record):
     limit: Annotated[float, Field(gt=0)]  # seconds, after which a run has hung
     timing: Timing | None
     sample_runs: Count  # made before the confirmation
-    attempt: Attempt | None  # None if the test shows no randomness
+    sample_failures: Count = 0  # of a test that fails as often without the change
+    attempt: Attempt | None  # None if the test gets no failure bound
     is_tightest: bool  # a case with a bound of its own is, too
     runs: tuple[Run, ...]
 
@@ -121,6 +122,8 @@ class Tally(_Record):
         _inside(self.case.path)
         if self.timing and (self.timing.speedup <= 0 or self.timing.before < 0):
             raise ValueError("a time is not positive")
+        if self.sample_failures > (0 if self.attempt else self.sample_runs):
+            raise ValueError("a count of failures is impossible")
         if self.attempt and self.attempt.test not in (self.case.id, self.case.function):
             raise ValueError("an attempt belongs to another test")
         return self

@@ -69,7 +69,7 @@ class Identity:
         return SUBJECT_PREFIX + digest(
             self._context,
             self._source_key(trial.edits),
-            plain_edits(trial.faults),
+            [*plain_edits(trial.faults), *map(tuple, trial.wraps)],
             trial.case.id,
             (seeding.held, seeding.literals, seeding.instrumented),
         )

@@ -2,15 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
-from flakyfix.core.errors import UserError
+from flakyfix.core.budget import Budget
+from flakyfix.core.errors import BudgetSpent, UserError
 from flakyfix.core.remarks import remark
 from flakyfix.core.trials import Case
+from flakyfix.lab import originals
 from flakyfix.lab.catalogue import Catalogue, Target
-from flakyfix.report.progress import Progress
+from flakyfix.lab.project import Project
 from flakyfix.run.durations import Attempts, Durations, files_of
-from flakyfix.run.timing import time_cases
+from flakyfix.run.timing import are_timed, time_cases
 from flakyfix.run.workspace import Workspace
 
 # Of a function that no survey has probed. Most slow tests can lose more, and some none.
@@ -18,6 +21,7 @@ _ASSUMED_SAVING = 0.5
 _NOTICEABLE_SHARE = 0.005  # a hundred smaller functions could not halve a suite
 _FIRST_NAMES = 20  # of the slowest in --durations, whose files are collected first
 _GROWTH_OF_NAMES = 4
+_FEW_FUNCTIONS = 25
 
 
 @dataclass(frozen=True)
@@ -27,16 +31,14 @@ class Times:
 
 
 def times_of(
-    workspace: Workspace,
-    cases: Sequence[Case],
-    recorded: Durations | None,
-    progress: Progress,
+    project: Project, cases: Sequence[Case], recorded: Durations | None, total: Budget
 ) -> Times:
     """From `recorded`, or else from one run of all the cases."""
-    ids = [case.id for case in cases]
+    ids, progress = [case.id for case in cases], project.progress
     if recorded is None:
         progress.stage("timing the tests")
-        times = Times(time_cases(workspace.runner, cases, progress.count))
+        with project.spending(total):
+            times = Times(time_cases(project.workspace.runner, cases, progress.count))
     else:
         attempts = recorded.of(ids)
         if ids and not attempts:
@@ -51,6 +53,20 @@ def times_of(
     if len(times.seconds) < len(ids):
         progress.note(remark("note.untimed", tests=len(ids) - len(times.seconds)))
     return times
+
+
+def times_for_tuning(
+    project: Project, cases: Sequence[Case], recorded: Durations | None, total: Budget
+) -> Times:
+    """A few tests are timed by the look that their tuning takes anyway."""
+    are_few = len({case.function for case in cases}) <= _FEW_FUNCTIONS
+    if recorded or not are_few or are_timed(project.workspace.runner, cases):
+        return times_of(project, cases, recorded, total)
+    project.progress.stage("first look")
+    with project.spending(total), suppress(BudgetSpent):
+        originals.look_at(project.lab, cases)
+    baselines = project.lab.baselines
+    return Times({case.id: baselines[case].seconds for case in baselines})
 
 
 def named_cases(
@@ -105,13 +121,16 @@ def best_functions(
     """The cases of each, by the saving that a survey of this source expects, if any."""
 
     def saving(family: Sequence[Case]) -> float:
-        share = None
-        if surveyed:
-            share = surveyed.runner.store.recall(_key(surveyed, family[0].function))
-        share = _ASSUMED_SAVING if share is None else share
-        return total_seconds(family, times) * share
+        return total_seconds(family, times) * expected_share(
+            family[0].function, surveyed
+        )
 
     return sorted(by_function(cases, times).values(), key=saving, reverse=True)
+
+
+def expected_share(function: str, surveyed: Workspace | None) -> float:
+    share = surveyed.runner.store.recall(_key(surveyed, function)) if surveyed else None
+    return _ASSUMED_SAVING if share is None else float(share)
 
 
 def without_slight(

@@ -1,220 +1,288 @@
-"""The order in which the tests of a call are worked on, and what each one settles."""
+"""The order in which units take their turns, and how they share the total budget.
 
-import time
-from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+Cuts go by the seconds at stake. Those whose turn ran out come next, the most saving for
+the cost first, and cures come last. A search makes one run at a time, so several units
+that share no test have their turns side by side.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from enum import IntEnum, auto
+from functools import partial
 
 from flakyfix.core.budget import Budget
-from flakyfix.core.knobs import Knob, Number, Values
+from flakyfix.core.errors import BudgetSpent, FileError
+from flakyfix.core.knobs import Knob
 from flakyfix.core.reasons import Reason
+from flakyfix.core.records import Tuning, joined
 from flakyfix.core.remarks import Refusal, remark
-from flakyfix.core.stages import ReachedTest, Tuning
-from flakyfix.core.trials import Case
-from flakyfix.lab.subjects import FIRST_RUN_SHARE_OF_BUDGET
+from flakyfix.lab.lab import FIRST_RUN_SHARE_OF_BUDGET, Lab
+from flakyfix.lab.ports import Suite
 from flakyfix.report.progress import Progress
-from flakyfix.tune import turns
-from flakyfix.tune.search.screen import is_faster
-from flakyfix.tune.selection import KnobsByCase
+from flakyfix.tune import flakiness, patch
+from flakyfix.tune.turn import Turn
+from flakyfix.tune.units import Unit
 
-# These say nothing of another case with the same knobs.
-_PARTICULAR = {
-    Reason.ALREADY_FAST,
-    Reason.ALREADY_RELIABLE,
-    Reason.HARD_CASE,
-    Reason.NO_EFFECT,
-    Reason.NO_KNOBS,
-    Reason.NOT_WORTH_IT,
-    Reason.REPEATED_NUMBER,
-}
-
-
-class Done:
-    """What the tunings so far have settled for the other tests."""
-
-    def __init__(self, tunings: Iterable[Tuning], knobs: KnobsByCase) -> None:
-        self.changes: list[Tuning] = []
-        self.drafts: list[Tuning] = []
-        self.accepted: dict[Knob, Number] = {}
-        self.drafted: dict[Knob, Number] = {}
-        self.confirmed: set[str] = set()  # ids
-        self._knobs = knobs
-        self._drafts: dict[tuple[str, int], Tuning] = {}  # by the places of their knobs
-        self._dead_ends: dict[tuple[str, frozenset[Knob]], Tuning] = {}
-        # A confirmed change replaces the draft of a test that it reaches.
-        for tuning in sorted(tunings, key=lambda each: each.confirmed is None):
-            self._learn_from(tuning)
-
-    @property
-    def decided(self) -> Values:
-        return {**self.accepted, **self.drafted}
-
-    def refusal_for(self, case: Case) -> Refusal | None:
-        """For a test whose knobs have been tried already, or are in a draft."""
-        knobs = self._knobs[case]
-        drafts = [self._drafts[k.place] for k in knobs if k.place in self._drafts]
-        earlier = self._dead_ends.get((case.function, frozenset(knobs)))
-        if drafts:
-            earlier = drafts[0]
-        if earlier is None or earlier.refusal is None:
-            return None
-        see = remark("tune.see", test=earlier.case.id)
-        if earlier.draft or earlier.refusal.reason is Reason.BUDGET:
-            return Refusal(earlier.refusal.reason, see)
-        return Refusal(Reason.SHARED_KNOB, see)
-
-    def settles(self, case: Case) -> bool:
-        return case.id in self.confirmed or self.refusal_for(case) is not None
-
-    def _learn_from(self, tuning: Tuning) -> None:
-        case = tuning.case
-        if tuning.confirmed:
-            self.changes.append(tuning)
-            self.accepted.update(tuning.confirmed.values)
-            self.confirmed.update(
-                test.case.id
-                for test in tuning.confirmed.tests
-                if not self._has_own_entry(test, tuning)
-            )
-        if tuning.draft and case.id not in self.confirmed:
-            self.drafts.append(tuning)
-            self.drafted.update(tuning.draft.values)
-            self._drafts.update({knob.place: tuning for knob in tuning.draft.values})
-        if case.dormant:
-            return  # it holds no other case back
-        # A refusal that needed no run says nothing of the knobs.
-        was_run = tuning.baseline is not None or tuning.spent_seconds > 0
-        if was_run and tuning.refusal and tuning.refusal.reason not in _PARTICULAR:
-            self._dead_ends[case.function, frozenset(self._knobs[case])] = tuning
-
-    def _has_own_entry(self, test: ReachedTest, tuning: Tuning) -> bool:
-        """Whether its count may come from another entry of the table that was cut."""
-        case = test.case
-        is_other_case = case != tuning.case and case.function == tuning.case.function
-        if tuning.curing or not is_other_case or not test.sample.kept:
-            return False
-        names = {knob.name for knob in test.values}
-        taken = {site for knob in self.accepted for site in knob.sites}
-        has_entry = any(
-            knob.name in names and knob.sites[0] not in taken
-            for knob in self._knobs.get(case, ())
-        )
-        return has_entry and not is_faster(test.seconds_after, test.baseline.seconds)
+_MOST_LANES = 8
+_WAIT_SECONDS = 0.25  # between looks at a Ctrl-C
+# A first turn gets this many times its stake's share of the workers' time, since most
+# turns end early. One that is shorter than these seconds seldom gets as far as a draft.
+_GENEROSITY = 2
+_LEAST_SECONDS = 30.0
+# The run of whole files waits for further changes in them, unless it is this cheap
+# beside the turn. Time is kept back for it: this many times the estimate, up to a limit.
+_SHARE_FOR_FILES_AT_ONCE = 0.2
+_RESERVE_FACTOR = 1.5
+_MOST_RESERVED_SHARE = 0.25
 
 
-TuneOne = Callable[[Case, Budget, Done], Tuning]
+class _Round(IntEnum):
+    FIRST = auto()
+    RESUMED = auto()
+    CURE = auto()
+
+
+@dataclass(frozen=True)
+class _Entry:
+    round: _Round
+    unit: Unit
+    spent: float = 0.0  # in its earlier turns
+    worth: float = 0.0  # seconds saved for each second that its proof needs
+    needed: float = 0.0
 
 
 class Schedule:
-    """Each test gets a first turn, and a second if the total cut the first short."""
+    """`tunings` is whole at any moment. Only the thread that calls `run` changes it."""
 
     def __init__(
         self,
-        knobs: KnobsByCase,
-        seconds: Mapping[str, float],
-        budget: float,
+        units: Sequence[Unit],
+        seconds: dict[str, float],
+        lab: Lab,
+        suite: Suite,
         total: Budget,
         progress: Progress,
-        clock: Callable[[], float] = time.monotonic,
+        errors: Sequence[FileError] = (),
+        searches_only: bool = False,
     ) -> None:
-        """`seconds` are those of one run, by id, and `budget` is for one test."""
-        self.done = Done((), knobs)
-        self._knobs = knobs
+        self.tunings: list[Tuning] = []
         self._seconds = seconds
-        self._budget = budget
-        self._total = total
-        self._progress = progress
-        self._clock = clock
-        self._numbers = {case: number for number, case in enumerate(knobs, 1)}
-        self._waiting = deque(knobs)
-        self._skipped: list[Case] = []  # for the sake of another test's result
-        self._tunings: dict[Case, Tuning] = {}  # in the order in which they ended
-        self._cut_short: list[Case] = []
+        self._lab, self._suite, self._progress = lab, suite, progress
+        self._total = total.part(math.inf)
+        self._turn = partial(Turn, errors=errors, searches_only=searches_only)
+        self._patch = patch.WholePatch(lab, suite, seconds)
+        self._lanes = min(lab.runs.width, _MOST_LANES)
+        goal = "search" if searches_only else lab.settings.goal
+        cuts = [_Entry(_Round.FIRST, unit) for unit in units if goal != "stable"]
+        cures = [_Entry(_Round.CURE, u) for u in units if u.is_own and goal != "search"]
+        self._waiting = [*cuts, *cures]
+        self._count = len(cuts or cures)
+        self._started = 0
+        self._running: dict[Future[list[Tuning]], _Entry | list[Tuning]] = {}
+        self._results: dict[Unit, list[Tuning]] = {}  # of the turns that ran out
+        self._blocked: set[Knob] = set()
+        self._given_up: list[Tuning] = []  # the budget ended while their files ran
 
-    def run(self, tune_one: TuneOne) -> None:
-        while self._waiting or self._cut_short:
-            unfinished = [self._tunings[case] for case in self._cut_short]
-            if self._waiting and not turns.proofs_come_first(unfinished, self._total):
-                self._first_turn(self._waiting.popleft(), tune_one)
+    def run(self, on_result: Callable[[], object] = lambda: None) -> None:
+        with ThreadPoolExecutor(self._lanes, "flakyfix-turn") as lanes:
+            try:
+                while self._fill(lanes):
+                    done, _ = wait(self._running, _WAIT_SECONDS, FIRST_COMPLETED)
+                    for future in done:
+                        self._ended(self._running.pop(future), future.result())
+                        on_result()
+            finally:
+                self._total.interrupt()  # after an error, the other lanes have to stop
+
+    def _fill(self, lanes: ThreadPoolExecutor) -> bool:
+        """Start what can start. False once nothing is left to do."""
+        while len(self._running) < self._lanes:
+            ready = self._ready_for_files()
+            entry = None if ready else self._next()
+            if ready:
+                self._running[lanes.submit(self._settle, ready, self._confirmed())] = (
+                    ready
+                )
+            elif entry:
+                self._waiting.remove(entry)
+                work = self._work_for(entry)
+                if work:
+                    self._running[lanes.submit(work)] = entry
             else:
-                best = turns.best_to_resume(unfinished, self._total)
-                self._second_turn(best, tune_one)
+                break
+        return bool(self._running)
 
-    def tunings(self) -> tuple[Tuning, ...]:
-        """One for each test, in the order chosen, at any moment."""
-        return tuple(self._tunings.get(c) or self._untried(c) for c in self._knobs)
+    def _entries(self) -> list[_Entry]:
+        return [each for each in self._running.values() if isinstance(each, _Entry)]
 
-    def _untried(self, case: Case) -> Tuning:
-        if case.id in self.done.confirmed:
-            return Tuning(case)
-        not_started = Refusal(Reason.BUDGET, remark("budget.not-started"))
-        refusal = self.done.refusal_for(case) or not_started
-        return Tuning(case, refusal=refusal, known_seconds=self._seconds.get(case.id))
+    def _next(self) -> _Entry | None:
+        """The first that shares no test with one under way, or with one before it."""
+        left = self._total.left
+        self._waiting.sort(key=lambda e: (e.round, e.needed > left, -e.worth))
+        busy = {case for entry in self._entries() for case in entry.unit.cases}
+        for entry in self._waiting:
+            if busy.isdisjoint(entry.unit.cases):
+                return entry
+            busy.update(entry.unit.cases)
+        return None
 
-    def _first_turn(self, case: Case, tune_one: TuneOne) -> None:
-        step = self._numbers[case], len(self._knobs)
-        if self.done.settles(case):
-            self._skipped.append(case)
-            self._progress.skip(case.id, *step)
-            return
-        seconds = self._seconds.get(case.id)
-        refusal = self._unaffordable(seconds)
+    def _work_for(self, entry: _Entry) -> Callable[[], list[Tuning]] | None:
+        unit, goal = entry.unit, self._lab.settings.goal
+        is_first = entry.round is _Round.FIRST or goal == "stable"
+        self._started += is_first
+        earlier = [t for t in self.tunings if not set(t.cases).isdisjoint(unit.cases)]
+        if entry.round is _Round.CURE and any(map(_is_busy_or_done, earlier)):
+            return None
+        seconds = self._length(entry)
+        refusal = self._unaffordable(unit, seconds)
         if refusal:
-            self._tunings[case] = Tuning(case, refusal=refusal, known_seconds=seconds)
-            self._progress.skip(case.id, *step)
-            return
-        turn = turns.first_turn(seconds, self._rivals(case), self._total)
-        budget = Budget(min(self._budget, turn), self._clock)
-        self._progress.start(case.id, budget, *step)
-        tuning = tune_one(case, budget, self.done)
-        self._ended(tuning, budget)
-        ran_out = tuning.refusal and tuning.refusal.reason is Reason.BUDGET
-        if ran_out and turn < self._budget:
-            self._cut_short.append(case)
+            self.tunings += [Tuning(unit.cases, refusal)] if is_first else []
+            return None
+        budget = self._total.part(seconds)
+        others = [t for t in self.tunings if t not in self._results.get(unit, ())]
+        standing = [t for t in others if t.confirmed or patch.awaits_files(t)]
+        step = (self._started, self._count) if is_first else None
+        progress = self._progress.of_turn(unit.name, budget, step, self._lanes > 1)
+        turn = self._turn(
+            unit,
+            self._lab,
+            self._suite,
+            progress,
+            budget,
+            accepted=joined(tuning.proof for tuning in standing),
+            drafted=joined(tuning.draft for tuning in others),
+            blocked=frozenset(self._blocked),
+            may_wait=entry.round is _Round.FIRST and self._has_rivals(),
+        )
+        has_failed = any(map(flakiness.failed_on_other_seeds, earlier))
 
-    def _second_turn(self, earlier: Tuning, tune_one: TuneOne) -> None:
-        case = earlier.case
-        self._cut_short.remove(case)
-        left = min(self._budget - earlier.spent_seconds, self._total.left)
-        others = [each for each in self._tunings.values() if each is not earlier]
-        done = Done(others, self._knobs)
-        # Without a draft of its own, it might choose a knob of another test's draft.
-        must_wait = earlier.draft is None and done.settles(case)
-        if left <= 0 or case.id in done.confirmed or must_wait:
-            return
-        budget = Budget(left, self._clock)
-        self._progress.resume(case.id, budget)
-        later = tune_one(case, budget, done)
-        spent = earlier.spent_seconds + later.spent_seconds
-        kept = earlier if turns.is_setback(earlier, later) else later
-        self._ended(replace(kept, spent_seconds=spent), budget)
-        self._release(self._skipped)
+        def work() -> list[Tuning]:
+            with self._lab.runs.within(budget, progress):
+                tunings = (
+                    turn.cure(has_failed) if entry.round is _Round.CURE else turn.cut()
+                )
+            spent = entry.spent + budget.spent
+            return [replace(patch.reopened(t), spent_seconds=spent) for t in tunings]
 
-    def _release(self, skipped: Sequence[Case]) -> None:
-        """Those that waited for a draft get their turn, if it did not settle them."""
-        self._skipped = [case for case in skipped if self.done.settles(case)]
-        self._waiting.extend(case for case in skipped if not self.done.settles(case))
+        return work
 
-    def _ended(self, tuning: Tuning, budget: Budget) -> None:
-        self._tunings.pop(tuning.case, None)
-        self._tunings[tuning.case] = tuning
-        self.done = Done(self._tunings.values(), self._knobs)
-        if budget.was_interrupted:
-            self._total.interrupt()
+    def _has_rivals(self) -> bool:
+        is_waiting = any(entry.round is _Round.FIRST for entry in self._waiting)
+        return is_waiting and self._total.seconds < math.inf
 
-    def _rivals(self, case: Case) -> int:
-        """How many others still want time. Cases with the same knobs count as one."""
-        waiting = [each for each in self._waiting if not self.done.settles(each)]
-        cases = (case, *waiting, *self._cut_short)
-        return len({(c.function, frozenset(self._knobs[c])) for c in cases}) - 1
+    def _most(self, entry: _Entry) -> float:
+        """The rest of the unit's own budget, as far as the total has it to spare."""
+        settling = [
+            t for each in self._running.values() if isinstance(each, list) for t in each
+        ]
+        pending = [
+            t for t in self.tunings if patch.awaits_files(t) and t not in settling
+        ]
+        reserve = _RESERVE_FACTOR * self._patch.seconds_with(pending)
+        reserve = min(reserve, _MOST_RESERVED_SHARE * self._total.seconds)
+        own = self._lab.settings.budget * entry.unit.functions - entry.spent
+        return min(own, self._total.left - reserve)
 
-    def _unaffordable(self, seconds: float | None) -> Refusal | None:
+    def _length(self, entry: _Entry) -> float:
+        rivals = sum(e.unit.stake for e in self._waiting if e.round is _Round.FIRST)
+        if entry.round is not _Round.FIRST or not rivals:
+            return self._most(entry)
+        share = (
+            _GENEROSITY * self._lanes * entry.unit.stake / (entry.unit.stake + rivals)
+        )
+        fair = share * self._total.left if share else 0.0
+        return min(self._most(entry), max(_LEAST_SECONDS, fair))
+
+    def _unaffordable(self, unit: Unit, seconds: float) -> Refusal | None:
         if self._total.was_interrupted:
             return Refusal(Reason.BUDGET, remark("budget.not-started"))
-        if not self._total.left:
+        if seconds <= 0:
             return Refusal(Reason.BUDGET, remark("budget.total-spent"))
-        budget = min(self._budget, self._total.left)
-        if seconds is not None and seconds > FIRST_RUN_SHARE_OF_BUDGET * budget:
-            detail = remark("budget.too-slow", seconds=seconds, budget=budget)
+        longest = self._seconds.get(unit.cases[0].id, 0)
+        budget = min(self._lab.settings.budget, self._total.left)
+        has_look = unit.cases[0] in self._lab.baselines
+        if longest > FIRST_RUN_SHARE_OF_BUDGET * budget and not has_look:
+            detail = remark("budget.too-slow", seconds=longest, budget=budget)
             return Refusal(Reason.BUDGET, detail)
         return None
+
+    def _ended(self, task: _Entry | list[Tuning], tunings: list[Tuning]) -> None:
+        if not isinstance(task, _Entry):
+            self._given_up += task[len(tunings) :]
+            for old, new in zip(task, tunings, strict=False):
+                self.tunings[self.tunings.index(old)] = new
+            return
+        unit = task.unit
+        for old in self._results.pop(unit, ()):
+            self.tunings.remove(old)
+        self.tunings += tunings
+        if not unit.is_own:
+            self._blocked |= _left_to_own_units(unit, tunings)
+        unfinished = [tuning for tuning in tunings if _ran_out(tuning)]
+        if unfinished and task.round is _Round.FIRST and self._total.seconds < math.inf:
+            tuning = unfinished[0]
+            needed = tuning.seconds_to_finish or math.inf
+            worth = sum(tuning.savings.values()) / needed
+            self._results[unit] = tunings
+            again = _Entry(_Round.RESUMED, unit, tuning.spent_seconds, worth, needed)
+            self._waiting.append(again)
+
+    def _confirmed(self) -> list[Tuning]:
+        return [tuning for tuning in self.tunings if tuning.confirmed]
+
+    def _ready_for_files(self) -> list[Tuning]:
+        """Changes that share files, once it is not worth waiting for further ones."""
+        if len(self._entries()) < len(self._running) or not self._total.left:
+            return []
+        pending = [
+            t for t in self.tunings if patch.awaits_files(t) and t not in self._given_up
+        ]
+        coming = [
+            e for e in (*self._waiting, *self._entries()) if e.round is not _Round.CURE
+        ]
+        if self._most_of_all(pending) <= 0:
+            coming = []
+        open_paths = {case.path for entry in coming for case in entry.unit.cases}
+        for first in pending:
+            paths = self._patch.paths(first)
+            group = [tuning for tuning in pending if paths & self._patch.paths(tuning)]
+            spent = sum(tuning.spent_seconds for tuning in group)
+            is_cheap = (
+                self._patch.seconds_with(group) <= _SHARE_FOR_FILES_AT_ONCE * spent
+            )
+            if is_cheap or paths.isdisjoint(open_paths):
+                return group
+        return []
+
+    def _most_of_all(self, pending: Sequence[Tuning]) -> float:
+        return self._total.left - _RESERVE_FACTOR * self._patch.seconds_with(pending)
+
+    def _settle(self, waiting: list[Tuning], confirmed: list[Tuning]) -> list[Tuning]:
+        settled: list[Tuning] = []
+        progress = self._progress.of_turn(waiting[0].case.path, self._total, None, True)
+        progress.guard("files")
+        with self._lab.runs.within(self._total, progress), suppress(BudgetSpent):
+            settled.extend(self._patch.settle(waiting, confirmed))
+        return settled
+
+
+def _ran_out(tuning: Tuning) -> bool:
+    if tuning.refusal:
+        return tuning.refusal.reason is Reason.BUDGET
+    return tuning.seconds_to_finish is not None and not patch.awaits_files(tuning)
+
+
+def _is_busy_or_done(tuning: Tuning) -> bool:
+    return tuning.proof is not None or _ran_out(tuning)
+
+
+def _left_to_own_units(unit: Unit, tunings: Sequence[Tuning]) -> set[Knob]:
+    """Its knobs, but for those that were changed or seen to save nothing."""
+    tried = {knob.place for t in tunings for each in t.tried for knob in each.values}
+    rejected = {k.place for t in tunings for values, _ in t.rejections for k in values}
+    changed = {knob.place for knob in joined(tuning.proof for tuning in tunings)}
+    idle = tried - rejected
+    return {knob for knob in unit.knobs if knob.place not in idle | changed}

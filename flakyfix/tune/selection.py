@@ -1,30 +1,29 @@
 """Decides which tests a call of `tune` takes, in what order, and with which knobs."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cache
 
 from flakyfix.config.settings import Settings
+from flakyfix.core.budget import Budget
 from flakyfix.core.errors import FileError, UserError
-from flakyfix.core.knobs import Knob, Values
-from flakyfix.core.reasons import Reason
-from flakyfix.core.remarks import Refusal, Remark, remark
+from flakyfix.core.knobs import Knob
+from flakyfix.core.remarks import Remark, remark
 from flakyfix.core.trials import Case
 from flakyfix.lab.catalogue import Catalogue, Target
-from flakyfix.lab.project import scan_for
-from flakyfix.lab.subjects import FIRST_RUN_SHARE_OF_BUDGET
+from flakyfix.lab.lab import FIRST_RUN_SHARE_OF_BUDGET
+from flakyfix.lab.project import Project, scan_for
 from flakyfix.report.progress import Progress
 from flakyfix.run.durations import Durations
 from flakyfix.run.workspace import Workspace
 from flakyfix.scan import Scan, test_code
 from flakyfix.tune import ranking
-from flakyfix.tune.screening import Screening
+from flakyfix.tune.units import KnobsByCase
 
 DEFAULT_FUNCTIONS = 5  # at the default budget, about an hour at worst
 # Without a knob in the source, a test under this time is not looked at. The first test
 # of a process can take as long for its imports alone.
 _LEAST_SECONDS_WITHOUT_KNOBS = 0.1
-
-KnobsByCase = Mapping[Case, Sequence[Knob]]
 
 
 @dataclass(frozen=True)
@@ -49,19 +48,16 @@ class Choice:
     scan: Scan
     notes: tuple[Remark, ...]
     seconds: Mapping[str, float]  # by id, where known
+    stakes: Mapping[str, float]  # the seconds that each is expected to save
 
 
-def choose(
-    workspace: Workspace,
-    settings: Settings,
-    catalogue: Catalogue,
-    selection: Selection,
-    progress: Progress,
-) -> Choice:
+def choose(project: Project, selection: Selection, total: Budget) -> Choice:
+    workspace, settings = project.workspace, project.settings
+    catalogue, progress = project.catalogue, project.progress
     progress.stage("collecting tests")
     cases = _cases(workspace, settings, catalogue, selection, progress)
     progress.stage("finding knobs")
-    scan = scan_for(workspace, settings, {case.path for case in cases})
+    scan = scan_for(workspace, {case.path for case in cases})
     _report_errors(scan.errors, {case.path for case in cases}, progress)
 
     knobs = catalogue.knobs_by_case([*scan.knobs, *scan.candidates], cases)
@@ -73,8 +69,7 @@ def choose(
 
     by_saving = _goes_by_saving(selection, settings)
     is_ranked = selection.slowest or selection.durations or by_saving
-    timed = own if is_ranked else [case for case in own if case not in sure]
-    times = ranking.times_of(workspace, timed, selection.durations, progress)
+    times = ranking.times_for_tuning(project, own, selection.durations, total)
     taken = _worth_a_look(own, sure, knobs, times, settings)
     notes = []
     if len(taken) < len(own):
@@ -89,7 +84,11 @@ def choose(
     elif flaky:
         notes.append(remark("note.flaky", tests=len(flaky), example=flaky[0].id))
     chosen = {case: knobs[case] for case in taken}
-    return Choice(chosen, scan, tuple(notes), times.seconds)
+    share = cache(lambda function: ranking.expected_share(function, workspace))
+    stakes = {c.id: times.seconds.get(c.id, 0) * share(c.function) for c in taken}
+    if settings.goal == "stable":  # cures take their turns in the order chosen
+        stakes = {}
+    return Choice(chosen, scan, tuple(notes), times.seconds, stakes)
 
 
 def _goes_by_saving(selection: Selection, settings: Settings) -> bool:
@@ -128,7 +127,7 @@ def _cases(
         if count is None:
             functions = {case.function for case in cases}
             return not settings.total_budget and len(functions) >= DEFAULT_FUNCTIONS
-        scan = scan_for(workspace, settings, {case.path for case in cases})
+        scan = scan_for(workspace, {case.path for case in cases})
         knobs = catalogue.knobs_by_case([*scan.knobs, *scan.candidates], cases)
         return sum(map(bool, knobs.values())) >= count
 
@@ -205,56 +204,6 @@ def _most_promising(
     ]
 
 
-def usable_knobs(
-    case: Case, knobs: Sequence[Knob], errors: Sequence[FileError], decided: Values
-) -> Screening:
-    """Those that may be edited. `decided` are the changes for earlier tests."""
-    taken = {site for knob in decided for site in knob.sites}
-    free = [knob for knob in knobs if knob.value > 0 and knob.sites[0] not in taken]
-    free = _with_equal_rows_joined(free)
-    notes: list[Remark] = []
-    # A test file that cannot be read may use a helper's number without our knowing.
-    unread = [error for error in errors if error.slug != "bad-directive"]
-    shared = [knob for knob in free if knob.path != case.path]
-    if unread and shared:
-        doubt = remark(
-            "tune.unread-file",
-            path=unread[0].path,
-            slug=unread[0].slug,
-            name=shared[0].name,
-            where=shared[0].where,
-        )
-        free = [knob for knob in free if knob.path == case.path]
-        if not free:
-            return Screening((), tuple(notes), Refusal(Reason.SIBLING, doubt))
-        notes.append(remark("note.left", why=doubt))
-    return Screening(tuple(_with_new_peers(k, decided) for k in free), tuple(notes))
-
-
-def _with_equal_rows_joined(knobs: Sequence[Knob]) -> list[Knob]:
-    """A value that several rows of a parametrize list hold is one quantity."""
-    joined: list[Knob] = []
-    for knob in knobs:
-        for index, first in enumerate(joined):
-            is_equal_row = (knob.place, first.value) in first.peers
-            if is_equal_row and knob.form == "parametrize":
-                joined[index] = replace(first, sites=(*first.sites, *knob.sites))
-                break
-        else:
-            joined.append(knob)
-    return joined
-
-
-def _with_new_peers(knob: Knob, decided: Values) -> Knob:
-    new = {
-        (site.path, site.offset): value
-        for other, value in decided.items()
-        for site in other.sites
-    }
-    peers = tuple((place, new.get(place, value)) for place, value in knob.peers)
-    return replace(knob, peers=peers)
-
-
 def _report_errors(
     errors: Sequence[FileError], files: set[str], progress: Progress
 ) -> None:
@@ -274,4 +223,4 @@ def _changed(workspace: Workspace, settings: Settings, ref: str) -> list[str]:
     tests = test_code(workspace.snapshot.sources, settings)
     paths = [path for path in checkout.changed_since(base) if path in tests]
     lines = checkout.lines_changed_since(base, paths)
-    return scan_for(workspace, settings, set(lines)).tests_touching(lines)
+    return scan_for(workspace, set(lines)).tests_touching(lines)

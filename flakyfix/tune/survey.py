@@ -1,36 +1,38 @@
-"""`survey`: times a suite once, and probes the test functions that take its time."""
+"""`survey`: times a suite once, and runs the loop's search on what takes its time."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from flakyfix.config.settings import QUICK_MAX_FLAKE, Settings
+from flakyfix.config.settings import QUICK_MAX_FLAKE
 from flakyfix.core.budget import Budget
 from flakyfix.core.errors import BudgetSpent
-from flakyfix.core.knobs import Knob
-from flakyfix.core.margins import by_check
-from flakyfix.core.profiles import Profile
-from flakyfix.core.ranges import is_free_count
-from flakyfix.core.stages import Baseline
+from flakyfix.core.margins import asks_for_misfit
+from flakyfix.core.ranges import cut_counts
+from flakyfix.core.reasons import Reason
+from flakyfix.core.records import Tuning
 from flakyfix.core.surveys import FlakyTest, Prospect, SurveyedKnob, SurveyedTest
-from flakyfix.core.trials import Case, Seeding
-from flakyfix.lab import project as adapters
+from flakyfix.core.trials import Case
+from flakyfix.lab import originals
 from flakyfix.lab.catalogue import Target
-from flakyfix.lab.subjects import Subjects
-from flakyfix.proof import baseline as baselines
-from flakyfix.proof.cost import Proof
-from flakyfix.proof.starvation import asks_for_misfit
-from flakyfix.report.progress import Progress
+from flakyfix.lab.project import Project, ProjectSuite, scan_for
+from flakyfix.proof.cost import ProofCost
 from flakyfix.run.durations import Durations
-from flakyfix.run.workspace import Workspace
 from flakyfix.tune import ranking
-from flakyfix.tune.search import candidates, repeats
-from flakyfix.tune.search.estimate import Estimate, estimate
+from flakyfix.tune.schedule import Schedule
+from flakyfix.tune.units import units_of
 
 # With the timed run, a survey then takes at most about four times the suite's time.
-_PROBING_OVER_SUITE = 3
-_LEAST_PROBING_SECONDS = 60  # starting pytest takes most of a small suite's time
+_SEARCH_OVER_SUITE = 3
+_LEAST_SECONDS = 60  # starting pytest takes most of a small suite's time
 _CALLS_KEPT = 3
+_RUNS_TO_A_DRAFT = 3  # in times of the original
+_FIXED_COST = (
+    Reason.NO_KNOBS,
+    Reason.NO_EFFECT,
+    Reason.NOT_WORTH_IT,
+    Reason.REPEATED_NUMBER,
+)
 
 
 @dataclass(frozen=True)
@@ -40,153 +42,119 @@ class Surveyed:
     times: ranking.Times
 
 
-@dataclass(frozen=True)
-class _Probed:
-    estimate: Estimate
-    count: Knob | None = None
-    profile: Profile | None = None
-
-
 def survey(
-    workspace: Workspace,
-    settings: Settings,
+    project: Project,
     targets: Sequence[Target],
     recorded: Durations | None,
     total: Budget,
-    progress: Progress,
 ) -> Surveyed:
-    catalogue = adapters.catalogue_of(workspace, progress)
+    """Its runs are those with which `tune` starts, so `tune` finds them stored."""
+    lab, progress = project.lab, project.progress
     progress.stage("collecting tests")
-    cases = [case for case in catalogue.select(targets) if not case.dormant]
-    times = ranking.times_of(workspace, cases, recorded, progress)
-    functions = ranking.by_function(cases, times)
-    suite_seconds = ranking.total_seconds(cases, times)
+    cases = [case for case in project.catalogue.select(targets) if not case.dormant]
+    times = ranking.times_of(project, cases, recorded, total)
+    functions = list(ranking.by_function(cases, times).values())
     slow = [
-        family
-        for family in ranking.without_slight(list(functions.values()), times)
-        if times.seconds.get(family[0].id, 0) > settings.min_saving
+        case
+        for family in ranking.without_slight(functions, times)
+        if ranking.total_seconds(family, times) > lab.settings.min_saving
+        for case in family
     ]
     progress.stage("finding knobs")
-    scan = adapters.scan_for(workspace, settings, {family[0].path for family in slow})
-    suite = adapters.ProjectSuite(workspace, settings, catalogue, scan)
-    knobs = catalogue.knobs_by_case(
-        [*scan.knobs, *scan.candidates], [f[0] for f in slow]
-    )
-    prober = _Prober(workspace, settings, suite, times)
-
-    seconds = max(_LEAST_PROBING_SECONDS, _PROBING_OVER_SUITE * suite_seconds)
-    budget = Budget(min(seconds, total.left))
-    probed: dict[str, _Probed] = {}
-    progress.stage("probing the slow tests")
-    workspace.runner.on_wait = lambda: None  # it would be called from many threads
-    pool = ThreadPoolExecutor(workspace.runner.width)
-    with pool, adapters.spending(workspace.runner, budget):
-        started = {pool.submit(prober.probe, case, knobs[case]): case for case in knobs}
-        for future in as_completed(started):
-            probed[started[future].function] = future.result()
-            progress.count(len(probed), len(started))
-    if budget.was_interrupted:
-        total.interrupt()
-
-    tests = [prober.described(family, probed) for family in functions.values()]
+    scan = scan_for(project.workspace, {case.path for case in slow})
+    suite = ProjectSuite(project, scan)
+    knobs = project.catalogue.knobs_by_case([*scan.knobs, *scan.candidates], slow)
+    allowed = _SEARCH_OVER_SUITE * ranking.total_seconds(cases, times) / lab.runs.width
+    budget = total.part(max(_LEAST_SECONDS, allowed))
+    units, seconds = units_of(knobs, times.seconds), dict(times.seconds)
+    schedule = Schedule(units, seconds, lab, suite, budget, progress, scan.errors, True)
+    with project.interruptible(total):
+        schedule.run()
+    with project.spending(budget):
+        tests = [
+            _described(project, suite, f, times, schedule.tunings) for f in functions
+        ]
     tests.sort(key=lambda test: -(test.expected_saving or 0))
     flaky = [FlakyTest(id, a.passes, a.failures) for id, a in times.flaky.items()]
     return Surveyed(tests, flaky, times)
 
 
-class _Prober:
-    """Its runs are those with which `tune` starts, so `tune` finds them stored."""
+def _described(
+    project: Project,
+    suite: ProjectSuite,
+    family: Sequence[Case],
+    times: ranking.Times,
+    tunings: Sequence[Tuning],
+) -> SurveyedTest:
+    lab, first = project.lab, family[0]
+    seconds = ranking.total_seconds(family, times)
+    test = SurveyedTest(first.function, len(family), round(seconds, 3))
+    own = [tuning for tuning in tunings if first in tuning.cases]
+    finding = _finding(project, first, own)
+    if finding is Prospect.NOT_PROBED:
+        return test
+    share, knobs = (
+        0.0,
+        [k for t in own for values, _ in t.rejections for k in values][:1],
+    )
+    if finding in (Prospect.ROOMY, Prospect.CHECKS_LITTLE):
+        best = max(own, key=lambda tuning: tuning.savings.get(first, 0))
+        looked_at = [case for case in family if case in lab.baselines]
+        before = sum(lab.baselines[case].look.total_seconds for case in looked_at)
+        share = max(0.0, sum(best.savings.get(case, 0) for case in family) / before)
+        knobs = list(best.proof.values if best.proof else ())
+    ranking.remember_saving(project.workspace, first.function, share)
+    test = replace(
+        test,
+        finding=finding,
+        expected_saving=round(share * seconds, 3),
+        knobs=[SurveyedKnob(k.path, k.line, k.name, k.value) for k in knobs],
+        calls=list(suite.discover(first).profile.calls[:_CALLS_KEPT]),
+    )
+    if not share:
+        return test
+    cost = ProofCost(seconds, seconds * (1 - share), len(family), 1, lab.runs.width)
+    to_draft = _RUNS_TO_A_DRAFT * seconds
+    guards = to_draft + cost.of_guards()
+    return replace(
+        test,
+        draft_seconds=round(to_draft, 1),
+        quick_seconds=round(guards + cost.of_confirmation(QUICK_MAX_FLAKE, True), 1),
+        cost_seconds=round(
+            guards + cost.of_confirmation(lab.settings.max_flake, False), 1
+        ),
+    )
 
-    def __init__(
-        self,
-        workspace: Workspace,
-        settings: Settings,
-        suite: adapters.ProjectSuite,
-        times: ranking.Times,
-    ) -> None:
-        self._workspace = workspace
-        self._settings = settings
-        self._suite = suite
-        self._times = times
-        self._runs = adapters.WorkerRuns(workspace.runner, settings.fork)
-        self._subjects = Subjects(self._runs, workspace.ledger, settings)
 
-    def probe(self, case: Case, knobs: Sequence[Knob]) -> _Probed:
-        try:
-            return self._probe(case, knobs)
-        except BudgetSpent:
-            return _Probed(Estimate(Prospect.NOT_PROBED))
+def _finding(project: Project, case: Case, tunings: Sequence[Tuning]) -> Prospect:
+    reasons = {tuning.refusal.reason for tuning in tunings if tuning.refusal}
+    if Reason.ALWAYS_FAILS in reasons:
+        return Prospect.FAILS
+    for tuning in tunings:
+        if tuning.proof:
+            look = project.lab.baselines[case].look
+            if any(asks_for_misfit([check]) for check in look.checks):
+                return Prospect.EASIER_WITH_LESS
+            is_idle = _passes_with_one_step(project, case, tuning)
+            return Prospect.CHECKS_LITTLE if is_idle else Prospect.ROOMY
+    if Reason.BUDGET in reasons:
+        return Prospect.NOT_PROBED
+    if any(tuning.rejections for tuning in tunings):
+        return Prospect.AT_LIMIT
+    return (
+        Prospect.FIXED_COST
+        if reasons.intersection(_FIXED_COST)
+        else Prospect.NOT_PROBED
+    )
 
-    def _probe(self, case: Case, knobs: Sequence[Knob]) -> _Probed:
-        trial = self._subjects.trial(case, Seeding(), baselines.original(0))
-        first = self._runs.first_run(trial)
-        if first.status in ("timed out", "skipped"):
-            return _Probed(Estimate(Prospect.NOT_PROBED))
-        discovery = self._suite.discover(case)
-        profile = discovery.profile
-        if not first.passed:
-            return _Probed(Estimate(Prospect.FAILS), None, profile)
-        # A fresh run also pays for what is set up on first use.
-        seconds = min(first.seconds, self._times.seconds[case.id])
-        baseline = Baseline(Seeding(), (replace(first, seconds=seconds),))
-        subject = self._subjects.subject(case, baseline.seeding)
-        free = [k for k in (*knobs, *discovery.knobs) if k.repeats or not k.echoes]
-        free = repeats.with_all_repeats(sorted(free, key=lambda k: k.is_candidate))
-        counts = candidates.in_order(list(filter(is_free_count, free)), profile)
-        counts.sort(key=lambda knob: knob.is_candidate)
-        found = candidates.worth_cutting(subject, counts, baseline, most=1)
-        if not found:
-            return _Probed(Estimate(Prospect.FIXED_COST), None, profile)
-        if any(map(asks_for_misfit, by_check([first]).values())):
-            return _Probed(Estimate(Prospect.EASIER_WITH_LESS), found[0], profile)
-        result = estimate(subject, baseline, found[0], free, self._settings)
-        return _Probed(result, found[0], profile)
 
-    def described(
-        self, family: Sequence[Case], probed: dict[str, _Probed]
-    ) -> SurveyedTest:
-        """Every case is taken to save the same share as the slowest one."""
-        function = family[0].function
-        seconds = ranking.total_seconds(family, self._times)
-        test = SurveyedTest(function, len(family), round(seconds, 3))
-        found = probed.get(function)
-        if found is None or found.estimate.prospect is Prospect.NOT_PROBED:
-            return test
-        share = found.estimate.share
-        ranking.remember_saving(self._workspace, function, share)
-        test = replace(
-            test,
-            finding=found.estimate.prospect,
-            expected_saving=round(share * seconds, 3),
-            calls=list(found.profile.calls[:_CALLS_KEPT] if found.profile else ()),
-        )
-        knob = found.count
-        if knob:
-            shown = SurveyedKnob(knob.path, knob.line, knob.name, knob.value)
-            test = replace(test, knobs=[shown])
-        if knob is None or not share:
-            return test
-        proof = self._proof(family, knob, seconds / len(family), share)
-        functions = len({*knob.tests, function})
-        quick = replace(proof, bounds=functions, max_flake=QUICK_MAX_FLAKE)
-        return replace(
-            test,
-            draft_seconds=round(proof.seconds_to_draft()),
-            quick_seconds=round(proof.seconds_of_search() + quick.seconds()),
-            cost_seconds=round(proof.seconds_of_search() + proof.seconds()),
-        )
-
-    def _proof(
-        self, family: Sequence[Case], knob: Knob, before: float, share: float
-    ) -> Proof:
-        tests = len({*family, *self._suite.reached([knob]).cases})
-        return Proof(
-            tests=tests,
-            bounds=tests,
-            cases_in_files=tests,
-            before=before,
-            after=before * (1 - share),
-            max_flake=self._settings.max_flake,
-            attempt=0,
-            width=self._workspace.runner.width,
-        )
+def _passes_with_one_step(project: Project, case: Case, tuning: Tuning) -> bool:
+    assert tuning.proof
+    values = tuning.proof.values
+    one = {knob: type(knob.value)(1) for knob in cut_counts(values)}
+    request = replace(
+        originals.LOOK, values={**values, **one}, mode="probed", stage="search"
+    )
+    with suppress(BudgetSpent):
+        return project.lab.run_one(case, request).passed
+    return False

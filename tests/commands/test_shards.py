@@ -12,7 +12,7 @@ from harness import LENIENT, NOISY, InProcess
 from processes import eventually
 
 from flakyfix.core.edits import Edit
-from flakyfix.proof.binomial import upper_bound
+from flakyfix.core.binomial import upper_bound
 from flakyfix.store import export_files
 from flakyfix.store.confirmed import confirmed_values
 from flakyfix.store.exports import setting_name

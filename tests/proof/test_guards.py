@@ -3,7 +3,7 @@
 import pytest
 from harness import InProcess, bench
 
-from flakyfix.core.stages import Decision
+from flakyfix.core.records import Decision
 from flakyfix.core.trials import Outcome
 from flakyfix.lab.project import ProjectSuite
 from flakyfix.proof import faults

@@ -8,7 +8,7 @@ import pytest
 
 from flakyfix.core.knobs import Knob, edits_for
 from flakyfix.core.profiles import Profile
-from flakyfix.core.stages import Baseline
+from flakyfix.core.records import Baseline
 from flakyfix.core.subject import Request, Subject
 from flakyfix.core.trials import Check, Outcome, Seeding
 from flakyfix.edits.literal import LiteralSite

@@ -10,7 +10,7 @@ import simulation
 from simulated_tests import STEPS, Model, make, make_flaky
 from simulation import Cluster, patch_of
 
-from flakyfix.core.stages import Baseline
+from flakyfix.core.records import Baseline
 from flakyfix.core.trials import Outcome, Seeding
 from flakyfix.proof.baseline import limit_for_cut
 from flakyfix.report.remarks import words

@@ -11,7 +11,7 @@ from flakyfix.core.findings import FailureCount
 from flakyfix.core.knobs import Knob
 from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import Refusal
-from flakyfix.core.stages import (
+from flakyfix.core.records import (
     Assessment,
     Baseline,
     Decision,

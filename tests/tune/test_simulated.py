@@ -9,10 +9,10 @@ from simulated_tests import RATE, STEPS, Model, knob, make
 from simulation import Cluster, Ledger, patch_of
 
 from flakyfix.core.knobs import edits_for
-from flakyfix.core.stages import Finalist
+from flakyfix.core.records import Finalist
 from flakyfix.core.trials import seed_of
 from flakyfix.proof.assessing import SAMPLE_RUNS
-from flakyfix.proof.binomial import error_share, runs_needed, upper_bound
+from flakyfix.core.binomial import error_share, runs_needed, upper_bound
 from flakyfix.tune.search.best import BestSoFar
 
 ROOMY = make("normal", slack=12)

@@ -53,7 +53,7 @@ class _Check(NamedTuple):
             return True
         return self.reading.excess(self.upper) > other.reading.excess(other.upper)
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self, loosest: float) -> dict[str, Any]:
         return {
             "id": self.term.id,
             "where": self.term.where,
@@ -63,6 +63,7 @@ class _Check(NamedTuple):
             "value": self.reading.value,
             "bound": self.reading.bound,
             "rule": self.reading.rule,
+            "loosest": loosest,
         }
 
 
@@ -81,6 +82,7 @@ class Record:
         self._unread: dict[str, None] = {}  # an ordered set
         # Apart, as a test may catch the failure of an assertion, or expect it.
         self._checks: dict[str, _Check] = {}
+        self._loosest: dict[str, float] = {}  # bounds, by check
         self._failed_checks: dict[str, _Check] = {}
         self._callers: dict[str, list[int]] = {}
         self._fingerprint = 0
@@ -147,7 +149,9 @@ class Record:
                     checks[name] = check
         reached = {**self._reached, **self._always_unread}
         return {
-            "checks": [check.as_json() for check in checks.values()],
+            "checks": [
+                check.as_json(self._loosest[name]) for name, check in checks.items()
+            ],
             "reached": {
                 name: f"{term.where}: {term.text}" for name, term in reached.items()
             },
@@ -197,6 +201,8 @@ class Record:
             check = check._replace(term=term)
         if term.id not in checks and len(checks) >= MAX_CHECKS:
             return False
+        bound, looser = check.reading.bound, max if check.upper else min
+        self._loosest[term.id] = looser(self._loosest.get(term.id, bound), bound)
         if check.is_nearer_than(checks.get(term.id)):
             checks[term.id] = check
         return True

@@ -1,171 +1,231 @@
 """The failure rate is under the limit: an exact bound, on seeds never used before."""
 
-import math
-from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
-from itertools import count as count_from
 
+from flakyfix.core.binomial import count_of
 from flakyfix.core.errors import BudgetSpent
-from flakyfix.core.findings import FailureCount, Finding, Support
+from flakyfix.core.findings import FailureCount, Finding, lacks_evidence, passes
 from flakyfix.core.reasons import Reason
-from flakyfix.core.remarks import Remark, remark
-from flakyfix.core.subject import Group, Request
-from flakyfix.core.trials import Outcome
-from flakyfix.proof.binomial import count_of, error_share, runs_needed
-from flakyfix.proof.evidence import Evidence, Guard, seeds_of
-from flakyfix.proof.guards.randomness import DistinctRuns, unseen_sources
+from flakyfix.core.records import Attempt
+from flakyfix.core.remarks import remark
+from flakyfix.core.requests import Request, Run
+from flakyfix.core.trials import KEPT_RUNS, Case, Outcome, Seeding, Trial, failed
+from flakyfix.lab import originals
+from flakyfix.proof.bound import Bound, DistinctRuns, seeds_of
+from flakyfix.proof.change import SAMPLE_SEEDS, Change, Findings, Guard
+from flakyfix.proof.guards.other_seeds import judge_failure, unseen_sources
 
-KEPT_RUNS = 400  # for the report; the rest are only counted, so that memory stays flat
 # Someone else's change may fail this often, if further runs bring the bound back.
 _TOLERATED_IN_REVIEW = 2
 # Runs that repeat earlier ones do not count. Once there are this many more of those
 # than of the others, the test has too few different runs to reach the bound.
 _MOST_EXCESS_REPEATS = 20
+# A test that fails on other seeds anyway is compared with its original on these many.
+_COMPARED_SEEDS = 30
+
+
+def check(change: Change) -> Findings:
+    tallies: list[_Tally] = []
+    try:
+        refusal = _count(change, tallies)
+    except BudgetSpent:
+        for tally in tallies:
+            yield from tally.findings()
+        raise
+    if refusal:
+        yield refusal
+    for tally in tallies:
+        yield from tally.findings()
+    for case in change.cases:
+        runs = change.samples[case]
+        if case in change.compared:
+            yield case, _compare(change, case)
+        elif not change.is_random(case):
+            count = count_of(len(runs), 0, False, tuple(enumerate(runs)))
+            finding = passes(remark("confirmation.no-randomness"))
+            yield case, replace(finding, count=count)
+
+
+def _count(change: Change, tallies: list["_Tally"]) -> tuple[Case, Finding] | None:
+    """Fill `tallies`, one seed of all tests at a time. Returns what refuses, if any."""
+    tallies[:] = [_Tally(change, pool) for pool in _bounded_pools(change)]
+    while run := _until_failure(change, tallies):
+        tally = next(each for each in tallies if run.case in each.pool)
+        if change.purpose == "review" and tally.tolerates_failure():
+            continue
+        finding = judge_failure(change, run)
+        if finding:
+            return run.case, replace(finding, count=tally.count(run.case))
+        change.extend_samples({run.case: originals.RUNS_TO_SEE_RANDOMNESS})
+        tallies[:] = [_Tally(change, pool) for pool in _bounded_pools(change)]
+    return None
+
+
+def _bounded_pools(change: Change) -> Iterator[list[Case]]:
+    for pool in change.pools:
+        bounded = [c for c in pool if change.is_random(c) and c not in change.compared]
+        if bounded:
+            yield bounded
+
+
+def _until_failure(change: Change, tallies: Sequence["_Tally"]) -> Run | None:
+    tally_of = {case: tally for tally in tallies for case in tally.pool}
+    while True:
+        by_index = defaultdict(list)
+        for case, tally in tally_of.items():
+            for index in tally.lacking(case):
+                by_index[index].append(case)
+        if not by_index:
+            return None
+        batches = [(by_index[at], _request(change, at)) for at in sorted(by_index)]
+        needed = sum(map(len, by_index.values()))
+        with closing(change.lab.stream(batches)) as runs:
+            for done, run in enumerate(runs, 1):
+                tally_of[run.case].add(run)
+                change.progress.count(done, needed)
+                if not run.outcome.passed:
+                    return run
+                if tally_of[run.case].is_repeating(run.case):
+                    break
+
+
+def _request(change: Change, index: int) -> Request:
+    return Request(change.setting, "confirm", index)
+
+
+def attempt_of(change: Change, case: Case) -> Attempt:
+    """The attempt that confirms the case, or would. This spends nothing."""
+    pool = next(pool for pool in _bounded_pools(change) if case in pool)
+    test, charged = _ledger_entry(change, case)
+    number = change.lab.ledger.peek(test, charged)
+    own = change.lab.trial(case, _request(change, 0))
+    return Attempt(number, test, own, is_tightest=case == pool[0])
+
+
+def _ledger_entry(change: Change, case: Case) -> tuple[str, Trial]:
+    """The cases of a pool share one attempt, which their function pays for."""
+    request = _request(change, 0)
+    pool = next(pool for pool in change.pools if case in pool)
+    if len(pool) == 1:
+        return case.id, change.lab.trial(case, request)
+    first = min(pool, key=lambda each: each.position)
+    return case.function, change.lab.trial(first, replace(request, seeding=Seeding()))
 
 
 class _Tally:
-    """The runs of one attempt."""
+    """The runs of one attempt, for the cases that share its bound."""
 
-    def __init__(self, evidence: Evidence, attempt: int) -> None:
-        self.made = 0
-        self.counted = 0
-        self.kept: list[tuple[int, Outcome]] = []
-        # Failures on record count wherever their seeds lie.
-        self.failing = set(evidence.attempts.failing_indices())
-        self._evidence = evidence
-        self._first = seeds_of(attempt).start
-        self._distinct = DistinctRuns()
+    def __init__(self, change: Change, pool: Sequence[Case]) -> None:
+        self.pool = pool
+        self._change = change
+        self._made = dict.fromkeys(pool, 0)
+        self._counted = dict.fromkeys(pool, 0)
+        self._kept: dict[Case, list[tuple[int, Outcome]]] = {case: [] for case in pool}
+        self._distinct = {case: DistinctRuns() for case in pool}
+        self._test, self._charged = _ledger_entry(change, pool[0])
+        self._seeds = seeds_of(self._spend(look=0))
+        ledger, own = change.lab.ledger, change.lab.trial(pool[0], _request(change, 0))
+        # Failures on record count wherever their seeds lie, also in older stores.
+        self._failing = {seed - own.seed for seed in ledger.failing_seeds(own)}
+        self._inherited = ledger.old_failures(self._test, self._charged).counted
+        self._bound = self._next_bound()
 
-    @property
-    def is_repeating(self) -> bool:
-        return self.made - self.counted > self.counted + _MOST_EXCESS_REPEATS
+    def _spend(self, look: int) -> int:
+        charged = self._charged
+        if look:  # to the ledger, a further look is a further candidate
+            case = replace(charged.case, id=f"{charged.case.id} (look {look})")
+            charged = replace(charged, case=case)
+        arcs = self._change.baseline(self.pool[0]).look.arcs
+        executed = [(path, line) for path, _, line, _ in arcs]
+        return self._change.lab.ledger.spend(self._test, charged, executed)
 
-    def run_up_to(self, needed: int) -> None:
-        """It stops early at a failure, and after the runs that should have sufficed."""
-        start = self._first + self.made
-        indices = range(start, start + needed - self.counted)
-        requests = (request(self._evidence, index) for index in indices)
-        with closing(self._evidence.subject.stream(requests)) as outcomes:
-            for index, outcome in zip(count_from(start), outcomes):
-                self._add(index, outcome)
-                self._evidence.on_run(self.counted, needed)
-                if not outcome.passed or self.is_repeating:
-                    break
+    def _next_bound(self) -> Bound:
+        """Going on after a failure is a further chance, which takes a further share."""
+        attempt = self._spend(look=min(len(self._failing), _TOLERATED_IN_REVIEW))
+        failures = len(self._failing) + self._inherited
+        return Bound(self._change.settings.max_flake, attempt, len(self.pool), failures)
 
-    def _add(self, index: int, outcome: Outcome) -> None:
-        self.made += 1
-        if self._distinct.admits(outcome) or not outcome.passed:
-            self.counted += 1
-        if not outcome.passed:
-            self.failing.add(index)
-        if not outcome.passed or len(self.kept) < KEPT_RUNS:
-            self.kept.append((index, outcome))
+    def tolerates_failure(self) -> bool:
+        if len(self._failing) > _TOLERATED_IN_REVIEW:
+            return False
+        self._bound = self._next_bound()
+        return True
 
-    def count(self, share: float) -> FailureCount:
-        own = range(self._first, self._first + self.made)
-        runs = self.counted + sum(index not in own for index in self.failing)
-        return count_of(runs, len(self.failing), True, tuple(self.kept), share)
+    def lacking(self, case: Case) -> range:
+        if self.is_repeating(case):
+            return range(0)
+        runs = self._bound.needed(case == self.pool[0]) - self._counted[case]
+        return self._seeds[self._made[case] :][: max(0, runs)]
 
+    def is_repeating(self, case: Case) -> bool:
+        repeats = self._made[case] - self._counted[case]
+        return repeats > self._counted[case] + _MOST_EXCESS_REPEATS
 
-def request(evidence: Evidence, index: int) -> Request:
-    return Request(evidence.values, "confirm", index)
+    def add(self, run: Run) -> None:
+        case, request, outcome = run
+        self._made[case] += 1
+        self._counted[case] += self._distinct[case].admits(outcome) or failed(outcome)
+        if failed(outcome):
+            self._failing.add(request.index)
+        if failed(outcome) or len(self._kept[case]) < KEPT_RUNS:
+            self._kept[case].append((request.index, outcome))
 
+    def count(self, case: Case, is_complete: bool = False) -> FailureCount:
+        bound = replace(self._bound, failures=len(self._failing) + self._inherited)
+        count = bound.count(self._counted[case], is_complete)
+        return replace(count, kept=tuple(self._kept[case]))
 
-def seed_indices(evidence: Evidence) -> range:
-    """Those that the attempt will use if all goes well. This spends nothing."""
-    attempt = evidence.attempts.peek()
-    return seeds_of(attempt)[: _own_runs(evidence, attempt, 0)]
-
-
-def check(evidence: Evidence) -> Finding:
-    if not evidence.random:
-        runs = evidence.changed.runs
-        count = count_of(len(runs), 0, False, tuple(enumerate(runs)))
-        return Finding(
-            Support.PASSED, remark("confirmation.no-randomness"), count=count
-        )
-    attempt = _spend(evidence, look=0)
-    tally = _Tally(evidence, attempt)
-    tolerated = _TOLERATED_IN_REVIEW if evidence.reviewing else 0
-    while len(tally.failing) <= tolerated:
-        # Going on after a failure is a further chance, which takes a further share.
-        attempt = _spend(evidence, look=len(tally.failing))
-        needed = _own_runs(evidence, attempt, len(tally.failing))
-        if tally.counted >= needed:
-            return _passed(evidence, tally.count(error_share(attempt)), attempt)
-        if tally.is_repeating:
-            return _runs_alike(tally, attempt)
-        try:
-            tally.run_up_to(needed)
-        except BudgetSpent:
-            return _unfinished(tally, attempt, needed)
-    count = tally.count(error_share(attempt))
-    return Finding(Support.FAILED, _failures(count), Reason.NOT_RELIABLE, count=count)
+    def findings(self) -> Findings:
+        needed = {case: self._bound.needed(case == self.pool[0]) for case in self.pool}
+        is_complete = all(self._counted[case] >= needed[case] for case in self.pool)
+        for case in self.pool:
+            runs, count = self._counted[case], self.count(case, is_complete)
+            if is_complete:
+                facts = {"failures": count.failures, "runs": runs}
+                finding = passes(remark("confirmation.passed", **facts))
+            elif self.is_repeating(case):
+                sources = unseen_sources([run for _, run in count.kept])
+                facts = {"distinct": runs, "runs": self._made[case]}
+                detail = remark("confirmation.alike", **facts, sources=sources)
+                finding = lacks_evidence(Reason.RUNS_ALIKE, detail)
+            else:
+                facts = {"runs": runs, "needed": needed[case]}
+                detail = remark("confirmation.unfinished", **facts)
+                finding = lacks_evidence(Reason.BUDGET, detail)
+            yield case, replace(finding, count=count)
 
 
-def spend_if_begun(evidence: Evidence, failing: Iterable[int]) -> None:
-    """An attempt that was begun early, and is seen to fail, has been made.
+def _compare(change: Change, case: Case) -> Finding:
+    """The changed test fails no more often than the original, on the same seeds.
 
-    Otherwise the next candidate would get the same share of the 5% again.
+    The original is run only until it has failed as often, but on ten seeds at least.
     """
-    own_seeds = seeds_of(evidence.attempts.peek())
-    if any(index in own_seeds for index in failing):
-        with suppress(BudgetSpent):  # a later call finds the failure on record
-            _spend(evidence, look=0)
+    lab = change.lab
+    request = replace(originals.ON_OTHER_SEEDS, values=change.setting, stage="search")
+    after = lab.series(case, replace(request, index=SAMPLE_SEEDS), _COMPARED_SEEDS)
+    failing = [SAMPLE_SEEDS + step for step, run in enumerate(after) if failed(run)]
+    seeds = range(SAMPLE_SEEDS, SAMPLE_SEEDS + _COMPARED_SEEDS)
+    order = dict.fromkeys([*seeds[: originals.COMPARED_RUNS], *failing, *seeds])
+    before: dict[int, Outcome] = {}
+    batches = (([case], replace(originals.ON_OTHER_SEEDS, index=at)) for at in order)
+    with closing(lab.stream(batches)) as runs:
+        for run in runs:
+            before[run.request.index] = run.outcome
+            failures = sum(map(failed, before.values()))
+            if len(before) >= originals.COMPARED_RUNS and failures >= len(failing):
+                break
+    facts = {"after": len(failing), "runs": len(after), "before": failures}
+    detail = remark("confirmation.compared", **facts, made=len(before))
+    finding = passes(detail)
+    if failures < len(failing):
+        index = next(at for at in failing if before[at].passed)
+        witness = replace(request, index=index)
+        finding = change.refusal(Reason.NOT_RELIABLE, detail, case, witness)
+    count = count_of(len(after), len(failing), False, tuple(enumerate(after)))
+    return replace(finding, count=count, note=detail)
 
 
-def _spend(evidence: Evidence, look: int) -> int:
-    executed = [(path, line) for path, _, line, _ in evidence.covered()]
-    return evidence.attempts.spend(executed, look)
-
-
-def _own_runs(evidence: Evidence, attempt: int, failures: int) -> int:
-    needed = runs_needed(evidence.settings.max_flake, attempt, failures)
-    if evidence.pooling and evidence.tightest:
-        return math.ceil(needed / evidence.pooling.cases)
-    return needed
-
-
-def _passed(evidence: Evidence, count: FailureCount, attempt: int) -> Finding:
-    if evidence.pooling:
-        # The bound on the mean rate rests on the runs that every case has alike.
-        # The further runs of the tightest case only make a failure likelier to show.
-        cases = evidence.pooling.cases
-        each = math.ceil(runs_needed(evidence.settings.max_flake, attempt) / cases)
-        pooled = count_of(cases * each, 0, True, count.kept, error_share(attempt))
-        count = replace(pooled, pooled_cases=cases, own_runs=count.runs)
-    runs = count.own_runs or count.runs
-    detail = remark("confirmation.passed", failures=count.failures, runs=runs)
-    return Finding(Support.PASSED, detail, count=count)
-
-
-def _runs_alike(tally: _Tally, attempt: int) -> Finding:
-    sources = unseen_sources([run for _, run in tally.kept])
-    detail = remark(
-        "confirmation.alike", distinct=tally.counted, runs=tally.made, sources=sources
-    )
-    count = tally.count(error_share(attempt))
-    return Finding(Support.NO_EVIDENCE, detail, Reason.RUNS_ALIKE, count=count)
-
-
-def _unfinished(tally: _Tally, attempt: int, needed: int) -> Finding:
-    detail = remark("confirmation.unfinished", runs=tally.counted, needed=needed)
-    count = tally.count(error_share(attempt))
-    return Finding(Support.NO_EVIDENCE, detail, Reason.BUDGET, count=count)
-
-
-def _failures(count: FailureCount) -> Remark:
-    facts = {"failures": count.failures, "runs": count.runs}
-    for _, run in count.kept:
-        if not run.passed:
-            return remark("confirmation.failed", **facts, error=run.error)
-    return remark("confirmation.on-record", failures=count.failures)
-
-
-def likely_runs(evidence: Evidence) -> Iterator[Group]:
-    if evidence.random:
-        yield from ([request(evidence, index)] for index in seed_indices(evidence))
-
-
-GUARD = Guard("confirmation", 1, check, likely_runs)
+GUARD = Guard("confirmation", 1, check)

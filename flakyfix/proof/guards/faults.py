@@ -1,195 +1,213 @@
 """The injected faults that the original always catches are still caught.
 
-The changed test goes first, since it is the cheap one. Only the faults that it misses
-need the original.
+The changed tests go first, since they are cheap. Only the faults that they miss need the
+original, which gets many of them in one run.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
 
-from flakyfix.core.findings import Finding, fails, lacks_evidence, passes
-from flakyfix.core.ranges import cut_counts, with_count
+from flakyfix.core.binomial import runs_needed
+from flakyfix.core.findings import Finding, lacks_evidence, passes
 from flakyfix.core.reasons import Reason
-from flakyfix.core.remarks import Remark, remark
-from flakyfix.core.subject import Request
-from flakyfix.core.trials import Arc, Outcome
-from flakyfix.proof import cures, injection
-from flakyfix.proof.evidence import FAULT_SEEDS, Evidence, Guard
-from flakyfix.proof.faults import Fault, overlap, sample, terms_to_bias
-from flakyfix.proof.thresholds import missed
+from flakyfix.core.remarks import remark
+from flakyfix.core.requests import Fault
+from flakyfix.core.trials import Case, Outcome, failed
+from flakyfix.lab import originals
+from flakyfix.lab.lab import later
+from flakyfix.proof.change import Change, Findings, Guard
+from flakyfix.proof.faults import library, sampling, trying
+from flakyfix.proof.faults.trying import Faults
 
-# A dozen faults cost about a tenth of a confirmation. Where the original is slow, or
-# the confirmation short, they would cost more than the confirmation itself.
-_FAULTS = 12
-_FEWER_FAULTS = 6
-_STRICT_LIMIT = 0.02  # up to this --max-flake, a confirmation takes over 150 runs
-_TRIES_PER_FAULT = 3  # one that crashes is replaced, but not for ever
-_SEEDS_TO_TRUST_A_CATCH = 3
-# If no quiet fault is caught, a few results are made grossly wrong, to tell a loose
-# test from one that checks nothing.
-_GROSS_BIAS = 100.0
-_GROSS_FAULTS = 4
-
-
-def check(evidence: Evidence) -> Finding | None:
-    covered = _lines_to_fault(evidence)
-    if evidence.tightest and not covered:
-        return None
-    made = _quiet_faults(evidence, covered)
-    caught = _surely_caught(evidence, [fault for fault, run in made if not run.passed])
-    doubtful = [fault for fault, _ in made if fault not in caught]
-    lost: dict[Fault, Remark] = {}
-    for fault in _caught_by_original(evidence, doubtful):
-        after = injection.run_changed(evidence, [fault.edit], injection.THOROUGH_SEEDS)
-        if injection.mostly_fail(after):
-            caught.append(fault)
-        elif injection.original_always_catches(evidence, [fault.edit]):
-            lost[fault] = missed(evidence, fault, after)
-            if not cures.is_cure(evidence):
-                return fails(Reason.FAULT_MISSED, lost[fault])
-    if lost:
-        return _of_weaker_cure(evidence, lost, len(caught), len(made))
-    if caught:
-        return passes(remark("faults.kept", caught=len(caught), made=len(made)))
-    if evidence.tightest:
-        return None  # the tightest case tells whether the function checks anything
-    return _gross_faults(evidence, len(made))
+# Faults may take this many times the originals' time, and these seconds more.
+_TIME_FACTOR = 2
+_TIME_EXTRA = 2.0
+_SECONDS_TO_SWITCH_ON = 0.06
+_FEWEST_FAULTS = 12
+_MOST_FAULTS = 100
+# Runs of one original with the faults that the change misses: at least so many, and
+# more while they fit in these seconds.
+_FEWEST_BUNDLES = 2
+_SECONDS_FOR_BUNDLES = 1.5
+_HALVINGS_IF_SLOW = 3
+_CASES_OF_A_FUNCTION = 4
+_SEEDS_TO_TRUST_A_CATCH = 3  # of an unseeded test
 
 
-def _of_weaker_cure(
-    evidence: Evidence, lost: Mapping[Fault, Remark], caught: int, made: int
-) -> Finding:
-    if evidence.seeks_cheaper_cure:
-        cheaper = cures.cheaper_cure(evidence, list(lost))
-        if cheaper:
-            finding = fails(Reason.FAULT_MISSED, next(iter(lost.values())))
-            return replace(finding, alternative=cheaper)
-    finding = passes(remark("faults.cure", caught=caught, made=made, lost=len(lost)))
-    if not caught:
-        finding = _gross_faults(evidence, made)
-    descriptions = [fault.description for fault in lost]
-    return replace(finding, cost=remark("note.cure-misses", faults=descriptions))
-
-
-def _lines_to_fault(evidence: Evidence) -> Sequence[Arc]:
-    """A pooled case gets faults only where it goes beyond the tightest case."""
-    if not evidence.tightest:
-        return evidence.covered()
-    shared = {(path, line) for path, _, line, _ in evidence.tightest.covered()}
-    return [arc for arc in evidence.covered() if (arc[0], arc[2]) not in shared]
-
-
-def _quiet_faults(
-    evidence: Evidence, covered: Sequence[Arc]
-) -> list[tuple[Fault, Outcome]]:
-    wanted = _FEWER_FAULTS
-    if evidence.baseline.is_cheap and evidence.settings.max_flake <= _STRICT_LIMIT:
-        wanted = _FAULTS
-    faults = sample(covered, evidence.read, evidence.settings.seed)
-    return _without_crashes(evidence, faults, wanted)
-
-
-def _without_crashes(
-    evidence: Evidence, faults: Iterator[Fault], wanted: int
-) -> list[tuple[Fault, Outcome]]:
-    """The first faults that do not crash, each with a run of the changed test."""
-    supply = islice(faults, _TRIES_PER_FAULT * wanted)
-    quiet: list[tuple[Fault, Outcome]] = []
-    while batch := list(islice(supply, wanted - len(quiet))):
-        for fault, run in zip(batch, _run_each(evidence, batch, 0), strict=True):
-            if run.status in ("passed", "failed"):
-                quiet.append((fault, run))
-    return quiet
-
-
-def _run_each(evidence: Evidence, faults: Sequence[Fault], index: int) -> list[Outcome]:
-    return evidence.subject.run(
-        injection.changed_request(evidence, [fault.edit], index) for fault in faults
+def check(change: Change) -> Findings:
+    cases = _representatives(change)
+    for case in cases:
+        for path in sampling.unreadable_files(change, case):
+            detail = remark("faults.unreadable", path=path)
+            yield case, lacks_evidence(Reason.NO_FAULT_CAUGHT, detail)
+            return
+    runs = _try(
+        change, cases, sampling.of_library(change, cases, _affordable(change, cases))
     )
-
-
-def _surely_caught(evidence: Evidence, caught_once: list[Fault]) -> list[Fault]:
-    """One worker runs a fault's seeds, since each fault costs it a new import."""
-    seeds = range(1, _SEEDS_TO_TRUST_A_CATCH if evidence.random else 1)
-    if not seeds:
-        return caught_once
-    results = evidence.subject.groups(
-        [injection.changed_request(evidence, [fault.edit], index) for index in seeds]
-        for fault in caught_once
-    )
-    pairs = zip(caught_once, results, strict=True)
-    return [fault for fault, runs in pairs if not any(run.passed for run in runs)]
-
-
-def _caught_by_original(evidence: Evidence, faults: Sequence[Fault]) -> Iterator[Fault]:
-    """Those that the original catches on one seed.
-
-    A slow original gets several in one run, and single ones only if that run fails.
-    """
-    seeds = injection.sound_seeds(evidence)
-    if not seeds:
+    if not any(_caught(runs[case]) for case in cases):
+        # The work may be done by compiled or installed code, or be checked only loosely.
+        for case in cases:
+            runs[case] |= _try(change, [case], sampling.gross(change, case))[case]
+    findings = []
+    for case in cases:
+        findings.append(_of_case(change, case, runs[case]))
+        if findings[-1].reason:
+            yield case, findings[-1]
+            return
+    if any(_caught(runs[case]) for case in cases):
+        yield from zip(cases, findings, strict=True)
         return
-    bundles = [[fault] for fault in faults]
-    if not evidence.baseline.is_cheap:
-        bundles = _bundled(faults)
-    while bundles:
-        runs = evidence.subject.run(
-            injection.original_request(evidence, [f.edit for f in bundle], seeds[0])
-            for bundle in bundles
-        )
-        halves = []
-        for bundle, run in zip(bundles, runs, strict=True):
-            if len(bundle) > 1 and not run.passed:
-                halves += [bundle[::2], bundle[1::2]]
-            elif injection.is_catch(run):
-                yield bundle[0]
-        bundles = halves
+    made = len({fault for case in cases for fault in runs[case]})
+    detail = remark("faults.none-caught" if made else "faults.none-made", made=made)
+    yield change.cases[0], lacks_evidence(Reason.NO_FAULT_CAUGHT, detail)
 
 
-def _bundled(faults: Sequence[Fault]) -> list[list[Fault]]:
-    """Faults on one line could undo each other, so they go into different runs."""
-    bundles: list[list[Fault]] = []
-    for fault in faults:
-        for bundle in bundles:
-            if not any(overlap(fault, other) for other in bundle):
-                bundle.append(fault)
+def _representatives(change: Change) -> list[Case]:
+    """Of each function the tightest case, and then those that cover most other lines."""
+    chosen = []
+    for family in change.families:
+        lines = {
+            case: library.hits(change.baseline(case).look).keys() for case in family
+        }
+        own, covered = [family[0]], set(lines[family[0]])
+        while len(own) < _CASES_OF_A_FUNCTION:
+            best = max(family, key=lambda case: len(lines[case] - covered))
+            if lines[best] <= covered:
                 break
+            own.append(best)
+            covered |= lines[best]
+        chosen += own
+    return chosen
+
+
+def _affordable(change: Change, cases: Sequence[Case]) -> int:
+    before = sum(change.baseline(case).seconds for case in change.cases)
+    each = _SECONDS_TO_SWITCH_ON + sum(map(change.seconds_after, cases))
+    count = int((_TIME_FACTOR * before + _TIME_EXTRA) / each)
+    return max(_FEWEST_FAULTS, min(_MOST_FAULTS, count))
+
+
+def _try(
+    change: Change, cases: Sequence[Case], faults: Sequence[Fault]
+) -> dict[Case, dict[Fault, Outcome]]:
+    """Each fault on the changed tests that run its line."""
+    lines = {case: library.hits(change.baseline(case).look) for case in cases}
+    slowest = max(cases, key=change.seconds_after)
+    batches = [
+        (
+            [case for case in cases if fault.line is None or fault.line in lines[case]],
+            trying.as_committed(change, slowest, (fault,)),
+        )
+        for fault in faults
+    ]
+    runs: dict[Case, dict[Fault, Outcome]] = {case: {} for case in cases}
+    for case, request, outcome in change.lab.stream(batches):
+        runs[case][request.faults[0]] = outcome
+        change.progress.count(faults.index(request.faults[0]) + 1, len(faults))
+    return runs
+
+
+def _caught(runs: dict[Fault, Outcome]) -> list[Fault]:
+    """A fault that crashes on its own line would do so under any test."""
+
+    def is_telling(fault: Fault, run: Outcome) -> bool:
+        own_line = "{}:{}:".format(*fault.line) if fault.line else "\0"
+        is_crash = run.status == "errored" and run.seconds > 0
+        is_later_crash = is_crash and not run.error.startswith(own_line)
+        return run.status == "failed" or is_later_crash
+
+    return [fault for fault, run in runs.items() if is_telling(fault, run)]
+
+
+def _of_case(change: Change, case: Case, runs: dict[Fault, Outcome]) -> Finding:
+    missed = [
+        fault for fault, run in runs.items() if not _is_sure(change, case, fault, run)
+    ]
+    baseline = change.baseline(case)
+    most = max(_FEWEST_BUNDLES, int(_SECONDS_FOR_BUNDLES / (baseline.seconds + 0.1)))
+    compared, lost = 0, []
+    for bundle in _bundles(change, case, missed)[:most] if baseline.look.passed else ():
+        compared += len(bundle)
+        for faults in _caught_by_original(change, case, bundle):
+            loss = trying.loss(change, case, faults, Reason.FAULT_MISSED)
+            if loss and not _is_cured(change, case):
+                return loss
+            if loss:
+                lost += [fault.description for fault in faults]
+                break
+    facts = {"caught": len(_caught(runs)), "made": len(runs)}
+    if lost:
+        finding = passes(remark("faults.cure", **facts, lost=len(lost)))
+        return replace(finding, note=remark("note.cure-misses", faults=lost))
+    return passes(remark("faults.kept", **facts, compared=compared))
+
+
+def _is_sure(change: Change, case: Case, fault: Fault, run: Outcome) -> bool:
+    """Whether the changed test catches it. An unseeded one may have been lucky."""
+    if run.status != "failed" or not change.baseline(case).look.drawn:
+        return not run.passed
+    if not any(check.slack < 0 for check in run.checks):
+        return True
+    request = later(trying.as_committed(change, case, (fault,)), 1)
+    return all(
+        map(failed, change.lab.series(case, request, _SEEDS_TO_TRUST_A_CATCH - 1))
+    )
+
+
+def _bundles(change: Change, case: Case, faults: Sequence[Fault]) -> list[Faults]:
+    """Groups that the changed test also misses when all are on. The largest go first.
+
+    Faults that need scale would hide the others, and so have groups of their own.
+    """
+    groups: dict[bool, list[list[Fault]]] = defaultdict(list)
+    for fault in faults:
+        own = groups[fault.kind is fault.kind.SCALE]
+        free = (g for g in own if not any(library.overlap(fault, f) for f in g))
+        group = next(free, None)
+        if group is None:
+            own.append([fault])
         else:
-            bundles.append([fault])
-    return bundles
+            group.append(fault)
+    waiting = [tuple(group) for own in groups.values() for group in own]
+    bundles = []
+    while waiting:
+        bundle = waiting.pop()
+        request = trying.as_committed(change, case, bundle)
+        if len(bundle) == 1 or change.lab.run_one(case, request).passed:
+            bundles.append(bundle)
+        else:
+            waiting += [bundle[::2], bundle[1::2]]
+    return sorted(bundles, key=lambda b: (b[0].kind is not b[0].kind.SCALE, -len(b)))
 
 
-def _gross_faults(evidence: Evidence, quiet: int) -> Finding:
-    terms = terms_to_bias(evidence.covered(), evidence.read)
-    gross = (term.plus(_GROSS_BIAS) for term in terms)
-    pairs = _without_crashes(evidence, gross, _GROSS_FAULTS)
-    failing = [fault for fault, run in pairs if run.status == "failed"]
-    caught = _surely_caught(evidence, failing)
-    if caught:
-        return passes(remark("faults.gross", made=quiet, fault=caught[0].description))
-    unnoticed = [fault for fault, run in pairs if run.passed]
-    for fault in _caught_by_original(evidence, unnoticed):
-        after = injection.run_changed(evidence, [fault.edit], injection.THOROUGH_SEEDS)
-        is_missed = not injection.mostly_fail(after)
-        if is_missed and injection.original_always_catches(evidence, [fault.edit]):
-            return fails(Reason.FAULT_MISSED, missed(evidence, fault, after))
-    made = quiet + len(unnoticed)
-    seen = [remark("faults.none-made")]
-    if made:
-        seen = [remark("faults.none-caught", made=made)]
-    seen += _with_one_step(evidence)
-    return lacks_evidence(Reason.NO_FAULT_CAUGHT, remark("plain.list", items=seen))
+def _caught_by_original(change: Change, case: Case, bundle: Faults) -> Iterator[Faults]:
+    """Small parts of the bundle that the original catches as committed.
+
+    A slow original is spared some runs, at the price of a witness with several faults.
+    """
+    if not trying.original_catches(change, case, bundle):
+        return
+    if len(bundle) > 1 and trying.mostly_fail(
+        trying.on_other_seeds(change, case, bundle, 3)
+    ):
+        return  # the changed test was merely lucky on its own seed
+    halvings = len(bundle) if change.baseline(case).is_cheap else _HALVINGS_IF_SLOW
+    part = bundle
+    for _ in range(min(halvings, math.ceil(math.log2(len(bundle))))):
+        is_first = trying.original_catches(change, case, part[::2])
+        part = part[::2] if is_first else part[1::2] or part
+    yield from dict.fromkeys([part, bundle])
 
 
-def _with_one_step(evidence: Evidence) -> list[Remark]:
-    for knob in cut_counts(evidence.own_values)[:1]:
-        one = type(knob.value)(1)
-        values = with_count(evidence.values, knob, one, evidence.knobs)
-        request = Request(values, "guard", FAULT_SEEDS, limit=evidence.fault_limit)
-        if evidence.subject.run_one(request).passed:
-            return [remark("faults.one-step", setting={knob: one})]
-    return []
+def _is_cured(change: Change, case: Case) -> bool:
+    """More work can let a weakened learner pass. That is the price of a cure."""
+    if change.cuts or not change.values:
+        return False
+    limit = change.settings.max_flake
+    baseline = originals.sample(change.lab, case, runs_needed(limit), 2)
+    return originals.is_flaky(baseline, limit)
 
 
 GUARD = Guard("faults", 3, check)

@@ -5,56 +5,76 @@ order of tests, and strict xfails.
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-from flakyfix.core.file_runs import newly_failing
+from flakyfix.core.file_runs import WholeFiles, newly_failing
 from flakyfix.core.findings import Finding, fails, lacks_evidence, passes
+from flakyfix.core.knobs import Values, edits_for
 from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import remark
-from flakyfix.core.trials import FilesOutcome
-from flakyfix.proof.evidence import Guard
+from flakyfix.core.requests import Request
+from flakyfix.core.trials import Case, FilesOutcome
+from flakyfix.lab.lab import Lab
+from flakyfix.lab.ports import Suite
+from flakyfix.proof.change import Change, Findings, Guard
 
 # A test that the change does not reach may be flaky of itself. It is blamed on the
 # change if it fails in most of this many runs, and in none of as many without it.
 _REPETITIONS = 3
 
 
-@dataclass(frozen=True)
-class WholeFiles:
-    """The argument of `before` and `after` numbers the repetition."""
-
-    before: Callable[[int], FilesOutcome]
-    after: Callable[[int], FilesOutcome]
-    cases: int  # that the files held before the change
-    reached: Collection[str]  # test functions, for which one failure is too many
+def check(change: Change) -> Findings:
+    paths = change.suite.affected_files(list(change.values))
+    finding = of_patch(change.lab, change.suite, paths, change.setting, change.cases)
+    yield change.cases[0], finding
 
 
-def check(files: WholeFiles) -> Finding:
+def of_patch(
+    lab: Lab,
+    suite: Suite,
+    paths: Sequence[str],
+    values: Values,
+    reached: Iterable[Case],
+) -> Finding:
+    """`values` may hold several changes, which so share one run."""
+    cases = list(reached)
+    finding = judge(suite.whole_files(paths, (), edits_for(values), cases))
+    if finding.reason in (None, Reason.TESTS_UNSEEN):
+        return finding
+    witness = lab.witness(cases[0], Request(values, "guard", mode="committed"))
+    return replace(finding, witness=replace(witness, files=tuple(paths)))
+
+
+def judge(files: WholeFiles) -> Finding:
     after = files.after(0)
     if not after.finished:
         return lacks_evidence(Reason.TESTS_UNSEEN, remark("files.unfinished"))
-    all_pass = all(status == "passed" for status in after.statuses.values())
+    failing = _failing(after)
+    has_all = not (after.errors.keys() - after.statuses) and len(after.statuses) >= len(
+        files.cases
+    )
+    dormant = {case.id for case in files.cases if case.dormant}
+    own = [
+        s
+        for t, s in after.statuses.items()
+        if _function(t) in files.reached and t not in dormant
+    ]
     # If nothing is amiss, the slow run before the change can tell nothing more.
-    if all_pass and not after.errors and len(after.statuses) >= files.cases:
-        return passes(remark("files.all-pass", count=len(after.statuses)))
+    if has_all and set(own) <= {"passed"}:
+        if not failing:
+            return passes(remark("files.all-pass", count=len(after.statuses)))
+        if files.after(1).finished and failing.isdisjoint(_failing(files.after(1))):
+            return passes(remark("files.as-before", count=len(after.statuses)))
     if not files.before(0).finished:
         return lacks_evidence(Reason.TESTS_UNSEEN, remark("files.unfinished"))
     for test, error in broken_tests(files).items():
-        if error is not None and _fails_by_chance(files, test):
-            # More work may cure that, which it does not for a dependence on the order.
-            detail = remark("files.broken", test=test, error=error)
-            return fails(Reason.NOT_RELIABLE, detail)
         return broken(test, error)
     return passes(remark("files.as-before", count=len(after.statuses)))
 
 
-def _fails_by_chance(files: WholeFiles, test: str) -> bool:
-    """Whether a reached test that failed passes in another run of the same files."""
-    repetitions = map(files.after, range(1, _REPETITIONS))
-    return _function(test) in files.reached and any(
-        run.statuses.get(test) == "passed" for run in repetitions
-    )
+def _failing(run: FilesOutcome) -> set[str]:
+    return {test for test, s in run.statuses.items() if s not in ("passed", "skipped")}
 
 
 def broken(test: str, error: str | None) -> Finding:

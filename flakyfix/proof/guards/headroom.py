@@ -1,17 +1,19 @@
 """With a third less work, or a rate moved either way, nine seeds in ten still pass."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
 
-from flakyfix.core.findings import Finding, fails, passes
+from flakyfix.core.findings import Finding, passes
 from flakyfix.core.knobs import Values
 from flakyfix.core.margins import allowances, deviations_for, worst_tail
-from flakyfix.core.ranges import headroom_settings
+from flakyfix.core.ranges import with_less_of_each, with_less_work, with_rates_moved
 from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import remark
-from flakyfix.core.subject import Group, Request, RunSeries, after_failures
-from flakyfix.core.trials import Outcome, failed
-from flakyfix.proof.evidence import HEADROOM_SEEDS, Evidence, Guard
+from flakyfix.core.requests import Run
+from flakyfix.core.trials import Case, Outcome
+from flakyfix.proof.change import HEADROOM_SEEDS, Change, Findings, Guard
+from flakyfix.proof.guards.other_seeds import judge_failure
 
 # Enough if none fails and the margins show room. Two failures in these are a cliff.
 _FIRST_RUNS = 20
@@ -23,64 +25,94 @@ _STAGES = ((32, 0), (60, 1), (90, 3))
 _STAGES_IN_REVIEW = ((30, 3),)  # exactly nine in ten
 
 
-def request(setting: Values, index: int) -> Request:
-    return Request(setting, "guard", HEADROOM_SEEDS + index)
+def check(change: Change) -> Findings:
+    """Counts that belong together can only fall together, so that is tried first."""
+    values, knobs, headroom = change.values, change.knobs, change.settings.headroom
+    apart = with_less_of_each(values, knobs, headroom)
+    found: list[tuple[Case, Finding]] = []
+    if len(apart) > 1:
+        together = _Edge(change, with_less_work(values, knobs, headroom)).findings()
+        if not any(finding.reason for _, finding in together):
+            found, apart = together, []
+    for edge in [*apart, *with_rates_moved(values, headroom)]:
+        if not any(finding.reason for _, finding in found):
+            found += _Edge(change, edge).findings()
+    yield from found
 
 
-def check(evidence: Evidence) -> Finding | None:
-    shown = []
-    for setting in _settings(evidence):
-        series = RunSeries(evidence.subject, partial(request, setting))
-        has_headroom = _has_headroom(evidence, series)
-        runs = series.runs
-        failing = [run for run in runs if failed(run)]
-        moved = {k: v for k, v in setting.items() if v != evidence.values.get(k)}
-        facts = {"setting": moved or setting, "runs": len(runs)}
-        if not has_headroom:
-            error = failing[0].error
-            detail = remark(
-                "headroom.failed", **facts, failures=len(failing), error=error
-            )
-            return fails(Reason.NO_HEADROOM, detail)
-        shown.append(remark("headroom.kept", **facts, passes=len(runs) - len(failing)))
-    if not shown:
+class _Edge:
+    """The runs of one setting next to the change."""
+
+    def __init__(self, change: Change, edge: Values) -> None:
+        self._change = change
+        self._first = change.on_seed(HEADROOM_SEEDS, edge)
+        self._moved = {k: v for k, v in edge.items() if v != change.values.get(k)}
+        self._runs: dict[Case, list[Outcome]] = {case: [] for case in change.cases}
+        self._failures: dict[Case, list[Run]] = {case: [] for case in change.cases}
+
+    def findings(self) -> list[tuple[Case, Finding]]:
+        change = self._change
+        sizes = {
+            case: size if change.is_random(case) else 1
+            for case, size in change.shares(_FIRST_RUNS).items()
+        }
+        is_review = change.purpose == "review"
+        tolerated = _STAGES_IN_REVIEW[0][1] if is_review else _TOLERATED_AT_FIRST
+        refusal = self._run_up_to(sizes, tolerated)
+        for runs, failures in _STAGES_IN_REVIEW if is_review else _STAGES:
+            sizes = {case: runs for case in sizes if self._is_in_doubt(case)}
+            refusal = refusal or self._run_up_to(sizes, _STAGES[-1][1])
+            sizes = {c: runs for c in sizes if len(self._failures[c]) > failures}
+        if refusal:
+            return [refusal]
+        return [(case, self._passed(case)) for case in change.cases]
+
+    def _is_in_doubt(self, case: Case) -> bool:
+        runs = self._runs[case]
+        if self._failures[case]:
+            return True
+        is_enough = len(runs) < _FIRST_RUNS or self._change.purpose == "review"
+        return not (is_enough or _shows_room(runs))
+
+    def _run_up_to(
+        self, sizes: dict[Case, int], tolerated: int
+    ) -> tuple[Case, Finding] | None:
+        change = self._change
+        steps = {case: range(len(self._runs[case]), n) for case, n in sizes.items()}
+        with closing(change.over_seeds(self._first, steps)) as runs:
+            for run in runs:
+                case = run.case
+                self._runs[case].append(run.outcome)
+                if run.outcome.passed:
+                    continue
+                # If the change itself fails on this seed, less work is not to blame.
+                request = replace(run.request, values=change.setting)
+                own = Run(case, request, change.lab.run_one(case, request))
+                if not own.outcome.passed and change.purpose != "review":
+                    finding = judge_failure(change, own)
+                    if finding:
+                        return case, finding
+                    continue
+                self._failures[case].append(run)
+                if len(self._failures[case]) > tolerated or not change.is_random(case):
+                    return case, self._failed(case)
         return None
-    return passes(remark("plain.list", items=shown))
 
+    def _passed(self, case: Case) -> Finding:
+        runs = len(self._runs[case])
+        facts = {"passes": sum(run.passed for run in self._runs[case]), "runs": runs}
+        return passes(remark("headroom.kept", setting=self._moved, **facts))
 
-def _settings(evidence: Evidence) -> list[Values]:
-    own, headroom = evidence.own_values, evidence.settings.headroom
-    settings = headroom_settings(own, evidence.knobs, headroom)
-    return [{**evidence.values, **setting} for setting in settings]
-
-
-def _first_runs(evidence: Evidence) -> int:
-    """A pooled case gets more than one only if that one fails."""
-    if evidence.tightest or not evidence.random:
-        return 1
-    return _FIRST_RUNS
-
-
-def _has_headroom(evidence: Evidence, series: RunSeries) -> bool:
-    first_runs = _first_runs(evidence)
-    is_clean = _passes(series, first_runs, tolerated=0)
-    if is_clean and (first_runs == 1 or evidence.reviewing or _shows_room(series.runs)):
-        return True
-    if not evidence.random:
-        return False
-    if evidence.reviewing:
-        return any(_passes(series, *stage) for stage in _STAGES_IN_REVIEW)
-    if not _passes(series, _FIRST_RUNS, _TOLERATED_AT_FIRST):
-        return False
-    return any(_passes(series, *stage) for stage in _STAGES)
-
-
-def _passes(series: RunSeries, count: int, tolerated: int) -> bool:
-    """Whether at most `tolerated` of `count` runs fail. It stops once too many have."""
-    spare = tolerated - sum(map(failed, series.runs))
-    if spare >= 0:
-        series.first(count, after_failures(spare + 1))
-    return sum(map(failed, series.runs)) <= tolerated
+    def _failed(self, case: Case) -> Finding:
+        first, *_ = failures = self._failures[case]
+        detail = remark(
+            "headroom.failed",
+            setting=self._moved,
+            runs=len(self._runs[case]),
+            failures=len(failures),
+            error=first.outcome.error,
+        )
+        return self._change.refusal(Reason.NO_HEADROOM, detail, case, first.request)
 
 
 def _shows_room(runs: Sequence[Outcome]) -> bool:
@@ -89,10 +121,4 @@ def _shows_room(runs: Sequence[Outcome]) -> bool:
     return bool(allowance) and tail.use < 1
 
 
-def likely_runs(evidence: Evidence) -> Iterator[Group]:
-    for setting in _settings(evidence):
-        for index in range(_first_runs(evidence)):
-            yield [request(setting, index)]
-
-
-GUARD = Guard("headroom", 2, check, likely_runs)
+GUARD = Guard("headroom", 2, check)

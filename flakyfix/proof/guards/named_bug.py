@@ -2,12 +2,14 @@
 
 import re
 
-from flakyfix.core.findings import Finding, fails, lacks_evidence, passes
+from flakyfix.core.findings import Finding, lacks_evidence, passes
+from flakyfix.core.named_bugs import NamedBug
 from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import remark
-from flakyfix.core.trials import Outcome
-from flakyfix.proof import injection
-from flakyfix.proof.evidence import Evidence, Guard
+from flakyfix.core.requests import Fault, FaultKind
+from flakyfix.core.trials import Case, Outcome, failed
+from flakyfix.proof.change import Change, Findings, Guard
+from flakyfix.proof.faults import trying
 
 # The fix may also have added what the test calls. The test then fails without it
 # however little work it does, which shows nothing about the bug.
@@ -18,24 +20,30 @@ _MISSING_INTERFACE = re.compile(
 )
 
 
-def check(evidence: Evidence) -> Finding | None:
-    bug = evidence.named_bug()
-    if bug is None:
-        return None
+def check(change: Change) -> Findings:
+    for case in change.cases:
+        bug = change.suite.named_bug(case)
+        if bug:
+            yield case, _of_case(change, case, bug)
+
+
+def _of_case(change: Change, case: Case, bug: NamedBug) -> Finding:
     if bug.problem is not None:
         why = remark(f"bug-problem.{bug.problem.name.lower().replace('_', '-')}")
         detail = remark("named-bug.not-undone", cue=bug.cue, why=why)
         return lacks_evidence(Reason.BUG_UNSEEN, detail)
-    after = injection.run_changed(evidence, bug.undo, injection.THOROUGH_SEEDS)
-    facts = {"cue": bug.cue, "caught": injection.failures(after), "runs": len(after)}
+    description = remark("fault.named-bug", cue=bug.cue)
+    faults = (Fault(FaultKind.NAMED_BUG, description, edits=bug.undo),)
+    after = trying.on_other_seeds(change, case, faults)
+    facts = {"cue": bug.cue, "caught": sum(map(failed, after)), "runs": len(after)}
     if any(map(_is_beside_the_point, after)):
         detail = remark("named-bug.not-runnable", cue=bug.cue)
         return lacks_evidence(Reason.BUG_UNSEEN, detail)
-    if injection.mostly_fail(after):
+    if trying.mostly_fail(after):
         return passes(remark("named-bug.caught", **facts))
-    if injection.original_always_catches(evidence, bug.undo):
-        return fails(Reason.FAULT_MISSED, remark("named-bug.missed", **facts))
-    return lacks_evidence(Reason.BUG_UNSEEN, remark("named-bug.absent", cue=bug.cue))
+    loss = trying.loss(change, case, faults, Reason.FAULT_MISSED)
+    absent = remark("named-bug.absent", cue=bug.cue)
+    return loss or lacks_evidence(Reason.BUG_UNSEEN, absent)
 
 
 def _is_beside_the_point(run: Outcome) -> bool:

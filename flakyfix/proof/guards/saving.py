@@ -2,108 +2,113 @@
 
 import math
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from scipy.special import stdtrit
 
-from flakyfix.core.findings import Finding, Support, Timing
+from flakyfix.core.findings import Timing, fails, passes
 from flakyfix.core.reasons import Reason
+from flakyfix.core.records import CHEAP_SECONDS
 from flakyfix.core.remarks import Remark, remark
-from flakyfix.core.subject import Group, Request
-from flakyfix.core.trials import Outcome
-from flakyfix.proof.evidence import TIMING_SEEDS, Evidence, Guard
+from flakyfix.core.requests import Request
+from flakyfix.core.trials import Case, Outcome, suite_seconds
+from flakyfix.lab.lab import Job
+from flakyfix.proof.change import TIMING_SEEDS, Change, Findings, Guard
 
-LEAST_SHARE = 0.15  # of the test's time; less is not worth a review
-
-# Pairs are added until the saving is sure. A cheap test starts with several, for the
-# sake of the reported speed-up.
-_PAIRS = (1, 2, 4, 12)
-_PAIRS_OF_CHEAP_TEST = (4, 12)
-_PAIRS_FOR_T_TEST = 4
+LEAST_SHARE = 0.15  # of the tests' time; less is not worth a review
+# Pairs are added until the saving is sure. Cheap tests start with several, for the sake
+# of the reported speed-up.
+_PAIRS = (1, 3, 6, 12)
+_PAIRS_OF_CHEAP_TESTS = (4, 12)
+_PAIRS_FOR_T_TEST = 3
 # Equal work has been seen to vary twofold in time. With too few pairs to estimate the
 # noise, one pair is taken to be off by up to this factor.
-_ASSUMED_NOISE = 2.5
+_ASSUMED_NOISE = 2.0
 _CONFIDENCE = 0.95
+_TIMED_SHARE = 0.95  # of the time. For the quickest tests, runs made anyway will do.
 _SHORTEST_SECONDS = 1e-6  # keeps the logarithm defined
 
-_Pair = tuple[Outcome, Outcome]  # before, after
+_Runs = dict[Case, Outcome]
 
 
-def check(evidence: Evidence) -> Finding | None:
-    if evidence.reviewing:
-        return None  # someone else's change need not save anything
-    if evidence.tightest and not evidence.must_save:
-        # It only adds to the total, so the runs that were made anyway will do.
-        timing = _timing([(evidence.baseline.runs[0], evidence.sample()[0])])
-        return Finding(Support.PASSED, _described(timing), timing=timing)
-    for pairs in _pair_counts(evidence):
-        timing = _timing(_run_pairs(evidence, pairs))
-        needed = max(LEAST_SHARE * timing.before, evidence.settings.min_saving)
-        is_last = pairs == _PAIRS[-1]
-        if not evidence.must_save or _saves(timing, needed, is_last):
-            return Finding(Support.PASSED, _described(timing), timing=timing)
-    detail = remark("saving.too-small", timing=_described(timing), needed=needed)
-    return Finding(Support.FAILED, detail, Reason.NOT_WORTH_IT, timing)
+def check(change: Change) -> Findings:
+    if change.purpose == "review":
+        return  # someone else's change need not save anything
+    looks = {case: change.baseline(case).look for case in change.cases}
+    is_cheap = suite_seconds(looks) < CHEAP_SECONDS
+    for count in _PAIRS_OF_CHEAP_TESTS if is_cheap else _PAIRS:
+        pairs = _pairs(change, looks, count)
+        total = _timing(
+            [(suite_seconds(old), suite_seconds(new)) for old, new in pairs]
+        )
+        needed = max(LEAST_SHARE * total.before, change.settings.min_saving)
+        surely_saved = total.before - total.before / total.least_speedup
+        is_measured = count >= _PAIRS_FOR_T_TEST and total.least_speedup > 1
+        if change.purpose == "cure" or surely_saved >= needed:
+            break
+        if count == _PAIRS[-1] and is_measured and total.saving >= needed:
+            break
+        if count == _PAIRS[-1] or (count > 1 and total.saving < needed):
+            detail = remark("saving.too-small", timing=_described(total), needed=needed)
+            yield change.cases[0], fails(Reason.NOT_WORTH_IT, detail)
+            return
+    for case in change.cases:
+        timing = _timing_of([(old[case], new[case]) for old, new in pairs])
+        yield case, replace(passes(_described(timing)), timing=timing)
 
 
-def _saves(timing: Timing, needed: float, is_last: bool) -> bool:
-    """A few pairs do when even their pessimistic reading is enough."""
-    if timing.before - timing.before / timing.least_speedup >= needed:
-        return True
-    return is_last and timing.least_speedup > 1 and timing.saving >= needed
+def _pairs(change: Change, looks: _Runs, count: int) -> list[tuple[_Runs, _Runs]]:
+    pairs = [(dict(looks), dict(change.committed)) for _ in range(count)]
+    for case, request, outcome in change.lab.in_turn(_jobs(change, looks, count)):
+        if outcome.passed or not looks[case].passed:  # else it may have stopped early
+            pair = pairs[request.index - TIMING_SEEDS]
+            pair[request.values is not None][case] = outcome
+    return pairs
 
 
-def _pair_counts(evidence: Evidence) -> Sequence[int]:
-    if evidence.is_sibling:
-        return _PAIRS
-    if evidence.subject.width >= _PAIRS[-1]:  # they take no longer than one
-        return _PAIRS[-1:]
-    if evidence.baseline.is_cheap:
-        return _PAIRS_OF_CHEAP_TEST
-    return _PAIRS
-
-
-def _groups(evidence: Evidence, pairs: int) -> Iterator[Group]:
+def _jobs(change: Change, looks: _Runs, count: int) -> Iterator[Job]:
     """Every other pair runs the original first, so that a drift cancels."""
-    for index in range(pairs):
-        before = Request(None, "guard", TIMING_SEEDS + index, "timed")
-        after = Request(evidence.values, "guard", TIMING_SEEDS + index, "timed")
-        yield [before, after] if index % 2 else [after, before]
+    timed, left = [], _TIMED_SHARE * sum(run.total_seconds for run in looks.values())
+    for case in sorted(looks, key=lambda each: -looks[each].total_seconds):
+        if left >= 0:
+            timed.append(case)
+        left -= looks[case].total_seconds
+    parts = min(len(timed), change.lab.runs.width)
+    for step in range(count):
+        order = [change.setting, None][:: -1 if step % 2 else 1]
+        index = TIMING_SEEDS + step
+        for part in range(parts):
+            yield [
+                (case, Request(values, "guard", index, "timed", as_committed=True))
+                for values in order
+                for case in timed[part::parts]
+            ]
 
 
-def _run_pairs(evidence: Evidence, count: int) -> list[_Pair]:
-    pairs = []
-    results = evidence.subject.groups(_groups(evidence, count))
-    for index, (first, second) in enumerate(results):
-        pairs.append((first, second) if index % 2 else (second, first))
-    # A run that fails may have stopped early.
-    return [pair for pair in pairs if pair[0].passed and pair[1].passed] or pairs
-
-
-def _timing(pairs: Sequence[_Pair]) -> Timing:
-    ratios = [_log_seconds(before) - _log_seconds(after) for before, after in pairs]
+def _timing(pairs: Sequence[tuple[float, float]]) -> Timing:
+    ratios = [_log(before) - _log(after) for before, after in pairs]
+    noise_of_one = math.log(_ASSUMED_NOISE)
     if len(pairs) >= _PAIRS_FOR_T_TEST:
         quantile = float(stdtrit(len(pairs) - 1, _CONFIDENCE))
         noise_of_one = quantile * statistics.stdev(ratios)
-    else:
-        noise_of_one = math.log(_ASSUMED_NOISE)
     least = statistics.fmean(ratios) - noise_of_one / math.sqrt(len(pairs))
-    befores, afters = zip(*pairs, strict=True)
-    return Timing(
-        before=statistics.median(run.total_seconds for run in befores),
-        speedup=math.exp(statistics.median(ratios)),
-        least_speedup=math.exp(least),
-        pairs=len(pairs),
-        shared_before=_shared_seconds(befores),
-        shared_after=_shared_seconds(afters),
-    )
+    before = statistics.median(before for before, _ in pairs)
+    speedup = math.exp(statistics.median(ratios))
+    return Timing(before, speedup, math.exp(least), len(pairs), {}, {})
 
 
-def _log_seconds(run: Outcome) -> float:
-    return math.log(max(run.total_seconds, _SHORTEST_SECONDS))
+def _timing_of(pairs: Sequence[tuple[Outcome, Outcome]]) -> Timing:
+    timing = _timing([(old.total_seconds, new.total_seconds) for old, new in pairs])
+    before, after = map(_shared_seconds, zip(*pairs, strict=True))
+    return replace(timing, shared_before=before, shared_after=after)
 
 
-def _shared_seconds(runs: Sequence[Outcome]) -> dict[str, float]:
+def _log(seconds: float) -> float:
+    return math.log(max(seconds, _SHORTEST_SECONDS))
+
+
+def _shared_seconds(runs: Sequence[Outcome]) -> Mapping[str, float]:
     shared = {"": statistics.median(run.import_seconds for run in runs)}
     for name in runs[0].shared_seconds:
         shared[name] = statistics.median(r.shared_seconds.get(name, 0) for r in runs)
@@ -116,9 +121,4 @@ def _described(timing: Timing) -> Remark:
     )
 
 
-def likely_runs(evidence: Evidence) -> Iterator[Group]:
-    if not evidence.reviewing and not evidence.tightest:
-        yield from _groups(evidence, _pair_counts(evidence)[0])
-
-
-GUARD = Guard("saving", 4, check, likely_runs)
+GUARD = Guard("saving", 4, check)

@@ -1,101 +1,184 @@
-"""Every check that measures something gets harder to pass with less work."""
+"""A check that less work does not make harder may catch less after a cut.
 
-from dataclasses import replace
+Examples are a p-value, and an error that is scaled to the work, as a z-score is. Such a
+suspicion only chooses the faults to try. A bias that the original alone catches refuses.
+"""
 
-from flakyfix.core.findings import Finding, fails, passes
-from flakyfix.core.knobs import Knob
-from flakyfix.core.margins import by_check
-from flakyfix.core.ranges import cut_counts
+import math
+import statistics
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from flakyfix.core.check_forms import takes_extreme
+from flakyfix.core.findings import Finding, lacks_evidence, passes
+from flakyfix.core.margins import asks_for_misfit, by_check, is_range_check
+from flakyfix.core.ranges import with_less_work
 from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import Remark, remark
-from flakyfix.proof.evidence import Evidence, Guard
-from flakyfix.proof.faults import terms_to_bias
-from flakyfix.proof.starvation import Doubt, Starvation, starve
-from flakyfix.proof.thresholds import first_loss, thresholds
+from flakyfix.core.trials import Case, Check, Outcome
+from flakyfix.proof.change import SAMPLE_SEEDS, Change, Findings, Guard
+from flakyfix.proof.faults.thresholds import thresholds
+from flakyfix.proof.guards import bounds
 
+# A check whose spread is this share of its allowance measures something random.
+_NOISY = 0.02
+# With these times less work, a sampling error is six and three times as large.
+_STARVINGS = (36, 9)
+_STARVED_RUNS = 10
+_CLEARLY_HARDER = 2.2
+_CLEARLY_GROWN = 1.25  # of a tolerance that the code computes, such as a standard error
+_TERMS_TO_COMPARE = 3  # a bias in the noise is scaled along with a z-score
+_TERMS_FOR_EXACT_TEST = 2
 # After a lesser cut, an error that is scaled to the work catches nearly the same bias.
 _TELLING_CUT = 4
 
 
-def check(evidence: Evidence) -> Finding | None:
-    cuts = cut_counts(evidence.own_values)
-    if not cuts:
-        return None
-    if not by_check(evidence.original.runs):
-        return _of_exact_assertions(evidence)
-    if not _has_own_checks(evidence):
-        return None
-    for knob in cuts:
-        finding = _of_cut(evidence, knob)
-        if finding:
-            return replace(finding, knob=knob)
-    return passes(remark("sensitivity.kept"))
+@dataclass(frozen=True)
+class _Doubt:
+    check: Check
+    question: Remark | None  # to ask if no bias settles it
+    reason: Reason = Reason.EASIER_WITH_LESS
 
 
-def check_without_faults(evidence: Evidence) -> Finding | None:
-    """The part that takes a few cheap runs. It can only reject."""
-    if not _has_own_checks(evidence):
+def _sensitivity(change: Change) -> Findings:
+    if not change.cuts:
+        return
+    for case in _with_own_assertions(change):
+        finding = _of_case(change, case)
+        yield case, finding or passes(remark("sensitivity.kept"))
+
+
+def _with_own_assertions(change: Change) -> Iterator[Case]:
+    """It is the form of a check that matters, and the cases of a function share that."""
+    for family in change.families:
+        seen: set[str] = set()
+        for case in family:
+            reached = change.committed[case].reached.keys()
+            if reached - seen:
+                yield case
+            seen |= reached
+
+
+def _of_case(change: Change, case: Case) -> Finding | None:
+    run = change.committed[case]
+    if not run.checks and not run.unread and change.is_random(case):
+        # Exact assertions can hide a scaled error, as in `round(z) == 0`.
+        found = thresholds(change, case, Reason.EASIER_WITH_LESS, _TERMS_FOR_EXACT_TEST)
+        return next((each.loss for each in found if each.loss), None)
+    doubts = list(_doubts(change, case))
+    if not doubts:
         return None
-    for knob in cut_counts(evidence.own_values):
-        refusal = _starved(evidence, knob).refusal
-        if refusal and refusal.detail:
-            return replace(fails(refusal.reason, refusal.detail), knob=knob)
+    reached: set[str] = set()
+    for threshold in islice(
+        thresholds(change, case, doubts[0].reason), _TERMS_TO_COMPARE
+    ):
+        if threshold.loss:
+            return threshold.loss
+        reached |= threshold.checks
+    is_telling = any(k.value >= _TELLING_CUT * change.values[k] for k in change.cuts)
+    for doubt in doubts:
+        if doubt.question and not (is_telling and doubt.check.id in reached):
+            return lacks_evidence(Reason.NEEDS_ANSWER, doubt.question)
     return None
 
 
-def _has_own_checks(evidence: Evidence) -> bool:
-    """It is the form of a check that matters, and the cases of a pool share that."""
-    checks = by_check(evidence.original.runs).keys()
-    shared = by_check(evidence.tightest.original.runs) if evidence.tightest else {}
-    return bool(checks - shared.keys())
+def _doubts(change: Change, case: Case) -> Iterator[_Doubt]:
+    for old, new in bounds.looser_bounds(
+        change.baseline(case).look, change.committed[case]
+    ):
+        if old.upper and 0 < _CLEARLY_GROWN * old.bound < new.bound:
+            yield _Doubt(new, None, Reason.LOOSER_TOLERANCE)
+    noisy = []
+    for checks in by_check([change.committed[case], *change.samples[case]]).values():
+        check = checks[0]
+        if asks_for_misfit(checks):
+            yield _Doubt(check, remark("question.misfit", check=bounds.named(check)))
+        elif _measures_noise(checks) and not _bounds_extremes(change, case, check):
+            noisy.append(checks)
+    for checks in _no_harder(change, case, noisy):
+        check = checks[0]
+        question = remark("question.numb", check=bounds.named(check))
+        yield _Doubt(check, question if check.role else None)
 
 
-def _starved(evidence: Evidence, knob: Knob) -> Starvation:
-    return starve(evidence.subject, evidence.original, knob, evidence.knobs)
+def _measures_noise(checks: Sequence[Check]) -> bool:
+    slacks = [check.slack for check in checks]
+    is_fixed = checks[0].is_relative or len({check.bound for check in checks}) == 1
+    is_noisy = statistics.pstdev(slacks) > _NOISY * max(slacks)
+    return is_fixed and is_noisy and not is_range_check(checks[0])
 
 
-def _of_exact_assertions(evidence: Evidence) -> Finding | None:
-    """They can hide an error that is scaled to the work, as in `round(z) == 0`."""
-    is_left_to_others = any(run.unread for run in evidence.original.runs)
-    if evidence.tightest or is_left_to_others:
-        return None
-    loss = first_loss(evidence)
-    return fails(Reason.EASIER_WITH_LESS, loss) if loss else None
+def _bounds_extremes(change: Change, case: Case, check: Check) -> bool:
+    """The extreme of fewer values always misses some finely chosen bias.
+
+    So a check on each of many values is left to the guard on faults.
+    """
+
+    def repeats(run: Outcome) -> int:
+        places = {name: text.partition(": ")[0] for name, text in run.reached.items()}
+        return sum(n for name, n in run.repeats.items() if places[name] == check.where)
+
+    is_error = check.role == "distance" and " - " in check.text
+    if takes_extreme(check.text) and not is_error:
+        return True
+    return repeats(change.committed[case]) != repeats(change.baseline(case).look)
 
 
-def _of_cut(evidence: Evidence, knob: Knob) -> Finding | None:
-    found = _starved(evidence, knob)
-    if found.refusal and found.refusal.detail:
-        return fails(found.refusal.reason, found.refusal.detail)
-    if found.has_unmoved_check:
-        # If its error is scaled to the work, a bias now has to be larger to be caught.
-        loss = first_loss(evidence)
-        if loss:
-            return fails(Reason.EASIER_WITH_LESS, loss)
-    for doubt in found.doubts:
-        weakening = _weakening(evidence, knob, doubt)
-        if weakening:
-            return fails(Reason.EASIER_WITH_LESS, weakening)
-    return None
+def _no_harder(
+    change: Change, case: Case, noisy: list[list[Check]]
+) -> list[list[Check]]:
+    """Those that are not seen to come nearer to failing with far less work."""
+    for factor in _STARVINGS:
+        if not noisy:
+            break
+        starved = with_less_work(change.values, change.knobs, factor)
+        request = change.on_seed(SAMPLE_SEEDS, starved)
+        after = by_check(change.lab.series(case, request, _STARVED_RUNS))
+        noisy = [c for c in noisy if not _is_harder(c, after.get(c[0].id, ()))]
+        if all(checks[0].id in after for checks in noisy):
+            break
+    return noisy
 
 
-def _weakening(evidence: Evidence, knob: Knob, doubt: Doubt) -> Remark | None:
-    """None if faults show that the check is as strict, or holds by construction."""
-    can_inject = bool(terms_to_bias(evidence.covered(), evidence.read))
-    if doubt.is_range and doubt.is_easier and can_inject:
-        # The extreme of fewer samples always misses some finely chosen bias. So this
-        # one is left to the guard on faults.
-        return None
-    is_telling = knob.value >= _TELLING_CUT * evidence.values[knob]
-    for threshold in thresholds(evidence):
-        if doubt.check.id in threshold.checks:
-            if threshold.loss or doubt.is_range or is_telling:
-                return threshold.loss or first_loss(evidence)
-            return doubt.detail
-    # No bias gets as far as the check, as when the values are clipped afterwards.
-    return None if doubt.is_range and can_inject else doubt.detail
+def _is_harder(checks: Sequence[Check], starved: Sequence[Check]) -> bool:
+    if not starved:
+        return False
+    if 3 * sum(check.slack < 0 for check in starved) >= len(starved):
+        return True
+    best = max(check.slack for check in (*checks, *starved))
+
+    def usual_loss(some: Sequence[Check]) -> float:
+        return math.sqrt(statistics.fmean((best - check.slack) ** 2 for check in some))
+
+    return usual_loss(starved) > _CLEARLY_HARDER * usual_loss(checks)
 
 
-GUARD = Guard("licence", 3, check)  # the name that was released
-# Finding the smallest caught bias can take a hundred runs, so the rest goes ahead.
-EARLY_GUARD = replace(GUARD, check=check_without_faults)
+def _unread(change: Change) -> Findings:
+    """An assertion whose bound cannot be read is as strict as before, as a bias shows."""
+    for case in _with_own_assertions(change):
+        runs = [change.baseline(case).look, change.committed[case]]
+        unread = {
+            name: run.reached.get(name, name) for run in runs for name in run.unread
+        }
+        if unread:
+            yield case, _of_unread(change, case, unread)
+
+
+def _of_unread(change: Change, case: Case, unread: dict[str, str]) -> Finding:
+    unshown = dict(unread)
+    found = thresholds(change, case, Reason.LOOSER_TOLERANCE)
+    for compared, threshold in enumerate(found, 1):
+        if threshold.loss:
+            return threshold.loss
+        unshown.pop(threshold.assertion, None)
+        if not unshown and compared >= _TERMS_TO_COMPARE:
+            break
+    if not unshown:
+        return passes(remark("unread.shown", count=len(unread)))
+    detail = remark("unread.unshown", assertion=next(iter(unshown.values())))
+    return lacks_evidence(Reason.UNREAD_ASSERTION, detail)
+
+
+GUARD = Guard("licence", 3, _sensitivity)  # the name that was released
+UNREAD = Guard("unread", 3, _unread)

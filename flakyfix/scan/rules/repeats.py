@@ -201,5 +201,6 @@ def _is_expected_size(value: Number, use: Use) -> bool:
 def _is_matching_slice(found: FoundKnob, slot: Slot) -> bool:
     """`chain[200:]` after a burn-in of 200, or `chain[:1000]`."""
     if slot.label == "lower":
-        return is_burn_in(found)
+        # `X[:2000]` and `X[2000:]` meet at one point.
+        return is_burn_in(found) or found.uses[0].slot.role is Role.SLICE
     return slot.label == "upper" and found.knob.value > _MAX_COMMON

@@ -1,0 +1,165 @@
+"""Runs the original tests: once as committed, and on other seeds only when in doubt."""
+
+import statistics
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from flakyfix.core.margins import relative_miss
+from flakyfix.core.reasons import Reason
+from flakyfix.core.records import Baseline
+from flakyfix.core.remarks import Refusal, Remark, remark
+from flakyfix.core.requests import Request
+from flakyfix.core.trials import OWN_SEEDS, Case, Outcome, Seeding, failed, passed
+from flakyfix.lab.lab import Lab, later
+
+LOOK = Request(None, "baseline", mode="traced", as_committed=True)
+ON_OTHER_SEEDS = Request(None, "baseline")
+SPREAD_RUNS = 8  # give the spread of a margin to about a quarter
+RUNS_TO_SEE_RANDOMNESS = 3  # of a test that was not seen to draw
+COMPARED_RUNS = 10  # the fewest on which a failure rate is compared with a change's
+ENOUGH_FAILURES = 4  # with these, a failure rate is known well enough to act on
+_RUNS_TO_FAIL_ALWAYS = 16  # a test that fails 80% of runs passes one, 97 times in 100
+_MOST_SITES_TO_HOLD = 8  # each way of holding seeds costs runs
+# Missing a bound by more than twice its size is no bad luck, but a stored value.
+_NEAR_MISS = 2
+_UNINSTRUMENTED = Seeding(instrumented=False)
+
+
+def look_at(lab: Lab, cases: Iterable[Case]) -> None:
+    """Give each case its baseline. One case shows how all of its function start."""
+    waiting = [case for case in cases if case not in lab.baselines]
+    while waiting:
+        known = {
+            c.function for c, b in lab.baselines.copy().items() if _has_run(b.look)
+        }
+        leading = {c.function: c for c in waiting[::-1] if c.function not in known}
+        if leading:
+            batch = [case for case in waiting if leading.get(case.function) is case]
+            trials = [lab.trial(case, LOOK) for case in batch]
+            looks = dict(zip(batch, lab.runs.first_runs(trials), strict=True))
+        else:
+            looks = lab.run(waiting, LOOK)
+        for case, look in looks.items():
+            lab.baselines[case] = _baseline(lab, case, look)
+        waiting = [case for case in waiting if case not in looks]
+
+
+def _has_run(look: Outcome) -> bool:
+    return look.status not in ("skipped", "timed out")
+
+
+def _baseline(lab: Lab, case: Case, look: Outcome) -> Baseline:
+    """A look that fails may have been unlucky, or disturbed by what watched it."""
+    baseline = Baseline(look, Seeding(literals=look.unused_seeds))
+    if look.passed or not _has_run(look):
+        return baseline
+    if look.drawn or look.hidden:
+        more = lab.series(case, later(LOOK, 1), _RUNS_TO_FAIL_ALWAYS - 1, passed)
+        if more[-1].passed:
+            return replace(baseline, look=more[-1], look_index=len(more))
+    if not lab.run_one(case, replace(LOOK, mode="committed")).passed:
+        return baseline
+    for seeding in (baseline.seeding, _UNINSTRUMENTED):
+        untraced = lab.run_one(case, replace(LOOK, mode="probed", seeding=seeding))
+        if untraced.passed:
+            return Baseline(untraced, seeding, is_traceable=False)
+    return baseline
+
+
+def why_it_cannot_run(baseline: Baseline) -> Refusal | None:
+    reasons = {"skipped": Reason.SKIPPED, "timed out": Reason.TIMED_OUT}
+    reason = reasons.get(baseline.look.status)
+    error = remark("plain.text", text=baseline.look.error)
+    return Refusal(reason, error) if reason else None
+
+
+def why_it_cannot_pass(baseline: Baseline) -> Refusal | None:
+    if baseline.look.passed:
+        return None
+    error = remark("plain.text", text=baseline.look.error)
+    return why_it_cannot_run(baseline) or Refusal(Reason.ALWAYS_FAILS, error)
+
+
+def settle_seeding(lab: Lab, case: Case) -> Baseline:
+    """Vary as many seeds as the test bears. One with stored results bears none."""
+    baseline = lab.baselines[case]
+    if baseline.runs:
+        return baseline
+    runs = lab.series(case, ON_OTHER_SEEDS, ENOUGH_FAILURES, passed)
+    is_stored_result = not _misses_narrowly(runs)
+    if failed(runs[-1]) and (baseline.look.drawn or not is_stored_result):
+        runs = lab.series(case, ON_OTHER_SEEDS, _RUNS_TO_FAIL_ALWAYS, passed)
+    baseline = replace(baseline, runs=tuple(runs))
+    if failed(runs[-1]) and baseline.look.passed and is_stored_result:
+        for seeding in _gentler_seedings(baseline):
+            request = replace(ON_OTHER_SEEDS, seeding=seeding)
+            runs = lab.series(case, request, SPREAD_RUNS, _settles)
+            if runs[-1].passed:
+                baseline = replace(baseline, seeding=seeding, runs=tuple(runs))
+                break
+    lab.baselines[case] = baseline
+    return baseline
+
+
+def _settles(run: Outcome) -> bool:
+    """If nothing was drawn, further seeds would show nothing new."""
+    return not run.passed or not run.drawn
+
+
+def _gentler_seedings(baseline: Baseline) -> Iterator[Seeding]:
+    seen = dict.fromkeys(site for run in baseline.runs for site in run.seed_sites)
+    sites = tuple(seen)[:_MOST_SITES_TO_HOLD]
+    if sites:
+        one_held = [(site,) for site in sites]
+        one_varied = [tuple(s for s in sites if s != site) for site in sites]
+        for held in dict.fromkeys([*one_held, *one_varied, sites, OWN_SEEDS]):
+            if held:
+                yield replace(baseline.seeding, held=held)
+
+
+def _misses_narrowly(runs: Sequence[Outcome]) -> bool:
+    misses = [max(map(relative_miss, run.checks), default=0) for run in runs]
+    return 0 < statistics.median(misses) < _NEAR_MISS
+
+
+def sample(
+    lab: Lab, case: Case, size: int, enough_failures: float = ENOUGH_FAILURES
+) -> Baseline:
+    """With `size` runs on other seeds, or fewer once enough of them have failed."""
+    baseline = settle_seeding(lab, case)
+    if len(baseline.runs) < size:
+        lab.check_warm_starts([case], ON_OTHER_SEEDS)
+    for wanted in (min(size, RUNS_TO_SEE_RANDOMNESS), size):
+        spare, made = enough_failures - baseline.failures, len(baseline.runs)
+        if spare > 0 and (baseline.random or made < RUNS_TO_SEE_RANDOMNESS):
+            first = later(ON_OTHER_SEEDS, made)
+            more = lab.series(case, first, wanted - made, after_failures(spare))
+            baseline = replace(baseline, runs=(*baseline.runs, *more))
+            lab.baselines[case] = baseline
+    return baseline
+
+
+def after_failures(count: float) -> Callable[[Outcome], bool]:
+    """A rule that stops a series at the `count`th failure."""
+    seen = 0
+
+    def is_reached(outcome: Outcome) -> bool:
+        nonlocal seen
+        seen += failed(outcome)
+        return seen >= count
+
+    return is_reached
+
+
+def is_flaky(baseline: Baseline, max_flake: float) -> bool:
+    """One failure can be the rare one that the limit allows."""
+    failures = baseline.failures + len(baseline.failing_seeds)
+    return failures > max(1, max_flake * len(baseline.runs))
+
+
+def flaky_reason(baseline: Baseline) -> Reason:
+    return Reason.SEED_DEPENDENT if baseline.seeds_itself else Reason.FLAKY
+
+
+def failure_rate(baseline: Baseline) -> Remark:
+    return remark("tune.fails", failures=baseline.failures, runs=len(baseline.runs))

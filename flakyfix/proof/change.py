@@ -1,0 +1,178 @@
+"""What a guard is given: one change, the tests that it reaches, and ways to run them."""
+
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal
+
+from flakyfix.config.settings import Settings
+from flakyfix.core.findings import Finding, fails
+from flakyfix.core.knobs import Knob, Values
+from flakyfix.core.margins import tightness
+from flakyfix.core.ranges import cut_counts
+from flakyfix.core.reasons import Reason
+from flakyfix.core.records import Baseline
+from flakyfix.core.remarks import Remark
+from flakyfix.core.requests import Request, Run
+from flakyfix.core.trials import Case, Outcome, may_be_random
+from flakyfix.lab import originals
+from flakyfix.lab.lab import Lab, later
+from flakyfix.lab.ports import Suite
+from flakyfix.report.progress import Progress
+
+# Where each use of the guards' seeds starts. They are apart, so that no run that one
+# guard has seen pass is counted again by another.
+FAULT_SEEDS = 200
+SAMPLE_SEEDS = 500
+HEADROOM_SEEDS = 1000
+TIMING_SEEDS = 2000
+
+# Someone else's change gets the letter of the promise. Our own has to clear it.
+Purpose = Literal["cut", "cure", "review"]
+
+
+@dataclass
+class Change:
+    """Runs are made when a guard asks for them. Asking again costs nothing."""
+
+    values: Values
+    reached: Sequence[Case]  # the tuned one first
+    purpose: Purpose
+    lab: Lab
+    suite: Suite
+    progress: Progress
+    knobs: Sequence[Knob] = ()  # the other numbers of its tests, changed or not
+    base: Values = field(default_factory=dict)  # earlier changes of the same tests
+    # Runs as committed that take over this many times the look's time are ended.
+    patience: float | None = None
+    # The runs of each test on other seeds, before the confirmation.
+    samples: dict[Case, list[Outcome]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
+    # Tests that fail on other seeds anyway. They get a comparison in place of a bound.
+    compared: set[Case] = field(default_factory=set)
+
+    @property
+    def settings(self) -> Settings:
+        return self.lab.settings
+
+    @property
+    def setting(self) -> Values:
+        return {**self.base, **self.values}
+
+    @property
+    def cuts(self) -> list[Knob]:
+        return cut_counts(self.values)
+
+    @cached_property
+    def cases(self) -> list[Case]:
+        """Those that can be run. A cut also needs an original that passes."""
+        originals.look_at(self.lab, self.reached)
+        obstacle = originals.why_it_cannot_run
+        if self.purpose == "cut":
+            obstacle = originals.why_it_cannot_pass
+        return [case for case in self.reached if not obstacle(self.baseline(case))]
+
+    @cached_property
+    def committed(self) -> dict[Case, Outcome]:
+        """The changed tests on the look's seeds, with branches and warnings."""
+        batches = (([case], self.as_committed(case)) for case in self.cases)
+        return {run.case: run.outcome for run in self.lab.stream(batches)}
+
+    @cached_property
+    def pools(self) -> list[list[Case]]:
+        """The cases that share a failure bound, the one nearest to failing first."""
+        if not self.settings.quick or self.purpose == "review":
+            return [[case] for case in self.cases]
+        return self.families
+
+    @cached_property
+    def families(self) -> list[list[Case]]:
+        """The cases of each function, the one nearest to failing first."""
+        by_function = defaultdict(list)
+        for case in self.cases:
+            by_function[case.function].append(case)
+
+        def nearness(case: Case) -> float:
+            return tightness([self.committed[case], self.baseline(case).look])
+
+        return [
+            sorted(family, key=nearness, reverse=True) if family[1:] else family
+            for family in by_function.values()
+        ]
+
+    def only(self, cases: Iterable[Case]) -> "Change":
+        """The same change, for some of its tests."""
+        return replace(self, reached=list(cases))
+
+    def baseline(self, case: Case) -> Baseline:
+        return self.lab.baselines[case]
+
+    def as_committed(self, case: Case) -> Request:
+        request = replace(originals.LOOK, values=self.setting, stage="search")
+        if self.patience is None:
+            return request
+        look = self.baseline(case).look
+        seconds = look.total_seconds + look.waited_seconds + look.lazy_import_seconds
+        return replace(request, limit=self.patience * (seconds + 1))
+
+    def on_seed(self, index: int, values: Values | None = None) -> Request:
+        """`values` go on top of the change."""
+        return Request({**self.setting, **(values or {})}, "guard", index)
+
+    def is_random(self, case: Case) -> bool:
+        look = self.baseline(case).look
+        return may_be_random(self.samples[case]) or bool(look.drawn or look.hidden)
+
+    def seconds_after(self, case: Case) -> float:
+        runs = self.samples[case] or [self.committed[case]]
+        return statistics.median(run.total_seconds for run in runs)
+
+    def shares(self, runs: int) -> dict[Case, int]:
+        """The tightest case of a pool gets all `runs`, and each other an equal part."""
+        return {
+            case: math.ceil(runs / len(pool)) if position else runs
+            for pool in self.pools
+            for position, case in enumerate(pool)
+        }
+
+    def over_seeds(
+        self, first: Request, steps: Mapping[Case, range]
+    ) -> Generator[Run, None, None]:
+        """Each case on its own `steps` after the first seed, one seed at a time."""
+        end = max((each.stop for each in steps.values()), default=0)
+        return self.lab.stream(
+            ([case for case in steps if step in steps[case]], later(first, step))
+            for step in range(end)
+        )
+
+    def extend_samples(self, sizes: Mapping[Case, int]) -> Run | None:
+        """It stops at the first run that fails, and returns that."""
+        steps = {case: range(len(self.samples[case]), n) for case, n in sizes.items()}
+        with closing(self.over_seeds(self.on_seed(SAMPLE_SEEDS), steps)) as runs:
+            for run in runs:
+                self.samples[run.case].append(run.outcome)
+                if not run.outcome.passed and run.case not in self.compared:
+                    return run
+        return None
+
+    def refusal(
+        self, reason: Reason, detail: Remark, case: Case, request: Request
+    ) -> Finding:
+        """A guard that fails has to name the run that shows why."""
+        witness = self.lab.witness(case, request)
+        return replace(fails(reason, detail), witness=witness, faults=request.faults)
+
+
+Findings = Iterator[tuple[Case, Finding]]
+
+
+@dataclass(frozen=True)
+class Guard:
+    name: str  # as in the JSON
+    part: int  # of the promise
+    check: Callable[[Change], Findings]  # it says nothing where it does not apply

@@ -1,0 +1,1 @@
+"""Makes faults, and finds those that only the original test catches."""

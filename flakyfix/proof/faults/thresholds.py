@@ -1,0 +1,88 @@
+"""Measures how strict a test is, by the smallest bias that it catches.
+
+A gross fault is caught under any tolerance, so it shows nothing. The bias at which
+the changed test starts to fail is found by bisection, and the original is then given
+a slightly smaller one. If it catches that, the change has made the test less strict.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from flakyfix.core.findings import Finding
+from flakyfix.core.reasons import Reason
+from flakyfix.core.trials import Case, Outcome, failed
+from flakyfix.proof.change import Change
+from flakyfix.proof.faults import trying
+from flakyfix.proof.faults.sampling import Biasable, terms_to_bias
+
+_MOST_TERMS = 8  # each costs from 2 to about 30 runs of the changed test
+# The biases tried, as powers of two: from about 1e-9 to 1e6.
+_LOWEST_POWER = -30.0
+_HIGHEST_POWER = 20.0
+_PRECISION = 0.125  # in powers of two, which is 9%
+# Within this many powers of two of the threshold, noise can sway a single run.
+_NOISY_RANGE = 2.0
+_VOTES = 3
+# The bias is divided by each of these until the changed test clearly misses it. The
+# first covers the precision of the bisection, and the others its noise.
+_MARGINS = (1.15, 1.4, 2.0, 4.0)
+# At its true threshold a test fails half of its runs, so half proves nothing here.
+_CLEARLY_MISSED = 1 / 3
+
+
+@dataclass(frozen=True)
+class Threshold:
+    assertion: str  # the id of the one that caught the bias
+    checks: frozenset[str]  # the ids of those whose bounds were crossed
+    loss: Finding | None  # if a smaller bias is caught before and missed after
+
+
+def thresholds(
+    change: Change, case: Case, reason: Reason, terms: int = _MOST_TERMS
+) -> Iterator[Threshold]:
+    """One for each term whose bias makes an assertion of the changed test fail."""
+    for term in islice(terms_to_bias(change, case), terms):
+        for sign in (1, -1):
+            found = _smallest_caught(change, case, term, sign)
+            if found is not None:
+                bias, catch = found
+                crossed = frozenset(each.id for each in catch.checks if each.slack < 0)
+                loss = _loss(change, case, term, bias, reason)
+                yield Threshold(catch.failed_at, crossed, loss)
+                break
+
+
+def _smallest_caught(
+    change: Change, case: Case, term: Biasable, sign: int
+) -> tuple[float, Outcome] | None:
+    def catch(power: float, seeds: int) -> Outcome | None:
+        runs = trying.on_other_seeds(change, case, (term.plus(sign * 2**power),), seeds)
+        return next(filter(failed, runs)) if trying.mostly_fail(runs) else None
+
+    low, high = _LOWEST_POWER, _HIGHEST_POWER
+    caught = catch(high, 1)
+    # A term that fails under the least bias is no quantity, or is compared exactly.
+    if caught is None or catch(low, 1) is not None:
+        return None
+    while high - low > _PRECISION:
+        middle = (low + high) / 2
+        outcome = catch(middle, _VOTES if high - low < _NOISY_RANGE else 1)
+        if outcome is None:
+            low = middle
+        else:
+            high, caught = middle, outcome
+    if caught.status != "failed":
+        return None
+    return sign * 2**high, caught
+
+
+def _loss(
+    change: Change, case: Case, term: Biasable, threshold: float, reason: Reason
+) -> Finding | None:
+    for margin in _MARGINS:
+        faults = (term.plus(float(f"{threshold / margin:.3g}")),)
+        after = trying.on_other_seeds(change, case, faults)
+        if sum(map(failed, after)) < _CLEARLY_MISSED * len(after):
+            return trying.loss(change, case, faults, reason)
+    return None

@@ -1,0 +1,101 @@
+"""Runs the original and the changed test with faults switched on."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from flakyfix.core.findings import Finding
+from flakyfix.core.reasons import Reason
+from flakyfix.core.remarks import remark
+from flakyfix.core.requests import Fault, Request
+from flakyfix.core.trials import Case, Outcome, failed
+from flakyfix.proof.change import FAULT_SEEDS, Change
+
+Faults = tuple[Fault, ...]  # they are on at the same time
+
+# With this many seeds, a test that catches a fault nine times in ten is taken for one
+# that catches it under half the time only once in 20,000.
+THOROUGH_SEEDS = 12
+# The original catches a fault "always" if it does so on this many seeds of as many.
+ALWAYS = 5
+_ALWAYS_IF_SLOW = 3
+# A flaky original has to fail on so many seeds that luck explains it only this often.
+_CHANCE_OF_LUCK = 0.001
+_MOST_SEEDS = 30  # are enough for one that fails four runs in five
+# A faulty run that takes several times as long has stopped converging.
+_LIMIT_FACTOR = 3
+_LIMIT_EXTRA = 1.5  # seconds, so that a pause of the machine ends no quick run
+
+
+def as_committed(change: Change, case: Case, faults: Faults) -> Request:
+    run = change.committed[case]
+    limit = _LIMIT_FACTOR * (run.total_seconds + run.waited_seconds) + _LIMIT_EXTRA
+    request = change.as_committed(case)
+    return replace(request, mode="probed", faults=faults, limit=limit)
+
+
+def on_other_seeds(
+    change: Change, case: Case, faults: Faults, seeds: int = THOROUGH_SEEDS
+) -> list[Outcome]:
+    count = seeds if change.is_random(case) else 1
+    return change.lab.series(case, _varied(change, case, faults), count)
+
+
+def _varied(change: Change, case: Case, faults: Faults) -> Request:
+    limit = as_committed(change, case, faults).limit
+    return replace(change.on_seed(FAULT_SEEDS), faults=faults, limit=limit)
+
+
+def mostly_fail(runs: Sequence[Outcome]) -> bool:
+    return 2 * sum(map(failed, runs)) >= len(runs)
+
+
+def original_catches(change: Change, case: Case, faults: Faults) -> bool:
+    request = _of_original(change, case, as_committed(change, case, faults))
+    return _is_catch(change.lab.run_one(case, request))
+
+
+def loss(change: Change, case: Case, faults: Faults, reason: Reason) -> Finding | None:
+    """A witness, if the change mostly misses what the original always catches."""
+    after = on_other_seeds(change, case, faults)
+    seeds = _seeds_for_always(change, case)
+    if mostly_fail(after) or not seeds:
+        return None
+    first = _varied(change, case, faults)
+    original = _of_original(change, case, first)
+    before = change.lab.series(case, original, seeds, lambda run: not _is_catch(run))
+    if not _is_catch(before[-1]):
+        return None
+    detail = remark(
+        "faults.missed",
+        fault=[fault.description for fault in faults],
+        before=len(before),
+        caught=sum(map(failed, after)),
+        runs=len(after),
+    )
+    step = next(step for step, run in enumerate(after) if run.passed)
+    return change.refusal(
+        reason, detail, case, replace(first, index=first.index + step)
+    )
+
+
+def _of_original(change: Change, case: Case, request: Request) -> Request:
+    look = change.baseline(case).look
+    limit = _LIMIT_FACTOR * (look.total_seconds + look.waited_seconds) + _LIMIT_EXTRA
+    return replace(request, values=None, limit=limit)
+
+
+def _is_catch(outcome: Outcome) -> bool:
+    return outcome.status in ("failed", "errored")
+
+
+def _seeds_for_always(change: Change, case: Case) -> int:
+    """None are enough if the original fails nearly always without a fault."""
+    baseline = change.baseline(case)
+    seeds = ALWAYS if baseline.is_cheap else _ALWAYS_IF_SLOW
+    if not baseline.failures:
+        return seeds if change.is_random(case) else 1
+    rate = baseline.failures / len(baseline.runs)
+    if rate**_MOST_SEEDS > _CHANCE_OF_LUCK:
+        return 0
+    return max(seeds, math.ceil(math.log(_CHANCE_OF_LUCK) / math.log(rate)))

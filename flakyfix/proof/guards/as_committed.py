@@ -1,0 +1,152 @@
+"""On its own seeds, a changed test passes, and does all that the original does.
+
+It runs the same assertions, takes the same branches, and raises no new warning.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from flakyfix.core.findings import lacks_evidence, passes
+from flakyfix.core.reasons import Reason
+from flakyfix.core.remarks import Remark, remark
+from flakyfix.core.trials import Case, Outcome
+from flakyfix.lab.lab import later
+from flakyfix.proof.change import Change, Findings, Guard
+
+Step = tuple[str, int, int]  # path, from line, to line; line 0 is outside the function
+_Mark = TypeVar("_Mark")
+
+# An unseeded test does something else on each run. It has lost what the original does
+# on every one of these seeds, and the change on under half of those.
+_ORIGINAL_SEEDS = 5
+_SEEDS_OF_SLOW_ORIGINAL = 3
+_CHANGED_SEEDS = 8
+
+
+def _passes(change: Change) -> Findings:
+    for case, run in change.committed.items():
+        baseline = change.baseline(case)
+        if run.passed:
+            yield case, passes(remark("own-seed.passed"))
+        # Someone else's change may fail by chance, and still meet the bound.
+        elif change.purpose != "review" or not baseline.look.drawn:
+            seeded = baseline.seeds_itself
+            reason = Reason.OWN_SEED_FAILS if seeded else Reason.NOT_RELIABLE
+            detail = remark("own-seed.failed", error=run.error)
+            yield case, change.refusal(reason, detail, case, change.as_committed(case))
+
+
+def _assertions(change: Change) -> Findings:
+    for case in change.cases:
+        baseline = change.baseline(case)
+        if not baseline.seeding.instrumented:
+            detail = remark("assertions.unreadable")
+            yield case, lacks_evidence(Reason.UNREAD_ASSERTION, detail)
+            continue
+        reached = baseline.look.reached
+        lost = _lost(change, case, reached, lambda run: run.reached)
+        if lost:
+            detail = remark("assertions.lost", assertion=reached[lost[0]])
+            request = change.as_committed(case)
+            yield case, change.refusal(Reason.ASSERTION_LOST, detail, case, request)
+        else:
+            key = "assertions.kept" if reached else "assertions.none"
+            yield case, passes(remark(key, count=len(reached)))
+
+
+def _branches(change: Change) -> Findings:
+    for case, run in change.committed.items():
+        obstacle = _why_unseen(change, case)
+        if obstacle:
+            yield case, lacks_evidence(Reason.BRANCHES_UNSEEN, obstacle)
+            continue
+        look = change.baseline(case).look
+        # A run that fails takes steps of its own, such as the one that raises.
+        taken = steps(look) if look.passed else set()
+        lost = _lost(change, case, sorted(taken), steps)
+        if lost:
+            detail, request = name_loss(lost, run), change.as_committed(case)
+            yield case, change.refusal(Reason.BRANCH_LOST, detail, case, request)
+        else:
+            key = "branches.kept" if taken else "branches.none"
+            yield case, passes(remark(key, count=len(taken)))
+
+
+def _warnings(change: Change) -> Findings:
+    for case, run in change.committed.items():
+        raised = set(run.warnings)
+
+        def not_raised(other: Outcome, raised: set[str] = raised) -> set[str]:
+            return raised.difference(other.warnings)
+
+        look = change.baseline(case).look
+        new = _lost(change, case, sorted(not_raised(look)), not_raised)
+        if new and look.passed:
+            detail = remark("warnings.new", warning=new[0])
+            request = change.as_committed(case)
+            yield case, change.refusal(Reason.NEW_WARNING, detail, case, request)
+        else:
+            yield case, passes(remark("warnings.none"))
+
+
+def _lost(
+    change: Change,
+    case: Case,
+    marks: Iterable[_Mark],
+    marks_of: Callable[[Outcome], Iterable[_Mark]],
+) -> list[_Mark]:
+    """Those of the look's `marks` that the changed test lacks, and not by chance."""
+    kept = set(marks_of(change.committed[case]))
+    lost = [mark for mark in marks if mark not in kept]
+    baseline = change.baseline(case)
+    if not lost or not (baseline.look.drawn or baseline.look.hidden):
+        return lost
+    request = later(change.as_committed(case), 1)
+    runs = change.lab.series(case, request, _CHANGED_SEEDS - 1)
+    after = [set(marks_of(run)) for run in runs]
+    lost = [m for m in lost if 2 * sum(m in each for each in after) < _CHANGED_SEEDS]
+    seeds = _ORIGINAL_SEEDS if baseline.is_cheap else _SEEDS_OF_SLOW_ORIGINAL
+    for step in range(seeds - 1):
+        if lost:
+            original = replace(later(request, step), values=None, limit=None)
+            run = change.lab.run_one(case, replace(original, stage="baseline"))
+            kept = set(marks_of(run)) if run.passed else set(lost)
+            lost = [mark for mark in lost if mark in kept]
+    return lost
+
+
+def _why_unseen(change: Change, case: Case) -> Remark | None:
+    """Why the recorded steps may not be all that the test takes."""
+    baseline = change.baseline(case)
+    if not baseline.is_traceable:
+        return remark("branches.disturbed")
+    if baseline.look.trace_broken or change.committed[case].trace_broken:
+        return remark("branches.other-tracer")
+    if "child-process" in baseline.look.hidden and not baseline.look.arcs:
+        return remark("branches.in-child")
+    return None
+
+
+def steps(run: Outcome) -> set[Step]:
+    return {(path, start, end) for path, start, end, _ in run.arcs}
+
+
+def name_loss(lost: Sequence[Step], after: Outcome) -> Remark:
+    """A line that no longer runs says more than a step between two lines."""
+    lines = {(path, end) for path, _, end in steps(after)}
+    for path, _, end in lost:
+        if end and (path, end) not in lines:
+            return remark("branches.line-lost", path=path, line=end)
+    path, start, end = lost[0]
+    if not start:
+        return remark("branches.entry-lost", path=path, line=end)
+    if not end:
+        return remark("branches.return-lost", path=path, line=start)
+    return remark("branches.step-lost", path=path, line=start, end=end)
+
+
+PASSES = Guard("own-seed", 1, _passes)
+ASSERTIONS = Guard("assertions", 3, _assertions)
+BRANCHES = Guard("branches", 3, _branches)
+WARNINGS = Guard("warnings", 3, _warnings)

@@ -1,0 +1,330 @@
+"""The policy of a tuning: one loop, which always holds its best accepted change.
+
+    look       one run of each test as committed (lab/originals.py)
+    search     each pass proposes settings, and `consider` accepts those that pay
+    challenge  the best change meets a few other seeds
+    refine     scikit-optimize trades several numbers, or a rate, against each other
+    prove      the guards of the promise, and last the confirmation (proof/prove.py)
+
+A witness against the best change becomes one more test that every proposal has to pass.
+The passes then start again, from stored runs, and so end at a milder value or without
+that edit. The loop gives up only when no change is left that is worth a patch.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from flakyfix.core.errors import BudgetSpent
+from flakyfix.core.findings import GuardResult, Support
+from flakyfix.core.knobs import Knob, Values
+from flakyfix.core.ranges import changed, consistent, cut_counts, is_count, keeps_order
+from flakyfix.core.reasons import Reason
+from flakyfix.core.records import Attempt, Decision, Proof
+from flakyfix.core.trials import Case
+from flakyfix.lab import originals
+from flakyfix.proof.change import Guard, Purpose
+from flakyfix.proof.faults import trying
+from flakyfix.proof.guards import files, headroom, saving
+from flakyfix.proof.guards.other_seeds import SAMPLE
+from flakyfix.proof.prove import GUARDS, IN_ONE_RUN, apply, first_failure, prove
+from flakyfix.tune import joint, margins, passes
+from flakyfix.tune.search import Result, Search, Tried
+from flakyfix.tune.workbench import Workbench
+
+Pass = Callable[[Search], None]
+
+
+@dataclass(frozen=True)
+class Goal:
+    purpose: Purpose
+    passes: Sequence[Pass]
+    guards: Sequence[Guard]  # that every proposal meets
+    # After a failure in the confirmation, each number keeps this factor away from it.
+    step_back: float
+
+
+CUT = Goal(
+    "cut",
+    passes=(
+        passes.tenth_of_related_counts,
+        passes.tenth_of_each_number,
+        passes.milder_cuts,
+        passes.the_rest_apart,
+        passes.rate_for_steps,
+        passes.own_value_for_easy_cases,
+        passes.undo_idle_edits,
+        passes.true_repeats_only,
+    ),
+    guards=IN_ONE_RUN,
+    step_back=1.4,
+)
+CURE = Goal(
+    "cure",
+    passes=(passes.more_work, passes.undo_idle_edits),
+    guards=(SAMPLE, headroom.GUARD),
+    step_back=1.9,
+)
+REFINEMENTS = (joint.joint_search, passes.undo_idle_edits)
+
+# A further step has to save this share of the original's time, or these seconds.
+STEP_SHARE = 0.05
+STEP_SECONDS = 1.0
+# It also has to stand out from the noise of one run. A new rate is harder to review.
+_NOISE_SHARE = 0.12
+_SHARE_FOR_A_RATE = 0.3
+# The look is slowed by all that watches it. A number with no name in its favour has to
+# stand out from that too.
+_SHARE_FOR_UNNAMED = 0.25
+# The search may take this many times the original's time, and these seconds more. Each
+# witness that sends it back allows some more.
+_SEARCH_TIMES = 2
+_SEARCH_SECONDS = 3.0
+_TIMES_FOR_A_WITNESS = 1
+# Each further confirmation has less of the 5%, and so takes more runs than the last.
+_MOST_CONFIRMATIONS = 5
+# A milder cut would have the same flaw, and only be harder to catch at it.
+_NO_MILDER_CUT_HELPS = (Reason.EASIER_WITH_LESS, Reason.LOOSER_TOLERANCE)
+_FAILS_ANYWAY = (Reason.FLAKY, Reason.SEED_DEPENDENT)
+
+
+class Loop:
+    """It implements `Search`, which is all that the passes see of it."""
+
+    def __init__(self, goal: Goal, bench: Workbench) -> None:
+        self.bench = bench
+        self.is_cure = goal is CURE
+        self.tried: dict[frozenset[object], Tried] = {}
+        self.rejections: list[tuple[Values, GuardResult]] = []
+        self.attempts: list[Attempt] = []
+        self.best = self._start = Tried({}, math.inf if self.is_cure else bench.seconds)
+        self.step = min(STEP_SHARE * bench.seconds, STEP_SECONDS)
+        self._goal = goal
+        self._witnesses: list[GuardResult] = []  # that every proposal has to meet
+        self._verdicts: dict[tuple[frozenset[object], int], GuardResult | None] = {}
+        self._failed_confirmations: list[Values] = []
+        self._banned: set[Knob] = set()
+        # Thin margins steer towards a milder change while there is one. They never refuse.
+        self._heeds_margins = True
+        self._is_refining = False
+
+    def run(self) -> Proof | None:
+        """A confirmed change, a draft, or None."""
+        with suppress(BudgetSpent):
+            while len(self._failed_confirmations) < _MOST_CONFIRMATIONS:
+                if self._meets_witness(self._search()):
+                    continue
+                if not self._is_worth_a_patch():
+                    if self._heeds_margins and any(
+                        map(margins.is_thin, self._witnesses)
+                    ):
+                        self._heeds_margins = False
+                        continue
+                    return None
+                self._refine()
+                proof = self._prove()
+                if any(result.finding.count for result in proof.results):
+                    self.attempts += filter(
+                        None, (test.attempt for test in proof.tests)
+                    )
+                if proof.decision is not Decision.REFUSED:
+                    return proof
+                if self._meets_witness(proof.cause) and self._ends_it(proof):
+                    return None
+            return None
+        if not self._is_worth_a_patch():
+            raise BudgetSpent
+        return self._draft()
+
+    def survey(self) -> Proof | None:
+        """The best change on the committed seeds, as a draft that no guard has seen."""
+        try:
+            self._search(challenges=False)
+        except BudgetSpent:
+            if not self._is_worth_a_patch():
+                raise
+        return self._draft() if self._is_worth_a_patch() else None
+
+    def _search(self, challenges: bool = True) -> GuardResult | None:
+        """A pass's result meets other seeds at once, so that no pass builds on luck."""
+        self.best = self._start
+        self.bench.progress.best(None)
+        self.bench.progress.stage("search")
+        for propose in self._goal.passes:
+            before = self.best
+            propose(self)
+            if challenges and self.best is not before and self._is_worth_a_patch():
+                witness = self._challenge(self.best.values)
+                if witness:
+                    return witness
+        return None
+
+    def consider(self, values: Values) -> Result:
+        """The one place that accepts an improvement."""
+        values = changed(values)
+        if not self._is_allowed(values):
+            return Result.REJECTED
+        if not self.would_gain(values):
+            return Result.NO_GAIN
+        tried = self.tried[_key(values)]
+        against = tried.against or self._witness_against(values)
+        if against:
+            self.tried[_key(values)] = replace(tried, is_rejected=True)
+            self._note_rejection(values, against)
+            return Result.REJECTED
+        self.best = tried
+        self.bench.progress.best(values)
+        return Result.ACCEPTED
+
+    def would_gain(self, values: Values) -> bool:
+        """Whether it would be an improvement, if nothing spoke against it."""
+        if _key(values) not in self.tried:
+            if (
+                self._has_searched_enough()
+                and not values.keys() < self.best.values.keys()
+            ):
+                return False
+            self.tried[_key(values)] = self.bench.try_out(values, self._goal.guards)
+        tried = self.tried[_key(values)]
+        if values.keys() < self.best.values.keys():  # fewer edits, for next to nothing
+            return tried.cost < math.inf and not self._pays(self.best, tried)
+        return self._pays(tried, self.best)
+
+    def restart_from(self, values: Values) -> None:
+        self.best = self._start
+        self.consider(values)
+
+    def _has_searched_enough(self) -> bool:
+        """With nothing found yet, other tests go first, and the search then goes on."""
+        times = _SEARCH_TIMES + _TIMES_FOR_A_WITNESS * len(self._witnesses)
+        spent = sum(tried.seconds for tried in self.tried.values())
+        if self.is_cure or spent < times * self.bench.seconds + _SEARCH_SECONDS:
+            return False
+        if not self.best.values and self.bench.may_wait:
+            raise BudgetSpent
+        return self._is_worth_a_patch()
+
+    def _pays(self, new: Tried, old: Tried) -> bool:
+        adds_rate = not all(map(is_count, new.values.keys() - old.values.keys()))
+        share = _SHARE_FOR_A_RATE if adds_rate else _NOISE_SHARE
+        if not old.values and all(knob.is_candidate for knob in new.values):
+            share = _SHARE_FOR_UNNAMED
+        if self.is_cure:
+            return new.cost < (1 - share) * old.cost
+        return old.cost - new.cost >= max(self.step, share * old.cost)
+
+    def _is_worth_a_patch(self) -> bool:
+        least = max(
+            saving.LEAST_SHARE * self.bench.seconds, self.bench.settings.min_saving
+        )
+        saves = self.bench.seconds - self.best.cost >= least
+        return bool(self.best.values) and (self.is_cure or saves)
+
+    def _is_allowed(self, values: Values) -> bool:
+        if not values or not self._banned.isdisjoint(values):
+            return False
+        if any(
+            self._is_as_bold(values, failed) for failed in self._failed_confirmations
+        ):
+            return False
+        return keeps_order(values) and consistent(values, self.bench.knobs)
+
+    def _is_as_bold(self, values: Values, failed: Values) -> bool:
+        """A rare failure cannot be tried again cheaply, so it is kept at a distance."""
+        distance = math.log(self._goal.step_back)
+        for knob in values.keys() & failed.keys():
+            move = math.log(failed[knob] / knob.value)
+            further = math.log(values[knob] / failed[knob]) * math.copysign(1, move)
+            if (further < distance) if self.is_cure else (further > -distance):
+                return True
+        return False
+
+    def _challenge(
+        self, values: Values, cases: Sequence[Case] = ()
+    ) -> GuardResult | None:
+        change = self.bench.change(values, cases)
+        failure = first_failure(change, [SAMPLE])
+        if failure or not self._heeds_margins:
+            return failure
+        return next(apply(margins.GUARD, change), None)
+
+    def _refine(self) -> None:
+        """Its proposals meet other seeds at once, or it would fit the committed one."""
+        self._is_refining = True
+        try:
+            for propose in REFINEMENTS:
+                propose(self)
+        finally:
+            self._is_refining = False
+
+    def _prove(self) -> Proof:
+        """The suite runs the files whole, once for all the changes in them."""
+        self.bench.progress.stage("guards")
+        fits = self.bench.affords_proof(self.best)
+        later = (files.GUARD,) if fits else ()
+        return prove(self.bench.change(self.best.values), later=later)
+
+    def _draft(self) -> Proof:
+        return prove(self.bench.change(self.best.values), later=GUARDS)
+
+    def _meets_witness(self, result: GuardResult | None) -> bool:
+        """Learn from what speaks against the best change, if anything does."""
+        if result is None:
+            return False
+        values = self.best.values
+        self.tried[_key(values)] = replace(self.best, against=result, is_rejected=True)
+        if len(cut_counts(values)) == 1:  # so that its one number gets the blame
+            self.best = self._start
+        self._note_rejection(values, result)
+        self._witnesses.append(result)
+        if result.finding.count:
+            self._failed_confirmations.append(values)
+        self.best = self._start
+        return True
+
+    def _ends_it(self, proof: Proof) -> bool:
+        """A milder change would save less, and break a file no less."""
+        assert proof.cause
+        return proof.cause.name in (saving.GUARD.name, files.GUARD.name)
+
+    def _note_rejection(self, values: Values, result: GuardResult) -> None:
+        if (values, result) not in self.rejections:
+            self.rejections.append((values, result))
+        reason, case = result.finding.reason, self.bench.case_of(result)
+        if reason in _NO_MILDER_CUT_HELPS:
+            self._banned.update(set(cut_counts(values)) - self.best.values.keys())
+        limit = self.bench.settings.max_flake
+        if reason in _FAILS_ANYWAY and originals.is_flaky(
+            self.bench.baseline(case), limit
+        ):
+            self._banned.update(self.bench.knobs_reaching(case, values))
+
+    def _witness_against(self, values: Values) -> GuardResult | None:
+        for number, witness in enumerate(self._witnesses):
+            if (_key(values), number) not in self._verdicts:
+                self._verdicts[_key(values), number] = self._again(witness, values)
+            verdict = self._verdicts[_key(values), number]
+            if verdict and (self._heeds_margins or not margins.is_thin(verdict)):
+                return verdict
+        return self._challenge(values) if self._is_refining or self.is_cure else None
+
+    def _again(self, witness: GuardResult, values: Values) -> GuardResult | None:
+        """Whether what an earlier witness showed holds for `values` too."""
+        case = self.bench.case_of(witness)
+        if not self.bench.knobs_reaching(case, values):
+            return None
+        verdict = self._challenge(values, [case])
+        change, finding = self.bench.change(values, [case]), witness.finding
+        if verdict or finding.support is not Support.FAILED or finding.count:
+            return verdict
+        first_failure(change, [SAMPLE])  # other guards build on its runs
+        if finding.faults and finding.reason:
+            loss = trying.loss(change, case, finding.faults, finding.reason)
+            return replace(witness, finding=loss) if loss else None
+        guard = next((each for each in GUARDS if each.name == witness.name), SAMPLE)
+        return first_failure(change, [guard])
+
+
+def _key(values: Values) -> frozenset[object]:
+    return frozenset(values.items())

@@ -1,0 +1,66 @@
+"""Spots a change that comes so near to a bound that its confirmation would fail.
+
+This only steers the search. A check that sits at its bound whatever the work, as
+`gain >= least_gain` does, is no warning of failure.
+"""
+
+from collections.abc import Iterator
+
+from flakyfix.core.findings import GuardResult, lacks_evidence
+from flakyfix.core.margins import Tail, allowances, by_check, deviations_for, tails
+from flakyfix.core.ranges import with_less_work
+from flakyfix.core.reasons import Reason
+from flakyfix.core.remarks import remark
+from flakyfix.core.trials import Case
+from flakyfix.proof.change import SAMPLE_SEEDS, Change, Findings, Guard
+from flakyfix.proof.guards.other_seeds import judge_failure
+
+# A few runs give a rough spread. Over this share of the allowance, more are made.
+_SUSPICIOUS_USE = 0.6
+_FURTHER_RUNS = 20
+_FURTHER_RUNS_IF_QUICK = 12
+# With a quarter of the work, a sampling error is twice as large.
+_LESS_WORK = 4
+_RUNS_WITH_LESS = 10
+_CLEARLY_WORSE = 1.3
+
+
+def check(change: Change) -> Findings:
+    size = _FURTHER_RUNS_IF_QUICK if change.settings.quick else _FURTHER_RUNS
+    for case, *_ in change.families:
+        if case in change.compared or not change.is_random(case):
+            continue
+        if not any(_that_feel_the_work(change, case, _SUSPICIOUS_USE)):
+            continue
+        run = change.extend_samples({case: size})
+        finding = run and judge_failure(change, run)
+        if finding:
+            yield case, finding
+        elif not run and any(_that_feel_the_work(change, case, 1)):
+            yield case, lacks_evidence(Reason.NOT_RELIABLE, remark("tune.thin"))
+
+
+def is_thin(result: GuardResult) -> bool:
+    return result.name == GUARD.name and result.finding.witness is None
+
+
+def _that_feel_the_work(change: Change, case: Case, use: float) -> Iterator[str]:
+    """The checks of which a bad run would take over `use` of the allowance."""
+    runs, baseline = change.samples[case], change.baseline(case)
+    allowance = allowances([baseline.look, *runs])
+    deviations = deviations_for(change.settings.max_flake)
+    near = {n: t for n, t in tails(runs, allowance, deviations).items() if t.use > use}
+    missed = {c.id for run in baseline.runs for c in run.checks if c.slack < 0}
+    yield from missed.intersection(near)
+    if near:
+        less = with_less_work(change.values, change.knobs, _LESS_WORK)
+        request = change.on_seed(SAMPLE_SEEDS, less)
+        starved = change.lab.series(case, request, _RUNS_WITH_LESS)
+        worse = tails(starved, allowance, deviations)
+        for name, tail in near.items():
+            is_missed = any(each.slack < 0 for each in by_check(starved).get(name, ()))
+            if is_missed or worse.get(name, Tail(0, 0)).use > _CLEARLY_WORSE * tail.use:
+                yield name
+
+
+GUARD = Guard("margins", 1, check)

@@ -1,0 +1,343 @@
+"""The passes of the loop. Each proposes settings, and leaves the judging to the loop."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from flakyfix.core import ranges
+from flakyfix.core.knobs import Knob, Number, Values
+from flakyfix.core.margins import tightness
+from flakyfix.core.ranges import is_free_count
+from flakyfix.core.records import CHEAP_SECONDS
+from flakyfix.core.trials import failed
+from flakyfix.lab import originals
+from flakyfix.proof.change import HEADROOM_SEEDS, SAMPLE_SEEDS
+from flakyfix.tune import repeats
+from flakyfix.tune.search import Result, Search
+
+# How the numbers of a step move: 1 with the factor, and -1 against it.
+Move = Mapping[Knob, int]
+
+_FIRST_STEP = 0.1  # what a maintainer would try first
+_FURTHER_STEP = 1 / 3
+# If a cut to this share gains nothing, the number hardly matters.
+_TELLING_SHARE = 0.6
+# A new column in `parametrize` is worth its larger diff if the cases then take at most
+# this share of the time that one value for all would leave them.
+_WORTH_A_COLUMN = 0.6
+_SHARE_FOR_EASY_CASES = 0.25
+_CURE_STEP = 2
+_MOST_CANDIDATES_TO_RAISE = 8
+# A number is work if the time rises at one of these multiples. The first are small,
+# because memory may grow with its square.
+_MULTIPLES = (4, 32, 256, 2048, 16384)
+_CLEAR_RISE = 2.0
+_LEAST_RISE_SECONDS = 0.005
+# With this many times the work, sampling noise is under a quarter. If a run still uses
+# this share of what it used, yet more work is unlikely to be the cure.
+_WORK_THAT_HAS_TO_HELP = 16
+_SHARE_THAT_SHOWS_HELP = 0.6
+
+
+def tenth_of_related_counts(search: Search) -> None:
+    """Equal numbers, and those of one name, often belong to calls that are compared."""
+    for group in _groups(search):
+        if search.best.values.keys().isdisjoint(group):
+            shrink(search, dict.fromkeys(group, 1), bisects=False)
+
+
+def tenth_of_each_number(search: Search) -> None:
+    """Named counts first. Then unnamed numbers, library defaults and slices of data."""
+    related = {knob for group in _groups(search) for knob in group}
+    _each(search, [knob for knob in _counts(search) if knob not in related], False)
+
+
+def milder_cuts(search: Search) -> None:
+    """Bisect where a tenth was rejected, on top of what the other numbers have saved."""
+    held = held_back(search)
+    moves = [*_groups(search), *((knob,) for knob in held)]
+    related = {knob for group in _groups(search) for knob in group}
+    for move in moves:
+        is_apart = not move[1:] and move[0] in related
+        if set(move) <= set(held) and not is_apart:
+            shrink(search, dict.fromkeys(move, 1))
+
+
+def the_rest_apart(search: Search) -> None:
+    """Related numbers that did not move together, and any that may matter by now."""
+    related = {knob for group in _groups(search) for knob in group}
+    has_shrunk = search.best.cost < _TELLING_SHARE * search.bench.seconds
+    held = held_back(search)
+    waiting = [k for k in _counts(search) if k in related or has_shrunk]
+    _each(
+        search,
+        [k for k in waiting if k in held or k not in related or has_shrunk],
+        True,
+    )
+
+
+def _each(search: Search, knobs: Sequence[Knob], bisects: bool) -> None:
+    """A number that does nothing costs a whole run, so the rest are then tried at once."""
+    waiting = [knob for knob in knobs if knob not in search.best.values]
+    while waiting and _has_more_to_gain(search):
+        is_idle = shrink(search, {waiting.pop(0): 1}, bisects=bisects) is Result.NO_GAIN
+        if is_idle and waiting[1:]:
+            rest = moved(
+                search, search.best.values, dict.fromkeys(waiting, 1), _FIRST_STEP
+            )
+            if not search.would_gain(rest):
+                return
+
+
+def _groups(search: Search) -> list[tuple[Knob, ...]]:
+    groups: dict[object, list[Knob]] = defaultdict(list)
+    for knob in _counts(search):
+        groups[knob.name, knob.is_candidate].append(knob)
+        groups[knob.value].append(knob)
+    # Unrelated sizes get one name from the scan, so only a count's name is a link.
+    related = dict.fromkeys(
+        tuple(group)
+        for key, group in groups.items()
+        if group[1:] and not (isinstance(key, tuple) and group[0].is_size)
+    )
+    return sorted(related, key=lambda g: (all(k.is_candidate for k in g), -len(g)))
+
+
+def true_repeats_only(search: Search) -> None:
+    """So far a number has changed with all that seem to repeat it."""
+    for knob in [knob for knob in search.best.values if knob.repeats]:
+        values = dict(search.best.values)
+        settled = repeats.settle(search.bench, knob, values)
+        value = values.pop(knob)
+        search.restart_from({**values, settled: value} if settled else values)
+
+
+def rate_for_steps(search: Search) -> None:
+    """Where fewer steps fail, a higher rate may make up for them."""
+    rates = [knob for knob in search.bench.knobs if knob.kind == "rate"]
+    for count in held_back(search)[:1] if rates else ():
+        shrink(search, {count: 1, **dict.fromkeys(rates, -1)})
+
+
+def own_value_for_easy_cases(search: Search) -> None:
+    """Where a few cases of a function hold the others back, they keep the old value."""
+    bench, best = search.bench, search.best
+    for knob in held_back(search)[:1]:
+        less = moved(search, best.values, {knob: 1}, _SHARE_FOR_EASY_CASES)
+        change = bench.change(less)
+        if (
+            len(change.cases) == 1
+            or bench.suite.per_case(knob, change.cases[:1]) is None
+        ):
+            return
+        runs = bench.lab.run(change.cases, change.on_seed(HEADROOM_SEEDS))
+        against = [t.against.test for t in search.tried.values() if t.against]
+        hard = [c for c, run in runs.items() if failed(run) or c.id in against[-1:]]
+        kept = sum(bench.baseline(case).seconds for case in hard)
+        column = bench.suite.per_case(knob, hard)
+        if column is None or kept > _WORTH_A_COLUMN * best.cost:
+            return
+        others = {k: value for k, value in best.values.items() if k != knob}
+        shrink(
+            search, {column: 1}, {**others, column: best.values.get(knob, knob.value)}
+        )
+
+
+def undo_idle_edits(search: Search) -> None:
+    """An edit that saves next to nothing is only more to review."""
+    for name in dict.fromkeys(knob.name for knob in search.best.values):
+        values = search.best.values
+        undone = {knob for knob in values if knob.name == name and not knob.below}
+        places = {knob.place for knob in undone}
+        rest = {
+            knob: value
+            for knob, value in values.items()
+            if knob not in undone and places.isdisjoint(knob.below)
+        }
+        if undone and (any(map(is_free_count, rest)) or (search.is_cure and rest)):
+            search.consider(rest)
+
+
+def shrink(
+    search: Search, move: Move, start: Values | None = None, bisects: bool = True
+) -> Result:
+    """Cut to a tenth, and then further. After a rejection, bisect to a milder cut.
+
+    Returns what became of the first step.
+    """
+    start = search.best.values if start is None else start
+    lead = next(iter(move))
+    # The shares of the lead that are known to be too little, and to be enough.
+    low, high = 0.0, 1.0
+    factor, results = _FIRST_STEP, []
+    while _has_more_to_gain(search, 1 - (low / high) ** 2):
+        values = moved(search, start, move, factor)
+        share = values.get(lead, lead.value) / start.get(lead, lead.value)
+        if not low < share < high:
+            break
+        results.append(search.consider(values))
+        if results[-1] is Result.NO_GAIN and (
+            not low or share <= _TELLING_SHARE * high
+        ):
+            break
+        if results[-1] is Result.REJECTED and not bisects:
+            break
+        if lead.repeats and len(results) == 1 and _fails(search, values):
+            # One of its repeats may be equal only by chance.
+            settled = repeats.settle(search.bench, lead, values)
+            if settled and settled.sites != lead.sites and not move.keys() - {lead}:
+                return shrink(
+                    search, {settled: 1}, {k: start[k] for k in start if k != lead}
+                )
+        low, high = (share, high) if results[-1] is Result.REJECTED else (low, share)
+        factor = math.sqrt(low * high) or high * _FURTHER_STEP
+    return results[0] if results else Result.REJECTED
+
+
+def _fails(search: Search, values: Values) -> bool:
+    tried = search.tried.get(frozenset(values.items()))
+    return bool(tried and tried.failures)
+
+
+def moved(search: Search, start: Values, move: Move, factor: float) -> Values:
+    """Round values. A burn-in follows the count that it has to stay under."""
+    values: dict[Knob, Number] = dict(start)
+
+    def put(knob: Knob, by: float) -> float:
+        old = start.get(knob, knob.value)
+        values[knob] = ranges.nearest_round(knob, old * by, search.is_cure)
+        return values[knob] / old
+
+    for knob, direction in move.items():
+        share = put(knob, factor**direction)
+        for follower in search.bench.knobs if share < 1 else ():
+            if knob.place in follower.below:
+                put(follower, share)
+    return ranges.changed(values)
+
+
+def held_back(search: Search) -> list[Knob]:
+    """The counts of which a deeper cut would have paid, but was rejected."""
+    rejected = [tried.values for tried in search.tried.values() if tried.is_rejected]
+    best = search.best.values
+    return [
+        knob
+        for knob in _counts(search)
+        if any(
+            each.get(knob, math.inf) < best.get(knob, knob.value) for each in rejected
+        )
+    ]
+
+
+def _has_more_to_gain(search: Search, share: float = 1 - _FURTHER_STEP) -> bool:
+    return min(share, 1 - _FURTHER_STEP) * search.best.cost >= search.step
+
+
+def _counts(search: Search) -> list[Knob]:
+    """Those on lines that take the time first, then counts, then large numbers."""
+    lines = search.bench.profile.lines
+
+    def rank(knob: Knob) -> tuple[bool, float, bool, Number]:
+        share = round(lines.get(knob.where, 0.0), 1)
+        return knob.is_candidate, -share, knob.is_size, -knob.value
+
+    return sorted(filter(is_free_count, search.bench.knobs), key=rank)
+
+
+def more_work(search: Search) -> None:
+    """Climb in every way at once, so that the cheapest cure is found first."""
+    named = [knob for knob in _counts(search) if not knob.is_candidate]
+    rates = [knob for knob in search.bench.knobs if knob.kind == "rate"]
+    moves: list[Move] = [{knob: 1} for knob in named]
+    moves += [dict.fromkeys(named, 1)] if named[1:] else []
+    for rate in rates[:1]:
+        moves += [{rate: -1}, {rate: 1}, *({k: 1, rate: -1} for k in named[:1])]
+    _climb(search, moves)
+    if not search.best.values:
+        others = [knob for knob in _counts(search) if knob.is_candidate]
+        work = [k for k in others[:_MOST_CANDIDATES_TO_RAISE] if _is_work(search, k)]
+        together = [dict.fromkeys([k, *named], 1) for k in work if named]
+        _climb(search, [*({knob: 1} for knob in work), *together])
+
+
+def _climb(search: Search, moves: Iterable[Move]) -> None:
+    settled = filter(None, (_with_true_repeats(search, move) for move in moves))
+    ladders = [_ladder(search, move) for move in settled]
+    while ladders:
+        for ladder in list(ladders):
+            values = next(ladder, None)
+            if values is None:
+                ladders.remove(ladder)
+            elif search.consider(values) is Result.ACCEPTED:
+                return
+
+
+def _with_true_repeats(search: Search, move: Move) -> Move:
+    """A flaky test needs more work before its runs can tell."""
+
+    def settled(knob: Knob) -> Knob | None:
+        more = ({knob: knob.value * multiple} for multiple in _MULTIPLES[:2])
+        return next(
+            filter(None, (repeats.settle(search.bench, knob, v) for v in more)), None
+        )
+
+    knobs = {settled(knob) if knob.repeats else knob: way for knob, way in move.items()}
+    return {knob: way for knob, way in knobs.items() if knob}
+
+
+def _ladder(search: Search, move: Move) -> Iterator[Values]:
+    """Ever more, up to the most that a cure may add, and while a dear run helps."""
+    bench = search.bench
+    before = bench.baseline(bench.asked[0]).seconds
+    most = before + bench.settings.max_added
+    factor, seconds, last = 1.0, before, None
+    work = 1.0  # at which `seconds` was measured
+    while True:
+        factor *= _CURE_STEP
+        values = moved(search, {}, move, factor)
+        while (
+            seconds * ranges.growth(values) / work > most and values != last and values
+        ):
+            factor /= math.sqrt(math.sqrt(_CURE_STEP))
+            values = moved(search, {}, move, factor)
+        if not values or values == last or factor > _CURE_STEP * ranges.MAX_CURE:
+            return
+        is_dear = (
+            seconds * _CURE_STEP > CHEAP_SECONDS and work >= _WORK_THAT_HAS_TO_HELP
+        )
+        if is_dear and last and not _helps(search, last):
+            return
+        yield values
+        last, tried = values, search.tried.get(frozenset(values.items()))
+        if tried and tried.savings:
+            seconds, work = before - min(tried.savings.values()), ranges.growth(values)
+
+
+def _helps(search: Search, values: Values) -> bool:
+    """Whether it does much better than the original, or beats all its runs."""
+    bench = search.bench
+    case = bench.asked[0]
+    request = bench.change(values).on_seed(SAMPLE_SEEDS)
+    after = tightness(bench.lab.series(case, request, originals.SPREAD_RUNS))
+    before = bench.baseline(case).runs
+    is_much_better = after <= _SHARE_THAT_SHOWS_HELP * tightness(before)
+    return is_much_better or all(after < tightness([run]) for run in before)
+
+
+def _is_work(search: Search, knob: Knob) -> bool:
+    """Raising any other number, such as the strength of a signal, would cure nothing."""
+    bench = search.bench
+    if ranges.most(knob, curing=True) <= knob.value:
+        return False
+    case = bench.asked[0]
+    usual = bench.baseline(case).seconds
+    risen = max(_CLEAR_RISE * usual, usual + _LEAST_RISE_SECONDS)
+    for multiple in _MULTIPLES:
+        request = bench.change({knob: knob.value * multiple}).on_seed(SAMPLE_SEEDS)
+        runs = bench.lab.series(case, replace(request, limit=3 * risen + 1), 2)
+        if any(run.status not in ("passed", "failed", "timed out") for run in runs):
+            return False
+        if min(run.total_seconds for run in runs) > risen:
+            return True
+    return False

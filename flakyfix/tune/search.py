@@ -1,0 +1,33 @@
+"""What a pass sees of the loop."""
+
+from collections.abc import Mapping
+from enum import Enum, auto
+from typing import Protocol
+
+from flakyfix.core.knobs import Values
+from flakyfix.tune.workbench import Tried as Tried
+from flakyfix.tune.workbench import Workbench
+
+
+class Result(Enum):
+    ACCEPTED = auto()
+    REJECTED = auto()  # it would pay, but something speaks against it
+    NO_GAIN = auto()
+
+
+class Search(Protocol):
+    bench: Workbench
+    is_cure: bool
+    best: Tried
+    step: float  # the seconds that a further edit or a deeper cut has to save
+
+    @property
+    def tried(self) -> Mapping[frozenset[object], Tried]: ...
+
+    def consider(self, values: Values) -> Result:
+        """Make `values` the best change, if it is better and nothing speaks against it."""
+
+    def would_gain(self, values: Values) -> bool: ...
+
+    def restart_from(self, values: Values) -> None:
+        """Give up the best change, and consider `values` in its place."""

@@ -1,1 +1,0 @@
-"""Knobs and a way to run a candidate in, finalists out."""

@@ -1,0 +1,171 @@
+"""The numbers and tests of one turn, and what a setting of them costs."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from flakyfix.config.settings import Settings
+from flakyfix.core.budget import Budget
+from flakyfix.core.errors import BudgetSpent
+from flakyfix.core.findings import GuardResult
+from flakyfix.core.knobs import Knob, Values
+from flakyfix.core.margins import allowances, largest_share_used
+from flakyfix.core.profiles import Profile
+from flakyfix.core.ranges import growth
+from flakyfix.core.records import CHEAP_SECONDS, Baseline
+from flakyfix.core.trials import Case, Outcome, failed, suite_seconds
+from flakyfix.lab import originals
+from flakyfix.lab.lab import Lab, later
+from flakyfix.lab.ports import Suite
+from flakyfix.proof.change import Change, Guard, Purpose
+from flakyfix.proof.cost import ProofCost
+from flakyfix.proof.prove import first_failure
+from flakyfix.report.progress import Progress
+
+# A cut whose run takes this many times the original's time is too slow to matter.
+_PATIENCE = 2.0
+
+
+@dataclass(frozen=True)
+class Tried:
+    """One setting, as the loop first saw it."""
+
+    values: Values
+    # Lower is better: the seconds of all the tests for a cut, and the work for a cure.
+    cost: float
+    savings: Mapping[Case, float] = field(default_factory=dict)  # seconds
+    against: GuardResult | None = None
+    is_rejected: bool = False  # by `against` or by a later witness
+    margin: float | None = None  # the largest share of an allowance that a run used
+    seconds: float = 0.0  # that its runs took
+    runs: int = 0
+    failures: int = 0
+
+
+@dataclass
+class Workbench:
+    purpose: Purpose
+    asked: Sequence[Case]  # the slowest first
+    knobs: list[Knob]
+    accepted: Values  # for other numbers, earlier in this call
+    profile: Profile
+    lab: Lab
+    suite: Suite
+    progress: Progress
+    budget: Budget
+    may_wait: bool = False  # for a later turn, if this one cannot pay for a proof
+
+    @property
+    def settings(self) -> Settings:
+        return self.lab.settings
+
+    @cached_property
+    def seconds(self) -> float:
+        """Of all the tests that the knobs reach, before any of them changes."""
+        return suite_seconds(
+            self._before(self.change({}, self._reached(self.knobs)).cases)
+        )
+
+    def baseline(self, case: Case) -> Baseline:
+        return self.lab.baselines[case]
+
+    def case_of(self, result: GuardResult) -> Case:
+        return next(
+            case for case in self.lab.baselines.copy() if case.id == result.test
+        )
+
+    def knobs_reaching(self, case: Case, values: Values) -> list[Knob]:
+        return [knob for knob in values if self.suite.reaches(knob, case)]
+
+    def change(self, values: Values, cases: Sequence[Case] = ()) -> Change:
+        """For all the tests that `values` reach, unless `cases` are given."""
+        reached = self._reached(list(values))
+        base = {
+            knob: value
+            for knob, value in self.accepted.items()
+            if any(self.suite.reaches(knob, case) for case in reached or cases)
+        }
+        return Change(
+            values,
+            cases or reached,
+            self.purpose,
+            self.lab,
+            self.suite,
+            self.progress,
+            self.knobs,
+            base,
+        )
+
+    def try_out(self, values: Values, guards: Sequence[Guard]) -> Tried:
+        change = self.change(values)
+        if self.purpose == "cure":
+            return self._try_cure(change, guards)
+        change = replace(change, patience=_PATIENCE)
+        before, after = self._before(change.cases), change.committed
+        if not after or any(run.status == "timed out" for run in after.values()):
+            return Tried(values, math.inf, seconds=suite_seconds(after))
+        cost = self.seconds - suite_seconds(before) + suite_seconds(after)
+        savings = {c: before[c].total_seconds - after[c].total_seconds for c in after}
+        tried = Tried(values, cost, savings, first_failure(change, guards))
+        return _with_runs(tried, list(after.values()))
+
+    def _try_cure(self, change: Change, guards: Sequence[Guard]) -> Tried:
+        against = first_failure(change, guards)
+        run = [case for case in change.cases if change.samples[case]]
+        savings = {c: self.baseline(c).seconds - change.seconds_after(c) for c in run}
+        is_too_dear = -min(savings.values(), default=0) > self.settings.max_added
+        cost = math.inf if is_too_dear else growth(change.values)
+        tried = Tried(change.values, cost, savings, against)
+        return _with_runs(tried, [each for c in run for each in change.samples[c]])
+
+    def proof_cost(self, best: Tried) -> ProofCost:
+        before = sum(self.baseline(case).seconds for case in best.savings)
+        after = before - sum(best.savings.values())
+        functions = len({case.function for case in best.savings})
+        return ProofCost(
+            before, after, len(best.savings), functions, self.lab.runs.width
+        )
+
+    def seconds_of_proof(self, best: Tried) -> float:
+        cost, settings = self.proof_cost(best), self.settings
+        return cost.of_guards() + cost.of_confirmation(
+            settings.max_flake, settings.quick
+        )
+
+    def affords_proof(self, best: Tried) -> bool:
+        """Raises `BudgetSpent` if it does not, and other tests are waiting."""
+        fits = self.seconds_of_proof(best) <= self.budget.left
+        if self.may_wait and not fits:
+            raise BudgetSpent
+        return fits
+
+    def _reached(self, knobs: Sequence[Knob]) -> list[Case]:
+        reached = self.suite.reached(knobs).cases
+        return list(
+            dict.fromkeys([*filter(set(reached).__contains__, self.asked), *reached])
+        )
+
+    def _before(self, cases: Sequence[Case]) -> dict[Case, Outcome]:
+        runs = {case: self.baseline(case).look for case in cases}
+        changed = [case for case in cases if self.knobs_reaching(case, self.accepted)]
+        if changed:
+            return runs | self.change({}, changed).committed
+        if self.purpose == "cut" and suite_seconds(runs) < CHEAP_SECONDS:
+            # What the look sets up on first use would seem to be saved by any edit.
+            for case, run in self.lab.run(cases, later(originals.LOOK, 1)).items():
+                if run.passed and run.total_seconds < runs[case].total_seconds:
+                    runs[case] = run
+        return runs
+
+
+def _with_runs(tried: Tried, runs: Sequence[Outcome]) -> Tried:
+    margin = largest_share_used(runs, allowances(runs))
+    seconds = sum(run.total_seconds for run in runs)
+    return replace(
+        tried,
+        margin=margin,
+        seconds=seconds,
+        runs=len(runs),
+        failures=sum(map(failed, runs)),
+    )
