@@ -134,7 +134,8 @@ def largest_share_used(
 
 def asks_for_misfit(checks: Sequence[Check]) -> bool:
     """Whether it asks for a large p-value, statistic or distance."""
-    if checks[0].upper:
+    is_fixed = len({check.bound for check in checks}) == 1  # else it is a result too
+    if checks[0].upper or (checks[0].role == "distance" and not is_fixed):
         return False
     if checks[0].role and not is_range_check(checks[0]):
         return True

@@ -48,7 +48,8 @@ class SeenValue:
 
     span: Span
     shape: tuple[int, ...]  # for an integer, its value
-    can_be_sliced: bool  # not so with labels that are sorted by class
+    can_be_sliced: bool
+    rows_for_classes: int = 0  # if it holds labels, the first rows that have them all
 
 
 @dataclass(frozen=True)

@@ -65,7 +65,7 @@ def least(knob: Knob) -> Number:
     else:
         deepest = _DEEPEST_SIZE_CUT if knob.is_size else _DEEPEST_WORK_CUT
         few = min(_LEAST_WORK, knob.value // _DEEPEST_CUT_OF_FEW)
-        lowest = max(_LEAST_COUNT, few, knob.value // deepest)
+        lowest = max(_LEAST_COUNT, few, knob.value // deepest, knob.fewest)
     return min(knob.value, lowest)
 
 

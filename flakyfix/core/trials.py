@@ -79,7 +79,7 @@ class Seeding:
     instrumented: bool = True
 
 
-# The test's own seeds stay as they are. Only a generator that it leaves unseeded gets one.
+# The test's own seeds stay as they are. Only an unseeded generator gets one.
 OWN_SEEDS = ("*",)
 
 

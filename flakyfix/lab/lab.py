@@ -1,4 +1,4 @@
-"""Runs tests with given values. All that the loop and the guards see comes from here."""
+"""Runs tests with given values. The loop and the guards see nothing else."""
 
 import math
 from collections import defaultdict, deque
@@ -56,7 +56,9 @@ class Lab:
         self.runs = runs
         self.ledger = ledger
         self.settings = settings
-        self.baselines: dict[Case, Baseline] = {}  # lab/originals.py fills it
+        # lab/originals.py fills these two.
+        self.first_runs: dict[Case, Outcome] = {}
+        self.baselines: dict[Case, Baseline] = {}
         self._reverts = reverts
         self._checked: set[str] = set()  # functions whose warm start is settled
 

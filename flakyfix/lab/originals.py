@@ -1,7 +1,7 @@
 """Runs the original tests: once as committed, and on other seeds only when in doubt."""
 
 import statistics
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from flakyfix.core.margins import relative_miss
@@ -25,23 +25,26 @@ _NEAR_MISS = 2
 _UNINSTRUMENTED = Seeding(instrumented=False)
 
 
-def look_at(lab: Lab, cases: Iterable[Case]) -> None:
-    """Give each case its baseline. One case shows how all of its function start."""
+def look_at(lab: Lab, cases: Sequence[Case]) -> None:
+    """Give each case its baseline."""
     waiting = [case for case in cases if case not in lab.baselines]
-    while waiting:
-        known = {
-            c.function for c, b in lab.baselines.copy().items() if _has_run(b.look)
-        }
+    run_once(lab, waiting)
+    for case in waiting:
+        lab.baselines[case] = _baseline(lab, case, lab.first_runs[case])
+
+
+def run_once(lab: Lab, cases: Sequence[Case]) -> None:
+    """Fill `lab.first_runs`. One case shows how all of its function start."""
+    while waiting := [case for case in cases if case not in lab.first_runs]:
+        known = {c.function for c, r in lab.first_runs.copy().items() if _has_run(r)}
         leading = {c.function: c for c in waiting[::-1] if c.function not in known}
         if leading:
             batch = [case for case in waiting if leading.get(case.function) is case]
             trials = [lab.trial(case, LOOK) for case in batch]
-            looks = dict(zip(batch, lab.runs.first_runs(trials), strict=True))
+            lab.first_runs.update(zip(batch, lab.runs.first_runs(trials), strict=True))
         else:
-            looks = lab.run(waiting, LOOK)
-        for case, look in looks.items():
-            lab.baselines[case] = _baseline(lab, case, look)
-        waiting = [case for case in waiting if case not in looks]
+            for run in lab.stream([(waiting, LOOK)]):
+                lab.first_runs[run.case] = run.outcome
 
 
 def _has_run(look: Outcome) -> bool:

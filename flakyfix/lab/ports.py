@@ -65,7 +65,7 @@ class Ledger(Protocol):
 
 @dataclass(frozen=True)
 class Reached:
-    """The tests that knobs reach, as far as the source and earlier observations show."""
+    """The tests that knobs reach, as far as the source and observations show."""
 
     cases: tuple[Case, ...]
     problem: Remark | None = None  # why some of them cannot be collected here
@@ -92,7 +92,12 @@ class Suite(Protocol):
     def comments_quoting(self, knob: Knob) -> list[str]:
         """`path:line` of the comments that quote the knob's old value."""
 
-    def affected_files(self, knobs: Sequence[Knob]) -> list[str]: ...
+    def leaves_default_in_use(self, knob: Knob) -> bool:
+        """Whether some test still calls without the keyword that `knob` adds."""
+
+    def affected_files(self, knobs: Sequence[Knob]) -> list[str]:
+        """Those that may use the knobs, or draw from a generator after their tests."""
+
     def cases_in(self, paths: Sequence[str]) -> list[Case]: ...
 
     def whole_files(

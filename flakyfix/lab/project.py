@@ -34,8 +34,10 @@ from flakyfix.run.snapshot import Snapshot
 from flakyfix.run.workspace import Workspace, open_workspace
 from flakyfix.scan import Scan, scan, test_code, verify_edits
 from flakyfix.scan.comments import quoting_comments
+from flakyfix.scan.default_users import Span, calls_with_default
 from flakyfix.scan.dependents import affected_files
 from flakyfix.scan.named_bugs import find_named_bug
+from flakyfix.scan.shared_generators import files_sharing_a_generator
 
 
 @dataclass(frozen=True)
@@ -185,6 +187,9 @@ class ProjectSuite:
         self.read = project.workspace.snapshot.read
         self.cases_in = project.catalogue.cases_in
         self._affected = cache(self._find_affected)
+        self._sharing = cache(self._find_sharing)
+        # By keyword, the calls that some change of this call may add it to.
+        self._calls_with_keyword: dict[str, set[Span]] = defaultdict(set)
         self._reached = cache(self._find_reached)
         self._bugs: dict[str, NamedBug | None] = {}  # by function
         # By a knob's first site, the tests that only an observation has shown.
@@ -200,7 +205,7 @@ class ProjectSuite:
         return replace(found, cases=tuple(dict.fromkeys([*found.cases, *observed])))
 
     def observe(self, knobs: Sequence[Knob], known: Collection[str]) -> ObservedReach:
-        cases = self.cases_in(self.affected_files(knobs))
+        cases = self.cases_in(self._affected(tuple(knobs)))
         observed = observe_reach(
             self._workspace.runner, knobs, cases, known, self._limit
         )
@@ -254,7 +259,15 @@ class ProjectSuite:
         )
 
     def affected_files(self, knobs: Sequence[Knob]) -> list[str]:
-        return self._affected(tuple(knobs))
+        paths = self._affected(tuple(knobs))
+        return sorted({*paths, *self._sharing(tuple(paths))})
+
+    def leaves_default_in_use(self, knob: Knob) -> bool:
+        own, alike = calls_with_default(knob, self._test_code, self.read)
+        is_left = bool(alike - own - self._calls_with_keyword[knob.name])
+        if is_left:
+            self._calls_with_keyword[knob.name] |= own
+        return is_left
 
     def named_bug(self, case: Case) -> NamedBug | None:
         if case.function not in self._bugs:
@@ -275,6 +288,10 @@ class ProjectSuite:
     def _find_affected(self, knobs: tuple[Knob, ...]) -> list[str]:
         names = self._settings.pytest_names
         return affected_files(knobs, self._test_code, self.read, names)
+
+    def _find_sharing(self, paths: tuple[str, ...]) -> set[str]:
+        names = self._settings.pytest_names
+        return files_sharing_a_generator(paths, self._test_code, self.read, names)
 
     def _find_reached(self, knobs: frozenset[Knob]) -> Reached:
         tests = {test for knob in knobs for test in knob.tests}

@@ -46,7 +46,7 @@ def switch_on(splices: Sequence[Splice], wraps: Sequence[Wrap], loader: Loader) 
 
 
 def _calls(path: str, source: bytes) -> Iterator[Splice]:
-    """The amounts stay out of the source, so that it is compiled once for all of them."""
+    """The amounts stay out of the source, so that it is compiled only once."""
     if not any(wrap[0] == path for wrap in _wraps):
         return
     calls = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call)]

@@ -6,11 +6,11 @@ import ast
 import builtins
 from dataclasses import dataclass
 
+from . import sighting_hooks
 from .checks import conditions, predicates, roles, traits, uninstrumented
 from .checks.bindings import Bindings
 from .checks.term_hooks import TermRewriter
 from .checks.terms import NEGATED, WHOLE, Position, Term
-from .profile import sighting_hooks
 from .rewriting import ALIAS, Function, hook_call, is_compiler
 from .seeds.seed_literals import SeedMarker
 

@@ -198,6 +198,7 @@ class SeenValue(TypedDict):
     span: Span
     shape: list[int]
     can_be_sliced: bool
+    rows_for_classes: int
 
 
 class Observed(TypedDict):

@@ -29,7 +29,7 @@ class Bound:
     failures: int = 0
 
     def needed(self, is_tightest: bool) -> int:
-        """The further runs of the tightest case only make a failure likelier to show."""
+        """Further runs of the tightest case only help a failure to show."""
         runs = runs_needed(self.max_flake, self.attempt, self.failures)
         return runs if is_tightest else math.ceil(runs / self.cases)
 

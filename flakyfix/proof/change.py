@@ -1,4 +1,4 @@
-"""What a guard is given: one change, the tests that it reaches, and ways to run them."""
+"""What a guard is given: a change, the tests that it reaches, and ways to run them."""
 
 import math
 import statistics

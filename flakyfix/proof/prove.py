@@ -21,7 +21,9 @@ from flakyfix.proof.guards import (
     headroom,
     named_bug,
     other_seeds,
+    purpose,
     reach,
+    regime,
     saving,
     sensitivity,
 )
@@ -45,6 +47,8 @@ GUARDS = (
     bounds.GUARD,
     headroom.GUARD,
     sensitivity.GUARD,
+    regime.GUARD,
+    purpose.GUARD,
     named_bug.GUARD,
     faults.GUARD,
     sensitivity.UNREAD,

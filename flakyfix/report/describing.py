@@ -140,7 +140,7 @@ class Describer:
         return replace(result, replays=[replay, *result.replays])
 
     def _steps_back(self, tuning: Tuning, chosen: Values) -> Iterator[Remark]:
-        """Why the change goes no further: of each set of numbers, the last rejection."""
+        """Why the change goes no further: the last rejection of each set of knobs."""
         last = {frozenset(values): (values, r) for values, r in tuning.rejections}
         for values, cause in list(last.values())[-_STEPS_BACK_SHOWN:]:
             if cause.finding.witness and values != chosen:

@@ -52,7 +52,7 @@ class Progress:
     def of_turn(
         self, name: str, budget: Budget, step: tuple[int, int] | None, is_shared: bool
     ) -> "Progress":
-        """For work in another thread. A first turn has a `step`: its number, of how many.
+        """For work in another thread. `step` is a first turn's number, of how many.
 
         If the display `is_shared` with other turns, each line says whose it is.
         """

@@ -183,7 +183,8 @@ EXPLANATIONS = {
     Reason.BUG_UNSEEN: Explanation(
         "unconfirmed",
         "The test was written for a bug, and was not seen to catch it still.",
-        "Bring the bug back by hand and try the draft, or add `# flakyfix: keep`.",
+        "Bring the bug back by hand and try the draft. Then mark the number "
+        "`# flakyfix: keep`, or `# flakyfix: tune LOW..HIGH` if it may change.",
     ),
     Reason.SIZE_UNCHECKED: Explanation(
         "unconfirmed",

@@ -29,6 +29,8 @@ _SHARE_FOR_HASH_SEEDS = 0.05
 _LEAST_HASH_SEED_SECONDS = 1.0
 # With the first three runs, this misses an even chance about once in 4,000 times.
 _MAX_EXTRA_HASH_SEEDS = 10
+# Tests this slow still run when a fresh pytest has started, so one pair shows both.
+_SECONDS_TO_OVERLAP = 10.0
 # Imports of under these seconds are not worth a warm process of their own.
 _SLIGHT_IMPORTS = 0.03
 # These read the bytecode of functions, and may reject the hooks of an observed run.
@@ -148,7 +150,10 @@ def _in_doubt(runner: Runner, trials: Sequence[Trial], seconds: float) -> list[i
         return list(range(len(trials)))
     job = replace(job, trial=trials[0], followers=tuple(trials[1:]))
     fresh = replace(job, warming=Warming())
-    results = [*_run(runner, job, job), *_run(runner, fresh)]
+    if seconds < _SECONDS_TO_OVERLAP:
+        results = [*_run(runner, job, job), *_run(runner, fresh)]
+    else:
+        results = _run(runner, job, fresh)
     if job.warming.uses_hashes:
         spent = results[-1].cpu_seconds
         results += (
@@ -168,6 +173,8 @@ def _in_doubt(runner: Runner, trials: Sequence[Trial], seconds: float) -> list[i
         )
         if len(own) < len(runs) or not are_alike:
             doubtful.append(position)
+        else:
+            runner.stored_runs.record(trials[position], results[0].warmth, own[0])
     return doubtful
 
 

@@ -50,6 +50,15 @@ def affected_files(
     return sorted(files | search.test_modules())
 
 
+def is_test_module(path: str, names: PytestNames) -> bool:
+    name = posixpath.basename(path)
+    if name == "conftest.py":
+        return False
+    if names.file_patterns(path):
+        return True
+    return any(fnmatch.fnmatchcase(name, glob) for glob in _DEFAULT_TEST_FILES)
+
+
 class _Search:
     """The dependent names of each file, as far as they are known."""
 
@@ -93,7 +102,7 @@ class _Search:
         return {
             path
             for path in self._files
-            if self._is_test_module(path)
+            if is_test_module(path, self._names)
             and (path in self._users or path.startswith(folders))
         }
 
@@ -227,7 +236,9 @@ class _Search:
     def _visible_fixtures(self, path: str) -> set[str]:
         """The dependent names that code in `path` could request as fixtures."""
         # A helper's fixture or base class is used wherever it is imported.
-        is_used_elsewhere = not self._is_test_module(path) or self._is_named(path)
+        is_used_elsewhere = not is_test_module(path, self._names) or self._is_named(
+            path
+        )
         visible = set(self._renamed_fixtures)
         for source in self._dependent_files():
             if not self._shares_fixtures(source):
@@ -237,7 +248,7 @@ class _Search:
         return visible
 
     def _shares_fixtures(self, path: str) -> bool:
-        return not self._is_test_module(path) or self._is_plugin(path)
+        return not is_test_module(path, self._names) or self._is_plugin(path)
 
     def _scope(self, path: str) -> str | None:
         """What the paths start with to which a file's hooks and fixtures apply."""
@@ -258,22 +269,14 @@ class _Search:
             if any(path in self._modules.find(name, other) for name in parsed.plugins):
                 return True
         # A helper that no file names can only be loaded by `-p` or an entry point.
-        return not self._is_test_module(path) and not self._is_named(path)
+        return not is_test_module(path, self._names) and not self._is_named(path)
 
     def _is_named(self, path: str) -> bool:
         name = posixpath.basename(module_stem(path)).encode(errors="replace")
         return any(name in self._read(other) for other in self._files if other != path)
 
     def _has_dependent_helper(self) -> bool:
-        return not all(map(self._is_test_module, self._dependent_files()))
-
-    def _is_test_module(self, path: str) -> bool:
-        name = posixpath.basename(path)
-        if name == "conftest.py":
-            return False
-        if self._names.file_patterns(path):
-            return True
-        return any(fnmatch.fnmatchcase(name, glob) for glob in _DEFAULT_TEST_FILES)
+        return not all(is_test_module(p, self._names) for p in self._dependent_files())
 
     def _outline(self, path: str) -> Outline | None:
         """None for a file that this Python cannot parse. The project's own may."""

@@ -1,6 +1,5 @@
 """Decides which of the exported changes can go into one patch."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from flakyfix.core.remarks import Remark, remark
@@ -32,7 +31,7 @@ def compatible(
             for other in accepted
             if tested.isdisjoint(other.edits) or not together(proposal, other)
         ]
-        why = _meeting(proposal, strangers)
+        why = _meeting(proposal, strangers, together)
         if why is None and not tested <= {*proposal.edits, *edits_of(accepted)}:
             why = remark("merge.needs-other")
         if why:
@@ -65,20 +64,6 @@ def best_drafts(
     return drafts, lost
 
 
-def files_in_common(accepted: Sequence[Proposal], together: Together) -> list[Remark]:
-    """Each call has run the affected files whole with its own changes only."""
-    by_path = defaultdict(list)
-    for proposal in accepted:
-        for path in {tally.case.path for tally in proposal.tallies}:
-            by_path[path].append(proposal)
-    paths = [
-        remark("plain.text", text=path)
-        for path, (first, *others) in sorted(by_path.items())
-        if not all(together(first, other) for other in others)
-    ]
-    return [remark("merge.common-files", paths=paths)] if paths else []
-
-
 def rival_drafts(
     drafts: Sequence[Proposal], unproven: Sequence[Proposal]
 ) -> Iterator[Remark]:
@@ -98,14 +83,23 @@ def _attempts(proposal: Proposal) -> object:
     return proposal.edits, {tally.attempt for tally in proposal.tallies} - {None}
 
 
-def _meeting(proposal: Proposal, others: Iterable[Proposal]) -> Remark | None:
+def _meeting(
+    proposal: Proposal, others: Iterable[Proposal], together: Together
+) -> Remark | None:
     for other in others:
         common = sorted(_reached(proposal) & _reached(other))
         if common:
             return remark("merge.common-test", other=other.test, test=common[0])
         if _overlap(proposal, other):
             return remark("merge.same-place", other=other.test)
+        files = sorted(_paths(proposal) & _paths(other))
+        if files and not together(proposal, other):
+            return remark("merge.common-file", other=other.test, path=files[0])
     return None
+
+
+def _paths(proposal: Proposal) -> set[str]:
+    return {tally.case.path for tally in proposal.tallies}
 
 
 def _reached(proposal: Proposal) -> set[str]:

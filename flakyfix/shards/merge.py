@@ -49,10 +49,7 @@ def merge(root: Path, exports: Sequence[Export], finish: str) -> Patches:
         for result in proposal.results:
             results[result.id] = merged.left_out(result, why)
     notes += [remark("merge.left-out", test=p.test, why=why) for p, why in left_out]
-    notes += [
-        *combining.files_in_common(accepted, together),
-        *combining.rival_drafts(drafts, unproven),
-    ]
+    notes += combining.rival_drafts(drafts, unproven)
     for proposal in drafts:
         diff = _shown(_diff(root, proposal.edits))
         for result in _draft_results(proposal, counts, finish):

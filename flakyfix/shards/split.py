@@ -69,17 +69,20 @@ def split_tests(knobs: KnobsByCase, seconds: Mapping[str, float], count: int) ->
 
 
 def _groups(knobs: KnobsByCase) -> list[list[str]]:
-    """The ids of cases that share a function or a knob, or whose knobs share a test."""
-    linked = DisjointSet(case.function for case in knobs)
+    """The ids of cases that share a file or a knob, or whose knobs share a file.
+
+    A file has to pass with all its changes, which only one call can show.
+    """
+    linked = DisjointSet(case.path for case in knobs)
     for case, own in knobs.items():
         for knob in own:
             if knob.place not in linked:
                 linked.add(knob.place)
-                for test in knob.tests:
-                    linked.add(test)
-                    linked.merge(knob.place, test)
-            linked.merge(case.function, knob.place)
+                for path in (test.partition("::")[0] for test in knob.tests):
+                    linked.add(path)
+                    linked.merge(knob.place, path)
+            linked.merge(case.path, knob.place)
     groups = defaultdict(list)
     for case in knobs:
-        groups[linked[case.function]].append(case.id)
+        groups[linked[case.path]].append(case.id)
     return [sorted(group) for group in groups.values()]

@@ -31,7 +31,7 @@ _LIMITS_TO_OFFER = (0.05, QUICK_MAX_FLAKE, 0.2, 0.3)
 
 
 def failed_on_other_seeds(tuning: Tuning) -> list[str]:
-    """The ids of the tests in which a cut has failed on a seed that is not their own."""
+    """The ids of the tests in which a cut has failed on another seed."""
     return [
         result.test
         for _, result in tuning.rejections

@@ -114,7 +114,7 @@ def _rounded(search: Search, knobs: Sequence[Knob], point: Sequence[float]) -> V
 
 
 def _observed(search: Search, tried: Tried | None) -> tuple[float, float]:
-    """What to minimise, and the seconds that a run took. None was not allowed to run."""
+    """What to minimise, and the run's seconds. None was not allowed to run."""
     best = math.log(max(search.best.cost, _SHORTEST_SECONDS))
     if tried is None or tried.cost == math.inf:
         return best + 2 * _PENALTY, max(search.bench.seconds, _SHORTEST_SECONDS) / 10

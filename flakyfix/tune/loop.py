@@ -2,7 +2,7 @@
 
     look       one run of each test as committed (lab/originals.py)
     search     each pass proposes settings, and `consider` accepts those that pay
-    challenge  the best change meets a few other seeds
+    challenge  after each pass, the best change meets a few other seeds
     refine     scikit-optimize trades several numbers, or a rate, against each other
     prove      the guards of the promise, and last the confirmation (proof/prove.py)
 
@@ -82,6 +82,8 @@ _SHARE_FOR_UNNAMED = 0.25
 _SEARCH_TIMES = 2
 _SEARCH_SECONDS = 3.0
 _TIMES_FOR_A_WITNESS = 1
+# If a cut to this share of the time fails on another seed, little is left to gain.
+_MILD_CUT = 0.25
 # Each further confirmation has less of the 5%, and so takes more runs than the last.
 _MOST_CONFIRMATIONS = 5
 # A milder cut would have the same flaw, and only be harder to catch at it.
@@ -105,8 +107,8 @@ class Loop:
         self._verdicts: dict[tuple[frozenset[object], int], GuardResult | None] = {}
         self._failed_confirmations: list[Values] = []
         self._banned: set[Knob] = set()
-        # Thin margins steer towards a milder change while there is one. They never refuse.
-        self._heeds_margins = True
+        # These two steer towards a milder change while there is one. They never refuse.
+        self._heeds_margins = self._heeds_regime = True
         self._is_refining = False
 
     def run(self) -> Proof | None:
@@ -116,10 +118,7 @@ class Loop:
                 if self._meets_witness(self._search()):
                     continue
                 if not self._is_worth_a_patch():
-                    if self._heeds_margins and any(
-                        map(margins.is_thin, self._witnesses)
-                    ):
-                        self._heeds_margins = False
+                    if self._gives_up_a_doubt():
                         continue
                     return None
                 self._refine()
@@ -141,6 +140,8 @@ class Loop:
         """The best change on the committed seeds, as a draft that no guard has seen."""
         try:
             self._search(challenges=False)
+            if not self._is_worth_a_patch() and self._gives_up_a_doubt():
+                self._search(challenges=False)
         except BudgetSpent:
             if not self._is_worth_a_patch():
                 raise
@@ -168,10 +169,12 @@ class Loop:
         if not self.would_gain(values):
             return Result.NO_GAIN
         tried = self.tried[_key(values)]
-        against = tried.against or self._witness_against(values)
+        crosses = self._heeds_regime and tried.crossed_at is not None
+        against = tried.against or (None if crosses else self._witness_against(values))
         if against:
-            self.tried[_key(values)] = replace(tried, is_rejected=True)
             self._note_rejection(values, against)
+        if against or crosses:
+            self.tried[_key(values)] = replace(tried, is_rejected=True)
             return Result.REJECTED
         self.best = tried
         self.bench.progress.best(values)
@@ -195,15 +198,32 @@ class Loop:
         self.best = self._start
         self.consider(values)
 
+    def _gives_up_a_doubt(self) -> bool:
+        """With no milder change left, a proof or a question has to settle it."""
+        tried = self.tried.values()
+        if self._heeds_margins and any(map(margins.is_thin, self._witnesses)):
+            self._heeds_margins = False
+        elif self._heeds_regime and any(t.crossed_at is not None for t in tried):
+            self._heeds_regime = False
+        else:
+            return False
+        return True
+
     def _has_searched_enough(self) -> bool:
         """With nothing found yet, other tests go first, and the search then goes on."""
         times = _SEARCH_TIMES + _TIMES_FOR_A_WITNESS * len(self._witnesses)
         spent = sum(tried.seconds for tried in self.tried.values())
-        if self.is_cure or spent < times * self.bench.seconds + _SEARCH_SECONDS:
+        is_long = spent >= times * self.bench.seconds + _SEARCH_SECONDS
+        is_unpromising = is_long or any(
+            self.tried[_key(values)].cost > _MILD_CUT * self.bench.seconds
+            for values, result in self.rejections
+            if result.name == SAMPLE.name
+        )
+        if self.is_cure:
             return False
-        if not self.best.values and self.bench.may_wait:
+        if is_unpromising and not self.best.values and self.bench.may_wait:
             raise BudgetSpent
-        return self._is_worth_a_patch()
+        return is_long and self._is_worth_a_patch()
 
     def _pays(self, new: Tried, old: Tried) -> bool:
         adds_rate = not all(map(is_count, new.values.keys() - old.values.keys()))

@@ -59,7 +59,10 @@ def _that_feel_the_work(change: Change, case: Case, use: float) -> Iterator[str]
         worse = tails(starved, allowance, deviations)
         for name, tail in near.items():
             is_missed = any(each.slack < 0 for each in by_check(starved).get(name, ()))
-            if is_missed or worse.get(name, Tail(0, 0)).use > _CLEARLY_WORSE * tail.use:
+            after = worse.get(name, Tail(0, 0))
+            # The least of fewer values spreads more, but away from its bound.
+            is_no_further = after.mean > tail.mean - tail.spread / 2
+            if is_missed or (is_no_further and after.use > _CLEARLY_WORSE * tail.use):
                 yield name
 
 

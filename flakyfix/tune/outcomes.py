@@ -44,7 +44,9 @@ def of(
         proof=proof,
         savings=loop.best.savings,
         notes=(*notes, *_for_the_reader(loop, proof.values)),
-        seconds_to_finish=bench.seconds_of_proof(loop.best) if is_unfinished else None,
+        seconds_to_finish=bench.seconds_of_proof(loop.best, proof)
+        if is_unfinished
+        else None,
     )
     hard = {result.test for _, result in tuning.rejections}
     others = [case for case in bench.asked if case not in tuning.cases]

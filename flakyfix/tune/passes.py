@@ -1,4 +1,4 @@
-"""The passes of the loop. Each proposes settings, and leaves the judging to the loop."""
+"""The passes of the loop. Each proposes settings, and the loop judges them."""
 
 import math
 from collections import defaultdict
@@ -13,6 +13,7 @@ from flakyfix.core.records import CHEAP_SECONDS
 from flakyfix.core.trials import failed
 from flakyfix.lab import originals
 from flakyfix.proof.change import HEADROOM_SEEDS, SAMPLE_SEEDS
+from flakyfix.proof.guards.regime import is_size
 from flakyfix.tune import repeats
 from flakyfix.tune.search import Result, Search
 
@@ -54,7 +55,7 @@ def tenth_of_each_number(search: Search) -> None:
 
 
 def milder_cuts(search: Search) -> None:
-    """Bisect where a tenth was rejected, on top of what the other numbers have saved."""
+    """Bisect where a tenth was rejected, on top of what other numbers have saved."""
     held = held_back(search)
     moves = [*_groups(search), *((knob,) for knob in held)]
     related = {knob for group in _groups(search) for knob in group}
@@ -78,7 +79,7 @@ def the_rest_apart(search: Search) -> None:
 
 
 def _each(search: Search, knobs: Sequence[Knob], bisects: bool) -> None:
-    """A number that does nothing costs a whole run, so the rest are then tried at once."""
+    """A number that does nothing costs a whole run, so the rest then go together."""
     waiting = [knob for knob in knobs if knob not in search.best.values]
     while waiting and _has_more_to_gain(search):
         is_idle = shrink(search, {waiting.pop(0): 1}, bisects=bisects) is Result.NO_GAIN
@@ -95,6 +96,11 @@ def _groups(search: Search) -> list[tuple[Knob, ...]]:
     for knob in _counts(search):
         groups[knob.name, knob.is_candidate].append(knob)
         groups[knob.value].append(knob)
+    # Sizes that are near each other keep their order only if they move together.
+    lengths = search.bench.baseline(search.bench.asked[0]).look.lengths
+    sizes = [knob for knob in _counts(search) if is_size(knob, lengths)]
+    largest = max((knob.value for knob in sizes), default=0)
+    groups["sizes"] = [knob for knob in sizes if knob.value >= _FIRST_STEP * largest]
     # Unrelated sizes get one name from the scan, so only a count's name is a link.
     related = dict.fromkeys(
         tuple(group)
@@ -164,13 +170,13 @@ def shrink(
 ) -> Result:
     """Cut to a tenth, and then further. After a rejection, bisect to a milder cut.
 
-    Returns what became of the first step.
+    Unless it `bisects`, one milder cut is all. Returns what became of the first step.
     """
     start = search.best.values if start is None else start
     lead = next(iter(move))
     # The shares of the lead that are known to be too little, and to be enough.
-    low, high = 0.0, 1.0
-    factor, results = _FIRST_STEP, []
+    low, high = _largest_rejected_share(search, start, move), 1.0
+    factor, results = math.sqrt(low) or _FIRST_STEP, []
     while _has_more_to_gain(search, 1 - (low / high) ** 2):
         values = moved(search, start, move, factor)
         share = values.get(lead, lead.value) / start.get(lead, lead.value)
@@ -181,7 +187,7 @@ def shrink(
             not low or share <= _TELLING_SHARE * high
         ):
             break
-        if results[-1] is Result.REJECTED and not bisects:
+        if not bisects and Result.REJECTED in results and results[1:]:
             break
         if lead.repeats and len(results) == 1 and _fails(search, values):
             # One of its repeats may be equal only by chance.
@@ -192,7 +198,29 @@ def shrink(
                 )
         low, high = (share, high) if results[-1] is Result.REJECTED else (low, share)
         factor = math.sqrt(low * high) or high * _FURTHER_STEP
+        tried = search.tried.get(frozenset(values.items()))
+        if tried and tried.crossed_at and results[-1] is Result.REJECTED:
+            # The run has shown where the regime ends, so there is no need to bisect.
+            edge = tried.crossed_at * lead.value
+            above = [v for v in ranges.round_values(lead, False) if v > edge]
+            if above and low < above[0] / start.get(lead, lead.value) < high:
+                factor = above[0] / start.get(lead, lead.value)
+                low = max(low, edge / start.get(lead, lead.value))
     return results[0] if results else Result.REJECTED
+
+
+def _largest_rejected_share(search: Search, start: Values, move: Move) -> float:
+    """Of the lead's value at `start`, where nothing but these numbers was different."""
+    lead = next(iter(move))
+    rejected = (
+        max(tried.values[lead], (tried.crossed_at or 0) * lead.value)
+        for tried in search.tried.values()
+        if tried.is_rejected
+        and lead in start
+        and tried.values.keys() == start.keys()
+        and all(tried.values[knob] == start[knob] for knob in start.keys() - move)
+    )
+    return max((v / start[lead] for v in rejected if v < start[lead]), default=0.0)
 
 
 def _fails(search: Search, values: Values) -> bool:
@@ -326,7 +354,7 @@ def _helps(search: Search, values: Values) -> bool:
 
 
 def _is_work(search: Search, knob: Knob) -> bool:
-    """Raising any other number, such as the strength of a signal, would cure nothing."""
+    """Raising another number, such as the strength of a signal, would be no cure."""
     bench = search.bench
     if ranges.most(knob, curing=True) <= knob.value:
         return False

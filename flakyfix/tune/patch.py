@@ -23,7 +23,7 @@ def awaits_files(tuning: Tuning) -> bool:
 
 
 def reopened(tuning: Tuning) -> Tuning:
-    """Files that have passed with one change still have to pass with the whole patch."""
+    """Files that pass with one change still have to pass with the whole patch."""
     proof = tuning.confirmed
     if proof is None:
         return tuning
@@ -52,7 +52,7 @@ class WholePatch:
     def settle(
         self, waiting: Sequence[Tuning], confirmed: Sequence[Tuning]
     ) -> Iterator[Tuning]:
-        """`waiting` as confirmed or refused. If they fail together, they go one by one."""
+        """`waiting` as confirmed or refused. If they fail together, each goes alone."""
         together = self._run(waiting, confirmed) if waiting[1:] else None
         kept = list(confirmed)
         for tuning in waiting:

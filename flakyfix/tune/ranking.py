@@ -64,9 +64,9 @@ def times_for_tuning(
         return times_of(project, cases, recorded, total)
     project.progress.stage("first look")
     with project.spending(total), suppress(BudgetSpent):
-        originals.look_at(project.lab, cases)
-    baselines = project.lab.baselines
-    return Times({case.id: baselines[case].seconds for case in baselines})
+        originals.run_once(project.lab, cases)
+    runs = project.lab.first_runs
+    return Times({case.id: run.total_seconds for case, run in runs.items()})
 
 
 def named_cases(

@@ -66,8 +66,8 @@ def _nearest(
 ) -> Repeats:
     """The choice under which the asserted values stay nearest to the original's.
 
-    Of those that are about as near, the one that keeps most equal numbers equal. A repeat
-    that has no bearing on the runs is left alone.
+    Of those that are about as near, the one that keeps most equal numbers equal. A
+    repeat that has no bearing on the runs is left alone.
     """
     alike: dict[tuple[int, ...], list[Repeats]] = {}
     for chosen, runs in passing.items():

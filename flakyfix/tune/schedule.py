@@ -33,7 +33,7 @@ _WAIT_SECONDS = 0.25  # between looks at a Ctrl-C
 _GENEROSITY = 2
 _LEAST_SECONDS = 30.0
 # The run of whole files waits for further changes in them, unless it is this cheap
-# beside the turn. Time is kept back for it: this many times the estimate, up to a limit.
+# beside the turn. This many times its estimate is kept back for it, up to a limit.
 _SHARE_FOR_FILES_AT_ONCE = 0.2
 _RESERVE_FACTOR = 1.5
 _MOST_RESERVED_SHARE = 0.25
@@ -203,7 +203,7 @@ class Schedule:
             return Refusal(Reason.BUDGET, remark("budget.total-spent"))
         longest = self._seconds.get(unit.cases[0].id, 0)
         budget = min(self._lab.settings.budget, self._total.left)
-        has_look = unit.cases[0] in self._lab.baselines
+        has_look = unit.cases[0] in self._lab.first_runs
         if longest > FIRST_RUN_SHARE_OF_BUDGET * budget and not has_look:
             detail = remark("budget.too-slow", seconds=longest, budget=budget)
             return Refusal(Reason.BUDGET, detail)

@@ -25,7 +25,7 @@ class Search(Protocol):
     def tried(self) -> Mapping[frozenset[object], Tried]: ...
 
     def consider(self, values: Values) -> Result:
-        """Make `values` the best change, if it is better and nothing speaks against it."""
+        """Make `values` the best change, if it pays and nothing speaks against it."""
 
     def would_gain(self, values: Values) -> bool: ...
 

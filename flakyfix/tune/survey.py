@@ -115,14 +115,13 @@ def _described(
         return test
     cost = ProofCost(seconds, seconds * (1 - share), len(family), 1, lab.runs.width)
     to_draft = _RUNS_TO_A_DRAFT * seconds
-    guards = to_draft + cost.of_guards()
+    quick = cost.of_guards(True) + cost.of_confirmation(QUICK_MAX_FLAKE, True)
+    full = cost.of_guards(False) + cost.of_confirmation(lab.settings.max_flake, False)
     return replace(
         test,
         draft_seconds=round(to_draft, 1),
-        quick_seconds=round(guards + cost.of_confirmation(QUICK_MAX_FLAKE, True), 1),
-        cost_seconds=round(
-            guards + cost.of_confirmation(lab.settings.max_flake, False), 1
-        ),
+        quick_seconds=round(to_draft + quick, 1),
+        cost_seconds=round(to_draft + full, 1),
     )
 
 

@@ -52,7 +52,7 @@ class Turn:
             ]
 
     def cure(self, has_failed: bool) -> list[Tuning]:
-        """Nothing, if the tests are not seen to be flaky. A cut `has_failed` on a seed."""
+        """Nothing, unless a test is seen to be flaky. A cut `has_failed` on a seed."""
         try:
             return self._cure(has_failed)
         except BudgetSpent:
@@ -112,7 +112,7 @@ class Turn:
             c: originals.why_it_cannot_run(lab.baselines[c]) for c in self.unit.cases
         }
         unfit = [Tuning((each,), why) for each, why in obstacles.items() if why]
-        # More work can hide a real regression, so only `stable` cures what always fails.
+        # More work can hide a regression, so only `stable` cures what never passes.
         cases = [
             each
             for each, why in obstacles.items()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from flakyfix.config.settings import Settings
+from flakyfix.core.binomial import runs_needed
 from flakyfix.core.budget import Budget
 from flakyfix.core.errors import BudgetSpent
 from flakyfix.core.findings import GuardResult
@@ -13,18 +14,20 @@ from flakyfix.core.knobs import Knob, Values
 from flakyfix.core.margins import allowances, largest_share_used
 from flakyfix.core.profiles import Profile
 from flakyfix.core.ranges import growth
-from flakyfix.core.records import CHEAP_SECONDS, Baseline
+from flakyfix.core.records import CHEAP_SECONDS, Baseline, Proof
 from flakyfix.core.trials import Case, Outcome, failed, suite_seconds
 from flakyfix.lab import originals
 from flakyfix.lab.lab import Lab, later
 from flakyfix.lab.ports import Suite
 from flakyfix.proof.change import Change, Guard, Purpose
 from flakyfix.proof.cost import ProofCost
+from flakyfix.proof.guards import regime
 from flakyfix.proof.prove import first_failure
 from flakyfix.report.progress import Progress
 
 # A cut whose run takes this many times the original's time is too slow to matter.
 _PATIENCE = 2.0
+_LEAST_SHARE_LEFT = 0.3  # of an unfinished confirmation, as a later attempt needs more
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class Tried:
     cost: float
     savings: Mapping[Case, float] = field(default_factory=dict)  # seconds
     against: GuardResult | None = None
+    # None if it keeps the numbers' regime. Else the share of the old value that would.
+    crossed_at: float | None = None
     is_rejected: bool = False  # by `against` or by a later witness
     margin: float | None = None  # the largest share of an allowance that a run used
     seconds: float = 0.0  # that its runs took
@@ -107,7 +112,8 @@ class Workbench:
             return Tried(values, math.inf, seconds=suite_seconds(after))
         cost = self.seconds - suite_seconds(before) + suite_seconds(after)
         savings = {c: before[c].total_seconds - after[c].total_seconds for c in after}
-        tried = Tried(values, cost, savings, first_failure(change, guards))
+        crossed_at = max((c.share for c in regime.crossings(change)), default=None)
+        tried = Tried(values, cost, savings, first_failure(change, guards), crossed_at)
         return _with_runs(tried, list(after.values()))
 
     def _try_cure(self, change: Change, guards: Sequence[Guard]) -> Tried:
@@ -127,11 +133,14 @@ class Workbench:
             before, after, len(best.savings), functions, self.lab.runs.width
         )
 
-    def seconds_of_proof(self, best: Tried) -> float:
+    def seconds_of_proof(self, best: Tried, so_far: Proof | None = None) -> float:
         cost, settings = self.proof_cost(best), self.settings
-        return cost.of_guards() + cost.of_confirmation(
-            settings.max_flake, settings.quick
-        )
+        last = cost.of_confirmation(settings.max_flake, settings.quick)
+        counts = [r.finding.count for r in so_far.results] if so_far else []
+        made = max((count.runs for count in counts if count), default=0)
+        if not made:
+            return cost.of_guards(settings.quick) + last
+        return last * max(_LEAST_SHARE_LEFT, 1 - made / runs_needed(settings.max_flake))
 
     def affords_proof(self, best: Tried) -> bool:
         """Raises `BudgetSpent` if it does not, and other tests are waiting."""

@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any, TypeVar
 
 from ..loading import Loader
@@ -28,12 +30,17 @@ _ARRAY_PACKAGES = frozenset(
     "numpy scipy pandas polars xarray torch jax jaxlib tensorflow cupy".split()
 )
 _UNSLICEABLE_SPARSE = ("coo_", "dia_", "bsr_")
-# Sorted labels change at fewer rows than this share, and shuffled ones at far more.
+# A column with few distinct values holds labels. A slice keeps some rows of each.
+_MOST_CLASSES = 50
+_ROWS_OF_A_CLASS = 3
+_MOST_COLUMNS = 50
+_MOST_ROWS_READ = 1_000_000
+# In a table, a column holds labels only if it changes at under this share of the rows.
 _SORTED_LABEL_CHANGES = 0.05
 
 _looks: Counter[str] = Counter()
 _callees: dict[str, list[list[Definition]]] = {}  # for each look
-_values: dict[str, tuple[list[int], bool]] = {}  # the shape, and if a slice would do
+_values: dict[str, SeenValue] = {}
 
 
 def callee(key: str, function: T) -> T:
@@ -51,7 +58,12 @@ def value(key: str, data: T) -> T:
     with suppress(Exception):  # a shape may be unknown or symbolic
         shape = _shape(data)
         if shape and shape[0] >= _LEAST_ROWS:
-            _values[key] = shape, _can_be_sliced(data)
+            _values[key] = SeenValue(
+                span=_span(key),
+                shape=shape,
+                can_be_sliced=_can_be_sliced(data),
+                rows_for_classes=_rows_for_classes(data, shape),
+            )
     return data
 
 
@@ -70,22 +82,49 @@ def _shape(data: Any) -> list[int]:
 def _can_be_sliced(data: object) -> bool:
     if type(data).__name__.startswith(_UNSLICEABLE_SPARSE):
         return False
-    return hasattr(type(data), "__getitem__") and not _is_sorted_by_class(data)
+    return hasattr(type(data), "__getitem__")
 
 
-def _is_sorted_by_class(data: Any) -> bool:
-    """Whether these are labels, of which the first rows would lack some classes."""
-    if type(data).__name__ != "ndarray" or data.ndim != 1 or data.dtype.hasobject:
+def _rows_for_classes(data: Any, shape: list[int]) -> int:
+    """How many of the first rows it takes to hold every class."""
+    with suppress(Exception):  # it may be sparse, a number, or hold unhashable rows
+        if (
+            shape[0] > _MOST_ROWS_READ
+            or shape[2:]
+            or max([0, *shape[1:]]) > _MOST_COLUMNS
+        ):
+            return 0
+        table = getattr(data, "to_numpy", lambda: data)()
+        rows = table.tolist() if hasattr(table, "tolist") else list(table)
+        if not isinstance(rows[0], (list, tuple, dict)):
+            return _rows_for_labels(rows)
+        rows = [list(row.values()) if isinstance(row, dict) else row for row in rows]
+        columns = filter(_is_sorted, islice(zip(*rows), _MOST_COLUMNS))
+        return max(map(_rows_for_labels, columns), default=0)
+    return 0
+
+
+def _is_sorted(column: Sequence[Any]) -> bool:
+    if not isinstance(column[0], (int, float, str)):
         return False
-    changes = int((data[1:] != data[:-1]).sum())
-    return 0 < changes < _SORTED_LABEL_CHANGES * len(data)
+    changes = sum(one != other for one, other in zip(column, column[1:]))
+    return bool(changes < _SORTED_LABEL_CHANGES * len(column))
+
+
+def _rows_for_labels(labels: Sequence[Any]) -> int:
+    seen: Counter[object] = Counter()
+    needed = 0
+    for row, label in enumerate(labels, 1):
+        seen[label] += 1
+        if len(seen) > _MOST_CLASSES:
+            return 0
+        if seen[label] <= _ROWS_OF_A_CLASS:
+            needed = row
+    return needed
 
 
 def seen_values() -> list[SeenValue]:
-    return [
-        SeenValue(span=_span(key), shape=shape, can_be_sliced=can_be_sliced)
-        for key, (shape, can_be_sliced) in list(_values.items())
-    ]
+    return list(_values.values())
 
 
 def seen_calls(loader: Loader) -> list[SeenCall]:

@@ -70,7 +70,7 @@ def of_library(change: Change, cases: Sequence[Case], count: int) -> list[Fault]
 
 
 def gross(change: Change, case: Case) -> list[Fault]:
-    """Results that are far off, which tell a loose test from one that checks nothing."""
+    """Results that are far off, to tell a loose test from one that checks nothing."""
     results = _library_terms(change, case)[:_GROSS_TERMS]
     faults = [term.plus(_GROSS_BIAS) for term in results]
     for call, factor in zip(

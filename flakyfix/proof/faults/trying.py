@@ -51,7 +51,7 @@ def mostly_fail(runs: Sequence[Outcome]) -> bool:
 
 
 def original_catches(change: Change, case: Case, faults: Faults) -> bool:
-    request = _of_original(change, case, as_committed(change, case, faults))
+    request = of_original(change, case, as_committed(change, case, faults))
     return _is_catch(change.lab.run_one(case, request))
 
 
@@ -62,7 +62,7 @@ def loss(change: Change, case: Case, faults: Faults, reason: Reason) -> Finding 
     if mostly_fail(after) or not seeds:
         return None
     first = _varied(change, case, faults)
-    original = _of_original(change, case, first)
+    original = of_original(change, case, first)
     before = change.lab.series(case, original, seeds, lambda run: not _is_catch(run))
     if not _is_catch(before[-1]):
         return None
@@ -79,7 +79,7 @@ def loss(change: Change, case: Case, faults: Faults, reason: Reason) -> Finding 
     )
 
 
-def _of_original(change: Change, case: Case, request: Request) -> Request:
+def of_original(change: Change, case: Case, request: Request) -> Request:
     look = change.baseline(case).look
     limit = _LIMIT_FACTOR * (look.total_seconds + look.waited_seconds) + _LIMIT_EXTRA
     return replace(request, values=None, limit=limit)

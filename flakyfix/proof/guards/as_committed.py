@@ -18,10 +18,12 @@ Step = tuple[str, int, int]  # path, from line, to line; line 0 is outside the f
 _Mark = TypeVar("_Mark")
 
 # An unseeded test does something else on each run. It has lost what the original does
-# on every one of these seeds, and the change on under half of those.
+# on every one of these seeds, and the change on under half of those. Slow tests get as
+# many of the seeds as fit in these seconds.
 _ORIGINAL_SEEDS = 5
-_SEEDS_OF_SLOW_ORIGINAL = 3
-_CHANGED_SEEDS = 8
+_CHANGED_SEEDS = 7
+_FEWEST_CHANGED_SEEDS = 2
+_SECONDS_FOR_SEEDS = 3.0
 
 
 def _passes(change: Change) -> Findings:
@@ -103,17 +105,21 @@ def _lost(
     if not lost or not (baseline.look.drawn or baseline.look.hidden):
         return lost
     request = later(change.as_committed(case), 1)
-    runs = change.lab.series(case, request, _CHANGED_SEEDS - 1)
+    further = _seeds_that_fit(change.committed[case], _CHANGED_SEEDS - 1)
+    runs = change.lab.series(case, request, max(further, _FEWEST_CHANGED_SEEDS - 1))
     after = [set(marks_of(run)) for run in runs]
-    lost = [m for m in lost if 2 * sum(m in each for each in after) < _CHANGED_SEEDS]
-    seeds = _ORIGINAL_SEEDS if baseline.is_cheap else _SEEDS_OF_SLOW_ORIGINAL
-    for step in range(seeds - 1):
+    lost = [m for m in lost if 2 * sum(m in each for each in after) <= len(after)]
+    for step in range(_seeds_that_fit(baseline.look, _ORIGINAL_SEEDS - 1)):
         if lost:
             original = replace(later(request, step), values=None, limit=None)
             run = change.lab.run_one(case, replace(original, stage="baseline"))
             kept = set(marks_of(run)) if run.passed else set(lost)
             lost = [mark for mark in lost if mark in kept]
     return lost
+
+
+def _seeds_that_fit(run: Outcome, most: int) -> int:
+    return int(_SECONDS_FOR_SEEDS / max(run.total_seconds, _SECONDS_FOR_SEEDS / most))
 
 
 def _why_unseen(change: Change, case: Case) -> Remark | None:

@@ -1,7 +1,7 @@
 """The injected faults that the original always catches are still caught.
 
-The changed tests go first, since they are cheap. Only the faults that they miss need the
-original, which gets many of them in one run.
+The changed tests go first, since they are cheap. Only the faults that they miss need
+the original, which gets many of them in one run.
 """
 
 import math
@@ -13,7 +13,7 @@ from flakyfix.core.binomial import runs_needed
 from flakyfix.core.findings import Finding, lacks_evidence, passes
 from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import remark
-from flakyfix.core.requests import Fault
+from flakyfix.core.requests import Fault, FaultKind
 from flakyfix.core.trials import Case, Outcome, failed
 from flakyfix.lab import originals
 from flakyfix.lab.lab import later
@@ -47,12 +47,14 @@ def check(change: Change) -> Findings:
         change, cases, sampling.of_library(change, cases, _affordable(change, cases))
     )
     if not any(_caught(runs[case]) for case in cases):
-        # The work may be done by compiled or installed code, or be checked only loosely.
+        # Compiled or installed code may do the work, or the checks may be loose.
         for case in cases:
             runs[case] |= _try(change, [case], sampling.gross(change, case))[case]
+    missed = {case: _missed(change, case, runs[case]) for case in cases}
+    _run_ahead(change, missed)
     findings = []
     for case in cases:
-        findings.append(_of_case(change, case, runs[case]))
+        findings.append(_of_case(change, case, runs[case], missed[case]))
         if findings[-1].reason:
             yield case, findings[-1]
             return
@@ -65,7 +67,7 @@ def check(change: Change) -> Findings:
 
 
 def _representatives(change: Change) -> list[Case]:
-    """Of each function the tightest case, and then those that cover most other lines."""
+    """Of each function the tightest case, and those that cover most other lines."""
     chosen = []
     for family in change.families:
         lines = {
@@ -86,7 +88,8 @@ def _affordable(change: Change, cases: Sequence[Case]) -> int:
     before = sum(change.baseline(case).seconds for case in change.cases)
     each = _SECONDS_TO_SWITCH_ON + sum(map(change.seconds_after, cases))
     count = int((_TIME_FACTOR * before + _TIME_EXTRA) / each)
-    return max(_FEWEST_FAULTS, min(_MOST_FAULTS, count))
+    fewest = _FEWEST_FAULTS // 2 if change.settings.quick else _FEWEST_FAULTS
+    return max(fewest, min(_MOST_FAULTS, count))
 
 
 def _try(
@@ -121,10 +124,30 @@ def _caught(runs: dict[Fault, Outcome]) -> list[Fault]:
     return [fault for fault, run in runs.items() if is_telling(fault, run)]
 
 
-def _of_case(change: Change, case: Case, runs: dict[Fault, Outcome]) -> Finding:
-    missed = [
-        fault for fault, run in runs.items() if not _is_sure(change, case, fault, run)
+def _missed(change: Change, case: Case, runs: dict[Fault, Outcome]) -> list[Fault]:
+    return [f for f, run in runs.items() if not _is_sure(change, case, f, run)]
+
+
+def _run_ahead(change: Change, missed: dict[Case, list[Fault]]) -> None:
+    """Most tests miss their first groups before and after. This uses all workers."""
+    groups = [
+        (case, trying.as_committed(change, case, group))
+        for case, faults in missed.items()
+        for group in _groups(faults)[:_FEWEST_BUNDLES]
+        if change.baseline(case).look.passed
     ]
+    runs = change.lab.stream(([case], request) for case, request in groups)
+    batches = [
+        ([run.case], trying.of_original(change, run.case, run.request))
+        for run in runs
+        if run.outcome.passed
+    ]
+    list(change.lab.stream(batches))
+
+
+def _of_case(
+    change: Change, case: Case, runs: dict[Fault, Outcome], missed: list[Fault]
+) -> Finding:
     baseline = change.baseline(case)
     most = max(_FEWEST_BUNDLES, int(_SECONDS_FOR_BUNDLES / (baseline.seconds + 0.1)))
     compared, lost = 0, []
@@ -156,22 +179,27 @@ def _is_sure(change: Change, case: Case, fault: Fault, run: Outcome) -> bool:
     )
 
 
-def _bundles(change: Change, case: Case, faults: Sequence[Fault]) -> list[Faults]:
-    """Groups that the changed test also misses when all are on. The largest go first.
-
-    Faults that need scale would hide the others, and so have groups of their own.
-    """
+def _groups(faults: Sequence[Fault]) -> list[Faults]:
+    """Faults that can be on together. Those that need scale would hide the others."""
     groups: dict[bool, list[list[Fault]]] = defaultdict(list)
     for fault in faults:
-        own = groups[fault.kind is fault.kind.SCALE]
+        own = groups[fault.kind is FaultKind.SCALE]
         free = (g for g in own if not any(library.overlap(fault, f) for f in g))
         group = next(free, None)
         if group is None:
             own.append([fault])
         else:
             group.append(fault)
-    waiting = [tuple(group) for own in groups.values() for group in own]
-    bundles = []
+    return sorted((tuple(g) for own in groups.values() for g in own), key=_rank)
+
+
+def _rank(group: Faults) -> tuple[bool, int]:
+    return group[0].kind is not FaultKind.SCALE, -len(group)
+
+
+def _bundles(change: Change, case: Case, faults: Sequence[Fault]) -> list[Faults]:
+    """Groups that the changed test also misses when all are on."""
+    waiting, bundles = _groups(faults), []
     while waiting:
         bundle = waiting.pop()
         request = trying.as_committed(change, case, bundle)
@@ -179,7 +207,7 @@ def _bundles(change: Change, case: Case, faults: Sequence[Fault]) -> list[Faults
             bundles.append(bundle)
         else:
             waiting += [bundle[::2], bundle[1::2]]
-    return sorted(bundles, key=lambda b: (b[0].kind is not b[0].kind.SCALE, -len(b)))
+    return sorted(bundles, key=_rank)
 
 
 def _caught_by_original(change: Change, case: Case, bundle: Faults) -> Iterator[Faults]:

@@ -11,7 +11,7 @@ from flakyfix.core.ranges import with_less_of_each, with_less_work, with_rates_m
 from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import remark
 from flakyfix.core.requests import Run
-from flakyfix.core.trials import Case, Outcome
+from flakyfix.core.trials import Case, Outcome, suite_seconds
 from flakyfix.proof.change import HEADROOM_SEEDS, Change, Findings, Guard
 from flakyfix.proof.guards.other_seeds import judge_failure
 
@@ -22,6 +22,10 @@ _FAILURE_RATE = 0.1  # that the promise allows
 # Otherwise a setting passes at the first of these pairs of runs and failures that it
 # meets. One that fails a tenth of its runs gets through about once in 20 times.
 _STAGES = ((32, 0), (60, 1), (90, 3))
+# --quick allows the change itself to fail a tenth of its runs, and asks less here too.
+_FIRST_RUNS_IF_QUICK = 10
+_STAGES_IF_QUICK = ((20, 0), (40, 1), (60, 3))
+_SLOW_SECONDS = 2.0  # such tests then get further runs only after a failure
 _STAGES_IN_REVIEW = ((30, 3),)  # exactly nine in ten
 
 
@@ -47,6 +51,10 @@ class _Edge:
         self._change = change
         self._first = change.on_seed(HEADROOM_SEEDS, edge)
         self._moved = {k: v for k, v in edge.items() if v != change.values.get(k)}
+        is_quick = change.settings.quick and change.purpose != "review"
+        self._first_runs = _FIRST_RUNS_IF_QUICK if is_quick else _FIRST_RUNS
+        self._stages = _STAGES_IF_QUICK if is_quick else _STAGES
+        self._is_hurried = is_quick and suite_seconds(change.committed) > _SLOW_SECONDS
         self._runs: dict[Case, list[Outcome]] = {case: [] for case in change.cases}
         self._failures: dict[Case, list[Run]] = {case: [] for case in change.cases}
 
@@ -54,12 +62,12 @@ class _Edge:
         change = self._change
         sizes = {
             case: size if change.is_random(case) else 1
-            for case, size in change.shares(_FIRST_RUNS).items()
+            for case, size in change.shares(self._first_runs).items()
         }
         is_review = change.purpose == "review"
         tolerated = _STAGES_IN_REVIEW[0][1] if is_review else _TOLERATED_AT_FIRST
         refusal = self._run_up_to(sizes, tolerated)
-        for runs, failures in _STAGES_IN_REVIEW if is_review else _STAGES:
+        for runs, failures in _STAGES_IN_REVIEW if is_review else self._stages:
             sizes = {case: runs for case in sizes if self._is_in_doubt(case)}
             refusal = refusal or self._run_up_to(sizes, _STAGES[-1][1])
             sizes = {c: runs for c in sizes if len(self._failures[c]) > failures}
@@ -71,8 +79,8 @@ class _Edge:
         runs = self._runs[case]
         if self._failures[case]:
             return True
-        is_enough = len(runs) < _FIRST_RUNS or self._change.purpose == "review"
-        return not (is_enough or _shows_room(runs))
+        is_enough = len(runs) < self._first_runs or self._change.purpose == "review"
+        return not (is_enough or self._is_hurried or _shows_room(runs))
 
     def _run_up_to(
         self, sizes: dict[Case, int], tolerated: int
@@ -116,6 +124,7 @@ class _Edge:
 
 
 def _shows_room(runs: Sequence[Outcome]) -> bool:
+    """Exact assertions show no margin, so only more runs can speak for them."""
     allowance = allowances(runs)
     tail = worst_tail(runs, allowance, deviations_for(_FAILURE_RATE))
     return bool(allowance) and tail.use < 1

@@ -1,9 +1,11 @@
 """A test that was written for a bug still catches it when the fix is undone."""
 
 import re
+from dataclasses import replace
 
 from flakyfix.core.findings import Finding, lacks_evidence, passes
 from flakyfix.core.named_bugs import NamedBug
+from flakyfix.core.ranges import is_count
 from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import remark
 from flakyfix.core.requests import Fault, FaultKind
@@ -21,10 +23,20 @@ _MISSING_INTERFACE = re.compile(
 
 
 def check(change: Change) -> Findings:
+    if change.values and all(
+        is_count(k) and v > k.value for k, v in change.values.items()
+    ):
+        return  # it only adds to the test
     for case in change.cases:
         bug = change.suite.named_bug(case)
-        if bug:
-            yield case, _of_case(change, case, bug)
+        finding = bug and _of_case(change, case, bug)
+        if finding and finding.reason is Reason.BUG_UNSEEN:
+            if {knob.low is None for knob in change.values} == {False}:
+                continue  # `# flakyfix: tune` has answered the question
+            question = remark("named-bug.ask", detail=finding.remark)
+            finding = replace(finding, remark=question)
+        if finding:
+            yield case, finding
 
 
 def _of_case(change: Change, case: Case, bug: NamedBug) -> Finding:

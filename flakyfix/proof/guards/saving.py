@@ -27,6 +27,9 @@ _PAIRS_FOR_T_TEST = 3
 _ASSUMED_NOISE = 2.0
 _CONFIDENCE = 0.95
 _TIMED_SHARE = 0.95  # of the time. For the quickest tests, runs made anyway will do.
+_LONG_SECONDS = 5.0
+_SECONDS_TO_TRACE_A_STEP = 1e-6
+_SLIGHT_SHARE = 0.05
 _SHORTEST_SECONDS = 1e-6  # keeps the logarithm defined
 
 _Runs = dict[Case, Outcome]
@@ -37,7 +40,8 @@ def check(change: Change) -> Findings:
         return  # someone else's change need not save anything
     looks = {case: change.baseline(case).look for case in change.cases}
     is_cheap = suite_seconds(looks) < CHEAP_SECONDS
-    for count in _PAIRS_OF_CHEAP_TESTS if is_cheap else _PAIRS:
+    counts = (0, *_PAIRS) if _is_well_timed(looks) else _PAIRS
+    for count in _PAIRS_OF_CHEAP_TESTS if is_cheap else counts:
         pairs = _pairs(change, looks, count)
         total = _timing(
             [(suite_seconds(old), suite_seconds(new)) for old, new in pairs]
@@ -58,8 +62,17 @@ def check(change: Change) -> Findings:
         yield case, replace(passes(_described(timing)), timing=timing)
 
 
+def _is_well_timed(looks: _Runs) -> bool:
+    """Whether they are so long that neither tracing nor a first use makes much odds."""
+    steps = sum(hits for look in looks.values() for *_, hits in look.arcs)
+    seconds = suite_seconds(looks)
+    is_slight = steps * _SECONDS_TO_TRACE_A_STEP < _SLIGHT_SHARE * seconds
+    return is_slight and seconds > _LONG_SECONDS
+
+
 def _pairs(change: Change, looks: _Runs, count: int) -> list[tuple[_Runs, _Runs]]:
-    pairs = [(dict(looks), dict(change.committed)) for _ in range(count)]
+    """With a `count` of 0, the look and the search's run are the one pair."""
+    pairs = [(dict(looks), dict(change.committed)) for _ in range(count or 1)]
     for case, request, outcome in change.lab.in_turn(_jobs(change, looks, count)):
         if outcome.passed or not looks[case].passed:  # else it may have stopped early
             pair = pairs[request.index - TIMING_SEEDS]

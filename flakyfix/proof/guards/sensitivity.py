@@ -1,7 +1,8 @@
 """A check that less work does not make harder may catch less after a cut.
 
 Examples are a p-value, and an error that is scaled to the work, as a z-score is. Such a
-suspicion only chooses the faults to try. A bias that the original alone catches refuses.
+suspicion only chooses the faults to try. A bias that only the original catches
+refuses.
 """
 
 import math
@@ -17,6 +18,7 @@ from flakyfix.core.ranges import with_less_work
 from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import Remark, remark
 from flakyfix.core.trials import Case, Check, Outcome
+from flakyfix.proof import sources
 from flakyfix.proof.change import SAMPLE_SEEDS, Change, Findings, Guard
 from flakyfix.proof.faults.thresholds import thresholds
 from flakyfix.proof.guards import bounds
@@ -32,6 +34,7 @@ _TERMS_TO_COMPARE = 3  # a bias in the noise is scaled along with a z-score
 _TERMS_FOR_EXACT_TEST = 2
 # After a lesser cut, an error that is scaled to the work catches nearly the same bias.
 _TELLING_CUT = 4
+_MEASURABLE_CUT = 2  # below it, the difference is lost in the noise of the bisection
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,10 @@ class _Doubt:
     check: Check
     question: Remark | None  # to ask if no bias settles it
     reason: Reason = Reason.EASIER_WITH_LESS
+
+    @property
+    def is_looser(self) -> bool:
+        return self.reason is Reason.LOOSER_TOLERANCE
 
 
 def _sensitivity(change: Change) -> Findings:
@@ -50,7 +57,7 @@ def _sensitivity(change: Change) -> Findings:
 
 
 def _with_own_assertions(change: Change) -> Iterator[Case]:
-    """It is the form of a check that matters, and the cases of a function share that."""
+    """The form of a check matters, and the cases of a function share that."""
     for family in change.families:
         seen: set[str] = set()
         for case in family:
@@ -70,12 +77,15 @@ def _of_case(change: Change, case: Case) -> Finding | None:
     if not doubts:
         return None
     reached: set[str] = set()
-    for threshold in islice(
-        thresholds(change, case, doubts[0].reason), _TERMS_TO_COMPARE
-    ):
+    depth = math.prod(knob.value / change.values[knob] for knob in change.cuts)
+    is_measurable = depth >= _MEASURABLE_CUT or any(d.is_looser for d in doubts)
+    terms = _TERMS_TO_COMPARE if is_measurable else 0
+    for threshold in islice(thresholds(change, case, doubts[0].reason), terms):
         if threshold.loss:
             return threshold.loss
         reached |= threshold.checks
+    if not sources.open_cuts(change, case):
+        return None
     is_telling = any(k.value >= _TELLING_CUT * change.values[k] for k in change.cuts)
     for doubt in doubts:
         if doubt.question and not (is_telling and doubt.check.id in reached):
@@ -155,7 +165,7 @@ def _is_harder(checks: Sequence[Check], starved: Sequence[Check]) -> bool:
 
 
 def _unread(change: Change) -> Findings:
-    """An assertion whose bound cannot be read is as strict as before, as a bias shows."""
+    """A bias shows whether an assertion with an unread bound is as strict as before."""
     for case in _with_own_assertions(change):
         runs = [change.baseline(case).look, change.committed[case]]
         unread = {

@@ -72,6 +72,7 @@ def rows_knob(code: ReachedCode, observation: Observation) -> Knob | None:
                     rows,
                     tests,
                     "slice",
+                    fewest=max(each.rows_for_classes for each in inputs[rows].values),
                     is_candidate=True,
                     is_size=True,
                 )

@@ -12,8 +12,8 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from ..checks.uninstrumented import compiled_functions
-from ..rewriting import copied, is_compiler
+from .checks.uninstrumented import compiled_functions
+from .rewriting import copied, is_compiler
 
 # The global name under which rewritten code finds `sightings.py`.
 SIGHTINGS = "_flakyfix_sightings_"

@@ -1,0 +1,150 @@
+"""Nothing in the source suggests that the old number was the point of the test.
+
+No run can settle that, so a sign of it leaves a draft with one question.
+"""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from flakyfix.core.findings import lacks_evidence, passes
+from flakyfix.core.knobs import Knob
+from flakyfix.core.reasons import Reason
+from flakyfix.core.remarks import Remark, remark
+from flakyfix.core.trials import Case
+from flakyfix.proof import sources
+from flakyfix.proof.change import Change, Findings, Guard
+from flakyfix.proof.faults.library import parsed
+
+# These are matched against lower-case words with single spaces between them.
+_ABOUT_SCALE = (
+    r"(over|under)flow\w*|memory|leak\w*|stress|scalab\w+|colli(de|sion)s?|chunk\w*"
+    r"|(large|big|huge|long|many) (n|data\w*|input|array|matri\w+|file|sample|size"
+    r"|number|sequence|series|graph|row|point|value|item|element|scale|batch)s?"
+)
+_NAME_ABOUT_SCALE = re.compile(rf"\b({_ABOUT_SCALE}|huge)\b|\b(large|big)$")
+_COMMENT_ABOUT_SCALE = re.compile(
+    rf"\b({_ABOUT_SCALE}|(more|larger|bigger|greater|longer) than|at least|exceed\w*"
+    r"|multiple of|divisible|prime|trigger\w*|reproduce\w*|on purpose|deliberate\w*)\b"
+)
+_MEASURES = re.compile(
+    r"\b(tracemalloc|getrusage|memory_info|getsizeof|perf_counter|process_time"
+    r"|monotonic|timeit|time\.time)\b"
+)
+_COUNTS_DISTINCT = re.compile(
+    r"len\((set\(|\{|[\w.]*unique\().*== *[A-Za-z_]|== *len\((set\(|[\w.]*unique\()"
+)
+_DRAWS = re.compile(
+    r"rand|rng|seed|sample|choice|shuffle|permut|uniform|normal$|integers|uuid|token|rvs"
+)
+_ROUND_DIGITS = 2  # significant ones
+_ROUND_STEP = 25
+
+
+def check(change: Change) -> Findings:
+    for case, *_ in change.families:
+        for knob in sources.open_cuts(change, case):
+            for question in _questions(change, case, knob):
+                yield case, lacks_evidence(Reason.NEEDS_ANSWER, question)
+                return
+    if change.cuts and change.cases:
+        yield change.cases[0], passes(remark("purpose.no-sign"))
+
+
+def _questions(change: Change, case: Case, knob: Knob) -> Iterator[Remark]:
+    facts = {"name": knob.name, "old": knob.value}
+    said = _NAME_ABOUT_SCALE.search(_words(case.function.rpartition("::")[2]))
+    said = said or _COMMENT_ABOUT_SCALE.search(_words(_comments(change, knob)))
+    if said:
+        yield remark("question.words", **facts, words=said[0])
+    if not knob.is_added and not _is_round(int(knob.value)):
+        yield remark("question.unround", **facts)
+    for text in change.baseline(case).look.reached.values():
+        if _COUNTS_DISTINCT.search(text) and not text.endswith(("classes", "clusters")):
+            yield remark("question.distinct", **facts, assertion=text)
+    for path, function in sources.functions(change, case, knob):
+        measure = _MEASURES.search(ast.unparse(function))
+        if measure:
+            yield remark("question.measures", **facts, call=measure[0])
+        for loop in _loops_over_fresh_inputs(function, knob):
+            yield remark("question.loop", **facts, where=f"{path}:{loop.lineno}")
+    is_own = knob.form == "default" and _is_own_default(change, case, knob)
+    if is_own and not change.suite.leaves_default_in_use(knob):
+        yield remark("question.default", **facts)
+
+
+def _words(text: str) -> str:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower()
+    return " ".join(re.findall(r"[a-z]+", spaced))
+
+
+def _comments(change: Change, knob: Knob) -> str:
+    """On the number's line, and on the lines of comment just above it."""
+    lines = change.suite.read(knob.path).decode(errors="replace").split("\n")
+    first = knob.line - 1
+    while first and lines[first - 1].lstrip().startswith("#"):
+        first -= 1
+    return " ".join(line.partition("#")[2] for line in lines[first : knob.line])
+
+
+def _is_round(value: int) -> bool:
+    """Such as 1200, 375, 4096 or 768. Not so 10007 or 257."""
+    is_binary = value.bit_count() <= 2 and value % 16 == 0
+    is_short = len(str(value).rstrip("0")) <= _ROUND_DIGITS
+    return is_binary or is_short or value % _ROUND_STEP == 0
+
+
+def _loops_over_fresh_inputs(
+    function: sources.Function, knob: Knob
+) -> Iterator[ast.stmt]:
+    """Loops of `knob` rounds that draw and assert in each, and so hunt a rare input."""
+    for node in ast.walk(function):
+        counts: list[ast.expr] = []
+        if isinstance(node, ast.For) and any(map(_is_assertion, ast.walk(node))):
+            counts = [node.iter]
+        elif isinstance(node, ast.Assert) and ast.unparse(node.test).startswith("all("):
+            loops = (n for n in ast.walk(node) if isinstance(n, ast.comprehension))
+            counts = [loop.iter for loop in loops]
+        is_counted = any(_spells(n, knob) for each in counts for n in ast.walk(each))
+        if is_counted and any(map(_makes_input, ast.walk(node))):
+            assert isinstance(node, ast.stmt)
+            yield node
+
+
+def _is_assertion(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call):
+        return sources.callee_name(node).lstrip("_").startswith(("assert", "check"))
+    return isinstance(node, ast.Assert)
+
+
+def _spells(node: ast.AST, knob: Knob) -> bool:
+    name = getattr(node, "id", getattr(node, "attr", None))
+    return name == knob.name or sources.whole_number(node) == knob.value
+
+
+def _makes_input(node: ast.AST) -> bool:
+    """A draw, or a plain function that needs no variable to give something."""
+    if not isinstance(node, ast.Call):
+        return False
+    given = [*node.args, *(keyword.value for keyword in node.keywords)]
+    is_factory = isinstance(node.func, ast.Name) and not given
+    names = [sources.callee_name(node), ast.unparse(node.func).partition(".")[0]]
+    names += [each.id for each in given if isinstance(each, ast.Name)]
+    names += [keyword.arg or "" for keyword in node.keywords]
+    return is_factory or any(_DRAWS.search(n) and not n.startswith("n_") for n in names)
+
+
+def _is_own_default(change: Change, case: Case, knob: Knob) -> bool:
+    """Whether a function of the project that the test runs has this default."""
+    for path in dict.fromkeys(path for path, *_ in change.baseline(case).look.arcs):
+        tree = parsed(path, change.suite.read)
+        for node in ast.walk(tree) if tree else ():
+            if isinstance(node, ast.arguments):
+                required = len(node.args) - len(node.defaults)
+                optional = [*node.args[max(0, required) :], *node.kwonlyargs]
+                if any(parameter.arg == knob.name for parameter in optional):
+                    return True
+    return False
+
+
+GUARD = Guard("purpose", 3, check)
