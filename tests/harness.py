@@ -5,19 +5,22 @@ import io
 import os
 import subprocess
 import sys
+from functools import cached_property
 from unittest import mock
 
 from projects import Project
 
 from flakyfix.cli import main
 from flakyfix.config.settings import Settings
-from flakyfix.core.subject import Request
+from flakyfix.core.requests import Request
 from flakyfix.core.trials import Seeding
 from flakyfix.git.checkout import Checkout
+from flakyfix.lab import originals
 from flakyfix.lab import project as adapters
 from flakyfix.lab.catalogue import Target
-from flakyfix.lab.subjects import Subjects
+from flakyfix.proof.change import Change
 from flakyfix.report.progress import Progress
+from flakyfix.run.warming import check_warm_start
 
 # Few confirming runs, any saving, and one worker to warm: these keep tests short.
 LENIENT = ("--max-flake", "0.3", "--min-saving", "0", "--jobs", "1")
@@ -48,41 +51,42 @@ class Recorder(Progress):
 class Bench:
     """A project's tests on real workers, by the part of their ids after `::`."""
 
-    def __init__(self, workspace, settings, progress):
-        self.workspace, self.runner = workspace, workspace.runner
-        self.settings, self.progress, self.said = settings, progress, progress.said
-        self.catalogue = adapters.catalogue_of(workspace, progress)
-        self.runs = adapters.WorkerRuns(self.runner, settings.fork)
-        self.subjects = Subjects(self.runs, workspace.ledger, settings)
+    def __init__(self, project):
+        self.project, self.lab, self.catalogue = project, project.lab, project.catalogue
+        self.workspace, self.runner = project.workspace, project.workspace.runner
+        self.settings, self.progress = project.settings, project.progress
+        self.said = self.progress.said
         self.cases = {
             case.id.partition("::")[2]: case
             for case in self.catalogue.select([Target(".")])
         }
 
-    def run(
-        self, name, seeds=(0,), values=None, mode="probed", limit=None, seeding=None
-    ):
-        subject = self.subjects.subject(self.cases[name], seeding or Seeding())
-        return subject.run(
-            Request(values, "search", seed, mode, limit=limit) for seed in seeds
-        )
+    def trial(self, name, seed=0, values=None, seeding=None, **request):
+        """Further keywords are fields of a `Request`."""
+        asked = Request(values, "search", seed, seeding=seeding or Seeding(), **request)
+        return self.lab.trial(self.cases[name], asked)
+
+    def run(self, name, seeds=(0,), **request):
+        trials = [self.trial(name, seed, **request) for seed in seeds]
+        started = [self.runner.submit([trial]) for trial in trials]
+        return [pending.result()[0] for pending in started]
 
     def warm(self, name):
         """Learn how to start runs from one test, and use that for all."""
-        case = self.cases[name]
-        trial = self.subjects.trial(case, Seeding(), Request(None, "baseline", 0))
-        self.runs.first_run(trial)
-        self.runs.check_warm_start(trial)
-        warming = self.runner.warmings[case.function]
+        trial = self.trial(name)
+        self.lab.runs.first_runs([trial])
+        check_warm_start(self.runner, trial)
+        warming = self.runner.warmings[trial.case.function]
         for other in self.cases.values():
             self.runner.warmings[other.function] = warming
         return warming
 
     def baseline(self, name):
-        return self.subjects.baseline(self.cases[name])
+        originals.look_at(self.lab, [self.cases[name]])
+        return self.lab.baselines[self.cases[name]]
 
     def scan(self):
-        return adapters.scan_of(self.workspace, self.settings, [])
+        return self._scan
 
     def knob(self, name, test=""):
         return next(
@@ -91,6 +95,27 @@ class Bench:
             if knob.name == name and any(each.endswith(test) for each in knob.tests)
         )
 
+    def change(self, test, purpose="cut", **numbers):
+        """New values for numbers of `test`, with every case that they reach.
+
+        Give it to `prove`, `apply` or `first_failure`.
+        """
+        case = self.cases[test]
+        values = {self.knob(name, case.function): v for name, v in numbers.items()}
+        reached = list(dict.fromkeys([case, *self.suite.reached(values).cases]))
+        knobs = [knob for knob in self.scan().knobs if self.suite.reaches(knob, case)]
+        return Change(
+            values, reached, purpose, self.lab, self.suite, self.progress, knobs
+        )
+
+    @cached_property
+    def suite(self):
+        return adapters.ProjectSuite(self.project, self.scan())
+
+    @cached_property
+    def _scan(self):
+        return adapters.scan_of(self.workspace, [])
+
 
 @contextlib.contextmanager
 def bench(project, cwd=".", **settings):
@@ -98,9 +123,9 @@ def bench(project, cwd=".", **settings):
         chosen = Settings(
             **{"python": project.python or sys.executable, "jobs": 1, **settings}
         )
-        checkout, progress = Checkout.find(project.root / cwd), Recorder()
-        with adapters.opened(checkout, chosen, progress, []) as workspace:
-            yield Bench(workspace, chosen, progress)
+        checkout = Checkout.find(project.root / cwd)
+        with adapters.opened(checkout, chosen, Recorder(), []) as opened:
+            yield Bench(opened)
 
 
 def state_of(project):
