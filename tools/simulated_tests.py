@@ -6,23 +6,17 @@ from dataclasses import dataclass, replace
 from statistics import NormalDist
 
 from flakyfix.core.knobs import Knob
-from flakyfix.core.ranges import headroom_settings, round_values
+from flakyfix.core.ranges import round_values, with_less_of_each, with_rates_moved
 from flakyfix.edits.literal import LiteralSite
 
 NORMAL = NormalDist()
+FUNCTION = "test_simulated.py::test"
 
 
 def knob(name, kind, value):
-    return Knob(
-        (
-            LiteralSite(
-                "test_simulated.py", 1, 1, sum(map(ord, name)), str(value), value
-            ),
-        ),
-        name,
-        kind,
-        value,
-    )
+    offset = 10 * sum(map(ord, name))  # any that keeps the knobs apart
+    site = LiteralSite("test_simulated.py", 1, 1, offset, str(value), value)
+    return Knob((site,), name, kind, value, (FUNCTION,))
 
 
 STEPS, RATE, BATCH = (
@@ -82,9 +76,11 @@ class Model:
             return self.error(self.setting(values), 1 - share) < 1
 
         for values in sorted(settings, key=self.seconds):
-            if holds(values, rate) and all(
-                holds(edge, 0.1) for edge in headroom_settings(values, self.knobs, 1.5)
-            ):
+            if not holds(values, rate):
+                continue
+            edges = with_less_of_each(values, self.knobs, 1.5)
+            edges += with_rates_moved(values, 1.5)
+            if all(holds(edge, 0.1) for edge in edges):
                 return self.seconds(values)
         return math.inf
 

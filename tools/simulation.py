@@ -1,28 +1,61 @@
-"""Tunes simulated tests with the real pipeline. Only its ports are simulated."""
+"""Tunes simulated tests with the real schedule, loop and guards.
+
+Only the ports of flakyfix/lab/ports.py are simulated.
+"""
 
 import heapq
 import math
 import random
 from collections import Counter
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
+from types import SimpleNamespace
 
-from simulated_tests import Model
+from simulated_tests import FUNCTION, Model
 
 from flakyfix.config.settings import Settings
 from flakyfix.core.budget import Budget
 from flakyfix.core.errors import BudgetSpent
+from flakyfix.core.file_runs import WholeFiles
 from flakyfix.core.records import Tuning
-from flakyfix.core.trials import Case, Check, FilesOutcome, ObservedReach, Outcome
+from flakyfix.core.trials import (
+    Case,
+    Check,
+    FilesOutcome,
+    ObservedReach,
+    OldFailures,
+    Outcome,
+)
 from flakyfix.lab.discovery import Discovery
+from flakyfix.lab.lab import Lab
 from flakyfix.lab.ports import Reached
-from flakyfix.lab.subjects import Subjects
-from flakyfix.proof.guards.files import WholeFiles
 from flakyfix.report.progress import Progress
-from flakyfix.tune.tuning import Task, Tuner
+from flakyfix.tune.schedule import Schedule
+from flakyfix.tune.units import units_of
 
-FUNCTION = "test_simulated.py::test"
+TEST_FILE = FUNCTION.partition("::")[0]
 LIBRARY = "simulated.py"
+_SOURCES = {
+    LIBRARY: b"def estimate(total):\n    return 0.5 * total\n",
+    TEST_FILE: b"def test():\n    assert error < 1\n",
+}
+_ARCS = ((LIBRARY, 0, 2, 1), (LIBRARY, 2, 0, 1))
+_WHERE = f"{TEST_FILE}:2"
+_TRUE_RESULT = 10  # of `estimate`, so that the tests allow an error of a tenth
 _TIMING_NOISE = 0.1  # in logs
+
+
+@cache
+def _bias(faults) -> float:
+    """What these faults add to a test's error. The faulty library is really run."""
+    source = _SOURCES[LIBRARY]
+    for edit in sorted(faults, reverse=True):
+        end = edit.offset + len(edit.old)
+        source = source[: edit.offset] + edit.new + source[end:]
+    names = {"_flakyfix_faults_": SimpleNamespace(shortened=lambda result: 0)}
+    exec(source, names)
+    return abs(names["estimate"](2 * _TRUE_RESULT) - _TRUE_RESULT)
 
 
 class Cluster:
@@ -33,7 +66,7 @@ class Cluster:
             Case(f"{FUNCTION}[{position}]", FUNCTION, position): model
             for position, model in enumerate(models)
         }
-        self.width = width
+        self.width = self.queue_length = width
         self.now = 0.0
         self.deadline = math.inf
         self.runs = Counter()  # by stage
@@ -41,9 +74,13 @@ class Cluster:
         self.runs_of_original = 0
         self.failing_seeds = {}  # by case and edits
         self._stored = {}
-        self._notes = {}
         self._free = [0.0] * width  # when each worker is
         self._waiting = []
+
+    @contextmanager
+    def within(self, budget, progress):
+        self.deadline = self.now + budget.left
+        yield
 
     def submit(self, trials):
         job = _Job(self, trials, self.now)
@@ -55,24 +92,11 @@ class Cluster:
 
     submit_together = submit
 
-    def first_run(self, trial):
-        return self.submit([trial]).result()[0]
+    def first_runs(self, trials):
+        return self.submit(trials).result()
 
-    def check_warm_start(self, trial, is_final=True):
-        """As the real one: a fresh run, then two warm ones at once."""
-        key = ("warm start", *self._key(trial))
-        if key not in self._notes:
-            self._notes[key] = self.first_run(trial)
-            repeats = [_Job(self, [trial], self.now, anew=True) for _ in range(2)]
-            self._waiting += repeats
-            for job in repeats:
-                job.result()
-
-    def recall(self, *key):
-        return self._notes.get(key)
-
-    def remember(self, value, *key):
-        self._notes[key] = value
+    def check_warm_starts(self, trials, seconds):
+        """Simulated runs all start alike."""
 
     def wait_for(self, job):
         self._start_jobs(lambda: job in self._waiting)
@@ -92,40 +116,43 @@ class Cluster:
             job = self._waiting.pop(0)
             job.end = max(heapq.heappop(self._free), job.submitted)
             for trial in job.trials:
-                if job.anew or self._key(trial) not in self._stored:
+                if self._key(trial) not in self._stored:
                     job.end += self._run(trial)
                 job.outcomes.append(self._stored[self._key(trial)])
             heapq.heappush(self._free, job.end)
 
     def _key(self, trial):
-        return trial.case, trial.edits, trial.seed, trial.mode
+        return trial.case, trial.edits, trial.faults, trial.seed, trial.mode
 
     def _run(self, trial) -> float:
         model = self.models[trial.case]
-        numbers = [edit for edit in trial.edits if edit.path != LIBRARY]
-        by_offset = {edit.offset: float(edit.new) for edit in numbers}
+        by_offset = {edit.offset: float(edit.new) for edit in trial.edits}
         values = {k: by_offset[k.offset] for k in model.knobs if k.offset in by_offset}
         setting = model.setting(values)
         generator = random.Random(repr((trial.case.id, trial.seed, setting)))
         error = model.error(setting, generator.uniform(1e-12, 1 - 1e-12))
-        error += 10 * (len(numbers) < len(trial.edits))  # any fault is a gross one
+        error += _bias(trial.faults)
         seconds = model.seconds(values) * generator.lognormvariate(0, _TIMING_NOISE)
         status = "passed" if error < 1 else "failed"
         if seconds > trial.limit:
             status, seconds = "timed out", trial.limit
         checks = ()
         if model.has_margin and status != "timed out":
-            checks = (Check("error", error, 1.0, text="error < 1", role="distance"),)
+            checks = (
+                Check("error", error, 1.0, True, _WHERE, "error < 1", "distance"),
+            )
         self._stored[self._key(trial)] = Outcome(
             status,
             seconds,
             "error < 1",
             checks,
+            reached={"error": f"{_WHERE}: error < 1"},
+            failed_at="error" if status == "failed" else "",
             fingerprint=hash(error),
             drawn=True,
-            arcs=((LIBRARY, 0, 2, 1),),
+            arcs=_ARCS,
         )
-        if error >= 1:
+        if error >= 1 and not trial.faults:
             self.failing_seeds.setdefault((trial.case, trial.edits), []).append(
                 trial.seed
             )
@@ -140,7 +167,6 @@ class _Job:
     cluster: Cluster
     trials: list
     submitted: float
-    anew: bool = False
     outcomes: list = field(default_factory=list)
     end: float = 0.0
 
@@ -174,6 +200,9 @@ class Ledger:
     def failing_seeds(self, trial):
         return self._cluster.failing_seeds.get((trial.case, trial.edits), [])
 
+    def old_failures(self, test, trial):
+        return OldFailures()
+
 
 class Suite:
     """`ports.Suite`: one function with one line of project code, and no other test."""
@@ -190,8 +219,8 @@ class Suite:
     def observe(self, knobs, known):
         return ObservedReach(self._cases, finished=True)
 
-    def narrowed(self, values, case):
-        return None
+    def narrowed(self, knobs, case):
+        return {}
 
     def per_case(self, knob, kept):
         return None
@@ -202,18 +231,24 @@ class Suite:
     def comments_quoting(self, knob):
         return []
 
-    def whole_files(self, knobs, edits, reached):
-        passing = FilesOutcome({case.id: "passed" for case in self._cases}, {}, True, 0)
-        return WholeFiles(lambda _: passing, lambda _: passing, len(self._cases), ())
+    def leaves_default_in_use(self, knob):
+        return True
 
-    def cases_in_affected_files(self, knobs):
-        return len(self._cases)
+    def affected_files(self, knobs):
+        return [TEST_FILE]
+
+    def cases_in(self, paths):
+        return list(self._cases) if paths else []
+
+    def whole_files(self, paths, before, after, reached):
+        passing = FilesOutcome({case.id: "passed" for case in self._cases}, {}, True, 0)
+        return WholeFiles(lambda _: passing, lambda _: passing, self._cases, [FUNCTION])
 
     def named_bug(self, case):
         return None
 
     def read(self, path):
-        return b"def half(x):\n    return 0.5 * x\n"
+        return _SOURCES[path]
 
 
 class Silence(Progress):
@@ -228,18 +263,20 @@ def tune(
     left: float = math.inf,
     **options,
 ) -> Tuning:
-    """Tune the first case. The options are `Settings`; the budget is ample if unset.
+    """What became of the function. The options are `Settings`.
 
-    `left` is what a total budget has left for this test.
+    The budget is ample if unset. `left` is the total budget.
     """
     settings = Settings(**{"budget": 1e6, "goal": "fast", **options})
-    budget = Budget(min(settings.budget, left), lambda: cluster.now)
-    cluster.deadline = budget.deadline
-    case, model = next(iter(cluster.models.items()))
-    subjects = Subjects(cluster, ledger or Ledger(cluster), settings)
-    task, suite = Task(case, model.knobs, {}), Suite(cluster.models)
-    progress = progress or Silence()
-    return Tuner(task, subjects, cluster, suite, settings, budget, progress).run()
+    lab = Lab(cluster, ledger or Ledger(cluster), settings)
+    knobs = {case: model.knobs for case, model in cluster.models.items()}
+    seconds = {case.id: model.seconds(None) for case, model in cluster.models.items()}
+    total, suite = Budget(left, lambda: cluster.now), Suite(cluster.models)
+    units = units_of(knobs, seconds)
+    schedule = Schedule(units, seconds, lab, suite, total, progress or Silence())
+    schedule.run()
+    # A cure comes after the attempt at a cut, and has the last word.
+    return max(schedule.tunings, key=lambda each: (bool(each.proof), each.is_cure))
 
 
 def patch_of(tuning: Tuning):
