@@ -35,7 +35,7 @@ _COUNTS_DISTINCT = re.compile(
     r"len\((set\(|\{|[\w.]*unique\().*== *[A-Za-z_]|== *len\((set\(|[\w.]*unique\()"
 )
 _DRAWS = re.compile(
-    r"rand|rng|seed|sample|choice|shuffle|permut|uniform|normal$|integers|uuid|token|rvs"
+    r"rand|rng|seed|sample|choice|shuffle|permut|uniform|normal$|gauss|integers|uuid|token|rvs"
 )
 _ROUND_DIGITS = 2  # significant ones
 _ROUND_STEP = 25

@@ -1,0 +1,115 @@
+"""Signs in the source that a number is the point of its test."""
+
+import pytest
+from harness import LENIENT, InProcess, bench
+from projects import Project
+
+from flakyfix.core.reasons import Reason
+from flakyfix.proof.guards import purpose
+from flakyfix.report.remarks import words
+
+LIBRARY = """
+    import time
+
+    def settle(start, n_steps=3000):
+        time.sleep(n_steps * 1e-4)
+        return start * 0.9**n_steps
+"""
+TESTS = """
+    import random
+    import time
+
+    from physics import settle
+
+    def make_case():
+        return random.random()
+
+    def test_counter_overflow():
+        assert settle(1, n_steps=1000) < 1
+
+    def test_commented():
+        # Needs more than one buffer.
+        assert settle(1, n_steps=1000) < 1
+
+    def test_unround():
+        assert settle(1, n_steps=1031) < 1
+
+    def test_distinct():
+        n_draws = 1000
+        tokens = [random.random() for _ in range(n_draws)]
+        assert len(set(tokens)) == len(tokens)
+
+    def test_timed():
+        start = time.perf_counter()
+        settle(1, n_steps=1000)
+        assert time.perf_counter() - start < 600
+
+    def test_hunt():
+        n_trials = 1000
+        for _ in range(n_trials):
+            case = make_case()
+            assert settle(case, 1) <= case
+
+    def test_hunt_in_one_line():
+        n_trials = 1000
+        assert all(abs(random.gauss(0, 1)) < 99 for _ in range(n_trials))
+
+    def test_large_rate():
+        assert settle(1, n_steps=1024) < 1  # enough to converge
+
+    def test_training():
+        n_steps, value = 1000, random.random()
+        for _ in range(n_steps):
+            value = abs(value * 0.5)
+            assert value < 1
+
+    def test_overflow_answered():
+        assert settle(1, n_steps=1031) < 1  # flakyfix: tune 10..1031
+"""
+
+
+@pytest.fixture(scope="module")
+def physics(tmp_path_factory):
+    project = Project.create(tmp_path_factory.mktemp("purpose") / "project")
+    with bench(project.commit({"physics.py": LIBRARY, "test_it.py": TESTS})) as opened:
+        yield opened
+
+
+@pytest.mark.parametrize(
+    ("test", "name", "question"),
+    [
+        ("test_counter_overflow", "n_steps", "speaks of 'overflow'"),
+        ("test_commented", "n_steps", "speaks of 'more than'"),
+        ("test_unround", "n_steps", "1031 is not a round number"),
+        ("test_distinct", "n_draws", "counts distinct values"),
+        ("test_timed", "n_steps", "with perf_counter"),
+        ("test_hunt", "n_trials", "checks a fresh input"),
+        ("test_hunt_in_one_line", "n_trials", "checks a fresh input"),
+    ],
+)
+def test_a_sign_leaves_one_question(physics, test, name, question):
+    ((_, finding),) = purpose.check(physics.change(test, **{name: 100}))
+    assert finding.reason is Reason.NEEDS_ANSWER
+    assert question in words(finding.remark)
+
+
+@pytest.mark.parametrize(
+    "test", ["test_large_rate", "test_training", "test_overflow_answered"]
+)
+def test_look_alikes_and_answered_numbers_pass(physics, test):
+    ((_, finding),) = purpose.check(physics.change(test, n_steps=100))
+    assert finding.reason is None
+
+
+def test_one_test_keeps_the_default_in_use(tmp_path):
+    calls = (
+        f"def test_{at}():\n    assert abs(settle({at})) < 1e-6\n" for at in (1, 2)
+    )
+    source = "\n\n".join(["from physics import settle\n", *calls])
+    project = InProcess.create(tmp_path / "project")
+    project.commit({"physics.py": LIBRARY, "test_it.py": source})
+    results = project.json("tune", "test_it.py", *LENIENT)["tests"]
+    assert {(r["verdict"], r["reason"]) for r in results} == {
+        ("faster", None),
+        ("unconfirmed", "needs-answer"),
+    }
