@@ -24,11 +24,13 @@ def one_tuning(family: str, seed: int, width: int = 2) -> dict:
         "rate": model.failure_rate(values),
         "speedup": original / seconds,
         "safe 3x": original / best >= 3,
+        "saved": (original - seconds) / (original - best or math.inf),
         "over best": seconds / best,
         "over limit": seconds / min(model.best_safe_seconds(0.01), original),
-        "search runs": cluster.runs["search"],
+        "search runs": len(cluster.searched),
         "confirm runs": cluster.runs["confirm"],
-        "search seconds": cluster.seconds["search"],
+        "search seconds": sum(cluster.searched),
+        "all seconds": cluster.seconds.total(),
         "original runs": cluster.runs_of_original,
         "busy": cluster.seconds.total() / (cluster.now * width),
     }
@@ -49,7 +51,7 @@ def row(name: str, tunings: list[dict]) -> str:
         f"{median('over best'):.2f}",
         f"{median('over limit'):.2f}",
         max(tuning["search runs"] for tuning in tunings),
-        round(statistics.fmean(patch["confirm runs"] for patch in patches)),
+        round(statistics.fmean([patch["confirm runs"] for patch in patches] or [0])),
         f"{median('original runs'):g}",
     ]
     return "| " + " | ".join(map(str, cells)) + " |"

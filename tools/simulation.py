@@ -69,8 +69,10 @@ class Cluster:
         self.width = self.queue_length = width
         self.now = 0.0
         self.deadline = math.inf
-        self.runs = Counter()  # by stage
-        self.seconds = Counter()  # by stage
+        self.runs = Counter()  # by the stage of their seeds
+        self.seconds = Counter()
+        self.searched = []  # the seconds of each run that the loop made to choose
+        self._progress = Silence()
         self.runs_of_original = 0
         self.failing_seeds = {}  # by case and edits
         self._stored = {}
@@ -79,7 +81,7 @@ class Cluster:
 
     @contextmanager
     def within(self, budget, progress):
-        self.deadline = self.now + budget.left
+        self.deadline, self._progress = self.now + budget.left, progress
         yield
 
     def submit(self, trials):
@@ -159,6 +161,8 @@ class Cluster:
         self.runs[trial.stage] += 1
         self.seconds[trial.stage] += seconds
         self.runs_of_original += not trial.edits
+        if self._progress.is_searching:
+            self.searched.append(seconds)
         return seconds
 
 
@@ -252,6 +256,12 @@ class Suite:
 
 
 class Silence(Progress):
+    is_searching = False
+
+    def stage(self, stage, detail=""):
+        self.is_searching = stage == "search"
+        super().stage(stage, detail)
+
     def say(self, text):
         pass
 

@@ -2,7 +2,8 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import product
 from typing import Any
 
 from flakyfix.core import ranges
@@ -17,6 +18,12 @@ _TIME_FACTOR = 2
 # The space is narrowed to these factors around the best change.
 _DOWN, _UP = 6, 2
 _AROUND_RATE = 5
+# Only a setting with this factor less work is worth a run. The search needs room for
+# some such settings. Whether a larger or a smaller batch is quicker only a run can tell,
+# so a move either way counts for this share.
+_LESS_WORK = 1.4
+_ROOM = 2
+_SHARE_FOR_A_BATCH = 0.5
 # In log time. A rejected setting is worse than the best one, and more so the further
 # beyond its bound it is, which shows the optimiser the way back.
 _PENALTY = 0.4
@@ -29,26 +36,35 @@ def joint_search(search: Search) -> None:
     knobs = _knobs_that_matter(search)
     if len(knobs) < 2 or (not search.is_cure and search.best.cost < 3 * search.step):
         return
+    space = [_range(search, knob) for knob in knobs]
+    if not _can_go_on(search, knobs, space):
+        return
     # Imported late, since scikit-optimize takes over a second.
     from threadpoolctl import threadpool_limits
 
     search.bench.progress.stage("search", ", ".join(knob.name for knob in knobs))
-    space = [_range(search, knob) for knob in knobs]
     others = {k: value for k, value in search.best.values.items() if k not in knobs}
     known = [t for t in search.tried.values() if _is_inside(t.values, knobs, space)]
-    left = _TIME_FACTOR * search.bench.seconds
+    left = _TIME_FACTOR * max(search.bench.seconds, _observed(search, search.best)[1])
+    seed = search.bench.settings.seed + len(search.tried)
+    points = [_point(tried.values, knobs) for tried in known]
+
+    def is_allowed(point: Sequence[float]) -> bool:
+        """The optimiser also holds what it is told to this."""
+        return _has_less_work(search, knobs, point) or point in points
+
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-        optimizer = _optimizer(space, search.bench.settings.seed + len(search.tried))
-        points = [_point(tried.values, knobs) for tried in known]
+        optimizer = _optimizer(space, is_allowed, seed)
         optimizer.tell(points, [_observed(search, tried) for tried in known])
         for _ in range(_PROPOSALS):
             point = optimizer.ask()
+            points.append(point)
             values = {**others, **_rounded(search, knobs, point)}
             search.consider(values)
             tried = search.tried.get(frozenset(ranges.changed(values).items()))
             score, seconds = _observed(search, tried)
             left -= seconds
-            if left < 0:
+            if left < 0 or not _can_go_on(search, knobs, space):
                 return
             optimizer.tell(point, (score, seconds))
 
@@ -66,6 +82,29 @@ def _knobs_that_matter(search: Search) -> list[Knob]:
     return [k for k in free if ranges.round_values(k, search.is_cure)[1:]][:_MOST_KNOBS]
 
 
+def _can_go_on(
+    search: Search, knobs: Sequence[Knob], space: Sequence[tuple[float, float]]
+) -> bool:
+    corners = product(*space)
+    has_room = any(_has_less_work(search, knobs, each, _ROOM) for each in corners)
+    return has_room and not search.has_searched_enough()
+
+
+def _has_less_work(
+    search: Search, knobs: Sequence[Knob], point: Sequence[float], room: float = 1
+) -> bool:
+    """Than the best change, as far as can be told without a run."""
+    less = 0.0
+    for knob, new, old in zip(
+        knobs, point, _point(search.best.values, knobs), strict=True
+    ):
+        if ranges.is_count(knob):
+            less += old - new
+        elif knob.kind == "batch" and not search.is_cure:
+            less += _SHARE_FOR_A_BATCH * abs(old - new)
+    return less >= math.log(_LESS_WORK * room)
+
+
 def _range(search: Search, knob: Knob) -> tuple[float, float]:
     """In logs."""
     grid = ranges.round_values(knob, search.is_cure)
@@ -74,7 +113,11 @@ def _range(search: Search, knob: Knob) -> tuple[float, float]:
     return math.log(max(grid[0], now / down)), math.log(min(grid[-1], now * up))
 
 
-def _optimizer(space: Sequence[tuple[float, float]], seed: int) -> Any:
+def _optimizer(
+    space: Sequence[tuple[float, float]],
+    is_allowed: Callable[[Sequence[float]], bool],
+    seed: int,
+) -> Any:
     """`EIps` prefers proposals that are quick to run."""
     from skopt import Optimizer
     from skopt.learning import GaussianProcessRegressor
@@ -93,6 +136,7 @@ def _optimizer(space: Sequence[tuple[float, float]], seed: int) -> Any:
         acq_func="EIps",
         acq_optimizer="sampling",
         acq_optimizer_kwargs={"n_points": _POINTS_TO_SCORE},
+        space_constraint=is_allowed,
         random_state=seed % 2**32,
     )
 

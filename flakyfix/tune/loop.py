@@ -17,7 +17,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from flakyfix.core.errors import BudgetSpent
-from flakyfix.core.findings import GuardResult, Support
+from flakyfix.core.findings import GuardResult
 from flakyfix.core.knobs import Knob, Values
 from flakyfix.core.ranges import changed, consistent, cut_counts, is_count, keeps_order
 from flakyfix.core.reasons import Reason
@@ -41,8 +41,6 @@ class Goal:
     purpose: Purpose
     passes: Sequence[Pass]
     guards: Sequence[Guard]  # that every proposal meets
-    # After a failure in the confirmation, each number keeps this factor away from it.
-    step_back: float
 
 
 CUT = Goal(
@@ -50,21 +48,19 @@ CUT = Goal(
     passes=(
         passes.tenth_of_related_counts,
         passes.tenth_of_each_number,
+        passes.rate_for_steps,
         passes.milder_cuts,
         passes.the_rest_apart,
-        passes.rate_for_steps,
         passes.own_value_for_easy_cases,
         passes.undo_idle_edits,
         passes.true_repeats_only,
     ),
     guards=IN_ONE_RUN,
-    step_back=1.4,
 )
 CURE = Goal(
     "cure",
     passes=(passes.more_work, passes.undo_idle_edits),
     guards=(SAMPLE, headroom.GUARD),
-    step_back=1.9,
 )
 REFINEMENTS = (joint.joint_search, passes.undo_idle_edits)
 
@@ -86,6 +82,10 @@ _TIMES_FOR_A_WITNESS = 1
 _MILD_CUT = 0.25
 # Each further confirmation has less of the 5%, and so takes more runs than the last.
 _MOST_CONFIRMATIONS = 5
+# After a failure in the confirmation, each number keeps this factor away from it.
+_STEP_BACK = 1.4
+# A margin that is still thin with this many times the work may be so with any.
+_WORK_TO_WIDEN_A_MARGIN = 1.5
 # A milder cut would have the same flaw, and only be harder to catch at it.
 _NO_MILDER_CUT_HELPS = (Reason.EASIER_WITH_LESS, Reason.LOOSER_TOLERANCE)
 _FAILS_ANYWAY = (Reason.FLAKY, Reason.SEED_DEPENDENT)
@@ -129,7 +129,8 @@ class Loop:
                     )
                 if proof.decision is not Decision.REFUSED:
                     return proof
-                if self._meets_witness(proof.cause) and self._ends_it(proof):
+                self._meets_witness(proof.cause)
+                if self._ends_it(proof):
                     return None
             return None
         if not self._is_worth_a_patch():
@@ -153,8 +154,10 @@ class Loop:
         self.bench.progress.best(None)
         self.bench.progress.stage("search")
         for propose in self._goal.passes:
-            before = self.best
+            before, heeded_margins = self.best, self._heeds_margins
             propose(self)
+            if heeded_margins != self._heeds_margins:
+                return self._search(challenges)
             if challenges and self.best is not before and self._is_worth_a_patch():
                 witness = self._challenge(self.best.values)
                 if witness:
@@ -171,6 +174,9 @@ class Loop:
         tried = self.tried[_key(values)]
         crosses = self._heeds_regime and tried.crossed_at is not None
         against = tried.against or (None if crosses else self._witness_against(values))
+        if against and margins.is_thin(against) and self._stays_thin(tried):
+            self._stop_heeding_margins()
+            against = self._witness_against(values)
         if against:
             self._note_rejection(values, against)
         if against or crosses:
@@ -182,15 +188,13 @@ class Loop:
 
     def would_gain(self, values: Values) -> bool:
         """Whether it would be an improvement, if nothing spoke against it."""
+        has_fewer_edits = values.keys() < self.best.values.keys()
         if _key(values) not in self.tried:
-            if (
-                self._has_searched_enough()
-                and not values.keys() < self.best.values.keys()
-            ):
+            if self.has_searched_enough() and not has_fewer_edits:
                 return False
             self.tried[_key(values)] = self.bench.try_out(values, self._goal.guards)
         tried = self.tried[_key(values)]
-        if values.keys() < self.best.values.keys():  # fewer edits, for next to nothing
+        if has_fewer_edits:  # and they cost next to nothing
             return tried.cost < math.inf and not self._pays(self.best, tried)
         return self._pays(tried, self.best)
 
@@ -201,15 +205,34 @@ class Loop:
     def _gives_up_a_doubt(self) -> bool:
         """With no milder change left, a proof or a question has to settle it."""
         tried = self.tried.values()
-        if self._heeds_margins and any(map(margins.is_thin, self._witnesses)):
-            self._heeds_margins = False
+        if self._heeds_margins and self._thin_settings():
+            self._stop_heeding_margins()
         elif self._heeds_regime and any(t.crossed_at is not None for t in tried):
             self._heeds_regime = False
         else:
             return False
         return True
 
-    def _has_searched_enough(self) -> bool:
+    def _thin_settings(self) -> list[Tried]:
+        return [
+            self.tried[_key(values)]
+            for values, result in self.rejections
+            if margins.is_thin(result)
+        ]
+
+    def _stays_thin(self, tried: Tried) -> bool:
+        """Each further look at a margin would take many runs of a yet slower test."""
+        least = min((each.cost for each in self._thin_settings()), default=math.inf)
+        return tried.cost >= _WORK_TO_WIDEN_A_MARGIN * least
+
+    def _stop_heeding_margins(self) -> None:
+        """The settings that only a margin has held back get another chance."""
+        for tried in self._thin_settings():
+            cleared = replace(tried, against=None, is_rejected=False)
+            self.tried[_key(tried.values)] = cleared
+        self._heeds_margins = False
+
+    def has_searched_enough(self) -> bool:
         """With nothing found yet, other tests go first, and the search then goes on."""
         times = _SEARCH_TIMES + _TIMES_FOR_A_WITNESS * len(self._witnesses)
         spent = sum(tried.seconds for tried in self.tried.values())
@@ -252,7 +275,7 @@ class Loop:
 
     def _is_as_bold(self, values: Values, failed: Values) -> bool:
         """A rare failure cannot be tried again cheaply, so it is kept at a distance."""
-        distance = math.log(self._goal.step_back)
+        distance = math.log(_STEP_BACK)
         for knob in values.keys() & failed.keys():
             move = math.log(failed[knob] / knob.value)
             further = math.log(values[knob] / failed[knob]) * math.copysign(1, move)
@@ -306,7 +329,9 @@ class Loop:
     def _ends_it(self, proof: Proof) -> bool:
         """A milder change would save less, and break a file no less."""
         assert proof.cause
-        return proof.cause.name in (saving.GUARD.name, files.GUARD.name)
+        if proof.cause.name == saving.GUARD.name:
+            return not self._gives_up_a_doubt()
+        return proof.cause.name == files.GUARD.name
 
     def _note_rejection(self, values: Values, result: GuardResult) -> None:
         if (values, result) not in self.rejections:
@@ -336,7 +361,7 @@ class Loop:
             return None
         verdict = self._challenge(values, [case])
         change, finding = self.bench.change(values, [case]), witness.finding
-        if verdict or finding.support is not Support.FAILED or finding.count:
+        if verdict or finding.witness is None or finding.count:
             return verdict
         first_failure(change, [SAMPLE])  # other guards build on its runs
         if finding.faults and finding.reason:

@@ -123,7 +123,13 @@ def rate_for_steps(search: Search) -> None:
     """Where fewer steps fail, a higher rate may make up for them."""
     rates = [knob for knob in search.bench.knobs if knob.kind == "rate"]
     for count in held_back(search)[:1] if rates else ():
-        shrink(search, {count: 1, **dict.fromkeys(rates, -1)})
+        # A milder cut of the count has used up its room, so this starts without one.
+        others = {
+            knob: value
+            for knob, value in search.best.values.items()
+            if knob != count and count.place not in knob.below
+        }
+        shrink(search, {count: 1, **dict.fromkeys(rates, -1)}, others, bisects=False)
 
 
 def own_value_for_easy_cases(search: Search) -> None:
@@ -217,7 +223,7 @@ def _largest_rejected_share(search: Search, start: Values, move: Move) -> float:
         for tried in search.tried.values()
         if tried.is_rejected
         and lead in start
-        and tried.values.keys() == start.keys()
+        and tried.values.keys() == {*start, *move}
         and all(tried.values[knob] == start[knob] for knob in start.keys() - move)
     )
     return max((v / start[lead] for v in rejected if v < start[lead]), default=0.0)
@@ -320,16 +326,16 @@ def _ladder(search: Search, move: Move) -> Iterator[Values]:
     before = bench.baseline(bench.asked[0]).seconds
     most = before + bench.settings.max_added
     factor, seconds, last = 1.0, before, None
+    last_factor = factor
     work = 1.0  # at which `seconds` was measured
     while True:
         factor *= _CURE_STEP
         values = moved(search, {}, move, factor)
-        while (
-            seconds * ranges.growth(values) / work > most and values != last and values
-        ):
+        while seconds * ranges.growth(values) / work > most and factor > last_factor:
             factor /= math.sqrt(math.sqrt(_CURE_STEP))
             values = moved(search, {}, move, factor)
-        if not values or values == last or factor > _CURE_STEP * ranges.MAX_CURE:
+        is_new = values and values != last and factor > last_factor
+        if not is_new or factor > _CURE_STEP * ranges.MAX_CURE:
             return
         is_dear = (
             seconds * _CURE_STEP > CHEAP_SECONDS and work >= _WORK_THAT_HAS_TO_HELP
@@ -337,7 +343,8 @@ def _ladder(search: Search, move: Move) -> Iterator[Values]:
         if is_dear and last and not _helps(search, last):
             return
         yield values
-        last, tried = values, search.tried.get(frozenset(values.items()))
+        last, last_factor = values, factor
+        tried = search.tried.get(frozenset(values.items()))
         if tried and tried.savings:
             seconds, work = before - min(tried.savings.values()), ranges.growth(values)
 

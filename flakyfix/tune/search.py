@@ -29,5 +29,8 @@ class Search(Protocol):
 
     def would_gain(self, values: Values) -> bool: ...
 
+    def has_searched_enough(self) -> bool:
+        """Whether no further setting will be run."""
+
     def restart_from(self, values: Values) -> None:
         """Give up the best change, and consider `values` in its place."""
