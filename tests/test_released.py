@@ -147,6 +147,8 @@ GUARDS = """
     own-seed headroom assertions bounds licence branches faults saving confirmation
     cases randomness named-bug meaning unread reach files
 """
+# No call applies these any more. Stored reports and exports may still name them.
+FORMER_GUARDS = "meaning"
 KNOB_FIELDS = "path line column name kind value tests text form low high echoes below"
 CANDIDATE_FIELDS = "path line column name value text tests form is_size echoes"
 NUMBER_FIELDS = "path line column text value taken pinned reason"
@@ -261,7 +263,7 @@ def test_the_values_of_a_report(slugs_in_source: set[str]) -> None:
         assert not missing(released, allowed)
     assert not missing(GUARD_OUTCOMES, get_args(results.GuardOutcome))
     assert not missing(STAGES, trials.STAGES)
-    assert not missing(GUARDS, slugs_in_source)
+    assert missing(GUARDS, slugs_in_source) == set(FORMER_GUARDS.split())
     empty = json.loads(results.Report().to_json())
     assert (empty["schema"], empty["tool"]) == (1, "flakyfix")
 

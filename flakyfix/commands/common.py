@@ -15,16 +15,15 @@ from flakyfix.core.results import Report
 from flakyfix.git.checkout import Checkout
 from flakyfix.report import text
 from flakyfix.report.progress import Progress
-from flakyfix.report.remarks import clock
 from flakyfix.run.durations import Durations
 from flakyfix.store.confirmed import record_confirmed
 from flakyfix.store.database import Store
 
 LAST_REPORT = "last report"
 MOST_TESTS_OR_RUNS = 10**6  # a larger number is a slip
+DURATIONS_SUFFIXES = (".xml", ".json", ".test_durations")
 # These name this machine's paths and outputs, and change no evidence.
 _LOCAL_OPTIONS = ("--python", "--html", "-o", "--output", "--scheduler", "--export")
-_DURATIONS_SUFFIXES = (".xml", ".json", ".test_durations")
 _LOCAL_SWITCHES = ("--json", "--apply")
 
 
@@ -42,7 +41,7 @@ def tests_and_durations(
     files = list(options.durations or ())
     if not files:
         return options.tests, None
-    files += [typed for typed in options.tests if typed.endswith(_DURATIONS_SUFFIXES)]
+    files += [typed for typed in options.tests if typed.endswith(DURATIONS_SUFFIXES)]
     tests = [typed for typed in options.tests if typed not in files]
     return tests, Durations(dict.fromkeys(map(Path, files)))
 
@@ -71,22 +70,6 @@ def command_of(options: argparse.Namespace, without: Collection[str] = ()) -> st
 
 def with_command(report: Report, options: argparse.Namespace) -> Report:
     return replace(report, repeat=command_of(options))
-
-
-def with_finishing_command(report: Report, typed: Sequence[str]) -> Report:
-    """The same command, with a budget that is enough for every draft."""
-    drafts = [test.draft for test in report.tests if test.draft]
-    budgets = [draft.needed_budget for draft in drafts if draft.needed_budget]
-    if not budgets:
-        return report
-    name, *rest = without_options(typed, ["--budget", "--total-budget"])
-    command = shlex.join(["flakyfix", name, "--budget", clock(max(budgets)), *rest])
-    tests = []
-    for test in report.tests:
-        if test.draft and test.draft.needed_budget:
-            test = replace(test, draft=replace(test.draft, finish=command))
-        tests.append(test)
-    return replace(report, tests=tests)
 
 
 def finish(checkout: Checkout, report: Report, options: argparse.Namespace) -> None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from flakyfix.commands import common, patch_files
+from flakyfix.commands.finishing import with_finishing_command
 from flakyfix.git.checkout import Checkout
 from flakyfix.lab.reporter import Patches
 from flakyfix.report.merged import inert_command
@@ -40,5 +41,5 @@ def merged(
     imports = [f"--import={folder}" for folder in dict.fromkeys(folders)]
     finish = shlex.join(["flakyfix", "tune", *imports, *arguments])
     found = merge(checkout.root, exports, finish)
-    report = common.with_finishing_command(found.report, ["tune", *arguments])
+    report = with_finishing_command(found.report, ["tune", *arguments], checkout.root)
     return replace(found, report=report)

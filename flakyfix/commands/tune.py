@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from flakyfix.commands import common, outputs, patch_files, shards
+from flakyfix.commands.finishing import with_finishing_command
 from flakyfix.commands.merge import merged
 from flakyfix.config.settings import Settings, whole_number
 from flakyfix.core.budget import Budget
@@ -72,8 +73,9 @@ def _tune(
         if export:
             export(tuned, finished=not total.was_interrupted)
         snapshot = project.workspace.snapshot
+        report = reporter.of_tuning(tuned)
         return Patches(
-            common.with_finishing_command(reporter.of_tuning(tuned), options.typed),
+            with_finishing_command(report, options.typed, checkout.root),
             diff_of(snapshot, tuned.accepted),
             diff_of(snapshot, tuned.drafted),
         )

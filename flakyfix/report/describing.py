@@ -238,6 +238,11 @@ class Describer:
         return replays
 
 
+def refers_to(result: TestResult, test: str) -> bool:
+    """Whether `result` was tuned beside `test`, whose result speaks for both."""
+    return result.message.endswith(words(remark("tune.see", test=test)))
+
+
 def changes_of(values: Values) -> list[Change]:
     return [
         Change(k.path, k.line, k.name, k.value, values[k], k.kind, k.is_added)

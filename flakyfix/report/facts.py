@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from flakyfix.core.reasons import Reason
 from flakyfix.core.results import Confirmation, Draft, TestResult
 from flakyfix.report import guards, wording
 from flakyfix.report.groups import Group, function_of, proposed
@@ -11,6 +12,8 @@ CHECKS_LITTLE = "the test checks little (it was not seen to catch any fault)"
 NO_RANDOMNESS = "shows no randomness, so it has no failure bound"
 # Enough to see what kind they are. JSON has them all.
 _UNVARIED_SHOWN = 5
+_MISSING_SHOWN = 5
+_QUESTIONS = (Reason.NEEDS_ANSWER, Reason.BUG_UNSEEN)
 _NOTICEABLE_SECONDS = 0.005  # less is within the noise of pytest's own work
 
 
@@ -90,7 +93,7 @@ def of(group: Group) -> list[Fact]:
         Fact("seeds", _unvaried(test)),
     ]
     if test.draft:
-        rows += _unfinished(test.draft)
+        rows += _unfinished(test, test.draft)
     return [row for row in rows if row.text]
 
 
@@ -143,13 +146,15 @@ def _failures(test: TestResult) -> str:
     pooled = _pooled_confirmation(test)
     if pooled:
         return _pooled_failures(pooled)
-    if not test.runs:
+    if not test.runs or _ran_only_in_passing(test):
         return ""
     seen = _out_of(test.failures, test.runs)
     if not test.random and test.unvaried:
         return f"{seen}; they did not differ, so they give no failure bound"
     if not test.random:
         return f"{seen}; {NO_RANDOMNESS}"
+    if test.runs == 1:  # what one run says of a rate is next to nothing
+        return seen
     is_flaky_as_it_is = test.failures and not test.changes
     if test.flake_interval and (test.verdict == "measured" or is_flaky_as_it_is):
         low, high = test.flake_interval
@@ -159,6 +164,12 @@ def _failures(test: TestResult) -> str:
     if test.flake_bound is None:
         return seen
     return f"{seen}; the rate is {_at_most(test.flake_bound)}"
+
+
+def _ran_only_in_passing(test: TestResult) -> bool:
+    """Whether its runs were made to settle a doubt, and not to bound a rate."""
+    is_about_rate = test.reason in (None, Reason.ALREADY_RELIABLE, Reason.RUNS_ALIKE)
+    return not (is_about_rate or test.failures or test.changes)
 
 
 def _draft_failures(test: TestResult, draft: Draft) -> str:
@@ -227,11 +238,16 @@ def _unvaried(test: TestResult) -> str:
     return f"these could not be varied: {'; '.join(seeds)}"
 
 
-def _unfinished(draft: Draft) -> list[Fact]:
-    missing = Fact("missing", ", ".join(map(guards.name, draft.missing)))
-    if not draft.finish:
-        return [missing, Fact("finish", "more time would not finish the proof")]
-    return [missing, Fact("finish", draft.finish, is_command=True)]
+def _unfinished(test: TestResult, draft: Draft) -> list[Fact]:
+    names = ", ".join(map(guards.name, draft.missing))
+    if not test.guards and len(draft.missing) > _MISSING_SHOWN:
+        names = "the whole proof, which has not started"
+    missing = Fact("missing", names)
+    if draft.finish:
+        return [missing, Fact("finish", draft.finish, is_command=True)]
+    if test.reason in _QUESTIONS:
+        return [missing, Fact("finish", "the proof goes on once you have answered")]
+    return [missing, Fact("finish", "more time alone would not finish the proof")]
 
 
 def _out_of(failures: int, runs: int) -> str:

@@ -19,6 +19,8 @@ def confirmed(result: TestResult, counts: Mapping[str, FailureCount]) -> TestRes
     """`counts` are by test, and replace all that the export said of them."""
     own = counts[result.id]
     guards = [guard for guard in result.guards if guard.name != _CONFIRMATION]
+    at = [*(g.name for g in result.guards), _CONFIRMATION].index(_CONFIRMATION)
+    guards[at:at] = [_passed(test, count) for test, count in counts.items()]
     return replace(
         result,
         runs=own.runs,
@@ -27,7 +29,7 @@ def confirmed(result: TestResult, counts: Mapping[str, FailureCount]) -> TestRes
         flake_bound=own.bound,
         flake_interval=own.interval,
         draft=None,
-        guards=[*guards, *(_passed(test, count) for test, count in counts.items())],
+        guards=guards,
         confirmations=[
             Confirmation(test, c.runs, c.failures, c.bound, c.pooled_cases, c.own_runs)
             for test, c in counts.items()

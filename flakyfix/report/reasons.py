@@ -15,7 +15,7 @@ class Explanation(NamedTuple):
 EXPLANATIONS = {
     Reason.NO_KNOBS: Explanation(
         "unchanged",
-        "No number that can be tuned reaches this test.",
+        "No number was found whose change would make this test faster.",
         "See `flakyfix scan --explain`, and add one with `# flakyfix: tune LOW..HIGH`.",
     ),
     Reason.REPEATED_NUMBER: Explanation(
@@ -43,7 +43,7 @@ EXPLANATIONS = {
     ),
     Reason.NO_SAFE_SAVING: Explanation(
         "unchanged",
-        "Every faster setting that was tried fails, or comes too near to failing.",
+        "Each setting that was tried and would save enough fails, or is on a cliff.",
         "Nothing to do: the test needs the work that it does.",
     ),
     Reason.NOT_WORTH_IT: Explanation(
@@ -70,7 +70,8 @@ EXPLANATIONS = {
     Reason.ALWAYS_FAILS: Explanation(
         "refused",
         "The test fails on every run.",
-        "Fix the test, or check --python and the pytest arguments.",
+        "Fix the test, or check --python and the pytest arguments. If it may only lack "
+        "work, --goal stable looks for a cure.",
     ),
     Reason.SKIPPED: Explanation(
         "refused",

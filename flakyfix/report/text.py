@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 
 from flakyfix.core.results import Report, TestResult
 from flakyfix.report import facts, groups, guards, margins, totals, wording
@@ -43,8 +44,8 @@ def describe(group: Group) -> Iterator[str]:
     for fact in facts.of(group):
         yield from rows(fact.label, [fact.text])
     yield from rows("guards", _passed_guards(test))
-    yield from rows("no evidence", guards.without_evidence(test))
-    if test.verdict == "measured" or test.failures or test.replays:
+    yield from rows("no evidence", _further_gaps(test))
+    if test.verdict == "measured" or test.failures:
         yield from rows("margins", _margins(test))
     yield from rows("replay", _replays(test))
     yield from rows("note", test.notes)
@@ -68,6 +69,13 @@ def _passed_guards(test: TestResult) -> list[str]:
         if name in details:
             lines.append(f"{name}: {details[name]}")
     return lines
+
+
+def _further_gaps(test: TestResult) -> list[str]:
+    """The guards without evidence, but for those that the message has explained."""
+    said = test.message.partition("\n")[2]
+    unsaid = [guard for guard in test.guards if guard.detail not in said]
+    return guards.without_evidence(replace(test, guards=unsaid))
 
 
 def _margins(test: TestResult) -> list[str]:

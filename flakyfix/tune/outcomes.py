@@ -1,14 +1,15 @@
 """Says what a loop has come to, and why, if it has no change."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from flakyfix.core.findings import GuardResult
 from flakyfix.core.knobs import Knob, Values
 from flakyfix.core.margins import relative_miss
 from flakyfix.core.profiles import Profile
-from flakyfix.core.ranges import is_free_count
+from flakyfix.core.ranges import cut_counts, is_free_count
 from flakyfix.core.reasons import Reason
 from flakyfix.core.records import Baseline, Proof, TriedSetting, Tuning
 from flakyfix.core.remarks import Refusal, Remark, remark
@@ -98,7 +99,8 @@ def _without_change(loop: Loop, tuning: Tuning) -> Tuning:
     detail = remark("tune.with", setting=values, detail=result.finding.remark)
     if case in tuning.cases:
         tuning = replace(tuning, cases=tuple(dict.fromkeys([case, *tuning.cases])))
-        reason = Reason.NO_SAFE_SAVING if reason in _PLAIN_FAILURES else reason
+        if reason in _PLAIN_FAILURES and (loop.is_cure or cut_counts(values)):
+            reason = Reason.NO_SAFE_SAVING
     else:
         detail = remark("tune.of-other", test=case.id, detail=detail)
         reason = reason if reason is Reason.NOT_WORTH_IT else Reason.SIBLING
@@ -122,14 +124,28 @@ def _nothing_pays(loop: Loop) -> Refusal:
         return Refusal(
             Reason.NOT_WORTH_IT, remark("tune.saves", **facts, after=loop.best.cost)
         )
+    tried = [knob for each in loop.tried.values() for knob in each.values]
     counts = list(filter(is_free_count, bench.knobs))
     said = [_where_time_goes(bench.profile)]
-    if counts:
-        tried = [remark("plain.knob", name=k.name, where=k.where) for k in counts]
-        said.insert(0, remark("tune.tried", knobs=tried))
     is_named = any(not knob.is_candidate for knob in bench.knobs)
+    if tried:
+        said.insert(0, remark("tune.tried", knobs=_by_line(tried)))
+    elif counts:  # without a run, nothing shows that they have no effect
+        said.insert(0, remark("tune.no-lower-value", knobs=_by_line(counts)))
+        is_named = False
     detail = remark("plain.lines", items=list(filter(None, said)))
     return Refusal(Reason.NO_EFFECT if is_named else Reason.NO_KNOBS, detail)
+
+
+def _by_line(knobs: Iterable[Knob]) -> list[Remark]:
+    """Each line once, with the names of its numbers."""
+    lines: dict[str, dict[str, None]] = defaultdict(dict)
+    for knob in knobs:
+        lines[knob.where][knob.name] = None
+    return [
+        remark("plain.knob", name=", ".join(names), where=where)
+        for where, names in lines.items()
+    ]
 
 
 def _where_time_goes(profile: Profile) -> Remark | None:

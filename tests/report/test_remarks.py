@@ -12,16 +12,21 @@ from flakyfix.report.reasons import EXPLANATIONS
 from flakyfix.report.remarks import sentences, words
 
 # Their keys are made from the values of a type.
-COMPUTED = ("hidden.", "bug-problem.")
+COMPUTED = ("hidden.", "bug-problem.", "fault.")
 
 
-def calls_of_remark():
+def nodes_of_source():
     for file in (REPOSITORY / "flakyfix").rglob("*.py"):
         source = file.read_text(encoding="utf-8")
-        for node in ast.walk(ast.parse(source)) if "remark(" in source else ():
-            match node:
-                case ast.Call(ast.Name("remark"), [ast.Constant(key)], keywords):
-                    yield key, {keyword.arg for keyword in keywords}
+        if "remark(" in source:
+            yield from ast.walk(ast.parse(source))
+
+
+def calls_of_remark(nodes):
+    for node in nodes:
+        match node:
+            case ast.Call(ast.Name("remark"), [ast.Constant(key)], keywords):
+                yield key, {keyword.arg for keyword in keywords}
 
 
 def test_remarks_and_sentences_match():
@@ -30,10 +35,10 @@ def test_remarks_and_sentences_match():
         for section, table in sentences().items()
         for name, sentence in table.items()
     }
-    calls = list(calls_of_remark())
-    unused = fields.keys() - {key for key, _ in calls}
+    nodes = list(nodes_of_source())
+    unused = fields.keys() - {n.value for n in nodes if isinstance(n, ast.Constant)}
     assert [key for key in unused if not key.startswith(COMPUTED)] == []
-    for key, given in calls:
+    for key, given in calls_of_remark(nodes):
         if None in given:  # some of its facts are unpacked
             assert given - {None} <= fields[key], key
         else:

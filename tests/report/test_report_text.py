@@ -81,6 +81,13 @@ def test_measure_gives_the_interval_and_every_replay() -> None:
     assert "patch" not in summary
 
 
+def test_runs_that_were_not_made_for_a_bound_are_not_shown_as_one() -> None:
+    test = TestResult("a", "unchanged", "no-effect", runs=1, flake_bound=0.95)
+    assert "failures" not in text.render(Report(tests=[test]))
+    reliable = replace(test, reason="already-reliable", runs=299, flake_bound=0.01)
+    assert "0 of 299 runs; the rate is" in text.render(Report(tests=[reliable]))
+
+
 def test_a_cure_states_its_cost() -> None:
     cure = replace(
         reports.faster(), verdict="stabilised", seconds_after=4.0, baseline_failures=6
