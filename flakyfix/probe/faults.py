@@ -6,7 +6,6 @@ changes get new code in place, which lasts until the run's process ends.
 
 from __future__ import annotations
 
-import ast
 import builtins
 import gc
 import itertools
@@ -14,54 +13,39 @@ import numbers
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from types import CodeType, FunctionType
 from typing import Any, Callable
 
 from .loading import Loader
 from .protocol import Splice, Wrap
-from .rewriting import dotted_name
+from .rewriting import FAULTS_ALIAS
 
-_ALIAS = "_flakyfix_faults_"  # under which faulty code finds this module
 _wraps: list[Wrap] = []
 
 
 def switch_on(splices: Sequence[Splice], wraps: Sequence[Wrap], loader: Loader) -> None:
     _wraps[:] = wraps
     for path in {each[0] for each in splices} | {each[0] for each in wraps}:
-        setattr(builtins, _ALIAS, sys.modules[__name__])
+        setattr(builtins, FAULTS_ALIAS, sys.modules[__name__])
         with open(os.path.join(loader.tree, path), "rb") as file:
             source = file.read()
         own = [each for each in splices if each[0] == path]
-        for _, offset, length, new in sorted(
-            [*own, *_calls(path, source)], reverse=True
-        ):
+        for _, offset, length, new in sorted(own, reverse=True):
             source = source[:offset] + new.encode("latin-1") + source[offset + length :]
         modules = list(_modules_from(path, loader))
         sound = [loader.compile(filename, path) for filename, _ in modules]
         loader.faulty[path] = source  # for a module that the test imports later
+        # The amounts stay out of the code, so that it is compiled only once.
+        loader.wraps[path] = [
+            (callee, ordinal, number)
+            for number, (own_path, callee, ordinal, _, _) in enumerate(wraps)
+            if own_path == path
+        ]
         for (filename, namespace), old in zip(modules, sound):
             faulty = dict(_changed_code(old, loader.compile(filename, path)))
             for function in _functions_of(namespace):
                 function.__code__ = faulty.get(function.__code__, function.__code__)
-
-
-def _calls(path: str, source: bytes) -> Iterator[Splice]:
-    """The amounts stay out of the source, so that it is compiled only once."""
-    if not any(wrap[0] == path for wrap in _wraps):
-        return
-    calls = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call)]
-    starts = [0, *itertools.accumulate(map(len, source.splitlines(keepends=True)))]
-    for number, (own_path, callee, ordinal, _, _) in enumerate(_wraps):
-        named = [call for call in calls if dotted_name(call.func) == callee]
-        for call in named[ordinal : ordinal + 1] if own_path == path else ():
-            end = starts[(call.end_lineno or 0) - 1] + (call.end_col_offset or 0)
-            yield (
-                path,
-                starts[call.lineno - 1] + call.col_offset,
-                0,
-                f"{_ALIAS}.wrapped(",
-            )
-            yield path, end, 0, f", {number})"
 
 
 def wrapped(value: Any, number: int) -> Any:
@@ -88,7 +72,11 @@ def _each_number(value: Any, change: Callable[[Any], Any]) -> Any:
     if type(value) in (list, tuple):
         return type(value)(_each_number(each, change) for each in value)
     is_number = isinstance(value, numbers.Number) or hasattr(type(value), "dtype")
-    return change(value) if is_number and not isinstance(value, bool) else value
+    if is_number and not isinstance(value, bool):
+        # An array may hold words or dates. To crash here would look like a catch.
+        with suppress(TypeError):
+            return change(value)
+    return value
 
 
 def _is_array(value: Any) -> bool:
@@ -111,16 +99,21 @@ def _modules_from(path: str, loader: Loader) -> Iterator[tuple[str, object]]:
 def _changed_code(old: CodeType, new: CodeType) -> Iterator[tuple[CodeType, CodeType]]:
     """A fault moves no line, so a function is known by its name and its line."""
     counterparts = _inner_code(new)
-    for key, inner in _inner_code(old).items():
-        other = counterparts.get(key, inner)
-        if other != inner and other.co_freevars == inner.co_freevars:
-            yield inner, other
-            yield from _changed_code(inner, other)
+    for key, alike in _inner_code(old).items():
+        others = counterparts.get(key, [])
+        for inner, other in zip(alike, others) if len(alike) == len(others) else ():
+            if other != inner and other.co_freevars == inner.co_freevars:
+                yield inner, other
+                yield from _changed_code(inner, other)
 
 
-def _inner_code(code: CodeType) -> dict[tuple[str, int], CodeType]:
-    inner = [each for each in code.co_consts if isinstance(each, CodeType)]
-    return {(each.co_name, each.co_firstlineno): each for each in inner}
+def _inner_code(code: CodeType) -> dict[tuple[str, int], list[CodeType]]:
+    """One line can hold several lambdas."""
+    found: dict[tuple[str, int], list[CodeType]] = {}
+    for each in code.co_consts:
+        if isinstance(each, CodeType):
+            found.setdefault((each.co_name, each.co_firstlineno), []).append(each)
+    return found
 
 
 def _functions_of(namespace: object) -> list[FunctionType]:

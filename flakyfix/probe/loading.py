@@ -16,6 +16,7 @@ from typing import Any, cast
 from .instrument import instrument
 from .outside import OutsideImports
 from .redirects import Redirects, path_inside
+from .rewriting import WrappedCall, wrap_calls
 
 _KEEP_ASSERTS = 0  # levels of `compile(optimize=...)`
 _AS_INTERPRETER = -1
@@ -32,6 +33,7 @@ class Loader:
         # By repository path, a digest of the source that was compiled.
         self.loaded: dict[str, str] = {}
         self.faulty: dict[str, bytes] = {}  # by path, sources to compile instead
+        self.wraps: dict[str, list[WrappedCall]] = {}  # by path
         self._checkout: str = layout["checkout"]
         self._cache: str = layout["cache"]
         self._packages: dict[str, str] = layout["packages"]
@@ -97,7 +99,9 @@ class Loader:
         instrumented = self.instrumenting and path in self.test_code
         observed_test = self.observed_test if instrumented else None
         content = hashlib.sha256(source).hexdigest()
-        key = ascii((content, filename, instrumented, observed_test))
+        key = ascii(
+            (content, filename, instrumented, observed_test, self.wraps.get(path))
+        )
         cached = os.path.join(self._cache, hashlib.sha256(key.encode()).hexdigest())
         # A file that a killed run left half written fails here, and is made again.
         with suppress(OSError, EOFError, ValueError), open(cached, "rb") as file:
@@ -158,6 +162,9 @@ class Loader:
         program: bytes | ast.Module = source
         if instrumented:
             program = instrument(source, path, self.observed_test)
+        if self.wraps.get(path):
+            program = ast.parse(source) if isinstance(program, bytes) else program
+            wrap_calls(program, source, self.wraps[path])
         # pytest's own rewriting keeps the asserts of tests under PYTHONOPTIMIZE.
         # Most runs turn that rewriting off.
         optimize = _AS_INTERPRETER

@@ -5,13 +5,15 @@ from __future__ import annotations
 import ast
 import copy
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar, Union
 
 # The global name under which instrumented code finds the hooks.
 ALIAS = "_flakyfix_"
+FAULTS_ALIAS = f"{ALIAS}faults_"  # and faulty code finds faults.py under this one
 
 Function = Union[ast.FunctionDef, ast.AsyncFunctionDef]
+WrappedCall = tuple[str, int, int]  # a callee, which of its calls, and a fault's number
 Node = TypeVar("Node", bound=ast.AST)
 
 # These compile a function's bytecode or trace it, and reject calls of our hooks.
@@ -55,6 +57,32 @@ def dotted_name(node: ast.expr) -> str:
     if isinstance(node, ast.Name):
         return node.id
     return ""
+
+
+def wrap_calls(tree: ast.Module, source: bytes, wraps: Sequence[WrappedCall]) -> None:
+    """Passes the results of some calls of `source` through faults.
+
+    `tree` may be instrumented already, so that its assertions keep their ids.
+    """
+    calls = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call)]
+    numbers = {}
+    for callee, ordinal, number in wraps:
+        named = [call for call in calls if dotted_name(call.func) == callee]
+        numbers.update({_span(call): number for call in named[ordinal : ordinal + 1]})
+    for node in list(ast.walk(tree)):
+        if not isinstance(node, ast.Call) or _span(node) not in numbers:
+            continue
+        # A hook has the same place as the call that it reports.
+        if not dotted_name(node.func).startswith(ALIAS):
+            arguments = [copy.copy(node), ast.Constant(numbers[_span(node)])]
+            module = ast.Name(FAULTS_ALIAS, ast.Load())
+            node.func = ast.Attribute(module, "wrapped", ast.Load())
+            node.args, node.keywords = arguments, []
+    ast.fix_missing_locations(tree)
+
+
+def _span(node: ast.expr) -> tuple[int | None, ...]:
+    return node.lineno, node.col_offset, node.end_lineno, node.end_col_offset
 
 
 def copied(node: Node, replacements: Mapping[ast.AST, ast.AST]) -> Node:

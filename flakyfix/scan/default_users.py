@@ -39,6 +39,7 @@ def calls_with_default(
         for call in _calls(read(path))
         if _name(call) == _name(model)
         and len(call.args) <= len(model.args)
+        and not any(isinstance(each, ast.Starred) for each in call.args)
         and not any(each.arg in (None, knob.name) for each in call.keywords)
     }
     return alike & own.keys(), alike

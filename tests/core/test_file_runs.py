@@ -1,6 +1,6 @@
 import pytest
 
-from flakyfix.core.file_runs import has_failures, newly_failing
+from flakyfix.core.file_runs import newly_failing
 from flakyfix.core.trials import FilesOutcome, Status
 
 STATUSES: dict[str, Status] = {"P": "passed", "F": "failed", "S": "skipped"}
@@ -40,8 +40,3 @@ def test_what_got_worse(before: str, after: str, worse: list[str]) -> None:
 def test_an_unfinished_run_loses_no_test() -> None:
     after = outcome("a=F", finished=False)
     assert newly_failing(outcome("a=P b=P"), after) == ["t.py::a"]
-
-
-def test_failures_include_uncollected_files() -> None:
-    found = [has_failures(outcome(text)) for text in ("a=P b=S", "a=F", "broken")]
-    assert found == [False, True, True]

@@ -2,7 +2,12 @@ from dataclasses import replace
 
 from simulated_tests import RATE, STEPS, knob
 
-from flakyfix.core.ranges import headroom_settings, round_values
+from flakyfix.core.ranges import (
+    keeps_order,
+    round_values,
+    with_less_of_each,
+    with_rates_moved,
+)
 
 
 def test_values_are_round_and_not_near_the_old_one():
@@ -14,13 +19,20 @@ def test_values_are_round_and_not_near_the_old_one():
 
 
 def test_a_size_stays_between_its_neighbours_in_a_list():
-    peers = tuple((("a.py", at), size) for at, size in enumerate([40, 100, 300]))
-    middle = replace(knob("n", "work", 100), peers=peers)
-    assert round_values(middle, curing=False) == [50, 60, 80, 100]
-    assert round_values(middle, curing=True) == [100, 150, 200, 250]
+    middle = replace(
+        knob("n", "work", 100), peers=((("a.py", 0), 40), (("a.py", 9), 300))
+    )
+    kept = [size for size in (40, 50, 250, 300) if keeps_order({middle: size})]
+    assert kept == [50, 250]
+
+
+def test_a_slice_is_not_cut_below_the_rows_that_hold_every_class():
+    rows = replace(knob("rows", "work", 1000), is_size=True, fewest=403)
+    assert round_values(rows, curing=False) == [500, 600, 800, 1000]
 
 
 def test_headroom_covers_less_work_and_both_sides_of_a_rate():
-    found = headroom_settings({STEPS: 300, RATE: 0.03}, [], 1.5)
+    change = {STEPS: 300, RATE: 0.03}
+    found = [*with_less_of_each(change, [], 1.5), *with_rates_moved(change, 1.5)]
     values = [list(setting.values()) for setting in found]
     assert values == [[200, 0.03], [300, 0.045], [300, 0.02]]

@@ -2,20 +2,13 @@
 
 from harness import bench
 
-from flakyfix.core.subject import Request
-from flakyfix.core.trials import Seeding
 from flakyfix.lab.discovery import Discovery, discover
+from flakyfix.lab.project import diff_of
 from flakyfix.run.reach import observe_reach
-from flakyfix.tune.suite import diff_of
-
-
-def trial_of(opened, name):
-    request = Request(None, "baseline", 0)
-    return opened.subjects.trial(opened.cases[name], Seeding(), request)
 
 
 def first_run(opened, name):
-    return opened.runs.first_run(trial_of(opened, name))
+    return opened.lab.runs.first_runs([opened.trial(name)])[0]
 
 
 def discovered(opened, name):
@@ -77,7 +70,7 @@ def test_what_is_found_can_be_run_observed_and_patched(project):
         name = "test_it[True]"
         first = first_run(opened, name)
         # The hooks of the first run change neither its seeds nor its assertions.
-        (plain,) = opened.runner.submit([trial_of(opened, name)], anew=True).result()
+        (plain,) = opened.runner.submit([opened.trial(name)], anew=True).result()
         assert plain.checks == first.checks
         assert (plain.fingerprint, plain.reached) == (first.fingerprint, first.reached)
 

@@ -429,7 +429,7 @@ def test_reads_lists_in_a_project_without_numpy() -> None:
     script = """
         import sys
         from flakyfix.probe.instrument import instrument
-        from flakyfix.probe.margins import RECORD
+        from flakyfix.probe.checks.assertion_record import RECORD
         source = b"import pytest; assert [1, 2.5] == pytest.approx([1, 2], abs=2)"
         exec(compile(instrument(source, "t.py"), "t.py", "exec"))
         check = RECORD.summary(passed=True)["checks"][0]

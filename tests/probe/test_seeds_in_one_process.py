@@ -10,7 +10,7 @@ from projects import Project
 # Leads the seeder through a whole pytest session, and prints each test's summary.
 DRIVER = """
     import json, os, sys
-    from flakyfix.probe.seeds import SEEDER
+    from flakyfix.probe.seeds.seeder import SEEDER
 
     class Worktree:
         tree = os.getcwd()

@@ -1,8 +1,8 @@
 import pytest
 
+from flakyfix.core import binomial
 from flakyfix.core.trials import Outcome
-from flakyfix.proof import binomial
-from flakyfix.proof.guards.randomness import distinct_runs
+from flakyfix.proof.bound import distinct_runs
 
 
 def test_all_attempts_together_stay_within_5_percent():

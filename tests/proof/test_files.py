@@ -2,7 +2,8 @@
 
 import pytest
 
-from flakyfix.core.trials import FilesOutcome
+from flakyfix.core.file_runs import WholeFiles
+from flakyfix.core.trials import Case, FilesOutcome
 from flakyfix.proof.guards import files
 
 TEST = "test_it.py::test_it"
@@ -14,23 +15,23 @@ def run_with(status):
 
 
 @pytest.mark.parametrize(
-    ("statuses", "reached", "reason"),
+    ("before", "after", "reached", "reason"),
     [
-        (["passed"], [TEST], None),
-        (["failed", "passed"], [TEST], "not-reliable"),
-        (["failed", "failed", "passed"], [TEST], "not-reliable"),
-        (["failed", "failed", "failed"], [TEST], "file-broken"),
-        (["failed", "passed", "passed"], [], None),
-        (["failed", "failed", "passed"], [], "file-broken"),
+        ("passed", ["passed"], [TEST], None),
+        ("passed", ["failed", "passed"], [TEST], "file-broken"),
+        ("passed", ["skipped"], [TEST], "file-broken"),
+        ("passed", ["failed", "passed", "passed"], [], None),
+        ("passed", ["failed", "failed", "passed"], [], "file-broken"),
+        ("failed", ["failed", "failed"], [], None),
     ],
 )
-def test_only_a_chance_failure_of_a_reached_test_calls_for_more_work(
-    statuses, reached, reason
+def test_only_a_test_that_is_not_reached_may_fail_by_chance(
+    before, after, reached, reason
 ):
-    whole = files.WholeFiles(
-        before=lambda repetition: run_with("passed"),
-        after=lambda repetition: run_with(statuses[repetition]),
-        cases=1,
+    whole = WholeFiles(
+        before=lambda repetition: run_with(before),
+        after=lambda repetition: run_with(after[repetition]),
+        cases=[Case(TEST, TEST)],
         reached=reached,
     )
-    assert files.check(whole).reason == reason
+    assert files.judge(whole).reason == reason

@@ -7,10 +7,11 @@ import pytest
 from harness import bench
 from projects import Project
 
-from flakyfix.core.trials import Trial
+from flakyfix.core.trials import Outcome, Trial
 from flakyfix.run import hash_seeds
 from flakyfix.run.jobs import Warmth
-from flakyfix.run.warming import check_warm_start, first_run
+from flakyfix.run.runner import Runner
+from flakyfix.run.warming import check_warm_start, first_runs
 
 
 @pytest.fixture(autouse=True)
@@ -20,6 +21,10 @@ def _without_hash_seed(monkeypatch: pytest.MonkeyPatch) -> None:
 
 def trial_of(opened: Any, name: str, seed: int = 0) -> Trial:
     return Trial(opened.cases[name], (), seed, "baseline", 60)
+
+
+def first_run(runner: Runner, trial: Trial, fork: bool) -> Outcome:
+    return first_runs(runner, [trial], fork)[0]
 
 
 def warmth_of(opened: Any, name: str) -> Warmth:
@@ -69,10 +74,10 @@ def test_what_a_test_imports_is_no_part_of_its_first_time(project: Project) -> N
     project.write({"test_it.py": source, "slow.py": slow})
     with bench(project) as opened:
         forked = first_run(opened.runner, trial_of(opened, "test_it"), fork=True)
-        opened.runner.warmings.clear()
+    with bench(project, fork=False) as opened:
         fresh = first_run(opened.runner, trial_of(opened, "test_it"), fork=False)
-    assert forked.passed and forked.lazy_import_seconds > 0.25
-    assert fresh.seconds == pytest.approx(forked.seconds + forked.lazy_import_seconds)
+    assert forked.passed and fresh.passed
+    assert forked.seconds < 0.25 < min(forked.lazy_import_seconds, fresh.seconds)
 
 
 def test_a_fresh_run_leaves_the_imported_packages_warm(project: Project) -> None:

@@ -16,7 +16,8 @@ from flakyfix.config.settings import Settings
 from flakyfix.core.edits import apply
 from flakyfix.core.knobs import edits_for
 from flakyfix.core.profiles import Observation
-from flakyfix.probe.profile import sighting_hooks, sightings
+from flakyfix.probe import sighting_hooks
+from flakyfix.probe.profile import sightings
 from flakyfix.scan import verify_edits
 from flakyfix.scan.additions import added_knobs
 
@@ -187,7 +188,6 @@ def test_a_fixture_is_sliced_at_the_start_of_the_test(found):
         "X, y = load()\nassert len(X) == 1797",
         "X, y = load()\ntrain, rest = X[:900], X[900:]",
         "len(X_all), range(n_all)",
-        "X, y = by_class()\nlen(X), len(y)",
         "# No NaN on the full digits dataset.\nlen(X_all)",
         "D = distances()\nD.sum()",
         "X_all[0] = 1",
@@ -197,6 +197,11 @@ def test_a_fixture_is_sliced_at_the_start_of_the_test(found):
 )
 def test_what_is_left_alone(found, body):
     assert found(module(body)) == ()
+
+
+def test_a_slice_knows_the_rows_that_hold_every_class(found):
+    (rows,) = found(module("X, y = by_class()\nlen(X), len(y)"))
+    assert (rows.value, rows.fewest) == (150, 103)
 
 
 def test_a_test_of_the_defaults_keeps_them(found):

@@ -25,7 +25,6 @@ _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 class Call:
     path: str
     line: int
-    last_line: int
     callee: str
     ordinal: int  # among the file's calls of that callee
 
@@ -54,12 +53,10 @@ def calls_in(
     """
     ordinals: Counter[str] = Counter()
     found: dict[ast.AST, Call] = {}
-    for node in ast.walk(tree):  # probe/faults.py counts in the same order
+    for node in ast.walk(tree):  # probe/rewriting.py counts in the same order
         if isinstance(node, ast.Call):
             callee = _dotted(node.func)
-            found[node] = Call(
-                path, node.lineno, node.end_lineno or 0, callee, ordinals[callee]
-            )
+            found[node] = Call(path, node.lineno, callee, ordinals[callee])
             ordinals[callee] += 1
     ranks = {}
     for function in ast.walk(tree):

@@ -125,10 +125,5 @@ def _calls(change: Change, case: Case) -> list[Call]:
     for path, own in lines.items():
         tree = library.parsed(path, change.suite.read)
         if tree:
-            rows = change.suite.read(path).splitlines()
-            # `ast` counts columns in UTF-8, whatever the file's encoding.
-            found = calls_in(tree, path, own, names)
-            calls += (
-                c for c in found if b"".join(rows[c.line - 1 : c.last_line]).isascii()
-            )
+            calls += calls_in(tree, path, own, names)
     return calls

@@ -1,0 +1,88 @@
+"""What failures on other seeds mean, on simulated tests."""
+
+import pytest
+from simulated_tests import FUNCTION, STEPS
+
+from flakyfix.core.binomial import runs_needed
+from flakyfix.core.records import Decision
+from flakyfix.core.trials import OWN_SEEDS, Check, OldFailures, Outcome
+from flakyfix.proof.guards import confirmation, other_seeds
+from flakyfix.proof.prove import prove
+from flakyfix.report.remarks import words
+
+GUARDS = (other_seeds.SAMPLE, confirmation.GUARD)
+
+
+def failing_on(before, after, seeds_itself=True):
+    """A test that fails where the last digit of the seed is one of those given."""
+
+    def script(steps, trial):
+        is_fixed = seeds_itself and trial.seeding.held == OWN_SEEDS
+        digits = before if steps == STEPS.value else after
+        fails = trial.seed % 10 in digits and not is_fixed
+        return Outcome(
+            "failed" if fails else "passed",
+            1.0,
+            checks=(Check("error", 1.1 if fails else 0.5, 1.0),),
+            drawn=not is_fixed,
+            seed_sites=("test_simulated.py:1",) if seeds_itself else (),
+        )
+
+    return script
+
+
+@pytest.mark.parametrize("after", [{3, 7}, {3}])
+def test_quick_compares_a_self_seeding_test_with_its_original(scripted, after):
+    proof = prove(scripted(failing_on({3, 7}, after), 2000, quick=True), GUARDS)
+    assert proof.decision is Decision.CONFIRMED
+    count, (test,) = proof.count_of(FUNCTION), proof.tests
+    assert (count.failures, count.runs) == (3 * len(after), 30)
+    assert (count.bound, test.sample.bound, test.attempt) == (None, None, None)
+    note = proof.results[-1].finding.note
+    assert note.facts["made"] >= 10
+    assert f"fails on {count.failures} of 30" in words(note)
+
+
+def test_more_failures_than_the_original_has_are_a_witness(scripted):
+    script = failing_on({3}, {3, 7})
+    proof = prove(scripted(script, 2000, quick=True), GUARDS)
+    finding = proof.cause.finding
+    assert (proof.decision, finding.reason) == (Decision.REFUSED, "not-reliable")
+    assert not script(2000, finding.witness.changed).passed
+    assert script(STEPS.value, finding.witness.original).passed
+
+
+@pytest.mark.parametrize(
+    ("seeds_itself", "quick", "reason"),
+    [(True, False, "seed-dependent"), (False, True, "flaky")],
+)
+def test_no_other_test_gets_a_comparison(scripted, seeds_itself, quick, reason):
+    change = scripted(failing_on({3}, {3}, seeds_itself), 2000, quick=quick)
+    assert prove(change, GUARDS).cause.finding.reason == reason
+
+
+def with_old_failures(change, old):
+    change.lab.ledger.old_failures = lambda test, trial: old
+    return change
+
+
+@pytest.mark.parametrize("counted", [0, 2])
+def test_the_failures_of_an_old_store_count_in_the_bound(scripted, counted):
+    change = scripted(failing_on((), ()), 2000, max_flake=0.1)
+    proof = prove(with_old_failures(change, OldFailures((), counted)), GUARDS)
+    count = proof.count_of(FUNCTION)
+    assert proof.decision is Decision.CONFIRMED
+    assert (count.failures, count.runs) == (counted, runs_needed(0.1, 0, counted))
+    assert count.bound <= 0.1
+
+
+@pytest.mark.parametrize("seed", [7, 50_000_012])
+def test_the_seeds_of_an_old_store_are_run_first(scripted, seed):
+    def script(steps, trial):
+        fails = steps < STEPS.value and trial.seed == seed
+        return Outcome("failed" if fails else "passed", 1.0, drawn=True)
+
+    change = with_old_failures(scripted(script, 2000), OldFailures((seed,)))
+    finding = prove(change, GUARDS).cause.finding
+    assert (finding.reason, finding.witness.changed.seed) == ("not-reliable", seed)
+    assert change.lab.ledger.attempts == {}
