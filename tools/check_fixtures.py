@@ -27,6 +27,7 @@ class Expectation:
     # Patterns for the lines that the patch adds, in order. None takes any lines.
     added: tuple[str, ...] | None = None
     said: dict[str, str] = field(default_factory=dict)  # by test, a part of its text
+    goal: str = "auto"
 
 
 EDITS = [
@@ -35,7 +36,7 @@ EDITS = [
         "tests/test_candidate.py",
         {
             "test_area": "faster",
-            "test_twin_whose_size_no_check_feels": "size-unchecked",
+            "test_twin_whose_size_no_check_feels": "no-fault-caught",
         },
         (r"area_of_circle\(2, [\d_]+\) - 12.56",),
     ),
@@ -88,7 +89,9 @@ EDITS = [
     ),
 ]
 CURES = [
-    Expectation("cures", f"tests/test_flaky.py::{test}", {test: verdict}, added, said)
+    Expectation(
+        "cures", f"tests/test_flaky.py::{test}", {test: verdict}, added, said, "stable"
+    )
     for test, verdict, added, said in [
         ("test_needs_far_more_shots", "stabilised", (r"shots=\d{5,6}\)",), {}),
         ("test_needs_more_data", "stabilised", (r"make_points\(\d{4}\)",), {}),
@@ -105,7 +108,12 @@ CURES = [
 
 
 def mistakes(project: Project, expected: Expectation, *options: str) -> list[str]:
-    report = project.json("tune", expected.target, *options)
+    try:
+        report = project.json(
+            "tune", expected.target, "--goal", expected.goal, *options
+        )
+    except RuntimeError as error:
+        return [str(error)]
     tests = {test["id"].partition("::")[2]: test for test in report["tests"]}
     verdicts = {name: test["reason"] or test["verdict"] for name, test in tests.items()}
     found = []

@@ -4,10 +4,17 @@ import json
 import shlex
 import signal
 import subprocess
+from dataclasses import replace
+from unittest import mock
 
 import pytest
-from harness import LENIENT, NOISY, NOISY_TEST, InProcess
+import reports
+from harness import DESCENT, LENIENT, NOISY, NOISY_TEST, InProcess
 from processes import eventually
+
+from flakyfix.commands.finishing import with_finishing_command
+from flakyfix.core.errors import BudgetSpent
+from flakyfix.core.results import TestResult
 
 
 @pytest.fixture
@@ -68,8 +75,57 @@ def test_quick_pools_the_cases_and_counts_their_fixture_once(project):
     report = project.json("tune", "test_it.py", "--quick", *LENIENT[2:])
     assert (report["quick"], report["max_flake"]) == (True, 0.1)
     assert [test["verdict"] for test in report["tests"]] == ["faster"] * 4
-    counts = report["tests"][0]["confirmations"]
-    assert [count["own_runs"] for count in counts] == [8, 31, 8, 8]
+    own = [test["confirmations"][0]["own_runs"] for test in report["tests"]]
+    assert own == [8, 31, 8, 8]
     assert report["tests"][0]["changes"][0]["new"] >= 100  # as the tight case needs
     # Counted for each case, the saving would be about four times one test's time.
     assert 0 < report["seconds_saved"] < 2 * max(t["seconds"] for t in report["tests"])
+
+
+def test_the_command_of_a_draft_finishes_it(project):
+    """The first call's budget ends just as its search does."""
+    source = """
+        from descent import descend
+
+        def test_slow():
+            assert descend(steps=1500) < 0.02
+
+        def test_broken():
+            assert descend(steps=100) < 0
+    """
+    project.commit({"descent.py": DESCENT, "test_it.py": source})
+    with mock.patch("flakyfix.tune.loop.Loop._prove", side_effect=BudgetSpent):
+        first = project.json("tune", "test_it.py", *LENIENT)
+    draft = first["tests"][0]["draft"]
+    assert "the whole proof, which has not started" in project.flakyfix("report").stdout
+    second = project.json(*shlex.split(draft["finish"])[1:])
+    (test,) = second["tests"]
+    assert test["verdict"] == "faster"
+    assert second["cost"]["reused_runs"] and second["draft_patch"] is None
+    assert not (project.root / first["draft_patch"]).exists()
+
+
+SLOW, BESIDE = "tests/test_fit.py::test_slow", "tests/test_fit.py::test_beside"
+OWN = f"{SLOW} {reports.TEST} {BESIDE}"
+
+
+@pytest.mark.parametrize(
+    ("typed", "expected"),
+    [
+        ("tests other --quick -j2 --budget=1m", f"{OWN} --quick -j2"),
+        ("--seed 3 --slowest 9 --shard 1/2 -- -m slow", f"{OWN} --seed 3 -- -m slow"),
+        ("--durations a.xml b.xml", f"{OWN} --durations a.xml --durations b.xml"),
+        ("tests/test_fit.py::test_beside[1]", f"{OWN}[1]"),
+    ],
+)
+def test_the_finishing_command_names_what_the_patch_will_hold(
+    tmp_path, monkeypatch, typed, expected
+):
+    monkeypatch.chdir(tmp_path)
+    draft = reports.draft()
+    draft = replace(draft, draft=replace(draft.draft, needed_budget=600))
+    beside = TestResult(f"{BESIDE}[1]", "unconfirmed", "budget", f"See {SLOW}.")
+    report = reports.tuned(draft, reports.faster(), beside, reports.flaky())
+    report = with_finishing_command(report, ["tune", *typed.split()], tmp_path)
+    command = shlex.split(report.tests[0].draft.finish)
+    assert command == ["flakyfix", "tune", "--budget", "10m", *expected.split()]

@@ -11,8 +11,8 @@ import pytest
 from harness import LENIENT, NOISY, InProcess
 from processes import eventually
 
-from flakyfix.core.edits import Edit
 from flakyfix.core.binomial import upper_bound
+from flakyfix.core.edits import Edit
 from flakyfix.store import export_files
 from flakyfix.store.confirmed import confirmed_values
 from flakyfix.store.exports import setting_name
@@ -233,14 +233,18 @@ def test_changes_that_reach_one_test_are_not_both_kept(project, first, second):
     assert "not confirmed together" in report["notes"][0]
 
 
-def test_changes_that_meet_in_a_file_are_pointed_out(project, first, second):
+def test_two_calls_changes_that_meet_in_a_file_are_not_merged(project, first, second):
     other = copy.deepcopy(tally_of(first))
     other.update(attempt=None, runs=[], timing=None)
     other["case"].update(id="test_a.py::test_other", function="test_a.py::test_other")
     second["proposals"][0]["tallies"].append(other)
-    report, _ = merged(project, first, second)
-    assert report["diff"].count("diff --git") == 2
-    assert "meet in test_a.py" in report["notes"][0]
+    report, tests = merged(project, first, second)
+    assert sorted(test["verdict"] for test in tests.values()) == ["faster", "unchanged"]
+    assert report["diff"].count("diff --git") == 1
+    assert "in test_a.py, and no call ran that file with both" in report["notes"][0]
+    first["proposals"] += second["proposals"]  # as if one call had made both
+    first["attempts"] += second["attempts"]
+    assert merged(project, first)[0]["diff"].count("diff --git") == 2
 
 
 def test_a_change_goes_with_the_one_that_it_was_tested_with(project, first, second):

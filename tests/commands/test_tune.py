@@ -146,7 +146,7 @@ def test_apply_refuses_if_the_lines_changed_meanwhile(project):
     )
 
 
-def test_a_shorter_loop_around_an_assertion_is_pointed_out(project):
+def test_a_shorter_loop_around_an_assertion_is_left_to_the_user(project):
     source = """
         import random, time
 
@@ -158,9 +158,11 @@ def test_a_shorter_loop_around_an_assertion_is_pointed_out(project):
     (test,) = project.commit({"test_it.py": source}).json(
         "tune", "test_it.py", *LENIENT
     )["tests"]
-    runs = test["changes"][0]["new"]
-    expected = f"The assertion at test_it.py:6 runs {runs} of its former 1,000 times."
-    assert [note for note in test["notes"] if note.startswith(expected)]
+    assert (test["reason"], test["changes"]) == ("needs-answer", [])
+    assert "The loop at test_it.py:4 checks a fresh input" in test["message"]
+    assert test["draft"]["changes"][0]["new"] < 1000 and not test["draft"]["finish"]
+    summary = project.flakyfix("report").stdout
+    assert summary.count("The loop at") == 1 and "once you have answered" in summary
 
 
 def test_a_sibling_in_the_way_narrows_the_edit(project):
@@ -185,7 +187,31 @@ def test_a_sibling_in_the_way_narrows_the_edit(project):
         .replace("check(0.02)", f"check(0.02, steps={test['changes'][0]['new']})")
     )
     assert (project.root / "test_it.py").read_text() == expected
-    assert "as a change for all the tests that share it" in " ".join(test["notes"])
+    assert test["changes"][0]["narrowed"]
+
+
+def test_a_shared_number_is_tuned_once_for_all_its_tests(project):
+    source = """
+        from descent import descend
+
+        STEPS = 1500
+
+        def test_rough():
+            assert descend(STEPS) < 0.02
+
+        def test_precise():
+            assert descend(STEPS) < 0.008
+    """
+    project.commit({"descent.py": DESCENT, "test_it.py": source})
+    report = project.json("tune", "test_it.py", *LENIENT)
+    first, other = sorted(report["tests"], key=lambda test: not test["candidates"])
+    assert first["changes"] == other["changes"] and not other["candidates"]
+    assert (first["verdict"], other["verdict"]) == ("faster", "faster")
+    assert f"It shares a knob with {first['id']}" in " ".join(other["notes"])
+    (change,) = first["changes"]
+    assert 1.5 / 0.008 <= change["new"] <= 500
+    project.git("apply", "flakyfix.patch")
+    assert project.git("diff", "--numstat").split() == ["1", "1", "test_it.py"]
 
 
 def test_a_sibling_that_needs_the_lesser_count_leaves_the_main_saving(project):
@@ -213,9 +239,7 @@ def test_a_sibling_that_needs_the_lesser_count_leaves_the_main_saving(project):
     """
     project.commit({"swarm.py": library, "test_it.py": source})
     (test,) = project.json("tune", "test_it.py::test_runs", *LENIENT)["tests"]
-    assert any(
-        "PARTICLES" in note and "test_has_neighbours" in note for note in test["notes"]
-    )
+    assert any("Turned down" in n and "PARTICLES" in n for n in test["notes"])
     assert [(change["name"], change["new"] <= 400) for change in test["changes"]] == [
         ("STEPS", True)
     ]
@@ -240,7 +264,7 @@ def test_a_sibling_that_was_flaky_already_is_named_as_such(project):
     project.commit({"descent.py": DESCENT, "test_it.py": source})
     (test,) = project.json("tune", "test_it.py::test_sound", *LENIENT)["tests"]
     assert test["reason"] == "sibling" and "test_it.py::test_shaky: " in test["message"]
-    assert "Without the change it fails too" in test["message"]
+    assert "and so does the original" in test["message"]
 
 
 def test_a_parametrize_value_and_the_cases_that_share_it(project):
@@ -313,11 +337,9 @@ def test_cures(project):
         "stabilised",
         True,
     )
-    assert (uncured["reason"], uncured["changes"]) in (
-        ("no-cure", []),
-        ("always-fails", []),
-    )
-    assert uncured["replays"] and uncured["assertions"][0]["before"]["used"] > 1
+    assert (uncured["reason"], uncured["changes"]) == ("always-fails", [])
+    assert uncured["assertions"][0]["before"]["used"] > 1
+    assert "--goal stable" in uncured["remedy"]
 
 
 def test_no_change_and_why(project):

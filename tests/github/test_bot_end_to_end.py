@@ -85,7 +85,7 @@ def test_a_pull_request_from_a_fork(job: Job, project: Project) -> None:
         for test in json.loads((job.out / f"{command}.json").read_text())["tests"]
     }
     assert verdicts["verify", "test_cut.py"] == "rejected"
-    assert verdicts["tune", "test_cut.py"] == "stabilised"
+    assert verdicts["tune", "test_cut.py"] == "refused"  # it always fails now
     assert verdicts["tune", "test_new.py"] == "faster"
     assert not [key for key in verdicts if "test_later.py" in key]
     page = (job.out / "tune.html").read_text(encoding="utf-8")
@@ -105,4 +105,4 @@ def test_a_pull_request_from_a_fork(job: Job, project: Project) -> None:
     for checkout in (project, runner):
         checkout.git("apply", "--check", str(job.out / "flakyfix.patch"))
     project.git("apply", str(job.folder / "copied.patch"))
-    assert project.git("status", "--porcelain") == " M test_cut.py\n M test_new.py\n"
+    assert project.git("status", "--porcelain") == " M test_new.py\n"

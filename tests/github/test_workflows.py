@@ -87,7 +87,7 @@ def test_the_weekly_workflow_opens_one_pull_request(job, runner):
     slow, quick = report["tests"]
     assert (slow["verdict"], quick["changes"]) == ("faster", [])
     new = slow["changes"][0]["new"]
-    assert f"::test_descent` (checks little) | `n_steps` 1000000 → {new} |" in shown
+    assert f"::test_descent` | `n_steps` 1000000 → {new} |" in shown
     assert f"n_steps={new:_})" in remote.git("show", "flakyfix/tune:test_a.py")
 
     # The next run takes the survey, and each shard's own store, from the cache.

@@ -101,12 +101,15 @@ def test_a_cut_in_a_range_is_a_visible_note(project: Project) -> None:
 SLOW = """\
 import time
 
-def test_settles():
+def settle(steps):
     x = 1.0
-    for step in range({}):
+    for _ in range(steps):
         time.sleep(0.001)
         x *= 0.5
-    assert x < 1e-3
+    return x
+
+def test_settles():
+    assert settle(steps={}) < 1e-3
 """
 
 
@@ -131,7 +134,7 @@ def test_tune_leaves_a_patch_and_loses_no_work(
     )
     assert linked.git("status", "--short") == "?? flakyfix.patch\n"
     linked.git("apply", "flakyfix.patch")
-    assert "range(300)" not in (linked.root / "test_a.py").read_text()
+    assert "steps=300" not in (linked.root / "test_a.py").read_text()
 
 
 def test_tune_is_manual(project: Project) -> None:

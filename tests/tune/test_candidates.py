@@ -1,135 +1,158 @@
 """Which candidates matter, and which equal numbers spell a knob, on simulated tests."""
 
-import random
-from dataclasses import replace
-from types import SimpleNamespace
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import pytest
+import simulation
+from simulated_tests import FUNCTION, NORMAL
+from simulation import TEST_FILE, Cluster, Ledger, Silence, Suite, patch_of
 
-from flakyfix.core.knobs import Knob, edits_for
+from flakyfix.config.settings import Settings
+from flakyfix.core.budget import Budget
+from flakyfix.core.knobs import Knob
 from flakyfix.core.profiles import Profile
-from flakyfix.core.records import Baseline
-from flakyfix.core.subject import Request, Subject
-from flakyfix.core.trials import Check, Outcome, Seeding
 from flakyfix.edits.literal import LiteralSite
-from flakyfix.tune.search import candidates, repeats
+from flakyfix.lab import originals
+from flakyfix.lab.lab import Lab
+from flakyfix.report.remarks import words
+from flakyfix.tune import repeats
+from flakyfix.tune.loop import CUT, Loop
+from flakyfix.tune.workbench import Workbench
 
 VALUE = 1000
 
 
 def site(line):
-    return LiteralSite("test_it.py", line, 1, 100 * line, str(VALUE), VALUE)
+    return LiteralSite(TEST_FILE, line, 1, 100 * line, str(VALUE), VALUE)
 
 
 def candidate(line, **fields):
-    return Knob((site(line),), f"n{line}", "work", VALUE, is_candidate=True, **fields)
+    fields = {"tests": (FUNCTION,), "is_candidate": True, **fields}
+    return Knob((site(line),), f"n{line}", "work", VALUE, **fields)
 
 
-class Simulated:
-    """`behave` gets the number on each line, and a seeded generator."""
-
-    def __init__(self, behave, baseline_runs=1):
-        self.seconds = []
-        self._behave = behave
-        self._stored = {}
-        self.subject = Subject("test", self._submit)
-        requests = [Request(None, "baseline", at) for at in range(baseline_runs)]
-        self.baseline = Baseline(Seeding(), tuple(self.subject.run(requests)))
-        self.seconds.clear()
-
-    def _submit(self, group):
-        (request,) = group
-        edits = edits_for(request.values or {})
-        numbers = {edit.offset // 100: int(edit.new) for edit in edits}
-        generator = random.Random(request.index)
-        outcome = self._behave(lambda line: numbers.get(line, VALUE), generator)
-        if request.limit and outcome.seconds > request.limit:
-            outcome = Outcome("timed out", request.limit)
-        if self._stored.get((edits, request.index)) != outcome:
-            self.seconds.append(outcome.seconds)
-        self._stored[edits, request.index] = outcome
-        return SimpleNamespace(result=lambda: [outcome], cancel=lambda: None)
+THIRTY = tuple(candidate(line) for line in range(30))
 
 
-THIRTY = [candidate(line) for line in range(30)]
+@dataclass(frozen=True)
+class Lines:
+    """A model whose time and error follow from the number on each line."""
+
+    time: Callable
+    miss: Callable = lambda numbers, u: u / 2
+    knobs: tuple = THIRTY
+    has_margin: bool = True
+
+    def setting(self, values):
+        return {knob.line: (values or {}).get(knob, knob.value) for knob in self.knobs}
+
+    def seconds(self, values):
+        return self.time(self.setting(values))
+
+    def error(self, setting, u):
+        return self.miss(setting, u)
 
 
-@pytest.mark.parametrize("line", range(30))
-def test_one_of_thirty_is_found_in_few_cheap_runs(line):
-    test = Simulated(lambda number, _: Outcome("passed", 0.5 + number(line) / 100))
-    found = candidates.worth_cutting(test.subject, THIRTY, test.baseline)
-    assert found == [THIRTY[line]]
-    assert len(test.seconds) <= 15 and max(test.seconds) < test.baseline.seconds
+def bench_of(cluster, knobs, profile=None):
+    lab, cases = Lab(cluster, Ledger(cluster), Settings()), list(cluster.models)
+    originals.look_at(lab, cases)
+    surroundings = lab, Suite(cases), Silence(), Budget(math.inf)
+    return Workbench("cut", cases, list(knobs), {}, profile or Profile(), *surroundings)
+
+
+def searched(model, profile=None):
+    """The lines that the search cuts, and its time in runs of the original."""
+    cluster = Cluster(model, width=1)
+    draft = Loop(CUT, bench_of(cluster, model.knobs, profile)).survey()
+    lines = {knob.line for knob in draft.values} if draft else set()
+    return lines, cluster.seconds["search"] / model.seconds(None)
+
+
+def unequal(count):
+    """Equal numbers would move together."""
+    return tuple(
+        replace(candidate(n), value=value, sites=(replace(site(n), value=value),))
+        for n, value in enumerate(range(2000, 2000 + 100 * count, 100))
+    )
+
+
+@pytest.mark.parametrize("line", [0, 13, 29])
+def test_of_thirty_equal_numbers_only_the_one_that_matters_is_cut(line):
+    lines, runs = searched(Lines(lambda n: 0.5 + n[line] / 100))
+    assert lines == {line} and runs <= 6
+
+
+@pytest.mark.parametrize("line", [0, 13, 29])
+def test_of_thirty_unequal_numbers_the_one_that_matters_is_found_cheaply(line):
+    lines, runs = searched(Lines(lambda n: 0.5 + n[line] / 200, knobs=unequal(30)))
+    assert lines == {line} and runs <= 10
 
 
 def test_candidates_that_break_the_test_do_not_hide_the_one():
-    def behave(number, _):
-        if number(3) != VALUE or number(17) != VALUE:
-            return Outcome("errored", 0.01)
-        return Outcome("passed", number(20) / 100)
+    def breaks(n):
+        return n[3] != VALUE or n[17] != VALUE
 
-    test = Simulated(behave)
-    assert candidates.worth_cutting(test.subject, THIRTY, test.baseline) == [THIRTY[20]]
+    model = Lines(
+        lambda n: 0.01 if breaks(n) else n[20] / 100,
+        lambda n, u: 2.0 if breaks(n) else u / 2,
+    )
+    assert searched(model)[0] == {20}
 
 
 def test_two_that_each_take_half_the_time_are_both_found():
-    test = Simulated(lambda n, _: Outcome("passed", (n(2) + n(25)) / 100))
-    found = candidates.worth_cutting(test.subject, THIRTY, test.baseline)
-    assert set(found) == {THIRTY[2], THIRTY[25]}
+    assert searched(Lines(lambda n: (n[2] + n[25]) / 100))[0] == {2, 25}
 
 
-def test_where_none_matters_one_run_tells():
-    test = Simulated(lambda number, _: Outcome("passed", 10.0))
-    assert candidates.worth_cutting(test.subject, THIRTY, test.baseline) == []
-    assert len(test.seconds) == 1
+@pytest.mark.parametrize("knobs", [THIRTY, unequal(30)], ids=["equal", "unequal"])
+def test_where_none_matters_few_runs_tell(knobs):
+    lines, runs = searched(Lines(lambda n: 10.0, knobs=knobs))
+    assert not lines and runs <= 4
 
 
-def test_the_profile_and_then_counts_go_first():
-    size, count, hot = candidate(1, is_size=True), candidate(2), candidate(3)
-    profile = Profile(lines={hot.where: 0.9})
-    assert candidates.in_order([size, count, hot], profile) == [hot, count, size]
+def test_the_number_on_the_line_that_takes_the_time_goes_first():
+    model = Lines(lambda n: 0.5 + n[2] / 200, knobs=unequal(8))
+    lines, runs = searched(model, Profile(lines={model.knobs[2].where: 0.9}))
+    assert lines == {2} and runs < 1
+
+
+def test_numbers_that_were_tried_in_vain_are_listed_by_their_line():
+    knobs = [replace(knob, name="size") for knob in unequal(3)]
+    knobs = [replace(k, sites=(replace(k.sites[0], line=7),)) for k in knobs]
+    refusal = simulation.tune(Cluster(Lines(lambda n: 10.0, knobs=knobs))).refusal
+    assert refusal.reason == "no-knobs"
+    assert words(refusal.detail).count(f"{TEST_FILE}:7") == 1
 
 
 def test_only_work_is_raised_for_a_cure():
-    """Line 1 is the size of the data, and line 2 the strength of the signal."""
+    """Line 1 is the strength of the signal, and line 2 the size of the data."""
 
-    def behave(number, generator):
-        error = abs(generator.gauss()) / number(1) ** 0.5 / number(2)
-        return Outcome(
-            "passed", 0.002 + 1e-8 * number(1), checks=(Check("", error, 1),)
-        )
+    def miss(n, u):
+        noise = NORMAL.inv_cdf(0.5 + u / 2)
+        return noise * (VALUE / n[2]) ** 0.5 * VALUE / n[1]
 
-    test = Simulated(behave, baseline_runs=8)
-    found = candidates.worth_raising(test.subject, THIRTY[1:3], test.baseline)
-    assert found == [THIRTY[1]]
-
-
-def outcome_of(value, bound, is_equal=True):
-    status = "passed" if value < bound and is_equal else "failed"
-    check = Check("check", value, bound)
-    return Outcome(status, 1.0, checks=(check,), fingerprint=hash(value))
+    model = Lines(lambda n: 0.002 + 1e-6 * n[2], miss, THIRTY[1:3])
+    tuning = simulation.tune(Cluster(model), goal="stable", max_flake=0.1)
+    assert list(patch_of(tuning)) == [THIRTY[2]]
 
 
 @pytest.mark.parametrize(
-    ("behave", "needed"),
+    ("miss", "needed"),
     [
-        (lambda n, _: outcome_of(0.1, 1, n(2) == n(1)), [2]),  # len(history) == 1000
-        (lambda n, _: outcome_of(0.1, 1, n(2) == VALUE), []),  # weights == 1000
-        (lambda n, _: outcome_of(0.03 * n(1) / n(2), 0.5), [2]),  # errors / 1000
-        (lambda n, _: outcome_of(30 / n(2), 0.5), []),  # milliseconds / 1000
-        # Whether it changes or not, the value is as far from the original's.
-        (lambda n, _: outcome_of((n(1) * VALUE) ** 0.5 / n(2), 9), None),
+        (lambda n, _: 0.1 if n[2] == n[1] else 2, [2]),  # len(history) == 1000
+        (lambda n, _: 0.1 if n[2] == VALUE else 2, []),  # weights == 1000
+        (lambda n, _: 0.06 * n[1] / n[2], [2]),  # errors / 1000
+        (lambda n, _: 60 / n[2], []),  # milliseconds / 1000
+        (lambda n, _: 0.1 if n[1] == VALUE else 2, None),
     ],
 )
-def test_runs_tell_a_repeat_from_a_number_that_is_equal_by_chance(behave, needed):
+def test_runs_tell_a_repeat_from_a_number_that_is_equal_by_chance(miss, needed):
+    """Line 3 has no bearing on the runs, and is left alone."""
     (knob,) = repeats.with_all_repeats([candidate(1, repeats=(site(2), site(3)))])
-    test = Simulated(behave)
-    found = repeats.resolve(test.subject, test.baseline, knob, curing=False)
-    if needed is None:
-        assert found is None
-    else:
-        assert [each.line for each in found.needed] == needed
-        assert [each.line for each in found.unseen] == [3]
+    bench = bench_of(Cluster(Lines(lambda n: 1.0, miss)), [knob])
+    settled = repeats.settle(bench, knob, {knob: 100})
+    assert (settled and [each.line for each in settled.sites[1:]]) == needed
 
 
 def test_of_two_knobs_that_repeat_each_other_one_is_left():

@@ -1,32 +1,29 @@
 """The split into shards, and the sharing of the total budget, on a made-up clock."""
 
 import math
+from dataclasses import replace
 from itertools import permutations
 
 import pytest
-from harness import Recorder
+import simulation
+from simulated_tests import STEPS, make
+from simulation import TEST_FILE, Cluster, Ledger, Silence
 
+from flakyfix.config.settings import Settings
 from flakyfix.core.budget import Budget
-from flakyfix.core.findings import FailureCount
 from flakyfix.core.knobs import Knob
 from flakyfix.core.reasons import Reason
-from flakyfix.core.remarks import Refusal
-from flakyfix.core.records import (
-    Assessment,
-    Baseline,
-    Decision,
-    ReachedTest,
-    Tuning,
-)
-from flakyfix.core.trials import Case, Outcome, Seeding
+from flakyfix.core.records import Proof, Tuning
+from flakyfix.core.trials import Case
 from flakyfix.edits.literal import LiteralSite
+from flakyfix.lab.lab import Lab
+from flakyfix.lab.ports import Reached
+from flakyfix.lab.project import diff_of
 from flakyfix.run.snapshot import Snapshot
 from flakyfix.shards.split import split_tests
-from flakyfix.tune.schedule import Done, Schedule
+from flakyfix.tune.schedule import Schedule
 from flakyfix.tune.suite import with_checked_edits
-from flakyfix.tune.turns import best_to_resume
-
-DRAFT_SECONDS = 10
+from flakyfix.tune.units import units_of
 
 
 def case(name):
@@ -38,18 +35,18 @@ def knob(offset, *tests):
     return Knob((site,), "steps", "work", 100, tests)
 
 
-def test_tests_that_share_a_knob_or_a_reached_test_stay_together():
-    shared = knob(1, "a", "b")
+def test_tests_that_share_a_file_a_knob_or_a_reached_file_stay_together():
+    shared = knob(1, "a.py::t", "b.py::t")
     knobs = {
-        case("a"): [shared],
-        case("b"): [shared, knob(2, "b", "unchosen")],
-        case("c"): [knob(3, "c", "unchosen")],
-        case("d[1]"): [],
-        case("d[2]"): [],
-        case("e"): [knob(4, "e")],
+        case("a.py::t"): [shared],
+        case("b.py::t"): [shared, knob(2, "b.py::t", "unchosen.py::t")],
+        case("c.py::t"): [knob(3, "c.py::t", "unchosen.py::u")],
+        case("d.py::t"): [],
+        case("d.py::u"): [],
+        case("e.py::t"): [knob(4, "e.py::t")],
     }
-    expected = {"a": 1, "b": 1, "c": 1, "e": 2, "d[1]": 3, "d[2]": 3}
-    assert split_tests(knobs, {}, 4).shards == expected
+    shards = split_tests(knobs, {}, 4).shards
+    assert [shards[each.id] for each in knobs] == [1, 1, 1, 3, 3, 2]
 
 
 def test_the_split_balances_known_times_in_any_order():
@@ -60,128 +57,116 @@ def test_the_split_balances_known_times_in_any_order():
         assert split_tests(knobs, {}, 2).shards == dict(a=1, b=2, c=1, d=2)
 
 
-class Suite:
-    """Each test has a draft after DRAFT_SECONDS, and a proof after its own `cost`."""
+class Functions(simulation.Suite):
+    """Several test functions, as if each had a file of its own."""
 
-    def __init__(self, costs, knobs=None, savings=None):
-        self.costs, self.savings = costs, savings or {}
-        own = {case(name): [knob(at, name)] for at, name in enumerate(costs)}
-        self.knobs = knobs or own
-        self.now = 0.0
-        self.spent = dict.fromkeys(costs, 0.0)
-        self.turns = []
-        self.progress = Recorder()
+    def reaches(self, knob, case):
+        return case.function in knob.tests
+
+    def reached(self, knobs):
+        cases = super().reached(knobs).cases
+        return Reached(
+            tuple(c for c in cases if any(self.reaches(k, c) for k in knobs))
+        )
+
+    def observe(self, knobs, known):
+        return replace(super().observe(knobs, known), cases=self.reached(knobs).cases)
+
+    def affected_files(self, knobs):
+        return sorted({test for knob in knobs for test in knob.tests})
+
+    def cases_in(self, paths):
+        return [case for case in super().cases_in(paths) if case.id in paths]
+
+
+class Steps(Silence):
+    def __init__(self):
+        super().__init__()
+        self.started = []
+
+    def start(self, test, budget, number=1, tests=1):
+        self.started.append((test.partition("::")[2], number, tests))
+
+
+class Call:
+    """By name, the seconds of each test and how many times too much work it does."""
+
+    def __init__(self, tests, sharing=()):
+        self.cluster, self.progress = Cluster(width=1), Steps()
+        ids = {name: f"{TEST_FILE}::{name}" for name in tests}
+        for name, (seconds, slack) in tests.items():
+            owners = sharing if name in sharing else [name]
+            site = replace(STEPS.sites[0], offset=100 * list(tests).index(owners[0]))
+            own = replace(STEPS, sites=(site,), tests=tuple(map(ids.get, owners)))
+            model = replace(make("normal", slack), knobs=(own,), work_seconds=seconds)
+            self.cluster.models[case(ids[name])] = model
 
     def run(self, total=math.inf, budget=900):
-        def clock():
-            return self.now
-
-        total = Budget(total, clock)
-        schedule = Schedule(self.knobs, {}, budget, total, self.progress, clock)
-        schedule.run(self._tune)
-        return {tuning.case.id: tuning for tuning in schedule.tunings()}
-
-    def _tune(self, tuned, budget, done):
-        name, (own,) = tuned.id, self.knobs[tuned]
-        self.turns.append(name)
-        taken = min(budget.left, self.costs[name] - self.spent[name])
-        self.now += taken
-        self.spent[name] += taken
-        lacking = self.costs[name] - self.spent[name]
-        before = Baseline(
-            Seeding(), (Outcome("passed", 1 + self.savings.get(name, 1)),)
-        )
-        sample = FailureCount(1, 0, kept=((0, Outcome("passed", 1)),))
-        tests = tuple(ReachedTest(case(t), {}, before, sample, True) for t in own.tests)
-        if lacking < 1e-6:
-            proof = Assessment({own: 10}, Decision.CONFIRMED, tests)
-            return Tuning(tuned, before, assessments=(proof,), spent_seconds=taken)
-        draft = None
-        if self.spent[name] >= DRAFT_SECONDS:
-            draft = Assessment({own: 10}, Decision.UNCONFIRMED, tests)
-        facts = dict(draft=draft, needed_budget=lacking, spent_seconds=taken)
-        return Tuning(tuned, before, refusal=Refusal(Reason.BUDGET), **facts)
+        """By name, the tuning that got furthest."""
+        cluster, models = self.cluster, self.cluster.models
+        settings = Settings(budget=budget, goal="fast", max_flake=0.05)
+        seconds = {each.id: model.seconds(None) for each, model in models.items()}
+        units = units_of({each: model.knobs for each, model in models.items()}, seconds)
+        lab, suite = Lab(cluster, Ledger(cluster), settings), Functions(models)
+        clocked = Budget(total, lambda: cluster.now)
+        schedule = Schedule(units, seconds, lab, suite, clocked, self.progress)
+        schedule.run()
+        self.tunings = schedule.tunings
+        ordered = sorted(self.tunings, key=lambda each: each.proof is not None)
+        return {c.id.partition("::")[2]: t for t in ordered for c in t.cases}
 
 
 def test_the_first_test_cannot_take_the_whole_total():
-    suite = Suite({"dear": 5000, "cheap": 20, "middling": 40})
-    found = suite.run(total=300)
+    call = Call({"dear": (40, 12), "cheap": (1, 100), "middling": (2, 100)})
+    found = call.run(total=400)
     assert found["dear"].draft and found["cheap"].confirmed
     assert found["middling"].confirmed
-    assert suite.now == found["dear"].spent_seconds + 60 == 300
+    assert call.cluster.now <= 400
 
 
 def test_proofs_go_in_the_order_of_saving_for_their_cost():
-    costs = {"small": 350, "large": 350, "c": 20, "d": 20}
-    suite = Suite(costs, savings={"small": 1, "large": 30})
-    found = suite.run(total=600)
-    assert suite.turns == [*costs, "large", "small"]
-    assert found["large"].confirmed and found["small"].draft
+    others = {f"quick{at}": (3, 100) for at in range(3)}
+    call = Call({"slight": (12, 6), "deep": (11, 100), **others})
+    found = call.run(total=500)
+    assert found["deep"].confirmed and found["slight"].draft
 
 
 def test_many_waiting_tests_leave_time_for_proofs():
-    found = Suite({f"test{at}": 100 for at in range(50)}).run(total=600)
-    assert sum(bool(tuning.confirmed) for tuning in found.values()) >= 4
+    found = Call({f"test{at}": (3, 100) for at in range(50)}).run(total=200)
+    assert sum(bool(tuning.confirmed) for tuning in found.values()) >= 2
     assert found["test49"].refusal.detail.key == "budget.total-spent"
 
 
 def test_both_turns_of_a_test_fit_its_own_budget():
-    suite = Suite({"dear": 5000, "b": 20, "c": 20})
-    suite.run(total=600, budget=250)
-    assert suite.turns.count("dear") == 2 and suite.spent["dear"] == 250
+    found = Call({"dear": (30, 12), "b": (1, 100), "c": (1, 100)}).run(900, budget=250)
+    assert found["dear"].draft and found["dear"].spent_seconds == pytest.approx(250)
 
 
-def test_without_a_total_there_is_one_turn_and_every_step_is_shown():
-    shared = knob(1, "a", "b")
-    knobs = {case("a"): [shared], case("b"): [shared], case("c"): [knob(2, "c")]}
-    suite = Suite({"a": 20, "b": 20, "c": 5000}, knobs)
-    assert suite.run()["b"] == Tuning(case("b"))
-    assert suite.turns == ["a", "c"]
-    assert [line[:5] for line in suite.progress.said] == ["[1/3]", "[2/3]", "[3/3]"]
+def test_a_shared_number_is_tuned_once_for_all_its_tests():
+    call = Call({"a": (1, 100), "b": (1, 12), "c": (1, 100)}, sharing=("a", "b"))
+    found = call.run()
+    assert found["a"] is found["b"] and len(found["a"].confirmed.tests) == 2
+    assert [len(tuning.cases) for tuning in call.tunings if tuning.tried] == [2, 1]
+    (shared,), (own,) = (found[name].confirmed.values.values() for name in "ac")
+    assert own < STEPS.value / 12 < shared  # as much as `b` needs
 
 
-@pytest.mark.parametrize("decision", [Decision.CONFIRMED, Decision.UNCONFIRMED])
-def test_a_wrong_edit_costs_only_its_own_test(tmp_path, decision):
+def test_every_first_turn_is_shown_as_a_step():
+    call = Call({"a": (1, 100), "b": (2, 100)})
+    call.run()
+    assert call.progress.started == [("b", 1, 2), ("a", 2, 2)]
+
+
+@pytest.mark.parametrize("unfinished", [(), ("confirmation",)])
+def test_a_wrong_edit_costs_only_its_own_test(tmp_path, unfinished):
     source = "fit(100)  # 100\n"
     (tmp_path / "test_it.py").write_text(source)
-
-    def checked(offset):
-        change = Assessment({knob(offset, "a"): 20}, decision)
-        draft = None if decision is Decision.CONFIRMED else change
-        tuning = Tuning(case("a"), assessments=(change,), draft=draft)
-        return with_checked_edits(tuning, Done((), {}), Snapshot(tmp_path))
-
-    in_code, in_comment = checked(source.index("100")), checked(source.rindex("100"))
-    assert in_code.confirmed or in_code.draft
-    assert in_comment.refusal.reason is Reason.BAD_EDIT
-    assert (in_comment.confirmed, in_comment.draft) == (None, None)
-
-
-def test_a_draft_without_runs_is_ranked_by_the_saving_that_is_expected():
-    def drafted(name, before, after):
-        values = {knob(1, name): 20}
-        return Tuning(
-            case(name),
-            Baseline(Seeding(), (Outcome("passed", before),)),
-            expected_seconds=after,
-            draft=Assessment(values, Decision.UNCONFIRMED),
-            needed_budget=100,
-        )
-
-    slight, deep = drafted("slight", 4.0, 3.0), drafted("deep", 2.0, 0.2)
-    assert best_to_resume([slight, deep], Budget(600)) is deep
-
-
-def test_a_large_saving_goes_first_although_its_cautious_quote_exceeds_the_total():
-    def drafted(name, seconds, quote):
-        return Tuning(
-            case(name),
-            Baseline(Seeding(), (Outcome("passed", seconds),)),
-            expected_seconds=seconds / 4,
-            draft=Assessment({}, Decision.UNCONFIRMED),
-            needed_budget=quote,
-        )
-
-    small, large = drafted("small", 1, 60), drafted("large", 11, 365)
-    assert best_to_resume([small, large], Budget(300)) is large
-    assert best_to_resume([small, large], Budget(100)) is small
+    tunings = [
+        Tuning((case("a"),), proof=Proof({knob(at, "a"): 20}, unfinished=unfinished))
+        for at in (source.rindex("100"), source.index("100"))
+    ]
+    in_comment, in_code = with_checked_edits(
+        tunings, lambda values: diff_of(Snapshot(tmp_path), values)
+    )
+    assert in_code is tunings[1]
+    assert (in_comment.refusal.reason, in_comment.proof) == (Reason.BAD_EDIT, None)
