@@ -21,7 +21,7 @@ import workers
 from projects import Project
 
 from flakyfix.core.ranges import consistent, least, most
-from flakyfix.core.subject import Request
+from flakyfix.core.requests import Request
 from flakyfix.core.trials import failed
 from flakyfix.run.jobs import Warming
 
@@ -40,23 +40,20 @@ REAL = {
 
 def protocol(warm_test, in_full: bool) -> tuple[dict | None, float]:
     """The best values, and the CPU time."""
-    case, knobs, subject = warm_test.case, warm_test.knobs, warm_test.subject
+    case, knobs = warm_test.case, warm_test.knobs
     warm = warm_test.runner.warmings[case.function]
 
-    def cpu_a_run(requests, until=lambda outcome: False):
+    def cpu_a_run(first, runs, until=lambda outcome: False):
         before, count = warm_test.cpu_seconds, sum(warm_test.runner.runs.values())
-        runs = subject.run(requests, until)
+        runs = warm_test.lab.series(case, first, runs, until)
         return runs, (warm_test.cpu_seconds - before) / max(
             1, sum(warm_test.runner.runs.values()) - count
         )
 
     smallest = {knob: least(knob) for knob in knobs if knob.kind == "work"}
-    warm_cpu = cpu_a_run(Request(smallest, "guard", index) for index in range(10))[1]
+    warm_cpu = cpu_a_run(Request(smallest, "guard"), 10)[1]
     warm_test.runner.warmings[case.function] = Warming()
-    start_up = (
-        cpu_a_run(Request(smallest, "guard", index) for index in range(10, 14))[1]
-        - warm_cpu
-    )
+    start_up = cpu_a_run(Request(smallest, "guard", 10), 4)[1] - warm_cpu
     if not in_full:
         warm_test.runner.warmings[case.function] = warm
 
@@ -77,11 +74,8 @@ def protocol(warm_test, in_full: bool) -> tuple[dict | None, float]:
             values[knob] = suggest(
                 f"{knob.where}:{knob.column}", least(knob), most(knob, False), log=True
             )
-        requests = (
-            Request(values, "search", 10_000 + RUNS * number + index)
-            for index in range(RUNS)
-        )
-        runs, cpu = cpu_a_run(requests) if in_full else cpu_a_run(requests, failed)
+        first = Request(values, "search", 10_000 + RUNS * number)
+        runs, cpu = cpu_a_run(first, RUNS, lambda run: failed(run) and not in_full)
         total += RUNS * (cpu if in_full else cpu + start_up)
         passed = consistent(values, knobs) and not any(map(failed, runs))
         study.tell(
@@ -111,9 +105,8 @@ def compare(name: str, project: Project, test: str, options) -> float:
         }
         baseline, cells = warm_test.baseline, []
         for values, cpu in ((ours, report["cost"]["cpu_seconds"]), (theirs, their_cpu)):
-            runs = warm_test.subject.run(
-                Request(values, "confirm", i)
-                for i in range(options.seeds if values else 0)
+            runs = warm_test.lab.series(
+                warm_test.case, Request(values, "confirm"), options.seeds * bool(values)
             )
             speedup = (
                 baseline.seconds / statistics.median(run.seconds for run in runs)

@@ -13,7 +13,7 @@ import psutil
 import workers
 from projects import Project
 
-from flakyfix.core.subject import Request
+from flakyfix.core.requests import Request
 
 ONE_THREAD = {**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 EMPTY = {
@@ -55,7 +55,7 @@ def overhead(folder: Path, python: str) -> None:
             fresh.append(sum(os.times()[2:4]) - before)
         with workers.opened(project, "test_it.py", jobs=1) as test:
             before = test.cpu_seconds + time.process_time()
-            test.subject.run(Request(None, "confirm", at) for at in range(WARM_RUNS))
+            test.lab.series(test.case, Request(None, "confirm"), WARM_RUNS)
             warm = (test.cpu_seconds + time.process_time() - before) / WARM_RUNS
         cold = statistics.median(fresh)
         print(
@@ -68,7 +68,7 @@ def wall_of_runs(folder: Path, python: str, **settings) -> float:
     project = project_with(folder, BUSY, python)
     with workers.opened(project, "test_it.py", **settings) as test:
         start = time.monotonic()
-        test.subject.run(Request(None, "confirm", index) for index in range(40))
+        test.lab.series(test.case, Request(None, "confirm"), 40)
         return time.monotonic() - start
 
 

@@ -10,12 +10,12 @@ from projects import Project
 from flakyfix.config.settings import Settings
 from flakyfix.core.knobs import Knob
 from flakyfix.core.records import Baseline
-from flakyfix.core.subject import Subject
 from flakyfix.core.trials import Case
 from flakyfix.git.checkout import Checkout
+from flakyfix.lab import originals
 from flakyfix.lab import project as adapters
 from flakyfix.lab.catalogue import Target
-from flakyfix.lab.subjects import Subjects
+from flakyfix.lab.lab import Lab
 from flakyfix.report.progress import Progress
 from flakyfix.run.runner import Runner
 
@@ -25,7 +25,7 @@ class WarmTest:
     case: Case
     knobs: list[Knob]
     baseline: Baseline
-    subject: Subject
+    lab: Lab
     runner: Runner
 
     @property
@@ -40,14 +40,12 @@ def opened(project: Project, test: str, **options) -> Iterator[WarmTest]:
     with contextlib.chdir(project.root), contextlib.redirect_stderr(io.StringIO()):
         checkout = Checkout.find(project.root)
         target = Target.parse(checkout, test)
-        with adapters.opened(checkout, settings, progress, [target.path]) as workspace:
-            catalogue = adapters.catalogue_of(workspace, progress)
+        with adapters.opened(checkout, settings, progress, [target.path]) as open_one:
+            catalogue, lab = open_one.catalogue, open_one.lab
             case = catalogue.select([target])[0]
-            found = adapters.scan_of(workspace, settings, [case.path]).knobs
+            found = adapters.scan_of(open_one.workspace, [case.path]).knobs
             knobs = [k for k in found if catalogue.reaches(k, case) and not k.echoes]
-            runs = adapters.WorkerRuns(workspace.runner, settings.fork)
-            subjects = Subjects(runs, workspace.ledger, settings)
-            baseline = subjects.baseline(case)
-            subjects.check_warm_start(case, None)
-            subject = subjects.subject(case, baseline.seeding)
-            yield WarmTest(case, knobs, baseline, subject, workspace.runner)
+            originals.look_at(lab, [case])
+            lab.check_warm_starts([case], originals.ON_OTHER_SEEDS, thoroughly=True)
+            baseline = originals.sample(lab, case, originals.RUNS_TO_SEE_RANDOMNESS)
+            yield WarmTest(case, knobs, baseline, lab, open_one.workspace.runner)

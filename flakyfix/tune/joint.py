@@ -18,11 +18,11 @@ _TIME_FACTOR = 2
 # The space is narrowed to these factors around the best change.
 _DOWN, _UP = 6, 2
 _AROUND_RATE = 5
-# Only a setting with this factor less work is worth a run. The search needs room for
-# some such settings. Whether a larger or a smaller batch is quicker only a run can tell,
-# so a move either way counts for this share.
+# Only a setting with this factor less work is worth a run. The space has to reach a
+# further factor beyond that, or the optimiser could hardly draw one.
 _LESS_WORK = 1.4
 _ROOM = 2
+# Only a run tells whether a larger or a smaller batch is quicker, so either counts.
 _SHARE_FOR_A_BATCH = 0.5
 # In log time. A rejected setting is worse than the best one, and more so the further
 # beyond its bound it is, which shows the optimiser the way back.

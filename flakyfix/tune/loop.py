@@ -84,6 +84,8 @@ _MILD_CUT = 0.25
 _MOST_CONFIRMATIONS = 5
 # After a failure in the confirmation, each number keeps this factor away from it.
 _STEP_BACK = 1.4
+# A cure doubles its work anyway, until it comes up against the most that it may add.
+_STEP_ON_IN_CURE = 1.2
 # A margin that is still thin with this many times the work may be so with any.
 _WORK_TO_WIDEN_A_MARGIN = 1.5
 # A milder cut would have the same flaw, and only be harder to catch at it.
@@ -180,7 +182,7 @@ class Loop:
         if against:
             self._note_rejection(values, against)
         if against or crosses:
-            self.tried[_key(values)] = replace(tried, is_rejected=True)
+            self.tried[_key(values)] = replace(tried, against=against, is_rejected=True)
             return Result.REJECTED
         self.best = tried
         self.bench.progress.best(values)
@@ -275,13 +277,14 @@ class Loop:
 
     def _is_as_bold(self, values: Values, failed: Values) -> bool:
         """A rare failure cannot be tried again cheaply, so it is kept at a distance."""
-        distance = math.log(_STEP_BACK)
-        for knob in values.keys() & failed.keys():
-            move = math.log(failed[knob] / knob.value)
-            further = math.log(values[knob] / failed[knob]) * math.copysign(1, move)
-            if (further < distance) if self.is_cure else (further > -distance):
-                return True
-        return False
+        further = [
+            (values[knob] / failed[knob]) ** (1 if failed[knob] > knob.value else -1)
+            for knob in values.keys() & failed.keys()
+        ]
+        if self.is_cure:
+            is_alike = values.keys() <= failed.keys()
+            return is_alike and max(further) < _STEP_ON_IN_CURE
+        return any(factor > 1 / _STEP_BACK for factor in further)
 
     def _challenge(
         self, values: Values, cases: Sequence[Case] = ()
@@ -294,6 +297,8 @@ class Loop:
 
     def _refine(self) -> None:
         """Its proposals meet other seeds at once, or it would fit the committed one."""
+        if self.is_cure and self._failed_confirmations:
+            return  # a cheaper cure would lie next to the one that has failed
         self._is_refining = True
         try:
             for propose in REFINEMENTS:

@@ -15,7 +15,7 @@ from flakyfix.lab import originals
 from flakyfix.proof.change import HEADROOM_SEEDS, SAMPLE_SEEDS
 from flakyfix.proof.guards.regime import is_size
 from flakyfix.tune import repeats
-from flakyfix.tune.search import Result, Search
+from flakyfix.tune.search import Result, Search, Tried
 
 # How the numbers of a step move: 1 with the factor, and -1 against it.
 Move = Mapping[Knob, int]
@@ -28,6 +28,8 @@ _TELLING_SHARE = 0.6
 # this share of the time that one value for all would leave them.
 _WORTH_A_COLUMN = 0.6
 _SHARE_FOR_EASY_CASES = 0.25
+_STEP_AFTER_NEAR_MISS = 1.7
+_MOST_ROOM = 4  # if this many times the steps do not help, the rate is to blame
 _CURE_STEP = 2
 _MOST_CANDIDATES_TO_RAISE = 8
 # A number is work if the time rises at one of these multiples. The first are small,
@@ -130,6 +132,24 @@ def rate_for_steps(search: Search) -> None:
             if knob != count and count.place not in knob.below
         }
         shrink(search, {count: 1, **dict.fromkeys(rates, -1)}, others, bisects=False)
+        for raised, steps in _near_misses(search, count, rates).items():
+            if search.best.values.keys().isdisjoint(rates):
+                most = ranges.nearest_round(count, _MOST_ROOM * steps, False)
+                shrink(search, {count: 1}, {**others, **dict(raised), count: most})
+
+
+def _near_misses(
+    search: Search, count: Knob, rates: Sequence[Knob]
+) -> dict[tuple[tuple[Knob, Number], ...], Number]:
+    """Higher rates that may only need some more steps, each with those that it had."""
+    highest = moved(search, {}, dict.fromkeys(rates, -1), _FIRST_STEP)
+    found: dict[tuple[tuple[Knob, Number], ...], Number] = {}
+    for tried in search.tried.values():
+        raised = tuple((k, tried.values[k]) for k in highest if k in tried.values)
+        is_modest = all(k.value < value <= highest[k] for k, value in raised)
+        if raised and is_modest and tried.is_near_miss and count in tried.values:
+            found.setdefault(raised, tried.values[count])
+    return found
 
 
 def own_value_for_easy_cases(search: Search) -> None:
@@ -182,7 +202,7 @@ def shrink(
     lead = next(iter(move))
     # The shares of the lead that are known to be too little, and to be enough.
     low, high = _largest_rejected_share(search, start, move), 1.0
-    factor, results = math.sqrt(low) or _FIRST_STEP, []
+    factor, results = _between(search, move, start, low, high) or _FIRST_STEP, []
     while _has_more_to_gain(search, 1 - (low / high) ** 2):
         values = moved(search, start, move, factor)
         share = values.get(lead, lead.value) / start.get(lead, lead.value)
@@ -203,7 +223,7 @@ def shrink(
                     search, {settled: 1}, {k: start[k] for k in start if k != lead}
                 )
         low, high = (share, high) if results[-1] is Result.REJECTED else (low, share)
-        factor = math.sqrt(low * high) or high * _FURTHER_STEP
+        factor = _between(search, move, start, low, high) or high * _FURTHER_STEP
         tried = search.tried.get(frozenset(values.items()))
         if tried and tried.crossed_at and results[-1] is Result.REJECTED:
             # The run has shown where the regime ends, so there is no need to bisect.
@@ -215,18 +235,44 @@ def shrink(
     return results[0] if results else Result.REJECTED
 
 
-def _largest_rejected_share(search: Search, start: Values, move: Move) -> float:
-    """Of the lead's value at `start`, where nothing but these numbers was different."""
+def _between(
+    search: Search, move: Move, start: Values, low: float, high: float
+) -> float:
+    """The next share to try. It stays near one that has only failed on other seeds.
+
+    Every setting that such a witness lets through has cost many runs.
+    """
     lead = next(iter(move))
+    rejected = low * start.get(lead, lead.value)
+    is_near = any(
+        tried.is_near_miss and math.isclose(tried.values[lead], rejected)
+        for tried in _rejected_moves(search, start, move)
+    )
+    middle = math.sqrt(low * high)
+    return min(middle, _STEP_AFTER_NEAR_MISS * low) if is_near else middle
+
+
+def _largest_rejected_share(search: Search, start: Values, move: Move) -> float:
+    """Of the lead's value at `start`."""
+    lead = next(iter(move))
+    if lead not in start:
+        return 0.0
     rejected = (
         max(tried.values[lead], (tried.crossed_at or 0) * lead.value)
-        for tried in search.tried.values()
-        if tried.is_rejected
-        and lead in start
-        and tried.values.keys() == {*start, *move}
-        and all(tried.values[knob] == start[knob] for knob in start.keys() - move)
+        for tried in _rejected_moves(search, start, move)
     )
     return max((v / start[lead] for v in rejected if v < start[lead]), default=0.0)
+
+
+def _rejected_moves(search: Search, start: Values, move: Move) -> list[Tried]:
+    """Those that differ from `start` in nothing but these numbers."""
+    return [
+        tried
+        for tried in search.tried.values()
+        if tried.is_rejected
+        and tried.values.keys() == {*start, *move}
+        and all(tried.values[knob] == start[knob] for knob in start.keys() - move)
+    ]
 
 
 def _fails(search: Search, values: Values) -> bool:

@@ -22,7 +22,7 @@ from flakyfix.lab.ports import Suite
 from flakyfix.proof.change import Change, Guard, Purpose
 from flakyfix.proof.cost import ProofCost
 from flakyfix.proof.guards import regime
-from flakyfix.proof.prove import first_failure
+from flakyfix.proof.prove import STRENGTH_PART, first_failure
 from flakyfix.report.progress import Progress
 
 # A cut whose run takes this many times the original's time is too slow to matter.
@@ -46,6 +46,12 @@ class Tried:
     seconds: float = 0.0  # that its runs took
     runs: int = 0
     failures: int = 0
+
+    @property
+    def is_near_miss(self) -> bool:
+        """Whether it passes as committed, and lacks only reliability or headroom."""
+        is_as_strong = self.against is not None and self.against.part < STRENGTH_PART
+        return is_as_strong and not self.failures
 
 
 @dataclass
