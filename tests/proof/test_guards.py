@@ -1,19 +1,32 @@
 """Each harmful cut is stopped by its own guard, on real runs."""
 
-import pytest
-from harness import InProcess, bench
+import ast
+from operator import attrgetter, itemgetter
 
+import pytest
+from harness import NOISY, InProcess, bench
+
+from flakyfix.core.edits import apply as apply_edits
 from flakyfix.core.records import Decision
 from flakyfix.core.trials import Outcome
-from flakyfix.lab.project import ProjectSuite
-from flakyfix.proof import faults
-from flakyfix.proof.assessing import Assessing, Change
-from flakyfix.proof.guards.branches import name_loss
+from flakyfix.proof.faults import library
+from flakyfix.proof.guards import (
+    as_committed,
+    bounds,
+    faults,
+    named_bug,
+    other_seeds,
+    saving,
+    sensitivity,
+)
+from flakyfix.proof.prove import GUARDS, apply, first_failure, prove
 from flakyfix.report.remarks import words
 
 LIBRARY = """
     import math
     import random
+    import warnings
+    import numpy as np
 
     def mean_of_normals(samples):
         return random.gauss(0, samples**-0.5)
@@ -41,6 +54,22 @@ LIBRARY = """
         gap = math.sqrt(200 / episodes)
         return 0.05 * noise * gap
 
+    def settle(steps):
+        error = 1 / steps
+        warnings.simplefilter("always" if steps < 500 else "ignore")
+        warnings.warn(f"Not settled after {steps} steps")
+        return error
+
+    def blockwise(values):
+        sums = [sum(values[at : at + 4096]) for at in range(0, len(values), 4096)]
+        return sum(sums)
+
+    def tally(ones):
+        return int(np.ones(ones).sum(dtype="int64"))
+
+    def remaining(steps):
+        return 1.0 / steps
+
     def total(counts):
         return sum(counts)
 """
@@ -58,6 +87,7 @@ TESTS = {
             assert sampling.is_near_zero(sampling.mean_of_normals(n_samples), 0.3)
 
         def test_opaque():
+            assert sampling.mean_of_normals(10) < 9
             assert sampling.is_fine(samples=20000)
     """,
     "test_exact_z.py": """
@@ -172,12 +202,53 @@ TESTS = {
 
         globals()["test_tight"] = make(0.016)
     """,
+    "test_new.py": """
+        import statistics
+        import sampling
+
+        def test_warning():
+            assert sampling.settle(steps=2000) < 0.1
+
+        def test_sum():
+            n_samples = 20000
+            assert sampling.blockwise([1] * n_samples) == n_samples
+
+        def test_tally():
+            n_samples = 40000
+            assert sampling.tally(n_samples) == n_samples
+
+        def test_installed():
+            n_samples = 2000
+            assert statistics.fmean([1.0] * n_samples) < 1.5
+
+        def test_two_results():
+            n_steps = 2000
+            previous = sampling.remaining(n_steps)
+            assert sampling.remaining(n_steps + 1) <= previous + 1e-9
+
+        def test_two_random_results():
+            n_samples = 2000
+            error = abs(sampling.mean_of_normals(n_samples))
+            assert error / 2 <= error
+    """,
+    "test_foreign.py": """
+        import foreign
+
+        def test_foreign():
+            assert foreign.error(steps=2000) < 0.1
+    """,
+    "foreign.py": "def error(steps): return 1.0 / steps\n",
     "test_old_bug.py": """
         import sampling
 
         def test_no_history():
             # Regression test for issue 7.
             assert abs(sampling.mean_of_normals(samples=20000)) < 0.3
+
+        def test_answered():
+            # Regression test for issue 8.
+            n_samples = 20000  # flakyfix: tune 1000..20000
+            assert abs(sampling.mean_of_normals(n_samples)) < 0.3
     """,
 }
 REGRESSION_TEST = """
@@ -198,24 +269,13 @@ def traps(tmp_path_factory):
     project.git("commit", "-q", "--amend", "--no-edit")
     project.commit({"sampling.py": LIBRARY, "test_wrap.py": REGRESSION_TEST})
     with bench(project, max_flake=0.3) as opened:
-        opened.warm("test_cliff")
-        opened.suite = ProjectSuite(
-            opened.workspace, opened.settings, opened.catalogue, opened.scan()
-        )
         yield opened
 
 
-def assess(traps, test, seeks_cheaper_cure=False, **edits):
-    values = {traps.knob(name, test): value for name, value in edits.items()}
-    case = traps.cases[test]
-    # As a cure, since these tests are too quick for a saving to be measured.
-    change = Change(
-        case, values, list(values), {}, True, case, False, seeks_cheaper_cure
-    )
-    assessing = Assessing(
-        change, traps.subjects, traps.suite, traps.settings, traps.progress
-    )
-    return assessing.run()
+def assess(traps, test, **edits):
+    """These tests are too quick for a saving to be measured."""
+    guards = [guard for guard in GUARDS if guard is not saving.GUARD]
+    return prove(traps.change(test, **edits), guards)
 
 
 def cause_of(assessment):
@@ -226,9 +286,8 @@ def cause_of(assessment):
 @pytest.mark.parametrize(
     ("test", "edits", "reason", "detail"),
     [
-        ("test_p_value", {"n_samples": 200}, "easier-with-less", "p-value"),
-        ("test_expects_a_misfit", {"n_samples": 200}, "easier-with-less", "distance >"),
-        ("test_z_score", {"n_samples": 200}, "easier-with-less", "no harder"),
+        ("test_p_value", {"n_samples": 200}, "easier-with-less", "injected fault"),
+        ("test_z_score", {"n_samples": 200}, "easier-with-less", "injected fault"),
         ("test_exact_z", {"n_samples": 200}, "easier-with-less", "injected fault"),
         ("test_rounded_z", {"n_samples": 200}, "easier-with-less", "injected fault"),
         (
@@ -239,6 +298,9 @@ def cause_of(assessment):
         ),
         ("test_scaled", {"n_samples": 2000}, "looser-tolerance", "injected fault"),
         ("test_growing_share", {"n_samples": 200}, "looser-tolerance", "The bound"),
+        ("test_warning", {"steps": 200}, "new-warning", "Not settled after N steps"),
+        ("test_sum", {"n_samples": 2000}, "fault-missed", "after its first round"),
+        ("test_tally", {"n_samples": 4000}, "fault-missed", "narrowed to 16 bits"),
         ("test_late_assertion", {"n_steps": 100}, "assertion-lost", "descend(0.5, 20)"),
         ("test_late_branch", {"steps": 100}, "branch-lost", "no longer runs"),
         (
@@ -247,7 +309,7 @@ def cause_of(assessment):
             "fault-missed",
             "1 of 1 seeds before, 0 of 1 after",
         ),
-        ("test_wrap", {"n_samples": 400}, "fault-missed", "names a bug"),
+        ("test_wrap", {"n_samples": 400}, "fault-missed", "bug that the test"),
         ("test_cliff", {"steps": 500}, "no-headroom", "steps=333"),
         (
             "test_rate_near_divergence",
@@ -255,45 +317,58 @@ def cause_of(assessment):
             "no-headroom",
             "rate=2.25",
         ),
-        ("TestQuick::test_converges", {"steps": 100}, "not-reliable", "1 of 1"),
+        ("TestQuick::test_converges", {"steps": 100}, "not-reliable", "as committed"),
         ("test_loose", {"samples": 100}, "not-reliable", "limit"),
         ("test_draws", {"n_samples": 1000}, "file-broken", "test_stored_value"),
         ("test_beside_xfail", {"N_SAMPLES": 4000}, "file-broken", "test_fits_16_bits"),
     ],
 )
 def test_a_harmful_cut_is_rejected(traps, test, edits, reason, detail):
-    decision, found, said = cause_of(assess(traps, test, **edits))
-    assert (decision, found, detail in said) == (Decision.REJECTED, reason, True), said
+    proof = assess(traps, test, **edits)
+    decision, found, said = cause_of(proof)
+    assert (decision, found, detail in said) == (Decision.REFUSED, reason, True), said
+    assert proof.cause.finding.witness.changed.edits
+
+
+@pytest.mark.parametrize(
+    ("test", "edits", "guard", "shows"),
+    [
+        ("test_warning", {"steps": 200}, as_committed.WARNINGS, attrgetter("warnings")),
+        ("test_sum", {"n_samples": 2000}, faults.GUARD, attrgetter("passed")),
+    ],
+)
+def test_a_witness_shows_the_difference_again(traps, test, edits, guard, shows):
+    witness = first_failure(traps.change(test, **edits), [guard]).finding.witness
+    runs = traps.runner.submit([witness.changed, witness.original], anew=True).result()
+    assert [bool(shows(run)) for run in runs] == [True, False]
 
 
 @pytest.mark.parametrize(
     ("test", "edits", "reason", "detail"),
     [
+        ("test_expects_a_misfit", {"n_samples": 40}, "needs-answer", "a poor fit"),
         ("test_opaque", {"samples": 2000}, "unread-assertion", "is_fine"),
         ("test_child", {"steps": 200}, "runs-alike", "a child process"),
         ("test_tracer", {"samples": 2000}, "branches-unseen", "Another tracer"),
-        ("test_little", {"samples": 200}, "no-fault-caught", "samples=1"),
+        ("test_little", {"samples": 200}, "no-fault-caught", "catches none"),
         ("test_no_history", {"samples": 2000}, "bug-unseen", "first commit"),
     ],
 )
 def test_what_was_not_observed_is_not_confirmed(traps, test, edits, reason, detail):
     assessment = assess(traps, test, **edits)
-    decision, found, said = cause_of(assessment)
-    assert (decision, found) == (Decision.UNCONFIRMED, reason), said
-    assert detail in said
+    said = {r.finding.reason: words(r.finding.remark) for r in assessment.results}
+    assert assessment.decision is Decision.DRAFT
+    assert detail in said.get(reason, ""), said
     assert assessment.count_of(traps.cases[test].id) is None  # no share was spent
 
 
 @pytest.mark.parametrize(
     ("test", "edits", "guard", "support", "detail"),
     [
-        ("test_cliff", {"steps": 1000}, "faults", "passed", "misses none"),
+        ("test_cliff", {"steps": 1000}, "faults", "passed", "the original misses"),
         ("test_fixed", {"n_samples": 2000}, "unread", "passed", "1 unread assertion"),
         ("test_wrap", {"n_samples": 60_000}, "named-bug", "passed", "1 of 1 seeds"),
-        ("test_approx", {"samples": 200}, "bounds", "passed", "no tolerance"),
-        ("test_written_out", {"samples": 200}, "bounds", "passed", "no tolerance"),
-        ("test_clipped", {"samples": 200}, "licence", "passed", "no check"),
-        ("test_squashed", {"samples": 200}, "licence", "passed", "no check"),
+        ("test_installed", {"n_samples": 200}, "faults", "passed", "catches 1 of 3"),
     ],
 )
 def test_a_sound_cut_is_confirmed(traps, test, edits, guard, support, detail):
@@ -305,58 +380,110 @@ def test_a_sound_cut_is_confirmed(traps, test, edits, guard, support, detail):
     assert detail in words(findings[guard].remark)
 
 
-def test_a_missed_fault_blocks_a_cure_only_if_a_cheaper_one_catches_it(traps):
-    blocked = assess(traps, "test_learns", seeks_cheaper_cure=True, episodes=800)
-    assert cause_of(blocked)[:2] == (Decision.REJECTED, "fault-missed")
-    assert 200 < min(blocked.cause.finding.alternative.values()) < 800
-
-    cheapest = assess(traps, "test_learns", seeks_cheaper_cure=True, episodes=400)
-    assert cheapest.decision is Decision.CONFIRMED
-    (cost,) = filter(None, (each.finding.cost for each in cheapest.results))
-    assert "The cost of this cure" in words(cost)
-
-
-def test_tune_gives_each_its_reason(tmp_path):
-    project = InProcess.create(tmp_path, "traps")
-    p_value, lucky = (
-        f"tests/test_traps.py::test_{n}" for n in ("p_value", "lucky_seed")
-    )
-    report = project.json("tune", p_value, lucky, "--min-saving", "0")
-    assert [(test["verdict"], test["reason"]) for test in report["tests"]] == [
-        ("refused", "easier-with-less"),
-        ("unchanged", "seed-dependent"),
-    ]
-    assert report["patch"] is None and not (project.root / "flakyfix.patch").exists()
-    seed = report["tests"][1]["replays"][0]["seed"]
-    again = project.json("measure", lucky, "--replay", str(seed))
-    assert again["tests"][0]["failures"] == again["cost"]["runs"]["baseline"] == 1
-
-
-def test_faults_are_quiet_numeric_and_on_covered_lines():
-    lines = ["# coding: latin-1", "# é", "def f(x, i):", "    x += 0.5 * x"]
-    lines += ["    y = x[i + 1] - x", "    return 2.0", ""]
-    source = "\n".join(lines).encode("latin-1")
-    arcs = [("f.py", 0, 4, 100), ("f.py", 4, 5, 100)]
-    made = list(faults.sample(arcs, lambda path: source, seed=0))
-    assert {fault.edit.old for fault in made} == {b"0.5", b"0.5 * x", b"x"}
-    assert all(source[f.edit.offset :].startswith(f.edit.old) for f in made)
-    said = {word for fault in made for word in words(fault.description).split()}
-    assert {"dropped", "flipped"} <= said
+def findings(guard, change):
+    return [result.finding for result in apply(guard, change)]
 
 
 @pytest.mark.parametrize(
-    ("start", "end", "seeds", "said"),
+    ("test", "edits", "guard"),
     [
-        (4, 5, 0, "a.py:5 no longer runs."),
-        (0, 5, 1, "a.py:5 runs on only 1 of 4 seeds."),
-        (0, 5, 4, "The function is no longer entered at a.py:5."),
-        (4, 5, 4, "The branch from a.py:4 to line 5 is lost."),
-        (4, 0, 0, "The branch from a.py:4 to its return is lost."),
+        ("test_approx", {"samples": 200}, bounds.GUARD),
+        ("test_written_out", {"samples": 200}, bounds.GUARD),
+        ("test_two_results", {"n_steps": 200}, bounds.GUARD),
+        ("test_two_random_results", {"n_samples": 20}, bounds.GUARD),
+        ("test_clipped", {"samples": 200}, sensitivity.GUARD),
+        ("test_squashed", {"samples": 200}, sensitivity.GUARD),
+        ("test_warning", {"steps": 1000}, as_committed.WARNINGS),
+        ("test_sum", {"n_samples": 10000}, faults.GUARD),
     ],
 )
-def test_a_lost_step_is_named_by_real_lines(start, end, seeds, said):
-    after = [
-        Outcome("passed", 1, arcs=(("a.py", 2, end, 1),) if seed < seeds else ())
-        for seed in range(4)
-    ]
-    assert words(name_loss([("a.py", start, end)], after)) == said
+def test_what_only_looks_like_harm_passes(traps, test, edits, guard):
+    proof = prove(traps.change(test, **edits), [other_seeds.SAMPLE, guard])
+    assert [result.finding.support for result in proof.results] == ["passed"], cause_of(
+        proof
+    )
+
+
+def test_code_that_cannot_be_parsed_is_no_evidence(traps, monkeypatch):
+    """The project may have a newer Python than flakyfix has."""
+    change, read = traps.change("test_foreign", steps=200), traps.suite.read
+    assert findings(faults.GUARD, change)[0].support == "passed"
+    newer = {"foreign.py": b"a statement of the future"}
+    monkeypatch.setattr(traps.suite, "read", lambda path: newer.get(path) or read(path))
+    (finding,) = findings(faults.GUARD, change)
+    assert (finding.support, finding.reason) == ("no-evidence", "no-fault-caught")
+    assert "cannot parse foreign.py" in words(finding.remark)
+
+
+@pytest.mark.parametrize(
+    ("test", "edits", "reasons"),
+    [
+        ("test_no_history", {"samples": 2000}, ["bug-unseen"]),
+        ("test_no_history", {"samples": 40000}, []),
+        ("test_answered", {"n_samples": 2000}, []),
+    ],
+)
+def test_a_bug_that_cannot_be_undone_is_a_question_for_a_cut(
+    traps, test, edits, reasons
+):
+    found = findings(named_bug.GUARD, traps.change(test, **edits))
+    assert [finding.reason for finding in found] == reasons
+
+
+def test_a_fault_that_a_cure_misses_is_stated_as_its_price(traps):
+    change = traps.change("test_learns", "cure", episodes=800)
+    (result,) = prove(change, [other_seeds.SAMPLE, faults.GUARD]).results
+    assert result.finding.support == "passed"
+    assert result.finding.note.facts["faults"]
+
+
+def test_tune_gives_each_its_reason(project):
+    source = """
+        import random
+        from noisy import mean
+
+        def test_z_score():
+            n_samples = 12_000
+            assert abs(mean(n_samples) - 1) * n_samples**0.5 < 6
+
+        def test_lucky_seed():
+            random.seed(4)
+            assert abs(mean(samples=12_000) - 1) < 0.006
+    """
+    project = InProcess(project.root).commit({"noisy.py": NOISY, "test_it.py": source})
+    report = project.json("tune", "--min-saving", "0", "--jobs", "1")
+    lucky, z_score = sorted(report["tests"], key=itemgetter("id"))
+    assert (z_score["verdict"], z_score["reason"]) == ("refused", "easier-with-less")
+    assert (lucky["verdict"], lucky["reason"]) == ("unchanged", "seed-dependent")
+    assert report["patch"] is None and not (project.root / "flakyfix.patch").exists()
+    seed = lucky["replays"][0]["seed"]
+    again = project.json("measure", lucky["id"], "--replay", str(seed))
+    assert again["tests"][0]["failures"] == again["cost"]["runs"]["baseline"] == 1
+
+
+def test_faults_are_on_covered_lines_and_move_none():
+    lines = ["# coding: latin-1", "# é", "def f(x, i):", "    x += 0.5 * x"]
+    lines += ["    y = x[i + 1] - x", "    return 2.0", ""]
+    source = "\n".join(lines).encode("latin-1")
+    terms = library.terms({("f.py", 4): 100, ("f.py", 5): 100}, lambda path: source)
+    made = [term.times(1.1) for term in terms]
+    assert {f.splice.old for f in made} == {b"0.5", b"0.5 * x", b"x", b"x += 0.5 * x"}
+    for fault in made:
+        (function,) = ast.parse(apply_edits(source, [fault.splice])).body
+        assert [statement.lineno for statement in function.body] == [4, 5, 6]
+    said = {word for fault in made for word in words(fault.description).split()}
+    assert {"dropped", "flipped", "skipped"} <= said
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "still_runs", "said"),
+    [
+        (4, 5, False, "a.py:5 no longer runs."),
+        (0, 5, True, "The function is no longer entered at a.py:5."),
+        (4, 5, True, "The branch from a.py:4 to line 5 is lost."),
+        (4, 0, False, "The branch from a.py:4 to its return is lost."),
+    ],
+)
+def test_a_lost_step_is_named_by_real_lines(start, end, still_runs, said):
+    after = Outcome("passed", 1, arcs=(("a.py", 2, end, 1),) if still_runs else ())
+    assert words(as_committed.name_loss([("a.py", start, end)], after)) == said

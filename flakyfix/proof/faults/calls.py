@@ -5,6 +5,7 @@ They reach compiled and installed code, whose own lines cannot be changed.
 
 import ast
 import builtins
+import math
 import re
 from collections import Counter
 from collections.abc import Collection
@@ -27,6 +28,11 @@ class Call:
     line: int
     callee: str
     ordinal: int  # among the file's calls of that callee
+
+    @property
+    def is_arithmetic(self) -> bool:
+        """Such as `np.sqrt`, with which a tolerance is computed from a number."""
+        return self.callee.rpartition(".")[2] in (*vars(math), "power")
 
     def plus(self, bias: float) -> Fault:
         return self._fault("plus", bias, remark("fault.biased", bias=bias))

@@ -15,6 +15,7 @@ from flakyfix.core.trials import Case, Check, Outcome
 from flakyfix.lab.originals import RUNS_TO_SEE_RANDOMNESS
 from flakyfix.proof.change import Change, Findings, Guard
 from flakyfix.proof.faults import trying
+from flakyfix.proof.faults.calls import Call
 from flakyfix.proof.faults.sampling import terms_to_bias
 
 _ROUNDING = 1e-3  # relative; a computed bound may move this much unnoticed
@@ -71,7 +72,12 @@ def _is_result(change: Change, case: Case, check: Check) -> bool:
     change.extend_samples({case: RUNS_TO_SEE_RANDOMNESS})
     if any(map(differs, by_check(change.samples[case]).get(check.id, ()))):
         return True
-    for term in islice(terms_to_bias(change, case), _TERMS_TO_MOVE_A_RESULT):
+    terms = (
+        term
+        for term in terms_to_bias(change, case)
+        if not (isinstance(term, Call) and term.is_arithmetic)
+    )
+    for term in islice(terms, _TERMS_TO_MOVE_A_RESULT):
         request = trying.as_committed(change, case, (term.times(_SLIGHT_FACTOR),))
         run = change.lab.run_one(case, request)
         if any(differs(other) for other in run.checks if other.id == check.id):

@@ -42,6 +42,9 @@ class _Doubt:
     check: Check
     question: Remark | None  # to ask if no bias settles it
     reason: Reason = Reason.EASIER_WITH_LESS
+    # A bias on a p-value or a distance is caught as finely by a test that has lost all
+    # its power. So it can refuse such a cut, but never clear it.
+    can_be_cleared: bool = True
 
     @property
     def is_looser(self) -> bool:
@@ -88,7 +91,8 @@ def _of_case(change: Change, case: Case) -> Finding | None:
         return None
     is_telling = any(k.value >= _TELLING_CUT * change.values[k] for k in change.cuts)
     for doubt in doubts:
-        if doubt.question and not (is_telling and doubt.check.id in reached):
+        is_cleared = doubt.can_be_cleared and is_telling and doubt.check.id in reached
+        if doubt.question and not is_cleared:
             return lacks_evidence(Reason.NEEDS_ANSWER, doubt.question)
     return None
 
@@ -103,7 +107,8 @@ def _doubts(change: Change, case: Case) -> Iterator[_Doubt]:
     for checks in by_check([change.committed[case], *change.samples[case]]).values():
         check = checks[0]
         if asks_for_misfit(checks):
-            yield _Doubt(check, remark("question.misfit", check=bounds.named(check)))
+            question = remark("question.misfit", check=bounds.named(check))
+            yield _Doubt(check, question, can_be_cleared=False)
         elif _measures_noise(checks) and not _bounds_extremes(change, case, check):
             noisy.append(checks)
     for checks in _no_harder(change, case, noisy):
