@@ -69,6 +69,7 @@ EDITS = [
         {
             "test_learns[a2c]": "faster",
             "test_learns[ppo]": "faster",
+            "test_learns[sac]": "faster",
             "test_learns[hard]": "hard-case",
             "test_twin_whose_cases_are_alike[a2c]": "faster",
             "test_twin_whose_cases_are_alike[ppo]": "faster",
