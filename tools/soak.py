@@ -66,7 +66,9 @@ class Soak:
             sys.exit(f"A call after a kill exited with {status}:\n{said}")
         self._note_scratch_folders()
         last_line = (said.splitlines() or ["start"])[-1]
-        return re.split("[;:]", last_line.strip())[0]
+        # With several workers, a line starts with the name of its test.
+        stage = last_line.strip().removeprefix(TEST.partition("::")[2] + "; ")
+        return re.split("[;:]", stage)[0]
 
     def checkout_state(self) -> object:
         """The user's files, index, refs and stash."""

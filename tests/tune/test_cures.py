@@ -11,9 +11,9 @@ from simulated_tests import STEPS, Model, make, make_flaky
 from simulation import Cluster, patch_of
 
 from flakyfix.core.records import Baseline
-from flakyfix.core.trials import Outcome, Seeding
-from flakyfix.proof.baseline import limit_for_cut
+from flakyfix.core.trials import Outcome
 from flakyfix.report.remarks import words
+from flakyfix.tune import flakiness
 
 
 @pytest.mark.parametrize("family", simulated_tests.FLAKY_FAMILIES)
@@ -69,9 +69,10 @@ def test_where_no_knob_cures_it_the_cause_and_a_bound_are_given(error, cause):
     ("failures", "advice"),
     [(1, "--max-flake 0.05"), (2, "--quick"), (5, "--max-flake 0.3"), (9, "too often")],
 )
-def test_the_limit_at_which_a_seeded_test_can_be_cut(failures, advice):
+def test_the_limit_at_which_a_flaky_test_can_be_cut(failures, advice):
     runs = [Outcome("failed" if at < failures else "passed", 1) for at in range(100)]
-    assert advice in words(limit_for_cut(Baseline(Seeding(), tuple(runs))))
+    refusal = flakiness.refusal(Baseline(runs[-1], runs=tuple(runs)))
+    assert refusal.reason == "flaky" and advice in words(refusal.detail)
 
 
 def test_a_test_that_fails_less_often_than_the_limit_is_cut():

@@ -1,0 +1,158 @@
+"""What the passes of the loop propose, on simulated tests."""
+
+import math
+from dataclasses import dataclass, replace
+
+import pytest
+import simulation
+import skopt
+from simulated_tests import RATE, STEPS, Model, knob, make
+from simulation import Cluster, patch_of
+
+EPISODES = knob("episodes", "work", 400)
+
+
+@dataclass(frozen=True)
+class Added(Model):
+    """Each count takes its own part of the time."""
+
+    parts: tuple[float, ...] = ()  # seconds
+
+    def seconds(self, values):
+        shares = [(values or {}).get(k, k.value) / k.value for k in self.knobs]
+        return 0.01 + sum(map(math.prod, zip(shares, self.parts, strict=True)))
+
+
+def fails_if(is_too_little):
+    return lambda setting, u: 5.0 if is_too_little(setting) else 0.1 + u / 1000
+
+
+def tried(tuning):
+    return [each.values for each in tuning.tried]
+
+
+def tune(model, **options):
+    return simulation.tune(Cluster(model), max_flake=0.1, **options)
+
+
+def test_a_tenth_comes_first_and_a_rejection_is_bisected():
+    tuning = tune(Model("", (STEPS,), fails_if(lambda s: s["steps"] < 6500)))
+    assert tried(tuning)[:3] == [{STEPS: 2000}, {STEPS: 6000}, {STEPS: 10000}]
+    assert patch_of(tuning) == {STEPS: 10000}
+
+
+def test_a_cut_without_headroom_steps_back_only_a_little():
+    tuning = tune(Model("", (STEPS,), fails_if(lambda s: s["steps"] < 1800)))
+    assert ({STEPS: 2000}, "headroom") in [(v, r.name) for v, r in tuning.rejections]
+    assert patch_of(tuning) == {STEPS: 3000}
+    assert max(values[STEPS] for values in tried(tuning)) == 3000
+
+
+@pytest.mark.parametrize(("seconds", "steps"), [(2, 600), (200, 60)])
+def test_a_further_step_has_to_save_a_twentieth_or_a_second(seconds, steps):
+    model = Model("", (STEPS,), fails_if(lambda s: False), work_seconds=seconds)
+    assert patch_of(tune(model)) == {STEPS: steps}
+
+
+def test_a_second_count_is_cut_where_the_first_is_at_its_limit():
+    error = fails_if(lambda s: s["steps"] < STEPS.value)
+    values = patch_of(tune(Added("", (STEPS, EPISODES), error, parts=(1, 2))))
+    assert list(values) == [EPISODES] and values[EPISODES] <= 40
+
+
+def test_a_count_that_takes_no_time_is_left_alone():
+    model = Added("", (STEPS, EPISODES), fails_if(lambda s: False), parts=(2, 0))
+    assert list(patch_of(tune(model))) == [STEPS]
+
+
+def test_equal_numbers_move_together():
+    twin = knob("reference", "work", STEPS.value)
+    error = fails_if(lambda s: not 0.5 < s["steps"] / s["reference"] < 2)
+    tuning = tune(Added("", (STEPS, twin), error, parts=(1, 1)))
+    assert tried(tuning)[0] == {STEPS: 2000, twin: 2000}
+    assert patch_of(tuning)[STEPS] == patch_of(tuning)[twin] <= 2000
+
+
+def test_equal_numbers_move_apart_if_one_cannot_move():
+    twin = knob("reference", "work", STEPS.value)
+    error = fails_if(lambda s: s["reference"] < twin.value)
+    assert list(patch_of(tune(Added("", (STEPS, twin), error, parts=(3, 1))))) == [
+        STEPS
+    ]
+
+
+def test_an_edit_that_saves_nothing_is_dropped_and_the_rest_kept():
+    twin = knob("reference", "work", STEPS.value)
+    tuning = tune(Added("", (STEPS, twin), fails_if(lambda s: False), parts=(2, 0)))
+    assert twin in tried(tuning)[0]
+    assert list(patch_of(tuning)) == [STEPS]
+
+
+def test_an_edit_with_a_witness_against_it_is_dropped_and_the_rest_kept():
+    def error(setting, u):
+        return 5.0 if setting["episodes"] < EPISODES.value and u > 0.6 else 0.1 + u / 99
+
+    tuning = tune(Added("", (STEPS, EPISODES), error, parts=(2, 1)))
+    assert any(EPISODES in values for values, _ in tuning.rejections)
+    assert list(patch_of(tuning)) == [STEPS]
+
+
+def descends(setting):
+    """How far it gets, as a share of how far the original does."""
+    return setting["steps"] * setting["rate"] / (STEPS.value * RATE.value)
+
+
+def test_a_higher_rate_is_tried_before_the_slow_runs_of_milder_cuts():
+    tuning = tune(Model("", (STEPS, RATE), fails_if(lambda s: descends(s) < 0.55)))
+    values = patch_of(tuning)
+    assert values[STEPS] <= 2000 and values[RATE] >= 0.01
+    assert all(each[STEPS] <= 6000 for each in tried(tuning))
+
+
+def test_a_higher_rate_gets_the_further_steps_that_headroom_needs():
+    model = Model("", (STEPS, RATE), fails_if(lambda s: descends(s) < 0.95))
+    values = patch_of(tune(model))
+    assert values[STEPS] <= 4000 and descends(model.setting(values)) >= 1.5 * 0.95
+
+
+class Recording(skopt.Optimizer):
+    def __init__(self, calls, *arguments, **options):
+        super().__init__(*arguments, **options)
+        self.calls = calls
+
+    def ask(self):
+        self.calls.append(("ask", super().ask()))
+        return self.calls[-1][1]
+
+    def tell(self, point, result):
+        self.calls.append(("tell", point))
+        return super().tell(point, result)
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    made = []
+    monkeypatch.setattr(skopt, "Optimizer", lambda *a, **k: Recording(made, *a, **k))
+    return made
+
+
+def test_the_optimiser_finds_a_rate_that_no_pass_would_try(calls):
+    def is_too_little(setting):
+        """Only a lower rate lets it do with fewer steps."""
+        return setting["steps"] < 6000 * setting["rate"] / RATE.value
+
+    tuning = tune(Model("", (STEPS, RATE), fails_if(is_too_little)))
+    values = patch_of(tuning)
+    assert values[RATE] < RATE.value and values[STEPS] <= 6000
+
+    (_, known), (ask, point), answer, *_ = calls
+    assert [math.log(6000), math.log(RATE.value)] in known
+    assert (ask, answer) == ("ask", ("tell", point))
+    asked = [math.exp(point[0]) for kind, point in calls if kind == "ask"]
+    assert any(abs(math.log(steps / values[STEPS])) < 0.2 for steps in asked)
+    assert max(asked) < 10000, "a setting that can gain nothing is not worth a run"
+
+
+def test_one_count_needs_no_optimiser(calls):
+    assert patch_of(tune(replace(make("normal", slack=4), work_seconds=1)))
+    assert calls == []
