@@ -192,7 +192,9 @@ def _parser() -> argparse.ArgumentParser:
     replay = command(
         "replay", "run the witness against a refused change again", runs_tests=True
     )
-    replay.add_argument("witness", metavar="NAME", help="as `tune` printed it")
+    replay.add_argument(
+        "witness", metavar="NAME", help="as `tune` or `verify` printed it"
+    )
 
     merge = command("merge", "make one patch and one report from the exports of shards")
     merge.add_argument(

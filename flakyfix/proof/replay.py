@@ -37,11 +37,17 @@ def replay(project: Project, name: str) -> Replayed:
     runner, snapshot = project.workspace.runner, project.workspace.snapshot
     kept = witnesses.find(runner.store, name)
     if kept.source != snapshot.key(()):
-        message = "The project's files have changed since this witness was found."
-        raise UserError("source-changed", message, "Tune again for the new code.")
+        raise UserError(
+            "source-changed",
+            "The project's files have changed since this witness was found.",
+            "Repeat the command that printed it. If that verified a patch, apply it.",
+        )
     changed = kept.witness.changed
+    # For `verify` the source holds the change, and the original's edits undo it.
+    before = snapshot.edited(kept.witness.original.edits)
     after = snapshot.edited((*changed.edits, *changed.faults))
-    diff = patches.diff({path: snapshot.read(path) for path in after}, after)
+    as_is = {path: snapshot.read(path) for path in (*before, *after)}
+    diff = patches.diff(as_is | before, as_is | after)
     run = _whole_files if kept.witness.files else _one_test
     ends = run(project, kept.witness)
     return Replayed(changed.case.id, kept.claim, diff.decode(errors="replace"), *ends)

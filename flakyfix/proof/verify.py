@@ -206,8 +206,8 @@ class _Verifier:
             if error is None and test.partition("[")[0] not in functions:
                 continue  # the whole function is gone, which `_absent` reports
             review = reviews.get(test) or Review(test)
-            finding = files.broken(test, error)
-            reviews[test] = _with(review, files.GUARD, finding)
+            if review.decision is not Decision.REFUSED:
+                reviews[test] = _with(review, files.GUARD, files.broken(test, error))
         if not broken:
             count = len(whole.after(0).statuses)
             finding = passes(remark("files.as-before", count=count))

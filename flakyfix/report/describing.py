@@ -116,6 +116,7 @@ class Describer:
                 None if proof.decision is Decision.REFUSED else cause.finding.remark
             )
             refusal = Refusal(cause.finding.reason, detail)
+            result = self._with_replay(result, cause.finding)
         elif proof.unfinished:
             refusal = refusal or Refusal(Reason.BUDGET)
         result = _refused(_noted(result, review.notes), refusal)
@@ -132,11 +133,14 @@ class Describer:
         if not tuning.rejections or result.reason == Reason.BUDGET:
             return result
         _, cause = tuning.rejections[-1]
-        result = replace(result, guards=_guards([cause]))
-        witness = cause.finding.witness
-        if witness is None:
+        return self._with_replay(
+            replace(result, guards=_guards([cause])), cause.finding
+        )
+
+    def _with_replay(self, result: TestResult, finding: Finding) -> TestResult:
+        if finding.witness is None:
             return result
-        replay = Replay(witness.changed.seed, self.witness_command(cause.finding), "")
+        replay = Replay(finding.witness.changed.seed, self.witness_command(finding), "")
         return replace(result, replays=[replay, *result.replays])
 
     def _steps_back(self, tuning: Tuning, chosen: Values) -> Iterator[Remark]:
@@ -148,7 +152,10 @@ class Describer:
                 if cause.test != tuning.case.id:
                     why = f"{cause.test}: {why}"
                 command = self.witness_command(cause.finding)
-                yield remark("note.rejected", setting=values, why=why, command=command)
+                setting: Values | Remark = values
+                if values.items() < chosen.items():
+                    setting = remark("note.alone", setting=values)
+                yield remark("note.rejected", setting=setting, why=why, command=command)
 
     def _of_baseline(
         self, test: str, baseline: Baseline, count: FailureCount | None = None

@@ -161,7 +161,7 @@ def _failures(test: TestResult) -> str:
         rate = wording.percent(test.failures / test.runs)
         interval = f"{wording.lower_bound(low)} to {wording.upper_bound(high)}"
         return f"{seen}: {rate}, 95% interval {interval}"
-    if test.flake_bound is None:
+    if test.flake_bound is None or test.failures == test.runs:
         return seen
     return f"{seen}; the rate is {_at_most(test.flake_bound)}"
 

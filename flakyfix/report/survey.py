@@ -115,7 +115,7 @@ def _name(test: SurveyedTest) -> str:
 
 def _details(test: SurveyedTest) -> Iterator[str]:
     for knob in test.knobs:
-        yield one_line(f"hangs on {knob.name}={knob.value} ({knob.path}:{knob.line})")
+        yield one_line(f"depends on {knob.name}={knob.value} ({knob.path}:{knob.line})")
     if test.calls and not test.knobs:
         calls = [f"{call.name} ({call.share:.0%})" for call in test.calls]
         yield one_line(f"time goes to {', '.join(calls)}")

@@ -51,6 +51,15 @@ def test_a_lost_branch_is_named_again(project):
     assert "differs      descent.py:6 no longer runs." in done.stdout
 
 
+def test_a_rejection_by_verify_is_shown_again(project):
+    project.commit({"descent.py": DESCENT, "test_it.py": DESCENT_TEST})
+    project.write({"test_it.py": DESCENT_TEST.replace("1500", "10")})
+    (test,) = project.json("verify", *LENIENT, status=1)["tests"]
+    shown = project.json(*shlex.split(test["replays"][0]["command"])[1:])
+    assert shown["original"] == "passed" and shown["changed"].startswith("failed")
+    assert "+    assert descend(steps=10)" in shown["diff"]
+
+
 def test_an_unknown_name_is_a_clear_error(project):
     project.commit({"descent.py": DESCENT, "test_it.py": DESCENT_TEST})
     done = project.flakyfix("replay", "0123abcd", "--python", project.python)

@@ -155,6 +155,15 @@ def test_runs_tell_a_repeat_from_a_number_that_is_equal_by_chance(miss, needed):
     assert (settled and [each.line for each in settled.sites[1:]]) == needed
 
 
+def test_a_number_whose_repeats_are_settled_is_not_edited_twice():
+    knobs = repeats.with_all_repeats([candidate(1, repeats=(site(2),))])
+    model = Lines(lambda n: n[1] / 100, lambda n, u: u / 2 if n[2] == VALUE else 2)
+    loop = Loop(CUT, bench_of(Cluster(model), knobs))
+    (changed,) = loop.survey().values
+    assert changed.sites == (site(1),)
+    assert all(len(tried.values) == 1 for tried in loop.tried.values())
+
+
 def test_of_two_knobs_that_repeat_each_other_one_is_left():
     first, second = candidate(1, repeats=(site(2),)), candidate(2, repeats=(site(1),))
     joined = replace(first, sites=(site(1), site(2)))

@@ -134,7 +134,7 @@ def test_proofs_go_in_the_order_of_saving_for_their_cost():
 def test_many_waiting_tests_leave_time_for_proofs():
     found = Call({f"test{at}": (3, 100) for at in range(50)}).run(total=200)
     assert sum(bool(tuning.confirmed) for tuning in found.values()) >= 2
-    assert found["test49"].refusal.detail.key == "budget.total-spent"
+    assert found["test49"].refusal.reason is Reason.BUDGET
 
 
 def test_both_turns_of_a_test_fit_its_own_budget():
