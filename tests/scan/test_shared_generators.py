@@ -1,8 +1,11 @@
 """Which test files have to run together because a conftest.py seeds once."""
 
 import pytest
+from harness import bench
 
 from flakyfix.config.settings import Settings
+from flakyfix.proof.guards.files import GUARD
+from flakyfix.proof.prove import first_failure
 from flakyfix.scan.shared_generators import files_sharing_a_generator
 
 INNER = {"a/test_one.py", "a/deep/test_two.py"}
@@ -46,3 +49,24 @@ def test_a_seed_that_is_set_once_joins_the_files_under_it(source):
 )
 def test_other_set_up_joins_none(source):
     assert sharing("conftest.py", source) == set()
+
+
+def test_a_cut_that_moves_the_draws_of_another_file_breaks_it(project):
+    cut = """
+        import random
+        def test_draws():
+            n_samples = 4000
+            assert sum(random.random() for _ in range(n_samples)) / n_samples < 0.7
+    """
+    stored = """
+        import random
+        def test_stored():
+            other = random.Random(7)
+            assert random.random() == [other.random() for _ in range(4001)][-1]
+    """
+    conftest = "import random\nrandom.seed(7)"
+    project.commit({"conftest.py": conftest, "test_a.py": cut, "test_b.py": stored})
+    with bench(project) as opened:
+        result = first_failure(opened.change("test_draws", n_samples=400), [GUARD])
+    assert result.finding.reason == "file-broken"
+    assert result.finding.witness.files == ("test_a.py", "test_b.py")
