@@ -9,12 +9,14 @@ from collections.abc import Iterator
 
 from flakyfix.core.findings import lacks_evidence, passes
 from flakyfix.core.knobs import Knob
+from flakyfix.core.ranges import scaled
 from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import Remark, remark
 from flakyfix.core.trials import Case
 from flakyfix.proof import sources
-from flakyfix.proof.change import Change, Findings, Guard
+from flakyfix.proof.change import SAMPLE_SEEDS, Change, Findings, Guard
 from flakyfix.proof.faults.library import parsed
+from flakyfix.proof.faults.trying import mostly_fail
 
 # These are matched against lower-case words with single spaces between them.
 _ABOUT_SCALE = (
@@ -39,6 +41,8 @@ _DRAWS = re.compile(
 )
 _ROUND_DIGITS = 2  # significant ones
 _ROUND_STEP = 25
+_SHARE_OF_BROKEN_DEFAULT = 0.01
+_RUNS_OF_BROKEN_DEFAULT = 6
 
 
 def check(change: Change) -> Findings:
@@ -69,7 +73,8 @@ def _questions(change: Change, case: Case, knob: Knob) -> Iterator[Remark]:
         for loop in _loops_over_fresh_inputs(function, knob):
             yield remark("question.loop", **facts, where=f"{path}:{loop.lineno}")
     is_own = knob.form == "default" and _is_own_default(change, case, knob)
-    if is_own and not change.suite.leaves_default_in_use(knob):
+    is_tested = is_own and _fails_with_far_less(change, case, knob)
+    if is_tested and not change.suite.leaves_default_in_use(knob):
         yield remark("question.default", **facts)
 
 
@@ -132,6 +137,13 @@ def _makes_input(node: ast.AST) -> bool:
     names += [each.id for each in given if isinstance(each, ast.Name)]
     names += [keyword.arg or "" for keyword in node.keywords]
     return is_factory or any(_DRAWS.search(n) and not n.startswith("n_") for n in names)
+
+
+def _fails_with_far_less(change: Change, case: Case, knob: Knob) -> bool:
+    """A test that passes even so has said next to nothing about the default."""
+    far_less = {knob: scaled(knob, knob.value, _SHARE_OF_BROKEN_DEFAULT)}
+    request = change.on_seed(SAMPLE_SEEDS, far_less)
+    return mostly_fail(change.lab.series(case, request, _RUNS_OF_BROKEN_DEFAULT))
 
 
 def _is_own_default(change: Change, case: Case, knob: Knob) -> bool:
