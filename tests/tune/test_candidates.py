@@ -157,7 +157,7 @@ def test_runs_tell_a_repeat_from_a_number_that_is_equal_by_chance(miss, needed):
 
 def test_a_number_whose_repeats_are_settled_is_not_edited_twice():
     knobs = repeats.with_all_repeats([candidate(1, repeats=(site(2),))])
-    model = Lines(lambda n: n[1] / 100, lambda n, u: u / 2 if n[2] == VALUE else 2)
+    model = Lines(lambda n: 2 + n[1] / 100, lambda n, u: u / 2 + (n[2] != VALUE))
     loop = Loop(CUT, bench_of(Cluster(model), knobs))
     (changed,) = loop.survey().values
     assert changed.sites == (site(1),)
