@@ -59,8 +59,8 @@ def wrapped(value: Any, number: int) -> Any:
 
 def shortened(value: Any) -> Any:
     """Data without its last row. Anything else, such as a path, stays as it is."""
-    if type(value) is tuple and value:
-        return (shortened(value[0]), *value[1:])
+    if type(value) is tuple:  # data and labels stay in step
+        return tuple(map(shortened, value))
     return value[:-1] if type(value) is list or _is_array(value) else value
 
 

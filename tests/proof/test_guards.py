@@ -82,6 +82,9 @@ TESTS = {
             mean = sampling.mean_of_normals(n_samples)
             assert sampling.is_near_zero(mean, 6 / n_samples**0.5)
 
+        def test_floor():
+            assert sampling.remaining(steps=2000) > 1e-4
+
         def test_fixed():
             n_samples = 20000
             assert sampling.is_near_zero(sampling.mean_of_normals(n_samples), 0.3)
@@ -321,6 +324,7 @@ def cause_of(assessment):
         ("test_loose", {"samples": 100}, "not-reliable", "limit"),
         ("test_draws", {"n_samples": 1000}, "file-broken", "test_stored_value"),
         ("test_beside_xfail", {"N_SAMPLES": 4000}, "file-broken", "test_fits_16_bits"),
+        ("test_floor", {"steps": 200}, "easier-with-less", "1.0 / steps"),
     ],
 )
 def test_a_harmful_cut_is_rejected(traps, test, edits, reason, detail):

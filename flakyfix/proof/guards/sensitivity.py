@@ -30,6 +30,7 @@ _STARVINGS = (36, 9)
 _STARVED_RUNS = 10
 _CLEARLY_HARDER = 2.2
 _CLEARLY_GROWN = 1.25  # of a tolerance that the code computes, such as a standard error
+_CLEARLY_RISEN = 1.5  # more than an accuracy or a reward does by chance
 _TERMS_TO_COMPARE = 3  # a bias in the noise is scaled along with a z-score
 _TERMS_FOR_EXACT_TEST = 2
 # After a lesser cut, an error that is scaled to the work catches nearly the same bias.
@@ -106,7 +107,7 @@ def _doubts(change: Change, case: Case) -> Iterator[_Doubt]:
     noisy = []
     for checks in by_check([change.committed[case], *change.samples[case]]).values():
         check = checks[0]
-        if asks_for_misfit(checks):
+        if asks_for_misfit(checks) or _has_risen(change, case, checks):
             question = remark("question.misfit", check=bounds.named(check))
             yield _Doubt(check, question, can_be_cleared=False)
         elif _measures_noise(checks) and not _bounds_extremes(change, case, check):
@@ -115,6 +116,17 @@ def _doubts(change: Change, case: Case) -> Iterator[_Doubt]:
         check = checks[0]
         question = remark("question.numb", check=bounds.named(check))
         yield _Doubt(check, question if check.role else None)
+
+
+def _has_risen(change: Change, case: Case, checks: Sequence[Check]) -> bool:
+    """Whether a value that has to be large, as in `loss > 0.5`, has grown."""
+    first = checks[0]
+    if first.upper or is_range_check(first) or len({c.bound for c in checks}) > 1:
+        return False
+    before = by_check([change.baseline(case).look]).get(first.id, [])
+    least = min(check.value for check in checks)
+    has_risen = any(0 < _CLEARLY_RISEN * old.value < least for old in before)
+    return has_risen and not _bounds_extremes(change, case, first)
 
 
 def _measures_noise(checks: Sequence[Check]) -> bool:
