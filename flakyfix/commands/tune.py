@@ -38,8 +38,11 @@ def run(options: argparse.Namespace) -> int:
     found = work(checkout, settings, selection, shard, total, options)
     report = common.with_command(found.report, options)
     try:
-        report = patch_files.write_patch(checkout, output, report, found.diff)
-        report = patch_files.write_draft(checkout, output, report, found.draft_diff)
+        # A call that was stopped has not shown that an earlier result is out of date.
+        if found.diff or not total.was_interrupted:
+            report = patch_files.write_patch(checkout, output, report, found.diff)
+        if found.draft_diff or not total.was_interrupted:
+            report = patch_files.write_draft(checkout, output, report, found.draft_diff)
         if found.diff and options.apply and not total.was_interrupted:
             _apply(checkout, found.diff, output)
             report = replace(report, applied=True)

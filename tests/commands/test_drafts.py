@@ -15,6 +15,7 @@ from processes import eventually
 from flakyfix.commands.finishing import with_finishing_command
 from flakyfix.core.errors import BudgetSpent
 from flakyfix.core.results import TestResult
+from flakyfix.report.marks import PATCH_FIRST_LINE
 
 
 @pytest.fixture
@@ -28,6 +29,8 @@ def test_ctrl_c_leaves_a_draft_whose_command_goes_on(project, tmp_path):
     project.commit(
         {"noisy.py": NOISY, "test_it.py": NOISY_TEST, "conftest.py": counting}
     )
+    earlier = f"# {PATCH_FIRST_LINE}\n"
+    project.write({"flakyfix.patch": earlier})
     options = ["--max-flake", "0.0001", "--min-saving", "0", "--apply", "--json"]
     with subprocess.Popen(
         project.command("tune", "test_it.py", *options),
@@ -51,6 +54,7 @@ def test_ctrl_c_leaves_a_draft_whose_command_goes_on(project, tmp_path):
         [],
     )
     assert (report["patch"], report["applied"]) == (None, False)
+    assert (project.root / "flakyfix.patch").read_text() == earlier
     assert draft["runs"] >= 29 and draft["flake_bound"] < 0.11
     assert "confirmation" in draft["missing"]
     assert shlex.split(draft["finish"])[:3] == ["flakyfix", "tune", "--budget"]
