@@ -59,6 +59,8 @@ class Lab:
         # lab/originals.py fills these two.
         self.first_runs: dict[Case, Outcome] = {}
         self.baselines: dict[Case, Baseline] = {}
+        # The longest time of an original's passing runs, the traced ones aside.
+        self.later_seconds: dict[Case, float] = defaultdict(float)
         self._reverts = reverts
         self._checked: set[str] = set()  # functions whose warm start is settled
 
@@ -165,6 +167,11 @@ class Lab:
                 outcomes = queue[0][1].result()
                 job, _ = queue.popleft()
                 for (case, request), outcome in zip(job, outcomes, strict=True):
+                    if request.values is None and request.mode != "traced":
+                        seconds = outcome.total_seconds * outcome.passed
+                        self.later_seconds[case] = max(
+                            self.later_seconds[case], seconds
+                        )
                     yield Run(case, request, outcome)
                 fill()
         finally:

@@ -19,7 +19,14 @@ from dataclasses import dataclass, replace
 from flakyfix.core.errors import BudgetSpent
 from flakyfix.core.findings import GuardResult
 from flakyfix.core.knobs import Knob, Values
-from flakyfix.core.ranges import changed, consistent, cut_counts, is_count, keeps_order
+from flakyfix.core.ranges import (
+    changed,
+    consistent,
+    cut_counts,
+    is_count,
+    keeps_order,
+    overlaps,
+)
 from flakyfix.core.reasons import Reason
 from flakyfix.core.records import Attempt, Decision, Proof
 from flakyfix.core.trials import Case
@@ -273,6 +280,8 @@ class Loop:
             self._is_as_bold(values, failed) for failed in self._failed_confirmations
         ):
             return False
+        if any(overlaps(knob, values) for knob in values):
+            return False  # as a number does with itself, once its repeats are settled
         return keeps_order(values) and consistent(values, self.bench.knobs)
 
     def _is_as_bold(self, values: Values, failed: Values) -> bool:

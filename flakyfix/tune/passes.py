@@ -86,11 +86,23 @@ def _each(search: Search, knobs: Sequence[Knob], bisects: bool) -> None:
     while waiting and _has_more_to_gain(search):
         is_idle = shrink(search, {waiting.pop(0): 1}, bisects=bisects) is Result.NO_GAIN
         if is_idle and waiting[1:]:
-            rest = moved(
-                search, search.best.values, dict.fromkeys(waiting, 1), _FIRST_STEP
-            )
-            if not search.would_gain(rest):
-                return
+            waiting = _from_first_that_matters(search, waiting)
+
+
+def _from_first_that_matters(search: Search, knobs: list[Knob]) -> list[Knob]:
+    """Found by bisection. None is left if they all together gain nothing."""
+
+    def gains(count: int) -> bool:
+        move = dict.fromkeys(knobs[:count], 1)
+        return search.would_gain(moved(search, search.best.values, move, _FIRST_STEP))
+
+    idle, enough = 0, len(knobs)
+    if not gains(enough):
+        return []
+    while enough - idle > 1:
+        middle = (idle + enough) // 2
+        idle, enough = (idle, middle) if gains(middle) else (middle, enough)
+    return knobs[idle:]
 
 
 def _groups(search: Search) -> list[tuple[Knob, ...]]:
@@ -208,6 +220,9 @@ def shrink(
         share = values.get(lead, lead.value) / start.get(lead, lead.value)
         if not low < share < high:
             break
+        if not ranges.keeps_order(values):  # which no run has to show
+            low, factor = share, math.sqrt(share * high)
+            continue
         results.append(search.consider(values))
         if results[-1] is Result.NO_GAIN and (
             not low or share <= _TELLING_SHARE * high

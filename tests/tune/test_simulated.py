@@ -167,11 +167,11 @@ def test_a_flaky_case_is_named_as_what_blocks_the_cut_of_another():
 def test_a_first_run_that_fills_a_cache_does_not_make_a_knob_matter():
     class Compiled(Cluster):
         def first_runs(self, trials):
-            return [replace(run, seconds=4.0) for run in super().first_runs(trials)]
+            return [replace(run, seconds=24.0) for run in super().first_runs(trials)]
 
     class FixedCost(Model):
         def seconds(self, values):
-            return 1.0
+            return 6.0
 
     cluster = Compiled(FixedCost("", (STEPS,), ROOMY.error))
     assert simulation.tune(cluster).refusal.reason == "not-worth-it"

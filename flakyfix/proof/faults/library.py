@@ -218,9 +218,9 @@ def _structures(tree: ast.AST) -> Iterator[_Found]:
                 yield axis, _Form.OTHER_AXIS
             case ast.For(iter=rounds) | ast.comprehension(iter=rounds, is_async=0):
                 yield rounds, _Form.FIRST_ROUND
-            case ast.keyword("dtype", dtype) if _WIDE_INTEGERS.search(
-                ast.unparse(dtype)
-            ):
+            case ast.keyword("dtype", dtype) | ast.Call(
+                ast.Attribute(attr="astype"), [dtype, *_]
+            ) if _WIDE_INTEGERS.search(ast.unparse(dtype)):
                 yield dtype, _Form.NARROW
 
 

@@ -28,8 +28,7 @@ _ASSUMED_NOISE = 2.0
 _CONFIDENCE = 0.95
 _TIMED_SHARE = 0.95  # of the time. For the quickest tests, runs made anyway will do.
 _LONG_SECONDS = 5.0
-_SECONDS_TO_TRACE_A_STEP = 1e-6
-_SLIGHT_SHARE = 0.05
+_LIKE_SHARE = 0.8
 _SHORTEST_SECONDS = 1e-6  # keeps the logarithm defined
 
 _Runs = dict[Case, Outcome]
@@ -40,7 +39,7 @@ def check(change: Change) -> Findings:
         return  # someone else's change need not save anything
     looks = {case: change.baseline(case).look for case in change.cases}
     is_cheap = suite_seconds(looks) < CHEAP_SECONDS
-    counts = (0, *_PAIRS) if _is_well_timed(looks) else _PAIRS
+    counts = (0, *_PAIRS) if _is_well_timed(change, looks) else _PAIRS
     for count in _PAIRS_OF_CHEAP_TESTS if is_cheap else counts:
         pairs = _pairs(change, looks, count)
         total = _timing(
@@ -62,12 +61,14 @@ def check(change: Change) -> Findings:
         yield case, replace(passes(_described(timing)), timing=timing)
 
 
-def _is_well_timed(looks: _Runs) -> bool:
-    """Whether they are so long that neither tracing nor a first use makes much odds."""
-    steps = sum(hits for look in looks.values() for *_, hits in look.arcs)
-    seconds = suite_seconds(looks)
-    is_slight = steps * _SECONDS_TO_TRACE_A_STEP < _SLIGHT_SHARE * seconds
-    return is_slight and seconds > _LONG_SECONDS
+def _is_well_timed(change: Change, looks: _Runs) -> bool:
+    """Whether long looks took about as long as the guards' runs of the originals.
+
+    A look is slower if tracing weighs on it, or if it fills a cache.
+    """
+    seconds = sum(look.total_seconds for look in looks.values())
+    later = sum(min(change.lab.later_seconds[c], looks[c].total_seconds) for c in looks)
+    return suite_seconds(looks) > _LONG_SECONDS and later >= _LIKE_SHARE * seconds
 
 
 def _pairs(change: Change, looks: _Runs, count: int) -> list[tuple[_Runs, _Runs]]:
