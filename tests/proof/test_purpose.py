@@ -55,6 +55,7 @@ TESTS = """
         assert all(abs(random.gauss(0, 1)) < 99 for _ in range(n_trials))
 
     def test_large_rate():
+        # The error falls by at least a tenth.
         assert settle(1, n_steps=1024) < 1  # enough to converge
 
     def test_training():

@@ -26,9 +26,11 @@ _ABOUT_SCALE = (
 )
 _NAME_ABOUT_SCALE = re.compile(rf"\b({_ABOUT_SCALE}|huge)\b|\b(large|big)$")
 _COMMENT_ABOUT_SCALE = re.compile(
-    rf"\b({_ABOUT_SCALE}|(more|larger|bigger|greater|longer) than|at least|exceed\w*"
+    rf"\b({_ABOUT_SCALE}|(more|larger|bigger|greater|longer) than|exceed\w*"
     r"|multiple of|divisible|prime|trigger\w*|reproduce\w*|on purpose|deliberate\w*)\b"
 )
+# In a comment above the line, these words are mostly about what the test asserts.
+_NOTE_ABOUT_SCALE = re.compile(r"\b(at least|must be|has to be|needs to be)\b")
 _MEASURES = re.compile(
     r"\b(tracemalloc|getrusage|memory_info|getsizeof|perf_counter|process_time"
     r"|monotonic|timeit|time\.time)\b"
@@ -58,7 +60,9 @@ def check(change: Change) -> Findings:
 def _questions(change: Change, case: Case, knob: Knob) -> Iterator[Remark]:
     facts = {"name": knob.name, "old": knob.value}
     said = _NAME_ABOUT_SCALE.search(_words(case.function.rpartition("::")[2]))
-    said = said or _COMMENT_ABOUT_SCALE.search(_words(_comments(change, knob)))
+    *above, beside = map(_words, _comments(change, knob))
+    said = said or _COMMENT_ABOUT_SCALE.search(" ".join([*above, beside]))
+    said = said or _NOTE_ABOUT_SCALE.search(beside)
     if said:
         yield remark("question.words", **facts, words=said[0])
     if not knob.is_added and not _is_round(int(knob.value)):
@@ -83,13 +87,13 @@ def _words(text: str) -> str:
     return " ".join(re.findall(r"[a-z]+", spaced))
 
 
-def _comments(change: Change, knob: Knob) -> str:
-    """On the number's line, and on the lines of comment just above it."""
+def _comments(change: Change, knob: Knob) -> list[str]:
+    """The lines of comment just above the number, and last that on its own line."""
     lines = change.suite.read(knob.path).decode(errors="replace").split("\n")
     first = knob.line - 1
     while first and lines[first - 1].lstrip().startswith("#"):
         first -= 1
-    return " ".join(line.partition("#")[2] for line in lines[first : knob.line])
+    return [line.partition("#")[2] for line in lines[first : knob.line]]
 
 
 def _is_round(value: int) -> bool:

@@ -73,7 +73,9 @@ def _with_own_assertions(change: Change) -> Iterator[Case]:
 
 def _of_case(change: Change, case: Case) -> Finding | None:
     run = change.committed[case]
-    if not run.checks and not run.unread and change.is_random(case):
+    depth = math.prod(knob.value / change.values[knob] for knob in change.cuts)
+    is_measurable = depth >= _MEASURABLE_CUT
+    if is_measurable and not run.checks and not run.unread and change.is_random(case):
         # Exact assertions can hide a scaled error, as in `round(z) == 0`.
         found = thresholds(change, case, Reason.EASIER_WITH_LESS, _TERMS_FOR_EXACT_TEST)
         return next((each.loss for each in found if each.loss), None)
@@ -81,8 +83,7 @@ def _of_case(change: Change, case: Case) -> Finding | None:
     if not doubts:
         return None
     reached: set[str] = set()
-    depth = math.prod(knob.value / change.values[knob] for knob in change.cuts)
-    is_measurable = depth >= _MEASURABLE_CUT or any(d.is_looser for d in doubts)
+    is_measurable |= any(doubt.is_looser for doubt in doubts)
     terms = _TERMS_TO_COMPARE if is_measurable else 0
     for threshold in islice(thresholds(change, case, doubts[0].reason), terms):
         if threshold.loss:
