@@ -214,7 +214,9 @@ class Describer:
         changed = self._with_change(result, draft)
         before, after = changed.seconds, changed.seconds_after
         if before is None or after is None:
-            before = test.baseline.seconds
+            # A cut saves against the traced look, and a cure against the usual time.
+            look = test.baseline.look.total_seconds
+            before = test.baseline.seconds if tuning.is_cure else look
             after = before - tuning.savings.get(tuning.case, 0)
         described = Draft(
             speedup=round(before / after, 3) if after > 0 else None,
