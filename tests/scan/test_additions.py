@@ -17,7 +17,7 @@ from flakyfix.core.edits import apply
 from flakyfix.core.knobs import edits_for
 from flakyfix.core.profiles import Observation
 from flakyfix.probe import sighting_hooks
-from flakyfix.probe.profile import sightings
+from flakyfix.probe.profile import callees, sightings
 from flakyfix.scan import verify_edits
 from flakyfix.scan.additions import added_knobs
 
@@ -70,13 +70,14 @@ def observe(source, calls):
     tree = ast.parse(source)
     sighting_hooks.mark(tree, PATH, "test_it")
     sighting_hooks.add_hooks(tree)
+    importlib.reload(callees)
     importlib.reload(sightings)
     module = {sighting_hooks.SIGHTINGS: sightings}
     exec(compile(ast.fix_missing_locations(tree), PATH, "exec"), module)
     for call in calls:
         eval(call, module)
     loader = SimpleNamespace(relative=lambda file: None, test_code={PATH})
-    return {"calls": sightings.seen_calls(loader), "values": sightings.seen_values()}
+    return {"calls": callees.seen_calls(loader), "values": sightings.seen_values()}
 
 
 @pytest.fixture

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from ..loading import Loader
 from ..protocol import Observed
+from .callees import seen_calls
 from .profiles import profile_of
 from .sampling import Sampler
-from .sightings import seen_calls, seen_values
+from .sightings import seen_values
 
 
 class Discovery:

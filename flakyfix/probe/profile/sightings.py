@@ -6,16 +6,14 @@ end line:end column` of an expression, counted as `ast` does.
 
 from __future__ import annotations
 
-import sys
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any, TypeVar
 
-from ..loading import Loader
-from ..protocol import SeenCall, SeenDefault, SeenValue, Span
-from .defaults import Definition, integer_defaults
+from ..protocol import SeenValue, Span
+from . import callees
 
 T = TypeVar("T")
 
@@ -39,7 +37,6 @@ _MOST_ROWS_READ = 1_000_000
 _SORTED_LABEL_CHANGES = 0.05
 
 _looks: Counter[str] = Counter()
-_callees: dict[str, list[list[Definition]]] = {}  # for each look
 _values: dict[str, SeenValue] = {}
 
 
@@ -48,8 +45,7 @@ def callee(key: str, function: T) -> T:
         _looks[key] += 1
         if _looks[key] >= _LOOKS_AT_A_CALLEE:
             SETTLED.add(key)
-        with suppress(Exception):  # a signature may be missing, or be made on demand
-            _callees.setdefault(key, []).append(integer_defaults(function))
+        callees.note(_span(key), function)
     return function
 
 
@@ -125,40 +121,6 @@ def _rows_for_labels(labels: Sequence[Any]) -> int:
 
 def seen_values() -> list[SeenValue]:
     return list(_values.values())
-
-
-def seen_calls(loader: Loader) -> list[SeenCall]:
-    """With the defaults that all the callees of one place have."""
-    calls = []
-    for key, looks in list(_callees.items()):
-        tables = [_library_defaults(definitions, loader) for definitions in looks]
-        shared = []
-        for name in next(iter(tables), {}):
-            if all(name in table for table in tables):
-                # Below the least value, no callee gets more work than before.
-                positions = [table[name]["position"] for table in tables]
-                position = min((at for at in positions if at is not None), default=None)
-                least = min(table[name]["value"] for table in tables)
-                shared.append(SeenDefault(name=name, value=least, position=position))
-        if shared:
-            calls.append(SeenCall(span=_span(key), defaults=shared))
-    return calls
-
-
-def _library_defaults(
-    definitions: list[Definition], loader: Loader
-) -> dict[str, SeenDefault]:
-    """The scan finds the defaults of test code. Those of Python's own set no work."""
-    standard = getattr(sys, "stdlib_module_names", ())  # Python 3.10
-    table = {}
-    for definition in definitions:
-        file = getattr(sys.modules.get(definition.module), "__file__", None) or ""
-        path = loader.relative(file) if file else None
-        package = definition.module.partition(".")[0]
-        is_tool = path is None and (package in standard or package == "_pytest")
-        if path not in loader.test_code and not is_tool:
-            table.update({default["name"]: default for default in definition.defaults})
-    return table
 
 
 def _span(key: str) -> Span:

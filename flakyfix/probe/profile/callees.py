@@ -1,0 +1,51 @@
+"""Notes what test code calls in a first run, and the defaults that those calls have."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import suppress
+
+from ..loading import Loader
+from ..protocol import SeenCall, SeenDefault, Span
+from .defaults import Definition, integer_defaults
+
+_callees: dict[Span, list[list[Definition]]] = {}  # for each look
+
+
+def note(span: Span, function: object) -> None:
+    with suppress(Exception):  # a signature may be missing, or be made on demand
+        _callees.setdefault(span, []).append(integer_defaults(function))
+
+
+def seen_calls(loader: Loader) -> list[SeenCall]:
+    """With the defaults that all the callees of one place have."""
+    calls = []
+    for span, looks in list(_callees.items()):
+        tables = [_library_defaults(definitions, loader) for definitions in looks]
+        shared = []
+        for name in next(iter(tables), {}):
+            if all(name in table for table in tables):
+                # Below the least value, no callee gets more work than before.
+                positions = [table[name]["position"] for table in tables]
+                position = min((at for at in positions if at is not None), default=None)
+                least = min(table[name]["value"] for table in tables)
+                shared.append(SeenDefault(name=name, value=least, position=position))
+        if shared:
+            calls.append(SeenCall(span=span, defaults=shared))
+    return calls
+
+
+def _library_defaults(
+    definitions: list[Definition], loader: Loader
+) -> dict[str, SeenDefault]:
+    """The scan finds the defaults of test code. Those of Python's own set no work."""
+    standard = getattr(sys, "stdlib_module_names", ())  # Python 3.10
+    table = {}
+    for definition in definitions:
+        file = getattr(sys.modules.get(definition.module), "__file__", None) or ""
+        path = loader.relative(file) if file else None
+        package = definition.module.partition(".")[0]
+        is_tool = path is None and (package in standard or package == "_pytest")
+        if path not in loader.test_code and not is_tool:
+            table.update({default["name"]: default for default in definition.defaults})
+    return table
