@@ -1,7 +1,8 @@
 """The places that spell a knob. Each kind of edit is one module of `edits/`.
 
 Such a module defines a frozen dataclass that derives from `Site`, and whose fields are
-numbers, strings or tuples of those. Nothing else has to list it.
+numbers, strings or tuples of those. Nothing else has to list it. A new form of edit
+also needs an `undo` there, which `edits/numbers_only.py` describes.
 """
 
 from abc import ABC, abstractmethod
@@ -26,9 +27,6 @@ class Site(ABC):
     value: Number  # what `text` stands for
 
     is_added: ClassVar[bool] = False  # whether the source lacks the site until edited
-    # Whether its edits do more than change a number, add a keyword or add a subscript.
-    # The code that makes such a site checks its edits on libcst's tree.
-    is_structural: ClassVar[bool] = False
 
     @abstractmethod
     def edits(self, value: Number) -> tuple[Edit, ...]:

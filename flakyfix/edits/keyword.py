@@ -1,11 +1,13 @@
 """A keyword argument to add to a call, which overrides a default for that call."""
 
+import ast
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from flakyfix.core.edits import Edit
 from flakyfix.core.sites import Number, Site
+from flakyfix.edits.literal import is_number
 from flakyfix.edits.spelling import spell
 
 SEPARATOR = ", "
@@ -16,51 +18,31 @@ class KeywordSite(Site):
     """`text` and `value` are the default's. `offset` is where the keyword goes."""
 
     prefix: str  # what stands before the value, such as `, steps=`
+    suffix: str = ""  # what follows it, such as the comma before `**kwargs`
 
     is_added: ClassVar[bool] = True
 
     def edits(self, value: Number) -> tuple[Edit, ...]:
         if value == self.value:
             return ()
-        argument = self.prefix + spell(self.text, self.value, value)
+        argument = self.prefix + spell(self.text, self.value, value) + self.suffix
         return (Edit(self.path, self.offset, b"", argument.encode()),)
 
     @classmethod
     def combine(cls, edits: Sequence[Edit]) -> Sequence[Edit]:
-        """In a call without arguments, each keyword but the first needs a comma."""
+        """Each keyword brings its own comma, except in a call without arguments."""
         if not edits:
             return ()
-        separator = SEPARATOR.encode()
-        first, *later = edits
-        arguments = [first.new, *(edit.new.removeprefix(separator) for edit in later)]
-        return (replace(first, new=separator.join(arguments)),)
+        separator = b"" if b"," in edits[0].new else SEPARATOR.encode()
+        return (replace(edits[0], new=separator.join(edit.new for edit in edits)),)
 
 
-@dataclass(frozen=True)
-class WrappedKeywordSite(KeywordSite):
-    """A keyword that comes with new line breaks in its call."""
-
-    suffix: str  # what follows the value
-    # Signs of the call that gain a line break: the offset, the old and the new text.
-    breaks: tuple[tuple[int, str, str], ...]
-
-    is_structural: ClassVar[bool] = True
-
-    def edits(self, value: Number) -> tuple[Edit, ...]:
-        if value == self.value:
-            return ()
-        argument = self.prefix + spell(self.text, self.value, value) + self.suffix
-        changes = ((self.offset, "", argument), *self.breaks)
-        return tuple(
-            Edit(self.path, offset, old.encode(), new.encode())
-            for offset, old, new in changes
-        )
-
-    @classmethod
-    def combine(cls, edits: Sequence[Edit]) -> Sequence[Edit]:
-        """The keywords of one call share its line breaks."""
-        keywords = [edit for edit in edits if not edit.old]
-        if not keywords:
-            return ()
-        joined = replace(keywords[0], new=b"".join(edit.new for edit in keywords))
-        return (joined, *dict.fromkeys(edit for edit in edits if edit.old))
+def undo(old: ast.AST, new: ast.AST) -> ast.AST:
+    if isinstance(old, ast.Call) and isinstance(new, ast.Call):
+        known = {None, *(each.arg for each in old.keywords)}
+        new.keywords = [
+            each
+            for each in new.keywords
+            if each.arg in known or not is_number(each.value)
+        ]
+    return new

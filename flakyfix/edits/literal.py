@@ -1,10 +1,15 @@
 """A number that stands in the source."""
 
+import ast
+import re
 from dataclasses import dataclass
 
 from flakyfix.core.edits import Edit
 from flakyfix.core.sites import Number, Site
 from flakyfix.edits.spelling import spell
+
+CASTS = ("int", "float")
+_NUMBER_IN_STRING = re.compile(r"(?:\d[\d_]*\.?[\d_]*|\.\d[\d_]*)(?:[eE][-+]?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -16,3 +21,25 @@ class LiteralSite(Site):
             return ()
         new = spell(self.text, self.value, value)
         return (Edit(self.path, self.offset, self.text.encode(), new.encode()),)
+
+
+def undo(old: ast.AST, new: ast.AST) -> ast.AST:
+    match old, new:
+        case ast.Constant(str(old_text)), ast.Constant(str(new_text)):
+            words = _NUMBER_IN_STRING.split
+            return old if words(old_text) == words(new_text) else new
+    return old if is_number(old) and is_number(new) else new
+
+
+def is_number(node: ast.AST | None) -> bool:
+    """Such as `15_000`, `5 * 10**4` or `int(1e3)`."""
+    match node:
+        case ast.Constant(value):
+            return type(value) in (int, float)
+        case ast.UnaryOp(ast.USub(), operand):
+            return is_number(operand)
+        case ast.BinOp(left, _, right):
+            return is_number(right) and is_number(left)
+        case ast.Call(ast.Name(name), [argument], []):
+            return name in CASTS and is_number(argument)
+    return False

@@ -1,10 +1,14 @@
 """Slices to add, which keep the first rows of data that the test takes whole."""
 
+import ast
+import re
 from dataclasses import dataclass
+from itertools import starmap
 from typing import ClassVar
 
 from flakyfix.core.edits import Edit
 from flakyfix.core.sites import Number, Site
+from flakyfix.edits.literal import is_number
 from flakyfix.edits.spelling import spell
 
 
@@ -34,7 +38,6 @@ class SliceLineSite(Site):
     newline: str
 
     is_added: ClassVar[bool] = True
-    is_structural: ClassVar[bool] = True
 
     def edits(self, value: Number) -> tuple[Edit, ...]:
         if value == self.value:
@@ -47,3 +50,64 @@ class SliceLineSite(Site):
 def slicing(names: tuple[str, ...], rows: str) -> str:
     slices = [f"{name}[:{rows}]" for name in names]
     return f"{', '.join(names)} = {', '.join(slices)}"
+
+
+def undo(old: ast.AST, new: ast.AST) -> ast.AST:
+    for tree in (old, new):
+        for field in ("body", "orelse", "finalbody"):
+            block = getattr(tree, field, None)
+            if isinstance(block, list):
+                block[:] = [each for each in block if not _only_slices(each)]
+    is_longer = _subscripts(new) > _subscripts(old)
+    if is_longer and _index_form(new) != _index_form(old):
+        return _unsliced(new) or new
+    return new
+
+
+def _unsliced(node: ast.AST) -> ast.expr | None:
+    """`X` for `X[:300]` or `X.iloc[:300]`. None for anything but a slice by numbers."""
+    match node:
+        case ast.Subscript(ast.Attribute(data, "iloc") | data, index):
+            return data if _is_plain_slice(index) else None
+    return None
+
+
+def _is_plain_slice(node: ast.expr) -> bool:
+    match node:
+        case ast.Tuple(axes):
+            return all(map(_is_plain_slice, axes))
+        case ast.Slice():
+            return all(map(is_number, ast.iter_child_nodes(node)))
+    return isinstance(node, ast.Constant) and node.value is ...
+
+
+def _subscripts(node: ast.AST) -> int:
+    """How many the expression has in a row: two for `X[0].iloc[:9]`."""
+    if isinstance(node, ast.Subscript | ast.Attribute):
+        return isinstance(node, ast.Subscript) + _subscripts(node.value)
+    return 0
+
+
+def _index_form(node: ast.AST) -> str | None:
+    """It tells a slice that was added at the end from one that was added before it."""
+    if isinstance(node, ast.Subscript):
+        return re.sub(r"\d+", "0", ast.unparse(node.slice))
+    return None
+
+
+def _only_slices(statement: object) -> bool:
+    """Such as `X, y = X[:300], y[:300]`."""
+    match statement:
+        case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)):
+            pairs = zip(targets, values, strict=False)
+            return len(targets) == len(values) and all(starmap(_is_slice_of, pairs))
+        case ast.Assign([target], value):
+            return _is_slice_of(target, value)
+    return False
+
+
+def _is_slice_of(target: ast.expr, value: ast.expr) -> bool:
+    match target, _unsliced(value):
+        case ast.Name(name), ast.Name(sliced):
+            return name == sliced
+    return False

@@ -18,6 +18,7 @@ from flakyfix.core.knobs import Knob, Values, edits_for
 from flakyfix.core.named_bugs import NamedBug
 from flakyfix.core.sites import Site
 from flakyfix.core.trials import Case, ObservedReach, Outcome, Pending, Trial
+from flakyfix.edits.numbers_only import verify_edits
 from flakyfix.git import patches
 from flakyfix.git.checkout import STATE_FOLDER, Checkout
 from flakyfix.lab.catalogue import Catalogue
@@ -32,7 +33,7 @@ from flakyfix.run.reach import observe_reach
 from flakyfix.run.runner import Runner
 from flakyfix.run.snapshot import Snapshot
 from flakyfix.run.workspace import Workspace, open_workspace
-from flakyfix.scan import Scan, scan, test_code, verify_edits
+from flakyfix.scan import Scan, scan, test_code
 from flakyfix.scan.comments import quoting_comments
 from flakyfix.scan.default_users import Span, calls_with_default
 from flakyfix.scan.dependents import affected_files
@@ -106,18 +107,13 @@ def opened(
 
 
 def diff_of(snapshot: Snapshot, values: Values) -> bytes:
-    """The patch for `values`, once libcst has seen that it changes nothing else."""
+    """The patch for `values`, once it is seen to change nothing but numbers."""
     edits = edits_for(values)
     before = {edit.path: snapshot.read(edit.path) for edit in edits}
     if not before:
         return b""
-    plain = {
-        knob: value
-        for knob, value in values.items()
-        if not any(site.is_structural for site in knob.sites)
-    }
     for path, source in before.items():
-        _verify(source, tuple(edit for edit in edits_for(plain) if edit.path == path))
+        _verify(source, tuple(edit for edit in edits if edit.path == path))
     return patches.diff(before, snapshot.edited(edits), modes_from=snapshot.folder)
 
 
@@ -224,7 +220,7 @@ class ProjectSuite:
         found = {}
         for knob in knobs:
             test = self._catalogue.static_id(case, knob.tests)
-            own = self._scan.narrow(knob, test, knobs) if test else None
+            own = self._scan.narrow(knob, test) if test else None
             if own and len(own.tests) < len(knob.tests):
                 found[knob] = own
         return found

@@ -10,13 +10,12 @@ on most changes, need neither, and take less time than those imports.
 """
 
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from flakyfix.config.settings import Settings
-from flakyfix.core.edits import Edit
 from flakyfix.core.errors import FileError
 from flakyfix.core.knobs import Knob
 from flakyfix.scan.cache import Cache, key_of
@@ -29,7 +28,7 @@ from flakyfix.scan.source import collector_paused
 if TYPE_CHECKING:
     from flakyfix.scan.finder import Finder
 
-__all__ = ["Decision", "Scan", "Unpassed", "scan", "test_code", "verify_edits"]
+__all__ = ["Decision", "Scan", "Unpassed", "scan", "test_code"]
 
 
 class Scan:
@@ -67,14 +66,14 @@ class Scan:
             tests |= reach.tests_touching(path, lines[path])
         return sorted(tests)
 
-    def narrow(self, knob: Knob, test: str, along: Iterable[Knob] = ()) -> Knob | None:
+    def narrow(self, knob: Knob, test: str) -> Knob | None:
         """A shared default or constant, as a value of `test`'s own.
 
-        None where that cannot be done cleanly. The knobs `along` change with it.
+        None where that cannot be done cleanly.
         """
         from flakyfix.scan.narrowing import narrow
 
-        return narrow(knob, along, test, self.analysis().reach, self.files)
+        return narrow(knob, test, self.analysis().reach, self.files)
 
     def unpassed_counts(self) -> list[Unpassed]:
         """The library's defaults that the tests in the paths could override."""
@@ -184,10 +183,3 @@ def scan(
         cache,
         with_candidates=with_candidates,
     )
-
-
-def verify_edits(source: bytes, edits: Iterable[Edit]) -> None:
-    """Raise if `edits` would do more to the syntax tree of one file than they say."""
-    from flakyfix.scan.edit_check import check_edits
-
-    check_edits(source, list(edits))

@@ -5,7 +5,7 @@ import math
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from flakyfix.scan.rewriting import Function
+from flakyfix.scan.additions.editing import Function
 
 
 class CaseList(NamedTuple):

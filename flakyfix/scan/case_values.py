@@ -5,13 +5,13 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import pairwise
 
 from flakyfix.core.knobs import Knob
 from flakyfix.core.sites import Site
 from flakyfix.edits.literal import LiteralSite
 from flakyfix.edits.rewrite import VALUE
 from flakyfix.scan import Scan
+from flakyfix.scan.additions.editing import Located, Unclean
 from flakyfix.scan.case_lists import (
     CaseList,
     Division,
@@ -23,10 +23,9 @@ from flakyfix.scan.case_lists import (
 )
 from flakyfix.scan.facts import Scope, last_part
 from flakyfix.scan.link.reach import Reach
-from flakyfix.scan.rewriting import Located, Rewrite, Splice, Unclean, names_in
+from flakyfix.scan.rewriting import Rewrite, Splice, names_in
 from flakyfix.scan.source import span_of
 
-_GAP = re.compile(r"\s*,?\s*")  # between two items, or an item and its bracket
 _COMMA_ENDS_LINE = re.compile(r",[ \t]*(?:#.*)?\n")
 # As `ids`, these can spell the new column too. A function of the project's may not.
 _SPELL_ANYTHING = ("str", "repr", "None")
@@ -124,7 +123,7 @@ def _injected(test: str, reach: Reach) -> set[str]:
 
 def _node_of(site: Site, rewrite: Rewrite) -> ast.expr:
     if isinstance(site, LiteralSite):
-        start = rewrite.source.index(site.line, site.column - 1)
+        start = rewrite.line_start(site.line) + site.column - 1
         span = start, start + len(site.text)
         for node in rewrite.body_nodes():
             if not isinstance(node, ast.expr):
@@ -145,9 +144,6 @@ def _free_the_number(
         name = rewrite.free_name(knob.name, injected)
     for number in numbers:
         rewrite.replace(number, name)
-    _, last = span_of(rewrite.function)
-    if not rewrite.keeps_wrapping(rewrite.function.body[0].lineno, last):
-        raise Unclean
     return name
 
 
@@ -166,15 +162,14 @@ def _remove_local(rewrite: Rewrite, number: ast.expr, injected: set[str]) -> str
     if name in injected or any(name in names_in(each) for each in earlier):
         return ""
     line, last = span_of(statement)
-    above = rewrite.lines[line - 2].strip()
+    above = rewrite.line(line - 1).strip()
     if above.startswith("#") or statement is body[-1]:
         raise Unclean  # the comment would seem to be about the next statement
     opens_body = index == 0 or (index == 1 and ast.get_docstring(rewrite.function))
-    while (opens_body or not above) and not rewrite.lines[last].strip():
+    while (opens_body or not above) and not rewrite.line(last + 1).strip():
         last += 1
     start, end = rewrite.line_start(line), rewrite.line_start(last + 1)
     rewrite.splices.append(Splice(start, end, ""))
-    rewrite.expected[statement] = []
     return name
 
 
@@ -183,45 +178,27 @@ def _add_parameter(rewrite: Rewrite, name: str, knob: Knob) -> None:
     function = rewrite.function
     parameters = function.args.args
     required = parameters[: len(parameters) - len(function.args.defaults)]
-    if not required:
-        raise Unclean
-    parameter = ast.arg(name)
-    if required[-1].annotation:
-        parameter.annotation = rewrite.parsed(type(knob.value).__name__)
-    rewrite.expected[required[-1]] = [required[-1], parameter]
-    spelled = ast.unparse(parameter)
-    if _add_line_after(rewrite, required[-1], spelled):
-        return
-    end = rewrite.end(required[-1])
-    rewrite.insert(end, f", {spelled}")
-    if rewrite.keeps_wrapping(function.lineno, function.body[0].lineno - 1):
-        return
-    rewrite.splices.pop()
-    indent = rewrite.indent(function)
-    rewrite.insert(end, f",\n{indent}{_indent_step(rewrite)}{spelled}")
-    opening = rewrite.text.index("(", rewrite.start(function))
-    _spread(rewrite, opening, parameters, rewrite.text.index(")", end), indent)
+    if required and required[-1].annotation:
+        name += f": {type(knob.value).__name__}"
+    _append(rewrite, required, name)
 
 
 def _add_column(
     rewrite: Rewrite, case_list: CaseList, name: str, knob: Knob, kept_rows: KeptRows
 ) -> None:
-    call, names, rows = case_list
+    _, names, rows = case_list
     rows_are_bare = _add_name(rewrite, names, name)
     for index, row in enumerate(rows.elts):
         value = knob.text if index in kept_rows.rows else VALUE
         if isinstance(row, ast.Call) and callee_name(row) == "param":
             _append(rewrite, row.args, value)
-        elif rows_are_bare and row.lineno == row.end_lineno:
+        elif rows_are_bare:
             rewrite.insert(rewrite.start(row), "(")
             rewrite.insert(rewrite.end(row), f", {value})")
-            rewrite.expected[row] = ast.Tuple([row, rewrite.parsed(value)], ast.Load())
-        elif not rows_are_bare and isinstance(row, ast.Tuple | ast.List):
+        elif isinstance(row, ast.Tuple | ast.List):
             _append(rewrite, row.elts, value)
         else:
             raise Unclean
-    if not rewrite.keeps_wrapping(*span_of(call)):
-        _wrap(rewrite, case_list)
 
 
 def _add_name(rewrite: Rewrite, names: ast.expr, name: str) -> bool:
@@ -244,11 +221,10 @@ def _add_name(rewrite: Rewrite, names: ast.expr, name: str) -> bool:
     return not is_listed and "," not in spelled
 
 
-def _append(rewrite: Rewrite, items: Sequence[ast.expr], new: str) -> None:
+def _append(rewrite: Rewrite, items: Sequence[Located], new: str) -> None:
     if not items:
         raise Unclean
     last = items[-1]
-    rewrite.expected[last] = [last, rewrite.parsed(new)]
     if _add_line_after(rewrite, last, new):
         return
     end = rewrite.end(last)
@@ -262,48 +238,5 @@ def _add_line_after(rewrite: Rewrite, item: Located, new: str) -> bool:
     comma = _COMMA_ENDS_LINE.match(rewrite.text, rewrite.end(item))
     if comma is None or not rewrite.starts_line(item):
         return False
-    rewrite.insert(comma.end(), f"{rewrite.indent(item)}{new},\n")
+    rewrite.insert(comma.end(), f"{rewrite.indent(item.lineno)}{new},\n")
     return True
-
-
-def _wrap(rewrite: Rewrite, case_list: CaseList) -> None:
-    """Put each argument on a line, and each row too if they do not fit on one."""
-    call, _, rows = case_list
-    if any(row.lineno != row.end_lineno for row in rows.elts):
-        raise Unclean
-    indent = rewrite.indent(call)
-    inner = indent + _indent_step(rewrite)
-    arguments: list[Located] = [*call.args, *call.keywords]
-    [holder] = [each for each in arguments if rows in ast.walk(each)]
-    is_on_one_line = rows.lineno == rows.end_lineno
-    # The space stands for the comma after the list.
-    fits = rewrite.fits(rewrite.start(holder), rewrite.end(holder), f"{inner} ")
-    if not (is_on_one_line and fits):
-        _spread(rewrite, rewrite.start(rows), rows.elts, rewrite.end(rows) - 1, inner)
-    opening = rewrite.text.index("(", rewrite.end(call.func))
-    _spread(rewrite, opening, arguments, rewrite.end(call) - 1, indent)
-    if not rewrite.fits(rewrite.line_start(call.lineno), rewrite.end(call)):
-        raise Unclean
-
-
-def _spread(
-    rewrite: Rewrite, opening: int, items: Sequence[Located], closing: int, indent: str
-) -> None:
-    """Put each item between two brackets on its own line.
-
-    With a comma after the last, formatters leave that alone, however short it is.
-    """
-    line = f"\n{indent}{_indent_step(rewrite)}"
-    gaps = [Splice(opening + 1, rewrite.start(items[0]), line)]
-    for item, following in pairwise(items):
-        gaps.append(Splice(rewrite.end(item), rewrite.start(following), f",{line}"))
-    gaps.append(Splice(rewrite.end(items[-1]), closing, f",\n{indent}"))
-    if not all(_GAP.fullmatch(rewrite.text, gap.start, gap.end) for gap in gaps):
-        raise Unclean
-    # The first gap may be empty. It then comes before an insertion at the same place.
-    rewrite.splices = [gaps[0], *rewrite.splices, *gaps[1:]]
-
-
-def _indent_step(rewrite: Rewrite) -> str:
-    function = rewrite.function
-    return rewrite.indent(function.body[0]).removeprefix(rewrite.indent(function))

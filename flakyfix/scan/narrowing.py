@@ -1,43 +1,23 @@
 """Gives one test its own value for a default or a constant that others share."""
 
-from collections.abc import Iterable, Mapping
+import ast
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
-from typing import NamedTuple
 
-import libcst as cst
-from libcst.metadata import CodeRange, MetadataWrapper, PositionProvider
-
-from flakyfix.core.knobs import Knob, Number
+from flakyfix.core.knobs import Knob
 from flakyfix.core.sites import Site
-from flakyfix.edits.keyword import SEPARATOR, KeywordSite
+from flakyfix.edits.keyword import KeywordSite
 from flakyfix.scan.additions.editing import EditedFile, Unclean
-from flakyfix.scan.additions.keywords import KeywordPlace
+from flakyfix.scan.additions.keywords import keyword_site
 from flakyfix.scan.facts import Flag, Role, Scope, Slot
 from flakyfix.scan.files import Files
 from flakyfix.scan.link.reach import Reach
 from flakyfix.scan.own_values import own_value
-from flakyfix.scan.parse.nodes import callee_of, code_of, dotted
-from flakyfix.scan.source import Source
-
-# libcst's position pass is slow, and the tests of a file are tuned one after another.
-_FILES_KEPT = 4
 
 
-class _LocatedCall(NamedTuple):
-    node: cst.Call
-    span: CodeRange
-    argument_to_follow: CodeRange | None
-
-
-def narrow(
-    knob: Knob, along: Iterable[Knob], test: str, reach: Reach, files: Files
-) -> Knob | None:
-    """`knob` with a site in `test` itself; None unless that is sure to be clean.
-
-    The knobs `along` are narrowed in the same change, and may go into the same call.
-    """
+def narrow(knob: Knob, test: str, reach: Reach, files: Files) -> Knob | None:
+    """`knob` with a site in `test` itself; None unless that is sure to be clean."""
     if knob.is_added or test not in knob.tests or test not in reach.tests:
         return None
     written = _where_written(knob, reach)
@@ -46,8 +26,7 @@ def narrow(
     scope, slot = written
     site: Site | None = None
     if slot.role is Role.DEFAULT and not slot.flags & Flag.INNER:
-        defaults = _defaults_of(scope, [knob, *along], reach)
-        site = _keyword_site(knob, scope, slot.label, defaults, test, reach, files)
+        site = _keyword_site(knob, scope, slot.label, test, reach, files)
     elif slot.role is Role.ASSIGNMENT and scope.is_statement:
         site = own_value(knob, scope, test, reach, files)
     if site is None:
@@ -61,18 +40,6 @@ def _where_written(knob: Knob, reach: Reach) -> tuple[Scope, Slot] | None:
             if literal.offset == knob.offset:
                 return scope, slot
     return None
-
-
-def _defaults_of(
-    helper: Scope, knobs: Iterable[Knob], reach: Reach
-) -> dict[str, Number]:
-    """By parameter, the values of those knobs that are defaults of `helper`."""
-    defaults = {}
-    for knob in knobs:
-        written = None if knob.is_added else _where_written(knob, reach)
-        if written and written[0] is helper and written[1].role is Role.DEFAULT:
-            defaults[written[1].label] = knob.value
-    return defaults
 
 
 def _with_site(knob: Knob, site: Site, test: str, reach: Reach) -> Knob | None:
@@ -111,66 +78,33 @@ def _keyword_site(
     knob: Knob,
     helper: Scope,
     parameter: str,
-    defaults: Mapping[str, Number],
     test: str,
     reach: Reach,
     files: Files,
 ) -> KeywordSite | None:
     """A helper's default, as a keyword to add to the test's call."""
     by_keyword = (*helper.parameters[helper.positional_only :], *helper.keyword_only)
-    # Edits are written in UTF-8, which the file need not be.
-    if parameter not in by_keyword or not parameter.isascii():
+    if parameter not in by_keyword:
         return None
     caller = reach.tests[test].function
     callee = _only_mention(helper, test, reach)
     if not callee or caller.uses[callee][0].flags & Flag.RAISES:
         return None
 
-    source, calls = _parse(files.read(caller.path))
-    call = _only_call(calls, caller, callee)
-    if call is None or not _takes_keyword(call.node, parameter, caller, reach):
-        return None
-    line = call.span.start.line
-    directives = reach.program.files[caller.path].directives
-    if any(each.first <= line <= each.last for each in directives):
-        return None
-    if not _is_where_it_seems(call, source):
-        return None
-
     file = EditedFile(caller.path, files)
-    wrapped = _on_new_lines(file, call, parameter, defaults)
-    if wrapped:
-        return replace(wrapped, text=knob.text, value=knob.value)
-    index, separator = _insertion_point(call, source)
-    return KeywordSite(
-        path=caller.path,
-        line=line,
-        column=call.span.start.column + 1,
-        offset=source.locate(index).offset,
-        text=knob.text,
-        value=knob.value,
-        prefix=f"{separator}{parameter}=",
-    )
-
-
-def _on_new_lines(
-    file: EditedFile,
-    call: _LocatedCall,
-    parameter: str,
-    defaults: Mapping[str, Number],
-) -> KeywordSite | None:
-    """None if the keywords fit on the line, or the call cannot be wrapped."""
-    start, end = (
-        file.line_start(at.line) + at.column for at in (call.span.start, call.span.end)
-    )
-    for node in file.calls.values():
-        if (file.start(node), file.end(node)) == (start, end):
-            with suppress(Unclean):
-                place = KeywordPlace(file, node, defaults)
-                # One that is `Unclean` keeps them all on the line.
-                sites = {name: place.site(name, defaults[name]) for name in defaults}
-                if sites[parameter].is_structural:
-                    return sites[parameter]
+    calls = [
+        call
+        for call in file.calls.values()
+        if _holds(caller, file.path, call.lineno) and ast.unparse(call.func) == callee
+    ]
+    if len(calls) != 1 or _may_pass(calls[0], parameter, caller, reach):
+        return None
+    directives = reach.program.files[caller.path].directives
+    if any(each.first <= calls[0].lineno <= each.last for each in directives):
+        return None
+    with suppress(Unclean):
+        site = keyword_site(file, calls[0], parameter, knob.value)
+        return replace(site, text=knob.text)
     return None
 
 
@@ -187,55 +121,12 @@ def _only_mention(helper: Scope, test: str, reach: Reach) -> str:
     return ""
 
 
-@lru_cache(maxsize=_FILES_KEPT)
-def _parse(data: bytes) -> tuple[Source, list[_LocatedCall]]:
-    source = Source(data)
-    module = MetadataWrapper(cst.parse_module(source.text), unsafe_skip_copy=True)
-    spans = module.resolve(PositionProvider)
-    calls = []
-    for node, span in spans.items():
-        if isinstance(node, cst.Call):
-            calls.append(_LocatedCall(node, span, _argument_to_follow(node, spans)))
-    return source, calls
-
-
-def _argument_to_follow(
-    call: cst.Call, spans: Mapping[cst.CSTNode, CodeRange]
-) -> CodeRange | None:
-    """The last one. But people put a keyword before `**kwargs` on the same line."""
-    if not call.args:
-        return None
-    last = spans[call.args[-1]]
-    if len(call.args) > 1 and call.args[-1].star == "**":
-        before = spans[call.args[-2]]
-        if before.end.line == last.start.line:
-            return before
-    return last
-
-
-def _only_call(
-    calls: list[_LocatedCall], caller: Scope, callee: str
-) -> _LocatedCall | None:
-    own = [
-        each for each in calls if caller.first <= each.span.start.line <= caller.last
-    ]
-    matching = [each for each in own if callee_of(each.node.func) == callee]
-    if len(matching) == 1:
-        return matching[0]
-    return None
-
-
-def _takes_keyword(call: cst.Call, parameter: str, caller: Scope, reach: Reach) -> bool:
-    """Whether the call stays valid with one more keyword argument."""
-    for argument in call.args:
-        value = argument.value
-        if isinstance(value, cst.GeneratorExp) and not value.lpar:
-            return False  # it would need parentheses of its own
-        if argument.star == "*":
-            return False
-        if argument.star == "**" and _may_hold(dotted(value), parameter, caller, reach):
-            return False
-    return True
+def _may_pass(call: ast.Call, parameter: str, caller: Scope, reach: Reach) -> bool:
+    """Whether what the call unpacks may give the parameter a value already."""
+    mappings = [ast.unparse(each.value) for each in call.keywords if each.arg is None]
+    return any(isinstance(each, ast.Starred) for each in call.args) or any(
+        _may_hold(mapping, parameter, caller, reach) for mapping in mappings
+    )
 
 
 def _may_hold(mapping: str, parameter: str, caller: Scope, reach: Reach) -> bool:
@@ -244,7 +135,7 @@ def _may_hold(mapping: str, parameter: str, caller: Scope, reach: Reach) -> bool
     The test's own `**kwargs` is empty, unless it is filled on the way, or another test
     calls this one.
     """
-    if not mapping or mapping != caller.var_keyword or parameter in caller.fields_set:
+    if mapping != caller.var_keyword or parameter in caller.fields_set:
         return True
     slots = caller.uses_with_attributes(mapping)
     if sum(slot.role is not Role.TARGET for slot in slots) != 1:
@@ -255,26 +146,3 @@ def _may_hold(mapping: str, parameter: str, caller: Scope, reach: Reach) -> bool
             if may_pass_it and call.callee.endswith(caller.name):
                 return True
     return False
-
-
-def _is_where_it_seems(call: _LocatedCall, source: Source) -> bool:
-    """libcst counts columns in what it would print, which can differ from the file.
-
-    It drops a form feed before a statement, and the space in `except A :`.
-    """
-    start, end = call.span.start, call.span.end
-    text = source.text[
-        source.index(start.line, start.column) : source.index(end.line, end.column)
-    ]
-    first_line, _, _ = code_of(call.node).partition("\n")
-    return text.startswith(first_line) and text.endswith(")")
-
-
-def _insertion_point(call: _LocatedCall, source: Source) -> tuple[int, str]:
-    """The index in the text for a new argument, and what has to stand before it."""
-    if call.argument_to_follow is None:
-        end = call.span.end
-        return source.index(end.line, end.column - len(")")), ""
-    # Just after an argument, a trailing comma or comment stays where it is.
-    end = call.argument_to_follow.end
-    return source.index(end.line, end.column), SEPARATOR

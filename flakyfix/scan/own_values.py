@@ -7,14 +7,15 @@ from contextlib import suppress
 
 from flakyfix.core.knobs import Knob
 from flakyfix.edits.rewrite import VALUE, RewriteSite
+from flakyfix.scan.additions.editing import Function, Unclean
 from flakyfix.scan.facts import Flag, Scope, first_part, last_part
 from flakyfix.scan.files import Files
 from flakyfix.scan.link.reach import Reach
-from flakyfix.scan.rewriting import Function, Rewrite, Unclean, names_in
+from flakyfix.scan.rewriting import Rewrite, names_in
 from flakyfix.scan.source import Source, span_of
 
 _ONE_TOKEN = re.compile(r"[\w.]+(?:[eE][-+]\d+)?")
-# In these, `5 * 1000` binds and is formatted as a name is.
+# In these, `5 * 1000` binds as a name does.
 _TAKE_ANY_EXPRESSION = (ast.Call, ast.keyword, ast.Assign, ast.Dict, ast.List)
 
 
@@ -35,8 +36,7 @@ def own_value(
             rewrite = Rewrite(function, knob, files)
             uses = _uses(rewrite, names, function, reach)
             write(rewrite, uses, knob)
-            if rewrite.keeps_wrapping(function.first, function.last):
-                return rewrite.site(uses[0])
+            return rewrite.site(uses[0])
     return None
 
 
@@ -114,26 +114,17 @@ def _uses(
     for directive in facts.directives:
         if any(directive.first <= use.lineno <= directive.last for use in uses):
             raise Unclean
-    mentions = list(names_in(rewrite.source.tree))
+    mentions = list(names_in(rewrite.tree))
     for head in set(map(first_part, names)):
         replaced = sum(first_part(ast.unparse(use)) == head for use in uses)
         if head in facts.imports and mentions.count(head) == replaced + 1:
             raise Unclean  # the import would be left unused
-    # Formatters write `data[: self.n]`, but `data[:n]`.
-    if any(isinstance(use, ast.Attribute) and _in_slice(rewrite, use) for use in uses):
-        raise Unclean
     return sorted(uses, key=rewrite.start)
-
-
-def _in_slice(rewrite: Rewrite, use: ast.expr) -> bool:
-    slices = (node for node in rewrite.body_nodes() if isinstance(node, ast.Slice))
-    return any(use in ast.walk(each) for each in slices)
 
 
 def _write_number(rewrite: Rewrite, uses: Sequence[ast.expr], knob: Knob) -> None:
     use, *others = uses
-    parents = (n for n in rewrite.body_nodes() if use in ast.iter_child_nodes(n))
-    parent = next(parents)
+    parent = rewrite.parents[use]
     if others or isinstance(parent, ast.FormattedValue):
         raise Unclean
     takes_any = isinstance(parent, _TAKE_ANY_EXPRESSION)
@@ -149,15 +140,13 @@ def _write_local(rewrite: Rewrite, uses: Sequence[ast.expr], knob: Knob) -> None
     statement = next(each for each in body if uses[0] in ast.walk(each))
     if not rewrite.starts_line(statement):
         raise Unclean
-    indent = rewrite.indent(statement)
+    indent = rewrite.indent(statement.lineno)
     line, _ = span_of(statement)
-    while rewrite.lines[line - 2].startswith(f"{indent}#"):
+    while rewrite.line(line - 1).startswith(f"{indent}#"):
         line -= 1
     assignment = f"{indent}{name} = {VALUE}\n"
     if isinstance(statement, Function | ast.ClassDef):
         assignment += "\n"
     rewrite.insert(rewrite.line_start(line), assignment)
-    local = ast.Assign([ast.Name(name, ast.Store())], rewrite.parsed(VALUE))
-    rewrite.expected[statement] = [local, statement]
     for use in uses:
         rewrite.replace(use, name)

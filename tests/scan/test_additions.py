@@ -2,10 +2,8 @@
 
 import ast
 import importlib
-import subprocess
 import sys
 import textwrap
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -16,9 +14,9 @@ from flakyfix.config.settings import Settings
 from flakyfix.core.edits import apply
 from flakyfix.core.knobs import edits_for
 from flakyfix.core.profiles import Observation
+from flakyfix.edits.numbers_only import verify_edits
 from flakyfix.probe import sighting_hooks
 from flakyfix.probe.profile import callees, sightings
-from flakyfix.scan import verify_edits
 from flakyfix.scan.additions import added_knobs
 
 LIBRARY = """
@@ -103,8 +101,7 @@ def module(body, signature="test_it()"):
 
 
 def edited(source, knobs):
-    plain = [knob for knob in knobs if not any(s.is_structural for s in knob.sites)]
-    verify_edits(source, edits_for(dict.fromkeys(plain, 20)))
+    verify_edits(source, edits_for(dict.fromkeys(knobs, 20)))
     return apply(source, edits_for(dict.fromkeys(knobs, 20)))
 
 
@@ -118,14 +115,10 @@ def edited(source, knobs):
         ("Deep().fit()", "Deep(max_iter=20).fit()"),
         ("assert Net() == Net()", "assert Net(max_iter=20) == Net(max_iter=20)"),
         ("for kind in Net, Deep: kind()", "for kind in Net, Deep: kind(max_iter=20)"),
-        ("o = dict(a=1)\nsample(**o)", "o = dict(a=1)\nsample(**o, draws=20)"),
+        ("o = dict(a=1)\nsample(**o)", "o = dict(a=1)\nsample(draws=20, **o)"),
         ("sample()[:1000]", "sample(draws=20)[:1000]"),
         ("X, y = generate()\nlen(X)", "X, y = generate(n_samples=20)\nlen(X)"),
         ("warm('a',\n     tune=1)", "warm('a',\n     tune=1, draws=20)"),
-        (
-            f"warm('{'a' * 64}',\n     tune=1 + len('{'b' * 60}'))",
-            f"warm('{'a' * 64}',\n     tune=1 + len('{'b' * 60}'),\n     draws=20)",
-        ),
         ("X = features()\nX.mean()", "X = features()[:20]\nX.mean()"),
         ("X, y = X_all, y_all", "X, y = X_all[:20], y_all[:20]"),
         ("X = iris.data[:, :2]", "X = iris.data[:, :2][:20]"),
@@ -193,7 +186,6 @@ def test_a_fixture_is_sliced_at_the_start_of_the_test(found):
         "D = distances()\nD.sum()",
         "X_all[0] = 1",
         "X_all.sum()  # flakyfix: keep",
-        f"len(X_all), len(y_all), '{'a' * 52}'",
     ],
 )
 def test_what_is_left_alone(found, body):
@@ -231,61 +223,3 @@ def test_counts_and_slow_calls_come_first_and_quick_ones_not_at_all(found):
 def test_another_value_of_the_parameter_is_a_peer(found):
     (knob,) = found(module("assert Net(max_iter=5) != Net()"))
     assert [value for _, value in knob.peers] == [5]
-
-
-def text(length):
-    return f'"{"a" * length}"'
-
-
-FORMATTED = f"""
-    first = warm(model={text(38)})
-    second = warm(model={text(55)})
-    third = sample({text(53)}, label=1)
-    fourth = Net(label={text(50)}).fit()
-    sample(
-        {text(66)}, label=1
-    )
-    sample(
-        model=1,  # why
-    )
-    sample(
-        [
-            1,
-        ]
-    )
-    X, y = load()
-    print(first, second, third, fourth, X, y, iris.data)
-"""
-
-
-@pytest.mark.parametrize("newline", [b"\n", b"\r\n"])
-def test_the_formatter_has_nothing_to_change(found, tmp_path, newline):
-    source = module(FORMATTED).replace(b"\n", newline)
-    knobs = found(source)
-    sites = {knob.name: len(knob.sites) for knob in knobs}
-    assert sites == {"draws": 6, "tune": 2, "max_iter": 1, "rows": 2}
-    versions = [source, edited(source, knobs), *(edited(source, [k]) for k in knobs)]
-    for number, version in enumerate(versions):
-        assert version.count(b"\n") == version.count(newline)
-        (tmp_path / f"version{number}.py").write_bytes(version)
-    ruff = Path(sys.executable).with_name("ruff")
-    command = [ruff, "format", "--check", "--isolated", "--no-cache", tmp_path]
-    checked = subprocess.run(command, capture_output=True, text=True)
-    assert checked.returncode == 0, checked.stdout
-
-
-@pytest.mark.parametrize(
-    ("files", "length", "is_wrapped"),
-    [
-        ({}, 66, True),
-        ({"pyproject.toml": "[tool.black]\nline-length = 100"}, 66, False),
-        ({"setup.cfg": "[flake8]\nmax-line-length = 79"}, 58, True),
-        ({}, 58, False),
-        ({}, 90, False),  # nothing enforces the limit
-    ],
-)
-def test_the_projects_line_length_decides(found, files, length, is_wrapped):
-    source = module(f"sample({text(length)})")
-    after = edited(source, found(source, files=files))
-    assert b"draws=20" in after
-    assert (after.count(b"\n") > source.count(b"\n")) == is_wrapped

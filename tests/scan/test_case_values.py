@@ -4,7 +4,6 @@ import codecs
 from functools import partial
 
 import pytest
-from formatting import formatted
 from scanning import scan
 from workspaces import workspace_of
 
@@ -73,16 +72,6 @@ def edited(root, data, **others):
             "        pytest.param(\n            B,  # hard\n            5000,\n"
             "            marks=slow,\n        ),\n    ],\n",
         ),
-        (
-            f'"algo", [{LONG}, B]',
-            f'\n    "algo, steps",\n    [({LONG}, 500), (B, 5000)],\n',
-        ),
-        (
-            f'\n    "algo", [{LONG}aaaa, {LONG}]\n',
-            f'\n    "algo, steps",\n    [\n        ({LONG}aaaa, 500),\n'
-            f"        ({LONG}, 5000),\n    ],\n",
-        ),
-        (f'\n    "algo",\n    [{LONG}aaaa, {LONG}],  # both\n', None),
         ('"algo", ALGOS', None),
         ('"algo", [A, *MORE]', None),
         ('"n, algo", [ROW, (2, B)]', None),
@@ -93,10 +82,8 @@ def edited(root, data, **others):
     ],
 )
 def test_the_list(tmp_path, before, after):
-    assert formatted(source(before)) == source(before)
     result = edited(tmp_path, source(before))
     assert result == (after and source(after, "algo, steps", "fit(algo, steps=steps)"))
-    assert result is None or formatted(result) == result
 
 
 @pytest.mark.parametrize(
@@ -115,25 +102,15 @@ def test_the_list(tmp_path, before, after):
             ("\n    algo,  # why\n", "fit(steps=5000)"),
             ("\n    algo,  # why\n    steps,\n", "fit(steps=steps)"),
         ),
-        (
-            (f"algo, {LONG}, {LONG}b", "fit(steps=5000)"),
-            (
-                f"\n    algo,\n    {LONG},\n    {LONG}b,\n    steps,\n",
-                "fit(steps=steps)",
-            ),
-        ),
         (("algo", "steps = 5000  # enough\nfit(steps)"), None),
         (("algo", "# Enough.\nsteps = 5000\nfit(steps)"), None),
-        (("algo", f"fit({LONG}{LONG}aaaaaaa, steps=5000)"), None),
         (("algo", 'run("--steps 5000")'), None),
     ],
 )
 def test_the_function(tmp_path, before, after):
     data = source('"algo", [A, B]', *before)
-    assert formatted(data) == data
     result = edited(tmp_path, data)
     assert result == (after and source('"algo, steps", [(A, 500), (B, 5000)]', *after))
-    assert result is None or formatted(result) == result
 
 
 def test_the_column_overrides_no_fixture(tmp_path):
@@ -175,7 +152,7 @@ def test_two_columns_in_one_list_are_refused(tmp_path, names):
 def test_the_other_bytes_stay(tmp_path, saved):
     before = source(f'"algo", [{LONG}, "é"]', body="steps = 5000\nfit(steps)")
     after = source(
-        f'\n    "algo, steps",\n    [({LONG}, 500), ("é", 5000)],\n',
+        f'"algo, steps", [({LONG}, 500), ("é", 5000)]',
         "algo, steps",
         "fit(steps)",
     )

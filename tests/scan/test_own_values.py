@@ -4,7 +4,6 @@ import codecs
 import textwrap
 
 import pytest
-from formatting import formatted
 from scanning import scan
 
 from flakyfix.core.edits import apply
@@ -68,12 +67,6 @@ def edited(root, source, **others):
     return result
 
 
-def call(width, name="STEPS", wrapped=False):
-    """A call that is `width` columns wide in a test's body, if it is on one line."""
-    arguments = "a" * (width - len(f"    fit(, steps={name})")) + f", steps={name}"
-    return f"fit(\n    {arguments}\n)" if wrapped else f"fit({arguments})"
-
-
 @pytest.mark.parametrize(
     ("before", "after"),
     [
@@ -94,12 +87,6 @@ def call(width, name="STEPS", wrapped=False):
             "steps = 100\n\ndef run():\n    fit(steps)\n\nrun(steps)",
         ),
         ('run(f"--steps {STEPS}")', 'steps = 100\nrun(f"--steps {steps}")'),
-        # With a short number the call would fit on one line, so it gets a local.
-        (
-            call(89, wrapped=True),
-            "steps = 100\n" + call(89, "steps", wrapped=True),
-        ),
-        ("steps = 1\n" + call(88) + "\nfit(STEPS)", None),
         ("helper()", None),
         ("helper()\nfit(steps=STEPS)", None),
         ("fit(steps=STEPS, n=7)  # flakyfix: keep", None),
@@ -110,10 +97,8 @@ def call(width, name="STEPS", wrapped=False):
     ],
 )
 def test_a_module_constant(tmp_path, before, after):
-    assert formatted(module(before)) == module(before)
     result = edited(tmp_path, module(before))
     assert result == (after and module(after))
-    assert result is None or formatted(result) == result
 
 
 @pytest.mark.parametrize(
@@ -135,7 +120,7 @@ def test_an_expression_keeps_its_spelling_and_binding(tmp_path, before, after):
         ("fit(self.steps)\nself.helper()", None),
         ("fit(self.steps)\ncheck(self)", None),
         ("self.steps += 1\nfit(self.steps)", None),
-        ("fit(data[: self.steps])", None),
+        ("fit(data[: self.steps])", "fit(data[: 100])"),
     ],
 )
 def test_a_class_attribute(tmp_path, before, after):
@@ -187,14 +172,6 @@ def test_an_import_is_never_left_unused(tmp_path):
     assert edited(tmp_path, source + other, **shared) == (
         source.replace(b"=STEPS", b"=100") + other
     )
-
-
-def test_the_projects_line_length_counts(tmp_path):
-    source = module("steps = 1\n" + call(88) + "\nfit(STEPS)")
-    settings = {"pyproject.toml": "[tool.black]\nline-length = 100\n"}
-    result = edited(tmp_path, source, **settings)
-    assert b"n_steps = 100" in result
-    assert formatted(result, 100) == result
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,5 @@
 """Which tests a knob reaches, and the narrowing of a shared default to one of them."""
 
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -10,7 +8,8 @@ from scanning import scan
 
 from flakyfix.core.edits import apply
 from flakyfix.core.knobs import Number, edits_for
-from flakyfix.scan import Scan, verify_edits
+from flakyfix.edits.numbers_only import verify_edits
+from flakyfix.scan import Scan
 
 
 def reach(result: Scan) -> dict[Number, list[str]]:
@@ -254,11 +253,6 @@ HELPER = (
             "train(\n        a,  # :)\n    )",
             "train(\n        a,  # :)\n        lr=0.2,\n        steps=1_000,\n    )",
         ),
-        (
-            f"train({'a' * 47}, **kwargs)",
-            f"train(\n        {'a' * 47},\n        lr=0.2,\n        steps=1_000,\n"
-            "        **kwargs,\n    )",
-        ),
         ("train(a, **kwargs)", "train(a, lr=0.2, steps=1_000, **kwargs)"),
         ("train((x for x in y))", "train((x for x in y), lr=0.2, steps=1_000)"),
         ("train(x for x in y)", None),
@@ -275,7 +269,7 @@ def test_narrow(tmp_path: Path, before: str, after: str | None) -> None:
     source = HELPER + "def test_it(**kwargs):\n    {}\n"
     result = scan(tmp_path, {"test_a.py": source.format(before)})
     knobs = result.knobs
-    offered = [result.narrow(knob, "test_a.py::test_it", knobs) for knob in knobs]
+    offered = [result.narrow(knob, "test_a.py::test_it") for knob in knobs]
     narrowed = [knob for knob in offered if knob is not None]
     if after is None:
         assert narrowed == []
@@ -286,33 +280,7 @@ def test_narrow(tmp_path: Path, before: str, after: str | None) -> None:
     original = source.format(before).encode()
     edits = edits_for(dict(zip(narrowed, [1000, 0.2], strict=True)))
     assert apply(original, edits).decode() == source.format(after)
-    if not narrowed[0].sites[0].is_structural:
-        verify_edits(original, edits)
-
-
-@pytest.mark.parametrize("last", ["", ", **kwargs", ", **kwargs,"])
-@pytest.mark.parametrize("count", [1, 2])
-def test_narrowed_calls_stay_formatted(tmp_path: Path, last: str, count: int) -> None:
-    def formatted(source: str) -> str:
-        command = [sys.executable, "-m", "ruff", "format", "--isolated", "-"]
-        return subprocess.check_output(command, input=source, text=True)
-
-    tests = [
-        f"def test_{width}(**kwargs):\n    train(model, a={'a' * width}{last})\n"
-        for width in range(20, 70)
-    ]
-    source = formatted(HELPER + "".join(tests))
-    result = scan(tmp_path, {"test_a.py": source})
-    values = dict(zip(result.knobs[:count], [1000, 0.2], strict=False))
-    narrowed = {
-        result.narrow(knob, f"test_a.py::test_{width}", values): values[knob]
-        for knob in values
-        for width in range(20, 70)
-    }
-    edited = apply(source.encode(), edits_for(narrowed)).decode()
-    assert edited.count("steps=1_000") == len(tests)
-    assert formatted(edited) == edited
-    assert "**kwargs, steps" not in " ".join(edited.split())
+    verify_edits(original, edits)
 
 
 @pytest.mark.parametrize(

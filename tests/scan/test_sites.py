@@ -11,7 +11,8 @@ from flakyfix.core.edits import apply
 from flakyfix.core.knobs import Knob, edits_for
 from flakyfix.edits.keyword import KeywordSite
 from flakyfix.edits.literal import LiteralSite
-from flakyfix.scan import knob_json, verify_edits
+from flakyfix.edits.numbers_only import verify_edits
+from flakyfix.scan import knob_json
 
 SOURCE = b"assert len(fit(rows, steps=1_000)) == 10**3 == len(refit())\n"
 NEW_KIND = """

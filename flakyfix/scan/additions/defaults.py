@@ -2,7 +2,7 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from flakyfix.core.profiles import Observation, Profile, SeenDefault
 from flakyfix.scan.additions import default_checks
 from flakyfix.scan.additions.default_names import Prior, prior_of, without_second_limits
 from flakyfix.scan.additions.editing import EditedFile, Unclean, lines_of
-from flakyfix.scan.additions.keywords import KeywordPlace
+from flakyfix.scan.additions.keywords import keyword_site
 from flakyfix.scan.additions.reached import ReachedCode
 from flakyfix.scan.additions.shares import share_of
 from flakyfix.scan.facts import Scope, last_part
@@ -56,11 +56,10 @@ def default_knobs(
     offers.sort(key=lambda offer: -offer.prior.value * offer.share)
     del offers[_MAX_KNOBS:]
 
-    places: dict[ast.Call, KeywordPlace] = {}
     knobs = []
     for offer in offers:
         with suppress(Unclean):
-            knobs.append(_knob(code, offer, offers, places))
+            knobs.append(_knob(code, offer))
     return knobs
 
 
@@ -173,24 +172,10 @@ def _offer(
     return _Offer(parameter, calls, prior, share)
 
 
-def _knob(
-    code: ReachedCode,
-    offer: _Offer,
-    offers: Sequence[_Offer],
-    places: dict[ast.Call, KeywordPlace],
-) -> Knob:
-    """`places` holds the calls of the knobs so far, and gains those of this one."""
+def _knob(code: ReachedCode, offer: _Offer) -> Knob:
     scope, name, value = offer.parameter
     file = code.file(scope.path)
-    chosen = {}
-    sites = []
-    with file.all_or_nothing():
-        for call in offer.calls:
-            leading = {name: value, **_counts_at(call, offers)}
-            chosen[call] = places.get(call) or KeywordPlace(file, call, leading)
-            sites.append(chosen[call].site(name, value))
-            chosen[call].reserve(name, value)
-    places.update(chosen)
+    sites = [keyword_site(file, call, name, value) for call in offer.calls]
     return Knob(
         tuple(sites),
         name,
@@ -202,12 +187,3 @@ def _knob(
         is_candidate=True,
         is_size=offer.prior is not Prior.COUNT,
     )
-
-
-def _counts_at(call: ast.Call, offers: Sequence[_Offer]) -> dict[str, int]:
-    """Those that a call's layout has to suit. Sizes get the room that is left."""
-    return {
-        offer.parameter.name: offer.parameter.value
-        for offer in offers
-        if call in offer.calls and offer.prior is Prior.COUNT
-    }

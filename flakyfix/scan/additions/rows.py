@@ -60,7 +60,7 @@ def rows_knob(code: ReachedCode, observation: Observation) -> Knob | None:
     for rows in sorted(inputs, reverse=True):
         if _is_spelled(code, rows) or _is_a_default(observation, inputs[rows], rows):
             continue
-        with suppress(Unclean), file.all_or_nothing():
+        with suppress(Unclean):
             _refuse_partial_slices(code, function, seen, inputs[rows], rows)
             sites = tuple(_sites(code, function, inputs[rows], rows))
             if len(sites) <= _MAX_SITES:

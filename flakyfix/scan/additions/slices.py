@@ -30,15 +30,12 @@ def after_expression(file: EditedFile, node: ast.expr, rows: int) -> SliceSite:
     if isinstance(parent, ast.Subscript) and is_every_row(row_index(parent)):
         node = parent  # `X[:, 0][:300]` reads better than `X[:300][:, 0]`
     index = file.end(node) - 1
-    line, _, offset = file.locate(index)
+    offset = file.locate(index).offset
     text = file.spelled(rows)
-    width = len(f"[:{text}]")
-    is_in_string = any(isinstance(each, ast.JoinedStr) for each in file.ancestors(node))
     last = file.text[index]
     # Edits are written in UTF-8, which the file need not be.
-    if is_in_string or not last.isascii() or not file.has_room(line, width):
+    if file.is_in_string(node) or not last.isascii():
         raise Unclean
-    file.added_width[line] += width
     first_line, column, _ = file.locate(file.start(node))
     return SliceSite(file.path, first_line, column, offset, text, rows, last)
 
@@ -102,11 +99,9 @@ def _new_line(
     statement = slicing(tuple(names), text)
     _, column, _ = file.locate(file.start(neighbour))
     starts_line = column == len(indent) + 1
-    if not (starts_line and statement.isascii() and file.fits(indent + statement)):
+    if not (starts_line and statement.isascii()):
         raise Unclean
     offset = file.locate(file.line_start(line)).offset
     newline = file.newline(neighbour.lineno)
     place = (file.path, neighbour.lineno, column, offset, text, rows)
-    site = SliceLineSite(*place, tuple(names), indent, newline)
-    file.check(neighbour, site.edits(1), slicing(tuple(names), "1"))
-    return site
+    return SliceLineSite(*place, tuple(names), indent, newline)
