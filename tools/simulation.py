@@ -235,9 +235,6 @@ class Suite:
     def comments_quoting(self, knob):
         return []
 
-    def leaves_default_in_use(self, knob):
-        return True
-
     def affected_files(self, knobs):
         return [TEST_FILE]
 

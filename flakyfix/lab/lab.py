@@ -56,7 +56,8 @@ class Lab:
         self.runs = runs
         self.ledger = ledger
         self.settings = settings
-        # lab/originals.py fills these two.
+        # lab/originals.py fills these three.
+        self.watched: set[Case] = set()  # their calls and data were noted
         self.first_runs: dict[Case, Outcome] = {}
         self.baselines: dict[Case, Baseline] = {}
         # The longest time of an original's passing runs, the traced ones aside.

@@ -1,6 +1,7 @@
 """Runs the original tests: once as committed, and on other seeds only when in doubt."""
 
 import statistics
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
@@ -22,6 +23,9 @@ _RUNS_TO_FAIL_ALWAYS = 16  # a test that fails 80% of runs passes one, 97 times 
 _MOST_SITES_TO_HOLD = 8  # each way of holding seeds costs runs
 # Missing a bound by more than twice its size is no bad luck, but a stored value.
 _NEAR_MISS = 2
+_MOST_WATCHED = 3
+_SHARE_WORTH_WATCHING = 0.15
+_MUCH_SLOWER = 2
 _UNINSTRUMENTED = Seeding(instrumented=False)
 
 
@@ -41,10 +45,34 @@ def run_once(lab: Lab, cases: Sequence[Case]) -> None:
         if leading:
             batch = [case for case in waiting if leading.get(case.function) is case]
             trials = [lab.trial(case, LOOK) for case in batch]
+            lab.watched.update(batch)
             lab.first_runs.update(zip(batch, lab.runs.first_runs(trials), strict=True))
         else:
             for run in lab.stream([(waiting, LOOK)]):
                 lab.first_runs[run.case] = run.outcome
+
+
+def watched(lab: Lab, family: Sequence[Case]) -> list[Case]:
+    """The cases of one function whose calls and data show what takes its time.
+
+    Only its first case is watched anyway. So is now any that is much slower than that,
+    or slow in other code of the test.
+    """
+    by_code: dict[object, list[Case]] = defaultdict(list)
+    for case in sorted(family, key=lambda case: -lab.baselines[case].seconds):
+        by_code[case.unused].append(case)
+    least = _SHARE_WORTH_WATCHING * sum(lab.baselines[c].seconds for c in family)
+    chosen = []
+    for cases in list(by_code.values())[:_MOST_WATCHED]:
+        if sum(lab.baselines[case].seconds for case in cases) >= least:
+            enough = lab.baselines[cases[0]].seconds / _MUCH_SLOWER
+            known = (c for c in cases if c in lab.watched)
+            typical = (c for c in known if lab.baselines[c].seconds >= enough)
+            chosen.append(next(typical, cases[0]))
+    further = [case for case in chosen if case not in lab.watched]
+    lab.runs.first_runs([lab.trial(case, LOOK) for case in further])
+    lab.watched.update(further)
+    return chosen or list(family[:1])
 
 
 def _has_run(look: Outcome) -> bool:

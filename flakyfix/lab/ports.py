@@ -92,8 +92,16 @@ class Suite(Protocol):
     def comments_quoting(self, knob: Knob) -> list[str]:
         """`path:line` of the comments that quote the knob's old value."""
 
-    def leaves_default_in_use(self, knob: Knob) -> bool:
-        """Whether some test still calls without the keyword that `knob` adds."""
+    def default_users(
+        self, knob: Knob, further: Collection[str]
+    ) -> Iterable[list[Case]]:
+        """Other functions' cases that may lack the keyword that `knob` adds.
+
+        They call the same callee, or a function with one of the `further` names.
+        """
+
+    def gives_up_default(self, knob: Knob) -> None:
+        """Its tests no longer count among the `default_users` of that keyword."""
 
     def affected_files(self, knobs: Sequence[Knob]) -> list[str]:
         """Those that may use the knobs, or draw from a generator after their tests."""

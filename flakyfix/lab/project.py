@@ -35,7 +35,7 @@ from flakyfix.run.snapshot import Snapshot
 from flakyfix.run.workspace import Workspace, open_workspace
 from flakyfix.scan import Scan, scan, test_code
 from flakyfix.scan.comments import quoting_comments
-from flakyfix.scan.default_users import Span, calls_with_default
+from flakyfix.scan.default_users import default_users
 from flakyfix.scan.dependents import affected_files
 from flakyfix.scan.named_bugs import find_named_bug
 from flakyfix.scan.shared_generators import files_sharing_a_generator
@@ -184,8 +184,8 @@ class ProjectSuite:
         self.cases_in = project.catalogue.cases_in
         self._affected = cache(self._find_affected)
         self._sharing = cache(self._find_sharing)
-        # By keyword, the calls that some change of this call may add it to.
-        self._calls_with_keyword: dict[str, set[Span]] = defaultdict(set)
+        # By keyword, the tests that some change of this call may add it to.
+        self._with_keyword: dict[str, set[str]] = defaultdict(set)
         self._reached = cache(self._find_reached)
         self._bugs: dict[str, NamedBug | None] = {}  # by function
         # By a knob's first site, the tests that only an observation has shown.
@@ -258,12 +258,24 @@ class ProjectSuite:
         paths = self._affected(tuple(knobs))
         return sorted({*paths, *self._sharing(tuple(paths))})
 
-    def leaves_default_in_use(self, knob: Knob) -> bool:
-        own, alike = calls_with_default(knob, self._test_code, self.read)
-        is_left = bool(alike - own - self._calls_with_keyword[knob.name])
-        if is_left:
-            self._calls_with_keyword[knob.name] |= own
-        return is_left
+    def default_users(
+        self, knob: Knob, further: Collection[str]
+    ) -> Iterator[list[Case]]:
+        gone = {*knob.tests, *self._with_keyword[knob.name]}
+        for path, name in default_users(knob, further, self._test_code, self.read):
+            is_test = self._settings.pytest_names.is_function(name)
+            family = [
+                case
+                for case in (self.cases_in([path]) if is_test else ())
+                if case.function.rpartition("::")[2] == name
+                and case.function not in gone
+                and not case.dormant
+            ]
+            if family:
+                yield family
+
+    def gives_up_default(self, knob: Knob) -> None:
+        self._with_keyword[knob.name].update(knob.tests)
 
     def named_bug(self, case: Case) -> NamedBug | None:
         if case.function not in self._bugs:

@@ -4,11 +4,9 @@ import ast
 from collections.abc import Iterator
 
 from flakyfix.core.knobs import Knob
+from flakyfix.core.syntax import Function, parsed
 from flakyfix.core.trials import Case
 from flakyfix.proof.change import Change
-from flakyfix.proof.faults.library import parsed
-
-Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 def open_cuts(change: Change, case: Case) -> list[Knob]:
@@ -29,11 +27,6 @@ def functions(change: Change, case: Case, knob: Knob) -> Iterator[tuple[str, Fun
                 or any(node.lineno <= line <= (node.end_lineno or 0) for line in lines)
             ):
                 yield path, node
-
-
-def callee_name(call: ast.Call) -> str:
-    """Its last part, such as `arange` of `np.arange`."""
-    return str(getattr(call.func, "attr", getattr(call.func, "id", "")))
 
 
 def whole_number(node: ast.AST | None) -> int | None:

@@ -1,54 +1,60 @@
-"""Finds the other calls in test code that rely on a library's default."""
+"""Finds the other tests that may rely on a library's default."""
 
 import ast
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator
 
 from flakyfix.core.knobs import Knob
-
-Span = tuple[str, int, int]  # a path, and a call's first line and column
-
-
-def calls_with_default(
-    knob: Knob, test_code: Iterable[str], read: Callable[[str], bytes]
-) -> tuple[set[Span], set[Span]]:
-    """The calls to which `knob` adds its keyword, and all like them that lack it."""
-    own: dict[Span, ast.Call] = {}
-    for site in knob.sites:
-        around = [
-            call
-            for call in _calls(read(site.path))
-            if call.lineno <= site.line <= (call.end_lineno or 0)
-        ]
-        own |= {(site.path, call.lineno, call.col_offset): call for call in around}
-    # A line can hold several calls. The one whose end is nearest gets the keyword.
-    source = read(knob.path).splitlines(keepends=True)
-
-    def distance(call: ast.Call) -> int:
-        start = sum(map(len, source[: (call.end_lineno or 1) - 1]))
-        return abs(start + (call.end_col_offset or 0) - knob.offset)
-
-    first = [call for (path, *_), call in own.items() if path == knob.path]
-    if not first:
-        return set(), set()
-    model = min(first, key=distance)
-    alike = {
-        (path, call.lineno, call.col_offset)
-        for path in test_code
-        if _name(model).encode() in read(path)
-        for call in _calls(read(path))
-        if _name(call) == _name(model)
-        and len(call.args) <= len(model.args)
-        and not any(isinstance(each, ast.Starred) for each in call.args)
-        and not any(each.arg in (None, knob.name) for each in call.keywords)
-    }
-    return alike & own.keys(), alike
+from flakyfix.core.syntax import Function, Read, last_name, parsed
 
 
-def _calls(source: bytes) -> Iterator[ast.Call]:
-    with suppress(SyntaxError, ValueError):
-        yield from (n for n in ast.walk(ast.parse(source)) if isinstance(n, ast.Call))
+def default_users(
+    knob: Knob, further: Collection[str], test_code: Iterable[str], read: Read
+) -> Iterator[tuple[str, str]]:
+    """The path and function of each call that lacks the keyword that `knob` adds.
+
+    Those are calls of the same callee, or of one of the `further` names.
+    """
+    own = _edited_call(knob, read)
+    if own is None:
+        return
+    names = {last_name(own), *further}
+    edited = {(site.path, site.line) for site in knob.sites}
+
+    def uses_default(call: ast.Call) -> bool:
+        is_same = last_name(call) == last_name(own)
+        return (
+            last_name(call) in names
+            and not (is_same and len(call.args) > len(own.args))
+            and not any(isinstance(each, ast.Starred) for each in call.args)
+            and not any(each.arg in (None, knob.name) for each in call.keywords)
+        )
+
+    for path in sorted(test_code, key=lambda path: (path != knob.path, path)):
+        if any(name.encode() in read(path) for name in names):
+            for function in _nodes(path, read):
+                if isinstance(function, Function) and any(
+                    uses_default(call) and (path, call.lineno) not in edited
+                    for call in ast.walk(function)
+                    if isinstance(call, ast.Call)
+                ):
+                    yield path, function.name
 
 
-def _name(call: ast.Call) -> str:
-    return ast.unparse(call.func).rpartition(".")[2]
+def _edited_call(knob: Knob, read: Read) -> ast.Call | None:
+    """Several calls can start on its line. The innermost around its place gets it."""
+    before = read(knob.path)[: knob.offset].splitlines(keepends=True) or [b""]
+    place = len(before), len(before[-1])
+    around = [
+        call
+        for call in _nodes(knob.path, read)
+        if isinstance(call, ast.Call)
+        and call.lineno == knob.line
+        and (call.func.end_lineno or 0, call.func.end_col_offset or 0) < place
+        and place < (call.end_lineno or 0, call.end_col_offset or 0)
+    ]
+    return around[-1] if around else None
+
+
+def _nodes(path: str, read: Read) -> Iterable[ast.AST]:
+    tree = parsed(path, read)
+    return ast.walk(tree) if tree else ()

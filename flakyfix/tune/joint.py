@@ -44,9 +44,9 @@ def joint_search(search: Search) -> None:
 
     search.bench.progress.stage("search", ", ".join(knob.name for knob in knobs))
     others = {k: value for k, value in search.best.values.items() if k not in knobs}
-    known = [t for t in search.tried.values() if _is_inside(t.values, knobs, space)]
+    known = [t for t in search.tried if _is_inside(t.values, knobs, space)]
     left = _TIME_FACTOR * max(search.bench.seconds, _observed(search, search.best)[1])
-    seed = search.bench.settings.seed + len(search.tried)
+    seed = search.bench.settings.seed + len(list(search.tried))
     points = [_point(tried.values, knobs) for tried in known]
 
     def is_allowed(point: Sequence[float]) -> bool:
@@ -61,7 +61,7 @@ def joint_search(search: Search) -> None:
             points.append(point)
             values = {**others, **_rounded(search, knobs, point)}
             search.consider(values)
-            tried = search.tried.get(frozenset(ranges.changed(values).items()))
+            tried = search.tried.get(ranges.changed(values))
             score, seconds = _observed(search, tried)
             left -= seconds
             if left < 0 or not _can_go_on(search, knobs, space):

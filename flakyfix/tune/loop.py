@@ -37,7 +37,7 @@ from flakyfix.proof.guards import files, headroom, saving
 from flakyfix.proof.guards.other_seeds import SAMPLE
 from flakyfix.proof.prove import GUARDS, IN_ONE_RUN, apply, first_failure, prove
 from flakyfix.tune import joint, margins, passes
-from flakyfix.tune.search import Result, Search, Tried
+from flakyfix.tune.search import History, Result, Search, Tried
 from flakyfix.tune.workbench import Workbench
 
 Pass = Callable[[Search], None]
@@ -106,7 +106,7 @@ class Loop:
     def __init__(self, goal: Goal, bench: Workbench) -> None:
         self.bench = bench
         self.is_cure = goal is CURE
-        self.tried: dict[frozenset[object], Tried] = {}
+        self.tried = History()
         self.rejections: list[tuple[Values, GuardResult]] = []
         self.attempts: list[Attempt] = []
         self.best = self._start = Tried({}, math.inf if self.is_cure else bench.seconds)
@@ -180,7 +180,7 @@ class Loop:
             return Result.REJECTED
         if not self.would_gain(values):
             return Result.NO_GAIN
-        tried = self.tried[_key(values)]
+        tried = self.tried[values]
         crosses = self._heeds_regime and tried.crossed_at is not None
         against = tried.against or (None if crosses else self._witness_against(values))
         if against and margins.is_thin(against) and self._stays_thin(tried):
@@ -189,7 +189,7 @@ class Loop:
         if against:
             self._note_rejection(values, against)
         if against or crosses:
-            self.tried[_key(values)] = replace(tried, against=against, is_rejected=True)
+            self.tried.put(replace(tried, against=against, is_rejected=True))
             return Result.REJECTED
         self.best = tried
         self.bench.progress.best(values)
@@ -198,11 +198,13 @@ class Loop:
     def would_gain(self, values: Values) -> bool:
         """Whether it would be an improvement, if nothing spoke against it."""
         has_fewer_edits = values.keys() < self.best.values.keys()
-        if _key(values) not in self.tried:
+        if self.tried.get(values) is None:
+            if self._should_let_others_go_first():
+                raise BudgetSpent
             if self.has_searched_enough() and not has_fewer_edits:
                 return False
-            self.tried[_key(values)] = self.bench.try_out(values, self._goal.guards)
-        tried = self.tried[_key(values)]
+            self.tried.put(self.bench.try_out(values, self._goal.guards))
+        tried = self.tried[values]
         if has_fewer_edits:  # and they cost next to nothing
             return tried.cost < math.inf and not self._pays(self.best, tried)
         return self._pays(tried, self.best)
@@ -213,10 +215,9 @@ class Loop:
 
     def _gives_up_a_doubt(self) -> bool:
         """With no milder change left, a proof or a question has to settle it."""
-        tried = self.tried.values()
         if self._heeds_margins and self._thin_settings():
             self._stop_heeding_margins()
-        elif self._heeds_regime and any(t.crossed_at is not None for t in tried):
+        elif self._heeds_regime and any(t.crossed_at is not None for t in self.tried):
             self._heeds_regime = False
         else:
             return False
@@ -224,7 +225,7 @@ class Loop:
 
     def _thin_settings(self) -> list[Tried]:
         return [
-            self.tried[_key(values)]
+            self.tried[values]
             for values, result in self.rejections
             if margins.is_thin(result)
         ]
@@ -238,24 +239,26 @@ class Loop:
         """The settings that only a margin has held back get another chance."""
         for tried in self._thin_settings():
             cleared = replace(tried, against=None, is_rejected=False)
-            self.tried[_key(tried.values)] = cleared
+            self.tried.put(cleared)
         self._heeds_margins = False
 
     def has_searched_enough(self) -> bool:
-        """With nothing found yet, other tests go first, and the search then goes on."""
+        return not self.is_cure and self._is_long() and self._is_worth_a_patch()
+
+    def _is_long(self) -> bool:
         times = _SEARCH_TIMES + _TIMES_FOR_A_WITNESS * len(self._witnesses)
-        spent = sum(tried.seconds for tried in self.tried.values())
-        is_long = spent >= times * self.bench.seconds + _SEARCH_SECONDS
-        is_unpromising = is_long or any(
-            self.tried[_key(values)].cost > _MILD_CUT * self.bench.seconds
+        spent = sum(tried.seconds for tried in self.tried)
+        return spent >= times * self.bench.seconds + _SEARCH_SECONDS
+
+    def _should_let_others_go_first(self) -> bool:
+        """A search that promises little goes on after the other units' turns."""
+        if self.is_cure or self.best.values or not self.bench.may_wait:
+            return False
+        return self._is_long() or any(
+            self.tried[values].cost > _MILD_CUT * self.bench.seconds
             for values, result in self.rejections
             if result.name == SAMPLE.name
         )
-        if self.is_cure:
-            return False
-        if is_unpromising and not self.best.values and self.bench.may_wait:
-            raise BudgetSpent
-        return is_long and self._is_worth_a_patch()
 
     def _pays(self, new: Tried, old: Tried) -> bool:
         adds_rate = not all(map(is_count, new.values.keys() - old.values.keys()))
@@ -330,7 +333,7 @@ class Loop:
         if result is None:
             return False
         values = self.best.values
-        self.tried[_key(values)] = replace(self.best, against=result, is_rejected=True)
+        self.tried.put(replace(self.best, against=result, is_rejected=True))
         if len(cut_counts(values)) == 1:  # so that its one number gets the blame
             self.best = self._start
         self._note_rejection(values, result)
@@ -361,9 +364,10 @@ class Loop:
 
     def _witness_against(self, values: Values) -> GuardResult | None:
         for number, witness in enumerate(self._witnesses):
-            if (_key(values), number) not in self._verdicts:
-                self._verdicts[_key(values), number] = self._again(witness, values)
-            verdict = self._verdicts[_key(values), number]
+            key = frozenset(values.items()), number
+            if key not in self._verdicts:
+                self._verdicts[key] = self._again(witness, values)
+            verdict = self._verdicts[key]
             if verdict and (self._heeds_margins or not margins.is_thin(verdict)):
                 return verdict
         return self._challenge(values) if self._is_refining or self.is_cure else None
@@ -383,7 +387,3 @@ class Loop:
             return replace(witness, finding=loss) if loss else None
         guard = next((each for each in GUARDS if each.name == witness.name), SAMPLE)
         return first_failure(change, [guard])
-
-
-def _key(values: Values) -> frozenset[object]:
-    return frozenset(values.items())

@@ -73,7 +73,7 @@ def _so_far(loop: Loop) -> Tuning:
             each.runs,
             each.failures,
         )
-        for each in loop.tried.values()
+        for each in loop.tried
         if each.runs
     ]
     witnessed = [
@@ -124,7 +124,7 @@ def _nothing_pays(loop: Loop) -> Refusal:
         return Refusal(
             Reason.NOT_WORTH_IT, remark("tune.saves", **facts, after=loop.best.cost)
         )
-    tried = [knob for each in loop.tried.values() for knob in each.values]
+    tried = [knob for each in loop.tried for knob in each.values]
     counts = list(filter(is_free_count, bench.knobs))
     said = [_where_time_goes(bench.profile)]
     is_named = any(not knob.is_candidate for knob in bench.knobs)

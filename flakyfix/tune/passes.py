@@ -156,7 +156,7 @@ def _near_misses(
     """Higher rates that may only need some more steps, each with those that it had."""
     highest = moved(search, {}, dict.fromkeys(rates, -1), _FIRST_STEP)
     found: dict[tuple[tuple[Knob, Number], ...], Number] = {}
-    for tried in search.tried.values():
+    for tried in search.tried:
         raised = tuple((k, tried.values[k]) for k in highest if k in tried.values)
         is_modest = all(k.value < value <= highest[k] for k, value in raised)
         if raised and is_modest and tried.is_near_miss and count in tried.values:
@@ -176,7 +176,7 @@ def own_value_for_easy_cases(search: Search) -> None:
         ):
             return
         runs = bench.lab.run(change.cases, change.on_seed(HEADROOM_SEEDS))
-        against = [t.against.test for t in search.tried.values() if t.against]
+        against = [t.against.test for t in search.tried if t.against]
         hard = [c for c, run in runs.items() if failed(run) or c.id in against[-1:]]
         kept = sum(bench.baseline(case).seconds for case in hard)
         column = bench.suite.per_case(knob, hard)
@@ -239,7 +239,7 @@ def shrink(
                 )
         low, high = (share, high) if results[-1] is Result.REJECTED else (low, share)
         factor = _between(search, move, start, low, high) or high * _FURTHER_STEP
-        tried = search.tried.get(frozenset(values.items()))
+        tried = search.tried.get(values)
         if tried and tried.crossed_at and results[-1] is Result.REJECTED:
             # The run has shown where the regime ends, so there is no need to bisect.
             edge = tried.crossed_at * lead.value
@@ -283,7 +283,7 @@ def _rejected_moves(search: Search, start: Values, move: Move) -> list[Tried]:
     """Those that differ from `start` in nothing but these numbers."""
     return [
         tried
-        for tried in search.tried.values()
+        for tried in search.tried
         if tried.is_rejected
         and tried.values.keys() == {*start, *move}
         and all(tried.values[knob] == start[knob] for knob in start.keys() - move)
@@ -291,7 +291,7 @@ def _rejected_moves(search: Search, start: Values, move: Move) -> list[Tried]:
 
 
 def _fails(search: Search, values: Values) -> bool:
-    tried = search.tried.get(frozenset(values.items()))
+    tried = search.tried.get(values)
     return bool(tried and tried.failures)
 
 
@@ -314,7 +314,7 @@ def moved(search: Search, start: Values, move: Move, factor: float) -> Values:
 
 def held_back(search: Search) -> list[Knob]:
     """The counts of which a deeper cut would have paid, but was rejected."""
-    rejected = [tried.values for tried in search.tried.values() if tried.is_rejected]
+    rejected = [tried.values for tried in search.tried if tried.is_rejected]
     best = search.best.values
     return [
         knob
@@ -405,7 +405,7 @@ def _ladder(search: Search, move: Move) -> Iterator[Values]:
             return
         yield values
         last, last_factor = values, factor
-        tried = search.tried.get(frozenset(values.items()))
+        tried = search.tried.get(values)
         if tried and tried.savings:
             seconds, work = before - min(tried.savings.values()), ranges.growth(values)
 

@@ -141,8 +141,11 @@ class Turn:
     def _loop(
         self, goal: Goal, cases: Sequence[Case], knobs: Sequence[Knob]
     ) -> list[Tuning]:
-        discovery = self.suite.discover(cases[0])
-        found = [*knobs, *(discovery.knobs if self.unit.is_own else ())]
+        found = list(knobs)
+        for case in originals.watched(self.lab, cases) if self.unit.is_own else ():
+            known = {(knob.name, knob.place) for knob in found}
+            seen = self.suite.discover(case).knobs
+            found += (knob for knob in seen if (knob.name, knob.place) not in known)
         free = still_free(found, {**self.accepted, **self.drafted})
         left_alone = {
             k: why for k in free if (why := self._why_left_alone(k, cases[0]))
@@ -150,8 +153,9 @@ class Turn:
         usable = sorted(
             (k for k in free if k not in left_alone), key=lambda k: k.is_candidate
         )
+        profile = self.suite.discover(cases[0]).profile
         bench = self._bench(
-            goal.purpose, cases, repeats.with_all_repeats(usable), discovery.profile
+            goal.purpose, cases, repeats.with_all_repeats(usable), profile
         )
         loop = Loop(goal, bench)
         try:

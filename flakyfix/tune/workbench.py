@@ -24,9 +24,12 @@ from flakyfix.proof.cost import ProofCost
 from flakyfix.proof.guards import regime
 from flakyfix.proof.prove import STRENGTH_PART, first_failure
 from flakyfix.report.progress import Progress
+from flakyfix.tune import samples
 
 # A cut whose run takes this many times the original's time is too slow to matter.
 _PATIENCE = 2.0
+# If a sample of the tests keeps this share of its time, the rest are not run.
+_SHARE_OF_NO_GAIN = 0.9
 _LEAST_SHARE_LEFT = 0.3  # of an unfinished confirmation, as a later attempt needs more
 
 
@@ -66,6 +69,7 @@ class Workbench:
     progress: Progress
     budget: Budget
     may_wait: bool = False  # for a later turn, if this one cannot pay for a proof
+    _blamed: dict[Case, None] = field(default_factory=dict)  # for a rejection, in order
 
     @property
     def settings(self) -> Settings:
@@ -113,13 +117,32 @@ class Workbench:
         if self.purpose == "cure":
             return self._try_cure(change, guards)
         change = replace(change, patience=_PATIENCE)
-        before, after = self._before(change.cases), change.committed
-        if not after or any(run.status == "timed out" for run in after.values()):
-            return Tried(values, math.inf, seconds=suite_seconds(after))
-        cost = self.seconds - suite_seconds(before) + suite_seconds(after)
-        savings = {c: before[c].total_seconds - after[c].total_seconds for c in after}
-        crossed_at = max((c.share for c in regime.crossings(change)), default=None)
-        tried = Tried(values, cost, savings, first_failure(change, guards), crossed_at)
+        before = self._before(change.cases)
+        after: dict[Case, Outcome] = {}
+        against = None
+        shares: list[float] = []  # at which it crosses into another regime
+        for cases in samples.in_stages(before, self._blamed):
+            part = change.only(cases)
+            after |= part.committed
+            if any(run.status == "timed out" for run in after.values()):
+                return Tried(values, math.inf, seconds=suite_seconds(after))
+            against = first_failure(part, guards)
+            shares += (crossing.share for crossing in regime.crossings(part))
+            if against or samples.share_left(before, after) > _SHARE_OF_NO_GAIN:
+                break
+        if not after:
+            return Tried(values, math.inf)
+        if against:
+            self._blamed[self.case_of(against)] = None
+        left = samples.share_left(before, after)
+        savings = {
+            case: run.total_seconds - after[case].total_seconds
+            if case in after
+            else run.total_seconds * (1 - left)
+            for case, run in before.items()
+        }
+        cost = self.seconds - suite_seconds(before) * (1 - left)
+        tried = Tried(values, cost, savings, against, max(shares, default=None))
         return _with_runs(tried, list(after.values()))
 
     def _try_cure(self, change: Change, guards: Sequence[Guard]) -> Tried:

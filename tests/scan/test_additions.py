@@ -17,6 +17,7 @@ from flakyfix.core.profiles import Observation
 from flakyfix.edits.numbers_only import verify_edits
 from flakyfix.probe import sighting_hooks
 from flakyfix.probe.profile import callees, sightings
+from flakyfix.probe.profile.hidden_limits import HiddenLimits
 from flakyfix.scan.additions import added_knobs
 
 LIBRARY = """
@@ -75,7 +76,7 @@ def observe(source, calls):
     for call in calls:
         eval(call, module)
     loader = SimpleNamespace(relative=lambda file: None, test_code={PATH})
-    return {"calls": callees.seen_calls(loader), "values": sightings.seen_values()}
+    return {"calls": callees.seen_calls(loader, HiddenLimits()), "values": sightings.seen_values()}
 
 
 @pytest.fixture

@@ -1,27 +1,37 @@
-"""Reads the integer defaults of what test code calls, and runs none of its code."""
+"""Reads the defaults of what test code calls, and runs none of its code."""
 
 from __future__ import annotations
 
 import functools
 import inspect
 from collections.abc import Iterator
-from types import FunctionType, MethodType
+from types import CodeType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
 from ..protocol import SeenDefault
 
-# Not FunctionType, but with a signature: Cython's, JAX's and `lru_cache`'s functions.
-_FUNCTION_LIKE = ("cython_function_or_method", "PjitFunction", "_lru_cache_wrapper")
+# These are no FunctionType, but have a signature. They are the functions of Cython,
+# JAX, numpy and `lru_cache`.
+_FUNCTION_LIKE = (
+    "cython_function_or_method",
+    "PjitFunction",
+    "_ArrayFunctionDispatcher",
+    "_lru_cache_wrapper",
+)
 
 
 class Definition(NamedTuple):
     """A function that takes some of a call's keywords."""
 
     module: str
-    defaults: list[SeenDefault]
+    integers: list[SeenDefault]
+    # The position of each parameter whose default is None, which may mean a number.
+    unset: dict[str, int | None]
+    code: CodeType | None  # if it has `**kwargs`, which may hold further limits
+    taken: frozenset[str]  # the names that a keyword cannot reach through those
 
 
-def integer_defaults(callee: Any) -> list[Definition]:
+def definitions_of(callee: Any) -> list[Definition]:
     """A class that passes its `**kwargs` on has the defaults of its bases too."""
     taken: set[str] = set()
     bound = 0  # positions that the call does not fill itself
@@ -33,18 +43,24 @@ def integer_defaults(callee: Any) -> list[Definition]:
     definitions: list[Definition] = []
     for function, implicit in _functions(callee):
         parameters = list(inspect.signature(function).parameters.values())
-        defaults = []
+        integers, unset = [], {}
         for index, parameter in enumerate(parameters[bound + implicit :]):
             position = None
             if not definitions and parameter.kind is not parameter.KEYWORD_ONLY:
                 position = index
             name, value = parameter.name, parameter.default
-            takes_keyword = parameter.kind is not parameter.POSITIONAL_ONLY
-            if type(value) is int and takes_keyword and name not in taken:
-                defaults.append(SeenDefault(name=name, value=value, position=position))
-        definitions.append(Definition(str(function.__module__), defaults))
+            if parameter.kind is parameter.POSITIONAL_ONLY or name in taken:
+                continue
+            if type(value) is int:
+                integers.append(SeenDefault(name=name, value=value, position=position))
+            elif value is None:
+                unset[name] = position
         taken.update(parameter.name for parameter in parameters)
-        if not any(each.kind is each.VAR_KEYWORD for each in parameters):
+        is_open = any(each.kind is each.VAR_KEYWORD for each in parameters)
+        code = getattr(inspect.unwrap(function), "__code__", None) if is_open else None
+        module = str(function.__module__)
+        definitions.append(Definition(module, integers, unset, code, frozenset(taken)))
+        if not is_open:
             break
     return definitions
 

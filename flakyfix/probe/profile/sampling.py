@@ -7,6 +7,7 @@ import gc
 import sys
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import NamedTuple
 
@@ -35,7 +36,11 @@ Stack = tuple[Frame, ...]  # from the outermost frame of test code inwards
 class Sampler:
     """Counts the time of test code and all that it calls, but for imports."""
 
-    def __init__(self, loader: Loader) -> None:
+    def __init__(
+        self, loader: Loader, on_sample: Callable[[FrameType, int, float], None]
+    ) -> None:
+        """`on_sample` gets the innermost frame, the stack's depth and its seconds."""
+        self._on_sample = on_sample
         self.seconds: defaultdict[Stack, float] = defaultdict(float)
         self._loader = loader
         self._thread = _thread.get_ident()
@@ -71,9 +76,11 @@ class Sampler:
         was_collecting = gc.isenabled()
         gc.disable()
         try:
-            stack = self._stack(sys._current_frames().get(self._thread))
-            if stack:
+            frame = sys._current_frames().get(self._thread)
+            stack = self._stack(frame)
+            if frame and stack:
                 self.seconds[stack] += seconds
+                self._on_sample(frame, len(stack), seconds)
         finally:
             if was_collecting:
                 gc.enable()

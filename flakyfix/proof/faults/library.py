@@ -5,9 +5,8 @@ None moves a line, so that the probe can switch it on in place.
 
 import ast
 import re
-import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -17,12 +16,11 @@ from itertools import accumulate
 from flakyfix.core.edits import Edit
 from flakyfix.core.remarks import Remark, remark
 from flakyfix.core.requests import Fault, FaultKind
+from flakyfix.core.syntax import FILES_KEPT, Read, parsed, tree_of
 from flakyfix.core.trials import Outcome
 
-Read = Callable[[str], bytes]
 Line = tuple[str, int]  # a path, and a line in it
 
-_FILES_KEPT = 256  # more than the tests that are tuned at a time cover
 _SMALLEST_CONSTANT = 1e-4  # smaller ones are jitter, or guard a division
 _SHOWN_CHARACTERS = 60
 _WANTS_WHOLE_NUMBERS = set(
@@ -153,27 +151,13 @@ def terms(covered: Mapping[Line, int], read: Read) -> list[Term]:
 def is_unreadable(path: str, read: Read) -> bool:
     """A file that only a run has written is not part of the project."""
     with suppress(OSError):
-        return _parse(read(path)) is None
+        return tree_of(read(path)) is None
     return False
 
 
-def parsed(path: str, read: Read) -> ast.Module | None:
-    with suppress(OSError):
-        return _parse(read(path))
-    return None
-
-
-@lru_cache(_FILES_KEPT)
-def _parse(source: bytes) -> ast.Module | None:
-    quiet = warnings.catch_warnings(action="ignore")  # such as an invalid escape
-    with suppress(SyntaxError, ValueError, RecursionError), quiet:
-        return ast.parse(source)
-    return None
-
-
-@lru_cache(_FILES_KEPT)
+@lru_cache(FILES_KEPT)
 def _terms_in(path: str, source: bytes) -> list[Term]:
-    tree = _parse(source)
+    tree = tree_of(source)
     assert tree
     nodes = list(_quantities(tree))
     if not _ACTS_OUTSIDE.search(source):

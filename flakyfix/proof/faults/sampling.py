@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice, zip_longest
 
 from flakyfix.core.requests import Fault, FaultKind
+from flakyfix.core.syntax import parsed
 from flakyfix.core.trials import Case
 from flakyfix.proof.change import Change
 from flakyfix.proof.faults import library
@@ -39,7 +40,8 @@ def of_library(change: Change, cases: Sequence[Case], count: int) -> list[Fault]
         before.update(library.hits(change.baseline(case).look))
         after.update(library.hits(change.committed[case]))
     generator = random.Random(change.settings.seed)
-    terms = library.terms(before, change.suite.read)
+    # A line that no longer runs is a matter for the guard on branches.
+    terms = library.terms({k: before[k] for k in before if after[k]}, change.suite.read)
     generator.shuffle(terms)
     taken: Counter[tuple[Line, FaultKind]] = Counter()
     ranks = {}
@@ -107,7 +109,8 @@ def _library_terms(change: Change, case: Case) -> list[Term]:
             -left_at.get(line, 0),
         )
 
-    terms = library.terms(hits, change.suite.read)
+    kept = library.hits(change.committed[case])
+    terms = library.terms({k: hits[k] for k in hits if kept[k]}, change.suite.read)
     ordered = sorted((term for term in terms if term.is_biasable), key=distance)
     return list({(t.line, t.offset, t.source): t for t in ordered}.values())
 
@@ -123,7 +126,7 @@ def _calls(change: Change, case: Case) -> list[Call]:
     names = {knob.name for knob in change.values}
     calls: list[Call] = []
     for path, own in lines.items():
-        tree = library.parsed(path, change.suite.read)
+        tree = parsed(path, change.suite.read)
         if tree:
             calls += calls_in(tree, path, own, names)
     return calls

@@ -13,6 +13,7 @@ from flakyfix.core.remarks import Remark, remark
 from flakyfix.core.trials import Case, Outcome
 from flakyfix.lab.lab import later
 from flakyfix.proof.change import Change, Findings, Guard
+from flakyfix.proof.guards.defaults import skipped_fills
 
 Step = tuple[str, int, int]  # path, from line, to line; line 0 is outside the function
 _Mark = TypeVar("_Mark")
@@ -66,6 +67,9 @@ def _branches(change: Change) -> Findings:
         look = change.baseline(case).look
         # A run that fails takes steps of its own, such as the one that raises.
         taken = steps(look) if look.passed else set()
+        # Whether another test takes these is asked in guards/defaults.py.
+        fills = skipped_fills(change, case)
+        taken = {s for s in taken if s[:2] not in fills and (s[0], s[2]) not in fills}
         lost = _lost(change, case, sorted(taken), steps)
         if lost:
             detail, request = name_loss(lost, run), change.as_committed(case)

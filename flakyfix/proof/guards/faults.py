@@ -96,7 +96,7 @@ def _try(
     change: Change, cases: Sequence[Case], faults: Sequence[Fault]
 ) -> dict[Case, dict[Fault, Outcome]]:
     """Each fault on the changed tests that run its line."""
-    lines = {case: library.hits(change.baseline(case).look) for case in cases}
+    lines = {case: library.hits(change.committed[case]) for case in cases}
     slowest = max(cases, key=change.seconds_after)
     batches = [
         (

@@ -9,14 +9,13 @@ from collections.abc import Iterator
 
 from flakyfix.core.findings import lacks_evidence, passes
 from flakyfix.core.knobs import Knob
-from flakyfix.core.ranges import scaled
 from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import Remark, remark
+from flakyfix.core.syntax import Function, last_name
 from flakyfix.core.trials import Case
 from flakyfix.proof import sources
-from flakyfix.proof.change import SAMPLE_SEEDS, Change, Findings, Guard
-from flakyfix.proof.faults.library import parsed
-from flakyfix.proof.faults.trying import mostly_fail
+from flakyfix.proof.change import Change, Findings, Guard
+from flakyfix.proof.guards import defaults
 
 # These are matched against lower-case words with single spaces between them.
 _ABOUT_SCALE = (
@@ -43,8 +42,6 @@ _DRAWS = re.compile(
 )
 _ROUND_DIGITS = 2  # significant ones
 _ROUND_STEP = 25
-_SHARE_OF_BROKEN_DEFAULT = 0.01
-_RUNS_OF_BROKEN_DEFAULT = 6
 
 
 def check(change: Change) -> Findings:
@@ -76,10 +73,7 @@ def _questions(change: Change, case: Case, knob: Knob) -> Iterator[Remark]:
             yield remark("question.measures", **facts, call=measure[0])
         for loop in _loops_over_fresh_inputs(function, knob):
             yield remark("question.loop", **facts, where=f"{path}:{loop.lineno}")
-    is_own = knob.form == "default" and _is_own_default(change, case, knob)
-    is_tested = is_own and _fails_with_far_less(change, case, knob)
-    if is_tested and not change.suite.leaves_default_in_use(knob):
-        yield remark("question.default", **facts)
+    yield from defaults.questions(change, case, knob)
 
 
 def _words(text: str) -> str:
@@ -103,9 +97,7 @@ def _is_round(value: int) -> bool:
     return is_binary or is_short or value % _ROUND_STEP == 0
 
 
-def _loops_over_fresh_inputs(
-    function: sources.Function, knob: Knob
-) -> Iterator[ast.stmt]:
+def _loops_over_fresh_inputs(function: Function, knob: Knob) -> Iterator[ast.stmt]:
     """Loops of `knob` rounds that draw and assert in each, and so hunt a rare input."""
     for node in ast.walk(function):
         counts: list[ast.expr] = []
@@ -122,13 +114,12 @@ def _loops_over_fresh_inputs(
 
 def _is_assertion(node: ast.AST) -> bool:
     if isinstance(node, ast.Call):
-        return sources.callee_name(node).lstrip("_").startswith(("assert", "check"))
+        return last_name(node).lstrip("_").startswith(("assert", "check"))
     return isinstance(node, ast.Assert)
 
 
 def _spells(node: ast.AST, knob: Knob) -> bool:
-    name = getattr(node, "id", getattr(node, "attr", None))
-    return name == knob.name or sources.whole_number(node) == knob.value
+    return last_name(node) == knob.name or sources.whole_number(node) == knob.value
 
 
 def _makes_input(node: ast.AST) -> bool:
@@ -137,30 +128,10 @@ def _makes_input(node: ast.AST) -> bool:
         return False
     given = [*node.args, *(keyword.value for keyword in node.keywords)]
     is_factory = isinstance(node.func, ast.Name) and not given
-    names = [sources.callee_name(node), ast.unparse(node.func).partition(".")[0]]
+    names = [last_name(node), ast.unparse(node.func).partition(".")[0]]
     names += [each.id for each in given if isinstance(each, ast.Name)]
     names += [keyword.arg or "" for keyword in node.keywords]
     return is_factory or any(_DRAWS.search(n) and not n.startswith("n_") for n in names)
-
-
-def _fails_with_far_less(change: Change, case: Case, knob: Knob) -> bool:
-    """A test that passes even so has said next to nothing about the default."""
-    far_less = {knob: scaled(knob, knob.value, _SHARE_OF_BROKEN_DEFAULT)}
-    request = change.on_seed(SAMPLE_SEEDS, far_less)
-    return mostly_fail(change.lab.series(case, request, _RUNS_OF_BROKEN_DEFAULT))
-
-
-def _is_own_default(change: Change, case: Case, knob: Knob) -> bool:
-    """Whether a function of the project that the test runs has this default."""
-    for path in dict.fromkeys(path for path, *_ in change.baseline(case).look.arcs):
-        tree = parsed(path, change.suite.read)
-        for node in ast.walk(tree) if tree else ():
-            if isinstance(node, ast.arguments):
-                required = len(node.args) - len(node.defaults)
-                optional = [*node.args[max(0, required) :], *node.kwonlyargs]
-                if any(parameter.arg == knob.name for parameter in optional):
-                    return True
-    return False
 
 
 GUARD = Guard("purpose", 3, check)

@@ -13,6 +13,7 @@ from flakyfix.core.findings import lacks_evidence, passes
 from flakyfix.core.knobs import Knob
 from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import Remark, remark
+from flakyfix.core.syntax import last_name
 from flakyfix.core.trials import Case
 from flakyfix.proof import sources
 from flakyfix.proof.change import Change, Findings, Guard
@@ -115,7 +116,7 @@ def _positions(node: ast.AST) -> Iterator[tuple[int, int]]:
         for part in ast.walk(node.slice):
             if position := sources.whole_number(part):
                 yield getattr(part, "lineno", node.lineno), position
-    elif isinstance(node, ast.Call) and sources.callee_name(node).endswith("range"):
+    elif isinstance(node, ast.Call) and last_name(node).endswith("range"):
         limits = [sources.whole_number(each) for each in node.args]
         if len(limits) == 3 and None not in limits and limits[2]:
             positions = range(*(each or 0 for each in limits))

@@ -12,6 +12,7 @@ _LEAST_COUNT = 3
 _LEAST_SIZE = 5
 # Flags, axes and modes are smaller. A name that says nothing counts from here.
 _LEAST_UNNAMED = 100
+_MOST_OF_A_LIMIT = 10**9  # a larger one stands for no limit at all
 _SIZE_WORDS = frozenset(
     """
     n num nb number size length len width height depth points pts grid resolution bins
@@ -53,6 +54,8 @@ def prior_of(name: str, value: int, names: Names) -> Prior | None:
     parts = words(name)
     is_setting = not _SETTING_WORDS.isdisjoint(parts) or name.startswith("_")
     if meaning.never or meaning.kind in ("rate", "batch") or value < _LEAST_COUNT:
+        return None
+    if value > _MOST_OF_A_LIMIT:
         return None
     is_count = meaning.kind is not None and not meaning.is_vague
     if is_count and (meaning.declared or not is_setting):

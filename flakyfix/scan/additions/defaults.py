@@ -1,4 +1,4 @@
-"""Makes knobs of the integer defaults that calls into libraries leave alone."""
+"""Makes knobs of the defaults that calls into libraries leave alone."""
 
 import ast
 from collections import defaultdict
@@ -9,17 +9,17 @@ from typing import NamedTuple
 
 from flakyfix.core.knobs import Knob
 from flakyfix.core.profiles import Observation, Profile, SeenDefault
+from flakyfix.core.syntax import last_name
 from flakyfix.scan.additions import default_checks
 from flakyfix.scan.additions.default_names import Prior, prior_of, without_second_limits
 from flakyfix.scan.additions.editing import EditedFile, Unclean, lines_of
 from flakyfix.scan.additions.keywords import keyword_site
 from flakyfix.scan.additions.reached import ReachedCode
 from flakyfix.scan.additions.shares import share_of
-from flakyfix.scan.facts import Scope, last_part
+from flakyfix.scan.facts import Scope
 from flakyfix.scan.names import Names
-from flakyfix.scan.parse.calls import expects_error
 
-# Screening tries them in halves, so each doubling costs more runs of a slow test.
+# The search tries them in halves, so each doubling costs more runs of a slow test.
 _MAX_KNOBS = 12
 # A call that governs less of the time has no saving to offer.
 _LEAST_SHARE = 0.05
@@ -83,18 +83,17 @@ def _unset_defaults(
 
 
 def _expects_error(file: EditedFile, call: ast.Call) -> bool:
-    """Whether the call stands under `pytest.raises`, `assertWarns` or the like."""
+    """Whether the call stands under `pytest.raises` or the like.
+
+    One under `warns` does all its work, and still has to warn after a cut.
+    """
     around: list[ast.AST] = []
     for node in file.ancestors(call):
         around.append(node)
         if isinstance(node, ast.With | ast.AsyncWith):
             around += [item.context_expr for item in node.items]
     calls = [node for node in around if isinstance(node, ast.Call)]
-    return any(expects_error(_callee(each)) for each in calls)
-
-
-def _callee(call: ast.Call) -> str:
-    return last_part(ast.unparse(call.func))
+    return any("raises" in last_name(each).lower() for each in calls)
 
 
 def _may_pass(file: EditedFile, call: ast.Call, default: SeenDefault) -> bool:
@@ -164,7 +163,7 @@ def _offer(
     for call in calls:
         if code.is_kept(scope, lines_of(call)):
             return None
-        if default_checks.is_checked(beside, _callee(call), name, value):
+        if default_checks.is_checked(beside, last_name(call), name, value):
             return None
     share = share_of(file, scope, calls, profile)
     if share < _LEAST_SHARE:

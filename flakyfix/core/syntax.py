@@ -1,0 +1,34 @@
+"""Reads source with `ast`, for those who only look at it."""
+
+import ast
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
+
+Read = Callable[[str], bytes]
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+FILES_KEPT = 256  # more than the tests that are tuned at a time cover
+
+
+def parsed(path: str, read: Read) -> ast.Module | None:
+    """None also for a file that only a run has written."""
+    with suppress(OSError):
+        return tree_of(read(path))
+    return None
+
+
+@lru_cache(FILES_KEPT)
+def tree_of(source: bytes) -> ast.Module | None:
+    """The tree is shared, so it must not be changed."""
+    quiet = warnings.catch_warnings(action="ignore")  # such as an invalid escape
+    with suppress(SyntaxError, ValueError, RecursionError), quiet:
+        return ast.parse(source)
+    return None
+
+
+def last_name(node: ast.AST) -> str:
+    """`arange` of `np.arange` and of `np.arange(3)`. Empty if it ends in no name."""
+    named = node.func if isinstance(node, ast.Call) else node
+    return str(getattr(named, "attr", getattr(named, "id", "")))
