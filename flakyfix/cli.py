@@ -15,6 +15,7 @@ from flakyfix import __version__
 from flakyfix.core.errors import UserError
 
 _RUN_TESTS = ("replay", "survey", "tune", "measure", "verify")
+_SHOW_RESULTS = ("survey", "tune", "measure", "verify", "merge", "report")
 _BAD_USAGE = 2
 _OUR_BUG = 3
 _INTERRUPTED = 130  # as a shell reports SIGINT
@@ -36,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
         return status
     except UserError as error:
-        from flakyfix.report.text import inert
+        from flakyfix.report.escaping import inert
 
         _complain(inert(str(error)))
         return _BAD_USAGE
@@ -93,6 +94,10 @@ def _parser() -> argparse.ArgumentParser:
             name, help=summary, description=summary, epilog=epilog, allow_abbrev=False
         )
         added.add_argument("--json", action="store_true", help="print one JSON object")
+        if name in _SHOW_RESULTS:
+            added.add_argument(
+                "-v", "--verbose", action="store_true", help="show every result in full"
+            )
         if runs_tests:
             _add_run_options(added)
         return added
@@ -112,7 +117,6 @@ def _parser() -> argparse.ArgumentParser:
     survey.add_argument(
         "--write-durations", metavar="FILE", help="save the times for --durations"
     )
-    survey.add_argument("--total-budget", metavar="TIME", help="wall time for it all")
 
     scan = command("scan", "list knobs and the tests that they reach")
     scan.add_argument("paths", nargs="*", metavar="PATH")
@@ -175,7 +179,9 @@ def _parser() -> argparse.ArgumentParser:
         help="take the tests that the changes since REF touch",
     )
     tune.add_argument(
-        "--total-budget", metavar="TIME", help="wall time for all tests together"
+        "--finish",
+        metavar="DRAFT",
+        help="take the tests of this draft, and those of the patch",
     )
     tune.add_argument(
         "--shard", metavar="I/N", help="take the Ith of N shares of the tests, from 1"
@@ -268,7 +274,8 @@ def _add_run_options(parser: argparse.ArgumentParser) -> None:
     )
     add("-j", "--jobs", metavar="N", help="runs at a time (default: one per core)")
     add("--seed", metavar="N", help="chooses the seeds (default 0)")
-    add("--budget", metavar="TIME", help="wall time per test (default 15m)")
+    add("--budget", metavar="TIME", help="wall time per test function (default 15m)")
+    add("--total-budget", metavar="TIME", help="wall time for the whole call, or none")
     add(
         "--goal",
         metavar="auto|fast|stable",

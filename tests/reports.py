@@ -203,9 +203,10 @@ def filled_with(text: str) -> Report:
     )
     draft = Draft(2.0, 3, 0.5, test.changes, [text], text)
     unconfirmed = replace(test, verdict="unconfirmed", changes=[], draft=draft)
+    confirmed = replace(test, id=text + "4", verdict="faster", cautions=[text])
     return Report(
         patch=text,
-        tests=[test, *[unconfirmed] * 4],
+        tests=[test, *[replace(unconfirmed, id=text + "3")] * 4, confirmed],
         draft_patch=text,
         draft_diff=DIFF + text,
         diff=text,

@@ -2,8 +2,9 @@
 
 import argparse
 import math
+import os
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +14,7 @@ from flakyfix.config import settings
 from flakyfix.core.budget import Budget
 from flakyfix.core.results import Report
 from flakyfix.git.checkout import Checkout
-from flakyfix.report import text
+from flakyfix.report import facts, text
 from flakyfix.report.progress import Progress
 from flakyfix.run.durations import Durations
 from flakyfix.store.confirmed import record_confirmed
@@ -24,7 +25,9 @@ MOST_TESTS_OR_RUNS = 10**6  # a larger number is a slip
 DURATIONS_SUFFIXES = (".xml", ".json", ".test_durations")
 # These name this machine's paths and outputs, and change no evidence.
 _LOCAL_OPTIONS = ("--python", "--html", "-o", "--output", "--scheduler", "--export")
-_LOCAL_SWITCHES = ("--json", "--apply")
+_LOCAL_SWITCHES = ("--json", "--apply", "--verbose", "-v")
+# Every other option of `tune` and `survey` takes a value.
+_SWITCHES = (*_LOCAL_SWITCHES, "--quick", "--no-fork")
 
 
 def prepare(options: argparse.Namespace) -> tuple[Checkout, settings.Settings]:
@@ -32,6 +35,17 @@ def prepare(options: argparse.Namespace) -> tuple[Checkout, settings.Settings]:
     if options.html:
         require_writable(checkout, Path(options.html))
     return checkout, settings.load(Path.cwd().resolve(), checkout.root, vars(options))
+
+
+def configured(root: Path) -> settings.Settings:
+    """The settings of a command that is typed here without options."""
+    return settings.load(Path.cwd().resolve(), root, {})
+
+
+def as_typed(root: Path, test: str) -> str:
+    """A test's id, with its path counted from the current folder."""
+    path, separator, name = test.partition("::")
+    return Path(os.path.relpath(root / path)).as_posix() + separator + name
 
 
 def tests_and_durations(
@@ -62,6 +76,20 @@ def without_options(
     return kept
 
 
+def without_tests(typed: Sequence[str]) -> Iterator[str]:
+    words = iter(typed)
+    for word in words:
+        if word == "--":
+            yield from (word, *words)
+        elif word.startswith("-"):
+            yield word
+            has_value = "=" in word if word.startswith("--") else len(word) > 2
+            if word not in _SWITCHES and not has_value:
+                yield next(words, "")
+        elif word.endswith(DURATIONS_SUFFIXES):
+            yield from ("--durations", word)
+
+
 def command_of(options: argparse.Namespace, without: Collection[str] = ()) -> str:
     """The command that repeats the evidence on another machine."""
     words = without_options(options.typed, [*_LOCAL_OPTIONS, *without], _LOCAL_SWITCHES)
@@ -79,11 +107,7 @@ def finish(checkout: Checkout, report: Report, options: argparse.Namespace) -> N
     finally:
         with closing(Store(checkout.state_folder(), Progress().say)) as store:
             store.remember(LAST_REPORT, report.to_json())
-    good = [
-        test
-        for test in report.tests
-        if test.verdict in ("faster", "stabilised", "accepted")
-    ]
+    good = [test for test in report.tests if test.verdict in facts.CONFIRMED]
     # In `verify`, a value that one test accepts may be what another rejects.
     if report.command == "tune" or len(good) == len(report.tests):
         changes = [change for test in good for change in test.changes]
@@ -96,9 +120,10 @@ def show(checkout: Checkout, report: Report, options: argparse.Namespace) -> Non
     elif getattr(options, "markdown", False):
         from flakyfix.report import markdown
 
-        print(markdown.render(report))
+        is_proposal = report.command == "tune" and report.diff
+        print(markdown.description(report) if is_proposal else markdown.render(report))
     else:
-        print(text.render(report))
+        print(text.render(report, options.verbose))
     if options.html:
         from flakyfix.report import html  # matplotlib is slow to import
 

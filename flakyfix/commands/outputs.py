@@ -34,13 +34,17 @@ def write_output(checkout: Checkout, file: Path, content: bytes) -> None:
     write_whole(file, content)
 
 
+def earlier_content(checkout: Checkout, file: Path) -> bytes | None:
+    """What an earlier call wrote to `file`, unless the file has become the user's."""
+    with contextlib.suppress(OSError):
+        if _is_ours(file) and not _problem(checkout, file):
+            return file.read_bytes()
+    return None
+
+
 def remove_stale(checkout: Checkout, file: Path) -> None:
     """Remove an earlier call's output, which would pass for this call's."""
-    try:
-        is_stale = _is_ours(file) and not _problem(checkout, file)
-    except OSError:
-        return
-    if is_stale:
+    if earlier_content(checkout, file) is not None:
         # A link is the user's, even if what it points to is ours.
         _target(file).unlink(missing_ok=True)
 

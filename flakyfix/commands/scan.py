@@ -4,6 +4,7 @@ import argparse
 import atexit
 import contextlib
 import difflib
+import functools
 import gc
 import json
 import os
@@ -49,8 +50,11 @@ class _Target(NamedTuple):
     def selects(self, knob: Knob | Unpassed) -> bool:
         if self.name is None:
             return concerns(knob, [self.path])
+        return self.names_one_of(knob.tests)
+
+    def names_one_of(self, tests: Sequence[str]) -> bool:
         prefix = f"{self.path}::{self.name}::"
-        return any(f"{test}::".startswith(prefix) for test in knob.tests)
+        return any(f"{test}::".startswith(prefix) for test in tests)
 
 
 @contextlib.contextmanager
@@ -75,9 +79,14 @@ def run(options: argparse.Namespace) -> int:
     result = scan(checkout.root, files, chosen, paths=paths, cache=cache)
     knobs = _selected(result.knobs, targets)
     candidates = _selected(result.candidates, targets)
+    decisions: list[Decision] = []
+    if options.explain:
+        decisions = _explained(result, [*knobs, *candidates], targets)
 
     if options.json:
-        report = _as_json(result, knobs, explain=options.explain)
+        report = _as_json(result, knobs)
+        if options.explain:
+            report["numbers"] = [decision._asdict() for decision in decisions]
         unpassed = _selected(result.unpassed_counts(), targets)
         report["candidates"] = [
             *map(_candidate_json, candidates),
@@ -86,8 +95,7 @@ def run(options: argparse.Namespace) -> int:
         print(json.dumps(report))
         return 0
     if options.explain:
-        lines = map(_explanation, result.decisions())
-        _print_lines(lines)
+        _print_lines(map(_explanation, decisions))
     else:
         for knob in knobs:
             _print_lines(_listing(knob))
@@ -163,6 +171,29 @@ def _selected(knobs: list[_Found], targets: Sequence[_Target]) -> list[_Found]:
     return [knob for knob in knobs if any(each.selects(knob) for each in targets)]
 
 
+def _explained(
+    result: Scan, listed: Sequence[Knob], targets: Sequence[_Target]
+) -> list[Decision]:
+    """Of a node id, only the numbers in the code that its tests run."""
+    named = [target for target in targets if target.name is not None]
+    whole = [target.path for target in targets if target.name is None]
+    places = {(knob.path, knob.line, knob.column) for knob in listed}
+
+    @functools.cache
+    def is_run(path: str, line: int) -> bool:
+        tests = result.tests_touching({path: {line}})
+        return any(target.names_one_of(tests) for target in named)
+
+    return [
+        each
+        for each in result.decisions()
+        if not named
+        or (each.path, each.line, each.column) in places
+        or is_within(each.path, whole)
+        or is_run(each.path, each.line)
+    ]
+
+
 def _similar_paths(path: str, files: Sequence[str]) -> list[str]:
     """Python files and their folders that are spelled like `path`, or end in it."""
     known: set[str] = set()
@@ -173,9 +204,7 @@ def _similar_paths(path: str, files: Sequence[str]) -> list[str]:
     return misspelled or sorted(each for each in known if each.endswith(f"/{path}"))
 
 
-def _as_json(
-    result: Scan, knobs: Sequence[Knob], *, explain: bool
-) -> dict[str, object]:
+def _as_json(result: Scan, knobs: Sequence[Knob]) -> dict[str, object]:
     where = {knob.place: knob.where for knob in result.knobs}
     listed = []
     for knob in knobs:
@@ -183,10 +212,7 @@ def _as_json(
         fields["below"] = [where[place] for place in knob.below if place in where]
         listed.append(fields)
     errors = [asdict(error) for error in result.errors]
-    report: dict[str, object] = {"schema": 1, "knobs": listed, "errors": errors}
-    if explain:
-        report["numbers"] = [decision._asdict() for decision in result.decisions()]
-    return report
+    return {"schema": 1, "knobs": listed, "errors": errors}
 
 
 def _candidate_json(candidate: Knob) -> dict[str, object]:

@@ -21,6 +21,7 @@ from flakyfix.tune.survey import survey
 # The estimates are rough, and a total that is too large costs nothing.
 _ROOM_IN_BUDGET = 1.5
 _LEAST_BUDGET = 300  # seconds
+_RUNS_OF_UNKNOWN = 8  # about what a search and a quick proof take
 _OWN_OPTIONS = ("--html", "--write-durations", "--total-budget", "--max-flake")
 
 
@@ -45,10 +46,11 @@ def run(options: argparse.Namespace) -> int:
         flaky=found.flaky,
         seconds=round(sum(test.seconds for test in found.tests), 3),
         expected_saving=round(sum(t.expected_saving or 0 for t in found.tests), 3),
-        next_command=_next_command(found.tests, options.typed),
+        next_command=_next_command(found.tests, options, checkout.root),
         cost=cost,
+        unknown_seconds=round(sum(t.seconds for t in found.tests if t.is_unknown), 3),
     )
-    print(result.to_json() if options.json else views.text(result))
+    print(result.to_json() if options.json else views.text(result, options.verbose))
     if options.html:
         page = views.page(result).encode(errors="replace")
         outputs.write_output(checkout, Path(options.html), page)
@@ -60,12 +62,23 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
-def _next_command(tests: Sequence[SurveyedTest], typed: Sequence[str]) -> str:
+def _next_command(
+    tests: Sequence[SurveyedTest], options: argparse.Namespace, root: Path
+) -> str:
+    _, *rest = common.without_options(options.typed, _OWN_OPTIONS, ["--json"])
+    unknown = [test for test in tests if test.is_unknown]
+    has_saving = any(test.expected_saving for test in tests)
+    has_total = options.total_budget or common.configured(root).total_budget
+    if unknown and not has_saving and has_total and options.total_budget != "none":
+        return shlex.join(["flakyfix", "survey", "--total-budget", "none", *rest])
+    if not unknown and not has_saving:
+        # Its result says why no number helps, and what else could.
+        slowest = max(tests, key=lambda test: test.seconds)
+        test = common.as_typed(root, slowest.id)
+        return shlex.join(["flakyfix", "tune", test, *common.without_tests(rest)])
     seconds = sum(test.quick_seconds or 0 for test in tests)
-    if not any(test.expected_saving for test in tests):
-        return ""
+    seconds += _RUNS_OF_UNKNOWN * sum(test.seconds for test in unknown)
     budget = clock(max(_LEAST_BUDGET, _ROOM_IN_BUDGET * seconds))
-    _, *rest = common.without_options(typed, _OWN_OPTIONS, ["--json"])
     return shlex.join(["flakyfix", "tune", "--quick", "--total-budget", budget, *rest])
 
 

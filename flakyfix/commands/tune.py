@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from flakyfix.commands import common, outputs, patch_files, shards
-from flakyfix.commands.finishing import with_finishing_command
+from flakyfix.commands.finishing import tests_to_finish, with_finishing_command
 from flakyfix.commands.merge import merged
 from flakyfix.config.settings import Settings, whole_number
 from flakyfix.core.budget import Budget
@@ -37,18 +37,18 @@ def run(options: argparse.Namespace) -> int:
     work = _continue if options.imports else _tune
     found = work(checkout, settings, selection, shard, total, options)
     report = common.with_command(found.report, options)
+    stopped = total.was_interrupted
     try:
-        # A call that was stopped has not shown that an earlier result is out of date.
-        if found.diff or not total.was_interrupted:
-            report = patch_files.write_patch(checkout, output, report, found.diff)
-        if found.draft_diff or not total.was_interrupted:
-            report = patch_files.write_draft(checkout, output, report, found.draft_diff)
-        if found.diff and options.apply and not total.was_interrupted:
+        report = patch_files.write_patch(checkout, output, report, found.diff, stopped)
+        report = patch_files.write_draft(
+            checkout, output, report, found.draft_diff, stopped
+        )
+        if found.diff and options.apply and not stopped:
             _apply(checkout, found.diff, output)
             report = replace(report, applied=True)
     finally:
         common.finish(checkout, report, options)
-    if total.was_interrupted:
+    if stopped:
         raise KeyboardInterrupt
     return 0
 
@@ -77,10 +77,12 @@ def _tune(
             export(tuned, finished=not total.was_interrupted)
         snapshot = project.workspace.snapshot
         report = reporter.of_tuning(tuned)
+        draft = patch_files.draft_beside(Path(options.output))
+        python = project.workspace.interpreter.executable
         return Patches(
-            with_finishing_command(report, options.typed, checkout.root),
-            diff_of(snapshot, tuned.accepted),
-            diff_of(snapshot, tuned.drafted),
+            with_finishing_command(report, options.typed, checkout.root, draft),
+            diff_of(snapshot, tuned.accepted, python),
+            diff_of(snapshot, tuned.drafted, python),
         )
 
 
@@ -114,6 +116,8 @@ def _selection(checkout: Checkout, options: argparse.Namespace) -> Selection:
         changed = os.environ.get("PRE_COMMIT_FROM_REF", "HEAD")
     most = common.MOST_TESTS_OR_RUNS
     tests, durations = common.tests_and_durations(options)
+    if options.finish:
+        tests += tests_to_finish(checkout, Path(options.finish), Path(options.output))
     return Selection(
         targets=[Target.parse(checkout, typed) for typed in tests],
         slowest=whole_number(options.slowest, "--slowest", 1, most),

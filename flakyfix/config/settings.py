@@ -24,7 +24,7 @@ class Settings:
     python: str | None = None
     jobs: int | None = None
     seed: int = 0
-    budget: float = 900.0  # seconds for one test
+    budget: float = 900.0  # seconds for one test function
     total_budget: float | None = None
     goal: str = "auto"
     max_flake: float = 0.01
@@ -52,7 +52,7 @@ PARSERS: Mapping[str, Callable[[object], Any]] = {
     "jobs": bounded(int, 1, 4096, "a whole number from 1 to 4096"),
     "seed": bounded(int, 0, 2**32, "a whole number from 0 to 2**32"),
     "budget": values.duration,
-    "total_budget": values.duration,
+    "total_budget": values.duration_or_none,
     "goal": values.goal,
     "max_flake": bounded(
         values.share, 0.0001, 0.5, "a share from 0.0001 to 0.5, such as 0.01 or 1%"

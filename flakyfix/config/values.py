@@ -34,6 +34,11 @@ def duration(value: object) -> float:
     return total
 
 
+def duration_or_none(value: object) -> float | None:
+    """With "none", an option lifts the limit that a file sets."""
+    return None if str(value).lower() == "none" else duration(value)
+
+
 def bounded(
     convert: Callable[[str], _Number], least: float, most: float, expected: str
 ) -> Callable[[object], _Number]:

@@ -169,6 +169,12 @@ class TestResult:
     checks_little: bool = False  # it was not seen to catch an injected fault
     unvaried: list[str] = field(default_factory=list)  # seeds that we could not vary
     draft: Draft | None = None  # only with the verdict "unconfirmed"
+    # What `message` says after its sentence, with each error cut to one line.
+    detail: str = ""
+    cautions: list[str] = field(default_factory=list)  # the notes that a reviewer needs
+    # The parts of `seconds` and `seconds_after` that a run of the suite spends once.
+    shared_seconds: float = 0.0
+    shared_seconds_after: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,12 @@ class SurveyedTest:
     cost_seconds: float | None = None  # of a proof at --max-flake
     knobs: list[SurveyedKnob] = field(default_factory=list)  # that its time hangs on
     calls: list[TimedCall] = field(default_factory=list)  # where its time goes
+    is_timed: bool = True  # if not, it takes longer than `seconds`
+    is_quick: bool = False  # so it was not worth a probe
+
+    @property
+    def is_unknown(self) -> bool:
+        return self.expected_saving is None and not self.is_quick
 
 
 @dataclass(frozen=True)
@@ -61,8 +67,9 @@ class Survey:
     flaky: list[FlakyTest] = field(default_factory=list)  # by --durations
     seconds: float = 0.0  # of one run of the suite
     expected_saving: float = 0.0
-    next_command: str = ""  # empty if nothing is worth tuning
+    next_command: str = ""
     cost: Cost = field(default_factory=Cost)
+    unknown_seconds: float = 0.0  # of the tests whose saving is not known
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), indent=2, allow_nan=False)

@@ -16,6 +16,7 @@ from flakyfix.lab.catalogue import Target
 from flakyfix.lab.lab import later
 from flakyfix.lab.project import Project
 from flakyfix.proof.bound import DistinctRuns
+from flakyfix.proof.functions import each_case
 from flakyfix.proof.guards.other_seeds import unseen_sources
 
 
@@ -26,29 +27,22 @@ def measure(
     replay: int | None,
     total: Budget,
 ) -> list[Measurement]:
-    lab, progress = project.lab, project.progress
-    progress.stage("collecting tests")
-    measurements = []
-    for case in project.catalogue.select(targets):
-        budget = total.part(project.settings.budget)
-        progress.start(case.id, budget)
-        progress.stage("baseline")
-        try:
-            with project.spending(budget):
-                originals.look_at(lab, [case])
-                refusal = originals.why_it_cannot_run(lab.baselines[case])
-                if refusal:
-                    found = Measurement(case, refusal=refusal)
-                elif replay is None:
-                    found = _measure(project, case, runs)
-                else:
-                    found = _replay(project, case, replay)
-        except BudgetSpent:
-            found = Measurement(case, refusal=Refusal(Reason.BUDGET))
-        if budget.was_interrupted:
-            raise KeyboardInterrupt
-        measurements.append(found)
-    return measurements
+    def of_case(case: Case) -> Measurement:
+        project.progress.stage("baseline")
+        originals.look_at(project.lab, [case])
+        refusal = originals.why_it_cannot_run(project.lab.baselines[case])
+        if refusal:
+            return Measurement(case, refusal=refusal)
+        if replay is None:
+            return _measure(project, case, runs)
+        return _replay(project, case, replay)
+
+    project.progress.stage("collecting tests")
+    cases = project.catalogue.select(targets)
+    return [
+        found or Measurement(case, refusal=Refusal(Reason.BUDGET))
+        for case, found in each_case(project, cases, total, of_case)
+    ]
 
 
 def _measure(project: Project, case: Case, wanted: int) -> Measurement:

@@ -7,12 +7,11 @@ back as it was.
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import TypeVar
 
 from flakyfix.core.budget import Budget
 from flakyfix.core.edits import Edit, apply
-from flakyfix.core.errors import BudgetSpent, UserError
+from flakyfix.core.errors import UserError
 from flakyfix.core.findings import Finding, GuardResult, fails, lacks_evidence, passes
 from flakyfix.core.knobs import Knob
 from flakyfix.core.reasons import Reason
@@ -25,12 +24,13 @@ from flakyfix.git.checkout import changed_lines
 from flakyfix.git.revision import Revision
 from flakyfix.lab import originals
 from flakyfix.lab.project import Project, ProjectSuite, scan_of
-from flakyfix.proof.change import Change, Guard
+from flakyfix.proof.change import Change, Findings, Guard
 from flakyfix.proof.edited import find_edited
+from flakyfix.proof.functions import each_case, within
 from flakyfix.proof.guards import as_committed, files, reach
 from flakyfix.proof.prove import GUARDS, STRENGTH_PART, prove, with_results
 from flakyfix.run.worker import is_uncollected
-from flakyfix.scan import Scan, test_code
+from flakyfix.scan import Scan, is_test_data, test_code
 
 _Result = TypeVar("_Result")
 # Each test has a verdict of its own. These guards are applied once for them all.
@@ -43,7 +43,7 @@ def verify(
     workspace, settings = project.workspace, project.settings
     tests = test_code([*workspace.snapshot.sources, *revision.before], settings)
     revision = revision.following_moves(tests.__contains__, settings.pytest_names)
-    paths = [path for path in revision.differing() if path in tests]
+    paths = [p for p in revision.differing() if p in tests or is_test_data(p)]
     if not paths:
         return Verification(notes=(remark("note.no-test-code"),))
     project.progress.stage("finding the tests that the change reaches")
@@ -124,21 +124,9 @@ class _Verifier:
         present = self._project.workspace.snapshot.digests
         return before, {test for test in touched if _path(test) in present}
 
-    def _within_budget(
-        self, work: Callable[[], _Result], title: str = ""
-    ) -> _Result | None:
+    def _within_budget(self, work: Callable[[], _Result]) -> _Result | None:
         budget = self._total.part(self._project.settings.budget)
-        if title:
-            self._project.progress.start(title, budget)
-        result = None
-        try:
-            with self._project.spending(budget):
-                result = work()
-        except BudgetSpent:
-            pass
-        if budget.was_interrupted:
-            raise KeyboardInterrupt
-        return result
+        return within(self._project, budget, work)
 
     def _reviews(
         self, cases: Sequence[Case], missed: Sequence[Case]
@@ -146,13 +134,16 @@ class _Verifier:
         """The source does not show which knobs the `missed` cases use."""
         by_case = self._catalogue.knobs_by_case(self._change.knobs, cases)
         by_case.update({case: list(self._edited) for case in missed})
-        for case, knobs in by_case.items():
-            edited = {k: self._edited[k] for k in knobs if k in self._edited}
-            blank = Review(case.id, edited=tuple(edited.items()))
-            review = self._within_budget(
-                partial(self._review, blank, case, knobs), case.id
-            )
-            review = review or replace(blank, obstacle=Refusal(Reason.BUDGET))
+
+        def blank(case: Case) -> Review:
+            edited = {k: self._edited[k] for k in by_case[case] if k in self._edited}
+            return Review(case.id, edited=tuple(edited.items()))
+
+        def work(case: Case) -> Review:
+            return self._review(blank(case), case, by_case[case])
+
+        for case, found in each_case(self._project, by_case, self._total, work):
+            review = found or replace(blank(case), obstacle=Refusal(Reason.BUDGET))
             if case.function in self._revision.untraced_tests:
                 finding = lacks_evidence(Reason.TESTS_UNSEEN, remark("reach.moved"))
                 review = _with(review, reach.OBSERVED, finding)
@@ -178,7 +169,7 @@ class _Verifier:
         values = {old[knob]: knob.value for knob in edited}
         progress, others = self._project.progress, list(old.values())
         change = Change(values, [case], "review", lab, self._suite, progress, others)
-        return replace(review, proof=prove(change, guards))
+        return replace(review, proof=prove(change, [_NOT_SKIPPED, *guards]))
 
     def _run_whole_files(
         self, reviews: dict[str, Review], cases: Sequence[Case]
@@ -241,6 +232,18 @@ class _Verifier:
             elif test not in remaining and _path(test) in self._after:
                 finding = fails(Reason.ASSERTION_LOST, remark("assertions.test-gone"))
                 yield _with(Review(test), as_committed.ASSERTIONS, finding)
+
+
+def _not_skipped(change: Change) -> Findings:
+    """The other guards would take a skipped run for a failed one."""
+    for case, run in change.committed.items():
+        if run.status == "skipped":
+            detail = remark("assertions.skipped", why=run.error)
+            request = change.as_committed(case)
+            yield case, change.refusal(Reason.ASSERTION_LOST, detail, case, request)
+
+
+_NOT_SKIPPED = replace(as_committed.ASSERTIONS, check=_not_skipped)
 
 
 def _add_to_all(reviews: dict[str, Review], guard: Guard, finding: Finding) -> None:

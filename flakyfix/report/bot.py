@@ -14,17 +14,11 @@ SUMMARY_BYTES = 1024 * 1024  # GitHub's limit for a step summary
 _OWN_BYTES = 2000
 # The suggested change needs room for its diff, and the verdicts on edits do not.
 _VERIFY_SHARE = 1 / 3
-# A row for each of about a hundred tests, which leaves the rest to the evidence.
-_TABLE_BYTES = 16_000
 # Both are long enough never to collide within one repository.
 _COMMIT_DIGITS = 12
 _DIGEST_DIGITS = 16
 
 _VERIFY_TITLE = "flakyfix: the knobs that this pull request edits"
-_OPENING = (
-    "This changes how much work the tests below do. Their tolerances, seeds and"
-    " expected results stay as they are."
-)
 _APPLY_HINT = (
     f"To take this change, run `git apply {PATCH_FILE}` from the repository root."
     " The run's artifact has the file."
@@ -94,17 +88,9 @@ def description(results: Results, tune: Report, run_url: str | None) -> str:
     Its first line identifies the new values.
     """
     changed = [test for test in tune.tests if test.changes]
-    opening = [
-        f"<!-- flakyfix {_digest(changed)} -->\n{_OPENING}",
-        markdown.summary_table(changed, _TABLE_BYTES),
-        " ".join(totals.sentences(tune)),
-    ]
-    room = markdown.COMMENT_BYTES - _OWN_BYTES - len("".join(opening).encode())
-    confirmed = replace(tune, tests=changed, draft_diff="")
-    evidence = markdown.render(confirmed, title="What flakyfix checked", limit=room)
-    folded = markdown.details("Evidence for each test", [evidence.rstrip()])
-    blocks = [*opening, *folded, _source(results, run_url)]
-    return "\n\n".join(filter(None, blocks)) + "\n"
+    body = markdown.description(tune, markdown.COMMENT_BYTES - _OWN_BYTES)
+    marker = f"<!-- flakyfix {_digest(changed)} -->"
+    return f"{marker}\n{body}\n{_source(results, run_url)}\n"
 
 
 def _digest(tests: list[TestResult]) -> str:

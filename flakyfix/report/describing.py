@@ -35,6 +35,14 @@ from flakyfix.report.spreads import assertions
 
 _MOST_REPLAYS = 100  # as many as `measure` makes runs by default
 _STEPS_BACK_SHOWN = 3
+# These notes limit what a confirmed change promises, or leave something to edit.
+_CAUTIONS = (
+    "note.held-all",
+    "note.held",
+    "note.cure-misses",
+    "note.failed-before",
+    "note.comment",
+)
 _VERDICTS_OF_REVIEW: dict[Decision, Verdict] = {
     Decision.CONFIRMED: "accepted",
     Decision.REFUSED: "rejected",
@@ -199,9 +207,13 @@ class Describer:
         timing = proof.timing_of(result.id)
         if timing is None:
             return result
-        speedup = round(timing.speedup, 3)
         return replace(
-            result, seconds=timing.before, seconds_after=timing.after, speedup=speedup
+            result,
+            seconds=timing.before,
+            seconds_after=timing.after,
+            speedup=round(timing.speedup, 3),
+            shared_seconds=sum(timing.shared_before.values()),
+            shared_seconds_after=sum(timing.shared_after.values()),
         )
 
     def _with_draft(
@@ -247,11 +259,6 @@ class Describer:
         return replays
 
 
-def refers_to(result: TestResult, test: str) -> bool:
-    """Whether `result` was tuned beside `test`, whose result speaks for both."""
-    return result.message.endswith(words(remark("tune.see", test=test)))
-
-
 def changes_of(values: Values) -> list[Change]:
     return [
         Change(k.path, k.line, k.name, k.value, values[k], k.kind, k.is_added)
@@ -290,16 +297,22 @@ def _refused(result: TestResult, refusal: Refusal | None) -> TestResult:
     if refusal is None:
         return result
     verdict, sentence, remedy = EXPLANATIONS[refusal.reason]
-    message = f"{sentence}\n{words(refusal.detail)}".strip()
-    reason = refusal.reason.value
     return replace(
-        result, verdict=verdict, reason=reason, message=message, remedy=remedy
+        result,
+        verdict=verdict,
+        reason=refusal.reason.value,
+        message=f"{sentence}\n{words(refusal.detail)}".strip(),
+        detail=words(refusal.detail, brief=True).strip(),
+        remedy=remedy,
     )
 
 
 def _noted(result: TestResult, notes: Sequence[Remark]) -> TestResult:
+    cautions = [words(note) for note in notes if note.key in _CAUTIONS]
     return replace(
-        result, notes=list(dict.fromkeys([*result.notes, *map(words, notes)]))
+        result,
+        notes=list(dict.fromkeys([*result.notes, *map(words, notes)])),
+        cautions=list(dict.fromkeys([*result.cautions, *cautions])),
     )
 
 

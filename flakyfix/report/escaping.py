@@ -22,6 +22,8 @@ _UNPRINTABLE = re.compile(
 _LEADING_COMMAND = re.compile(r"^([^\S\n]*)::", re.MULTILINE)
 _INLINE_COMMAND = re.compile(r"##(vso)?\[", re.IGNORECASE)
 
+_ERROR_LINE = re.compile(r"[\w.]*(Error|Exception|Failed|Warning)\b|assert ")
+
 # A phrase in backticks or a bare word, and the punctuation after it.
 _WORD = re.compile(r"(?:`([^`]+)`|(\S+?))([.,;:]?)(?!\S)")
 _LETTERS = r"[A-Za-z]+(?:['/-][A-Za-z]+)*"
@@ -47,6 +49,18 @@ def inert(text: str) -> str:
 def one_line(text: str) -> str:
     """Spell line breaks as escapes."""
     return text.replace("\n", "\\n")
+
+
+def gist(text: str) -> str:
+    """One line for a text that may hold a traceback: its first and its error."""
+    first, *rest = text.strip().split("\n")
+    error = next(filter(_ERROR_LINE.match, reversed(rest)), "")
+    if error and _ERROR_LINE.match(first):
+        return first
+    if error:
+        is_ours = first.endswith(":") and not first.startswith("Traceback")
+        return f"{first} {error}" if is_ours else error
+    return " ".join([first, *rest[:1]]) if first.endswith(":") else first
 
 
 def clip(text: str, characters: int = LINE_CHARACTERS) -> str:

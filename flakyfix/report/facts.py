@@ -7,6 +7,7 @@ from flakyfix.core.results import Confirmation, Draft, TestResult
 from flakyfix.report import guards, wording
 from flakyfix.report.groups import Group, function_of, proposed
 
+CONFIRMED = ("faster", "stabilised", "accepted")
 # This also has to be true where no fault could be made.
 CHECKS_LITTLE = "the test checks little (it was not seen to catch any fault)"
 NO_RANDOMNESS = "shows no randomness, so it has no failure bound"
@@ -88,9 +89,9 @@ def of(group: Group) -> list[Fact]:
         Fact("cases", _cases(group)),
         Fact("time", _time(test)),
         Fact("original", _original(test)),
-        Fact("failures", _failures(test)),
+        Fact("failures", failures(test)),
         Fact("also reaches", _others(test)),
-        Fact("seeds", _unvaried(test)),
+        Fact("seeds", unvaried(test.unvaried)),
     ]
     if test.draft:
         rows += _unfinished(test, test.draft)
@@ -114,7 +115,7 @@ def _cases(group: Group) -> str:
     failures = sum(test.failures for test in group.tests)
     if failures:
         runs = sum(test.runs for test in group.tests)
-        sentence += f", and {_out_of(failures, runs)} failed"
+        sentence += f", and {out_of(failures, runs)} failed"
     return f"{sentence}; the figures here are those of {group.shown.id}"
 
 
@@ -128,7 +129,7 @@ def _time(test: TestResult) -> str:
         return f"{wording.duration(before)} a run before the change"
     if after is None:
         return f"{wording.duration(before)} a run"
-    sentence = f"{wording.duration(before)} -> {wording.duration(after)} a run"
+    sentence = f"{wording.times(before, after)} a run"
     if after > before:
         sentence += f", {wording.duration(after - before)} more"
     return sentence
@@ -137,18 +138,18 @@ def _time(test: TestResult) -> str:
 def _original(test: TestResult) -> str:
     if not proposed(test) or not test.baseline_failures:
         return ""
-    return f"{_out_of(test.baseline_failures, test.baseline_runs)} failed"
+    return f"{out_of(test.baseline_failures, test.baseline_runs)} failed"
 
 
-def _failures(test: TestResult) -> str:
+def failures(test: TestResult) -> str:
     if test.draft:
-        return _draft_failures(test, test.draft)
+        return draft_failures(test, test.draft)
     pooled = _pooled_confirmation(test)
     if pooled:
         return _pooled_failures(pooled)
     if not test.runs or _ran_only_in_passing(test):
         return ""
-    seen = _out_of(test.failures, test.runs)
+    seen = out_of(test.failures, test.runs)
     if not test.random and test.unvaried:
         return f"{seen}; they did not differ, so they give no failure bound"
     if not test.random:
@@ -172,10 +173,10 @@ def _ran_only_in_passing(test: TestResult) -> bool:
     return not (is_about_rate or test.failures or test.changes)
 
 
-def _draft_failures(test: TestResult, draft: Draft) -> str:
+def draft_failures(test: TestResult, draft: Draft) -> str:
     if not draft.runs:
         return "it has not yet run on new seeds, so it has no failure bound"
-    seen = f"{_out_of(0, draft.runs)} on new seeds"
+    seen = f"{out_of(0, draft.runs)} on new seeds"
     if draft.flake_bound is None:
         return f"{seen}; they support no failure bound"
     rate = "the rate"
@@ -192,7 +193,7 @@ def _pooled_confirmation(test: TestResult) -> Confirmation | None:
 
 
 def _pooled_failures(pooled: Confirmation) -> str:
-    seen = _out_of(pooled.failures, pooled.runs)
+    seen = out_of(pooled.failures, pooled.runs)
     seen += f" of the function's {pooled.pooled_cases:,} cases"
     if pooled.own_runs is not None:
         seen += f" ({pooled.own_runs:,} of this one)"
@@ -205,9 +206,9 @@ def _others(test: TestResult) -> str:
     others = [each for each in test.confirmations if each.test != test.id]
     if not others:
         return ""
-    failures, runs = _counted_once(others)
+    failures, runs = counted_once(others)
     tests = wording.count(len(others), "other test")
-    parts = [f"{tests}: {_out_of(failures, runs)} failed"]
+    parts = [f"{tests}: {out_of(failures, runs)} failed"]
     bounds = [each.flake_bound for each in others if each.flake_bound is not None]
     if bounds:
         kind = "bound"
@@ -219,7 +220,7 @@ def _others(test: TestResult) -> str:
     return "; ".join(parts)
 
 
-def _counted_once(confirmations: list[Confirmation]) -> tuple[int, int]:
+def counted_once(confirmations: list[Confirmation]) -> tuple[int, int]:
     """Failures and runs. Each pooled case repeats the counts of its whole function."""
     distinct = {}
     for each in confirmations:
@@ -231,11 +232,9 @@ def _counted_once(confirmations: list[Confirmation]) -> tuple[int, int]:
     return failures, sum(each.runs for each in distinct.values())
 
 
-def _unvaried(test: TestResult) -> str:
-    if not test.unvaried:
-        return ""
-    seeds = wording.first_few(test.unvaried, _UNVARIED_SHOWN)
-    return f"these could not be varied: {'; '.join(seeds)}"
+def unvaried(seeds: list[str]) -> str:
+    shown = "; ".join(wording.first_few(seeds, _UNVARIED_SHOWN))
+    return f"these could not be varied: {shown}" if seeds else ""
 
 
 def _unfinished(test: TestResult, draft: Draft) -> list[Fact]:
@@ -250,7 +249,7 @@ def _unfinished(test: TestResult, draft: Draft) -> list[Fact]:
     return [missing, Fact("finish", "more time alone would not finish the proof")]
 
 
-def _out_of(failures: int, runs: int) -> str:
+def out_of(failures: int, runs: int) -> str:
     return f"{failures:,} of {wording.count(runs, 'run')}"
 
 

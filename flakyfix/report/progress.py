@@ -11,23 +11,44 @@ from flakyfix.core.budget import Budget
 from flakyfix.core.knobs import Values
 from flakyfix.core.remarks import Remark
 from flakyfix.report import guards, remarks
-from flakyfix.report.text import inert
+from flakyfix.report.escaping import inert
 
 if TYPE_CHECKING:
     from rich.status import Status
 
 _REDRAW_SECONDS = 0.1  # on a terminal; faster cannot be read
 _LOG_SECONDS = 15  # in a log, often enough to show that nothing hangs
+_BURST_LINES = 50
+_SECONDS_PER_LINE = 5
 _RUNS_FOR_A_PACE = 10  # fewer say little of how long the rest will take
+
+
+class _Allowance:
+    """Lets the first lines through, and then one every few seconds."""
+
+    def __init__(self) -> None:
+        self._lines = float(_BURST_LINES)
+        self._counted_at = time.monotonic()
+
+    def take(self) -> bool:
+        now = time.monotonic()
+        earned = (now - self._counted_at) / _SECONDS_PER_LINE
+        self._lines, self._counted_at = min(_BURST_LINES, self._lines + earned), now
+        is_granted = self._lines >= 1
+        self._lines -= is_granted
+        return is_granted
 
 
 class Progress:
     def __init__(self, status: "Status | None" = None) -> None:
         self._status = status
+        self._allowance = _Allowance()  # all turns share it
         self._budget: Budget | None = None
         self._name = ""
+        self._is_shared = False
         self._is_quiet = False
         self._stage = ""
+        self._stages_shown: frozenset[str] = frozenset()
         self._detail = ""
         self._count = ""
         self._best = ""
@@ -47,7 +68,12 @@ class Progress:
 
     def start(self, test: str, budget: Budget, number: int = 1, tests: int = 1) -> None:
         self._stage, self._best, self._budget = "", "", budget
-        self.say(f"[{number}/{tests}] {test}" if tests > 1 else test)
+        self._stages_shown = frozenset()
+        if self._allowance.take():
+            self._name = self._name if self._is_shared else ""
+            self.say(f"[{number}/{tests}] {test}" if tests > 1 else test)
+        else:  # with no line of its own, it has to be named in the later ones
+            self._name = f"[{number}/{tests}] {test.rpartition('::')[2]}"
 
     def of_turn(
         self, name: str, budget: Budget, step: tuple[int, int] | None, is_shared: bool
@@ -58,6 +84,7 @@ class Progress:
         """
         turn = copy.copy(self)
         turn._stage, turn._best, turn._budget = "", "", budget
+        turn._is_shared = is_shared
         turn._name = name.rpartition("::")[2] if is_shared else ""
         # Most further turns end at once, and deserve a line only if they do not.
         turn._is_quiet, turn._shown_at = step is None, time.monotonic()
@@ -66,8 +93,8 @@ class Progress:
         return turn
 
     def stage(self, stage: str, detail: str = "") -> None:
-        is_new = not self._stage or not self._name
-        is_new &= stage != self._stage and not self._is_quiet
+        is_new = stage not in self._stages_shown and not self._is_quiet
+        self._stages_shown |= {stage}
         self._stage, self._detail, self._count = stage, detail, ""
         self.tick(now=is_new)
 
@@ -103,7 +130,7 @@ class Progress:
             from rich.text import Text
 
             self._status.update(Text(inert(" · ".join(self._parts()))))
-        else:
+        elif self._allowance.take():
             self.say("  " + "; ".join(self._parts()))
 
     def _parts(self) -> Iterator[str]:

@@ -11,6 +11,7 @@ from typing import Any
 from flakyfix.core.knobs import Values
 from flakyfix.core.remarks import Remark
 from flakyfix.report import wording
+from flakyfix.report.escaping import gist
 
 _MOST_LISTED = 8  # items; the rest are counted
 # A time for --budget is in seconds up to this, then in minutes, then in hours.
@@ -18,11 +19,12 @@ _MOST_SECONDS = 100
 _MOST_MINUTES = 120
 
 
-def words(remark: Remark | None) -> str:
+def words(remark: Remark | None, brief: bool = False) -> str:
+    """If `brief`, a test's error takes one line."""
     if remark is None:
         return ""
     section, _, name = remark.key.partition(".")
-    return _Formatter().format(sentences()[section][name], **remark.facts)
+    return _Formatter(brief).format(sentences()[section][name], **remark.facts)
 
 
 @cache
@@ -49,14 +51,19 @@ def clock(seconds: float) -> str:
 class _Formatter(string.Formatter):
     """remarks.toml lists the formats that this adds."""
 
+    def __init__(self, brief: bool) -> None:
+        self._brief = brief
+
     def format_field(self, value: Any, format_spec: str) -> str:
         if value is None or isinstance(value, Remark):
-            return words(value)
+            return words(value, self._brief)
         if isinstance(value, Mapping):
             return setting(value)
         if isinstance(value, list):
-            items = wording.first_few([words(item) for item in value], _MOST_LISTED)
-            return (format_spec or ", ").join(items)
+            items = [words(item, self._brief) for item in value]
+            return (format_spec or ", ").join(wording.first_few(items, _MOST_LISTED))
+        if self._brief and isinstance(value, str) and "\n" in value:
+            return gist(value)
         if format_spec == "percent":
             return wording.percent(value)
         if format_spec == "clock":

@@ -7,9 +7,11 @@ from flakyfix.core.surveys import Prospect, Survey, SurveyedTest
 from flakyfix.report import marks, wording
 from flakyfix.report.escaping import inert, one_line, printable
 from flakyfix.report.templates import template
+from flakyfix.report.text import table_row
 
-# These fill a screen. JSON has all tests.
-TESTS_SHOWN = 15
+# These fill a screen. --verbose and JSON have all tests.
+_SLOWEST_SHOWN = 10
+_BEST_SHOWN = 5
 _FLAKY_SHOWN = 10
 
 FINDINGS = {
@@ -19,7 +21,7 @@ FINDINGS = {
     Prospect.FIXED_COST: "fixed cost: no number that was tried moves its time",
     Prospect.EASIER_WITH_LESS: "a cut would only make its statistical test easier",
     Prospect.FAILS: "fails on another seed, or always",
-    Prospect.NOT_PROBED: "not probed",
+    Prospect.NOT_PROBED: "unknown: the survey had no time to try less work",
 }
 
 
@@ -32,32 +34,47 @@ class Row(NamedTuple):
     details: list[str]
 
 
-def rows(survey: Survey) -> list[Row]:
-    """The functions that could save most, and then the slowest."""
-    shown = [
-        test
-        for test in survey.tests[:TESTS_SHOWN]
-        if test.finding is not Prospect.NOT_PROBED
-        or test.seconds >= survey.seconds / 100
+def rows(survey: Survey, verbose: bool = False) -> list[Row]:
+    """The slowest functions, and any others that could save most."""
+    slowest = sorted(survey.tests, key=lambda test: -test.seconds)
+    best = {test.id for test in survey.tests[:_BEST_SHOWN] if test.expected_saving}
+    return [
+        Row(test, _name(test), _finding(test), list(_details(test)))
+        for rank, test in enumerate(slowest)
+        if verbose or rank < _SLOWEST_SHOWN or test.id in best
     ]
-    return [Row(t, _name(t), FINDINGS[t.finding], list(_details(t))) for t in shown]
 
 
-def summary(survey: Survey) -> list[str]:
+def summary(survey: Survey, shown: Sequence[Row]) -> list[str]:
+    """The last sentence is the verdict."""
     functions = wording.count(len(survey.tests), "test function")
-    lines = [f"One run of {functions} takes {wording.duration(survey.seconds)}."]
-    shown = rows(survey)
+    whole = wording.duration(survey.seconds)
+    lines = [f"One run of {functions} takes {whole}."]
+    untimed = sum(not test.is_timed for test in survey.tests)
+    if untimed:
+        lines = [f"{untimed:,} of {functions} could not be timed to the end."]
+        lines += [f"One run of all takes over {whole}."] if survey.seconds else []
     if len(shown) < len(survey.tests):
         rest = survey.seconds - sum(row.test.seconds for row in shown)
         others = len(survey.tests) - len(shown)
-        time = wording.duration(max(0, rest))
-        lines.append(f"Not listed: {others:,}, which take {time} together.")
-    if not survey.expected_saving:
-        return [*lines, "No saving is expected."]
-    saving = wording.duration(survey.expected_saving)
-    share = survey.expected_saving / survey.seconds
-    estimate = f"About {saving} ({share:.0%}) could be saved, as a few runs suggest."
-    return [*lines, estimate]
+        left = wording.duration(max(0, rest))
+        lines.append(f"Not listed: {others:,} others, which take {left} together.")
+    unknown = sum(test.is_unknown for test in survey.tests)
+    if unknown:
+        line = f"The saving is unknown for {wording.count(unknown, 'test function')}"
+        if not untimed:
+            share = survey.unknown_seconds / (survey.seconds or 1)
+            line += f", with {share:.0%} of the time"
+        lines.append(f"{line}.")
+    if survey.expected_saving:
+        saving = wording.duration(survey.expected_saving)
+        share = survey.expected_saving / survey.seconds
+        lines.append(
+            f"About {saving} ({share:.0%}) could be saved, as a few runs suggest."
+        )
+    elif not unknown:
+        lines.append("No saving is expected.")
+    return lines
 
 
 def flaky(survey: Survey) -> list[str]:
@@ -69,17 +86,16 @@ def flaky(survey: Survey) -> list[str]:
     return wording.first_few(lines, _FLAKY_SHOWN)
 
 
-def text(survey: Survey) -> str:
+def text(survey: Survey, verbose: bool = False) -> str:
     """The whole survey, safe to print."""
-    lines = [f"{'time':>9} {'saving':>9}  test"]
-    for row in rows(survey):
-        time = wording.duration(row.test.seconds)
-        lines.append(f"{time:>9} {saving(row.test):>9}  {row.name}")
-        lines += [f"{'':23}{line}" for line in (row.finding, *row.details)]
+    shown = rows(survey, verbose)
+    lines = list(table_row("time", "saving", ["test"]))
+    for test, name, finding, details in shown:
+        lines += table_row(time(test), saving(test), [name, finding, *details])
     if survey.flaky:
         lines += ["", "Flaky in --durations (`tune --goal stable` starts with these):"]
         lines += [f"  {line}" for line in flaky(survey)]
-    lines += ["", *summary(survey)]
+    lines += ["", *summary(survey, shown)]
     if survey.next_command:
         lines.append(f"Next: {survey.next_command}")
     return inert("\n".join(lines))
@@ -93,18 +109,28 @@ def page(survey: Survey) -> str:
         survey=survey,
         rows=shown,
         longest=max((row.test.seconds for row in shown), default=0) or 1,
-        summary=summary(survey),
+        summary=summary(survey, shown),
         flaky=flaky(survey),
         saving=saving,
-        wording=wording,
+        time=time,
     )
     return printable(content)
 
 
+def time(test: SurveyedTest) -> str:
+    if test.is_timed:
+        return wording.duration(test.seconds)
+    return f">{wording.duration(test.seconds)}" if test.seconds else "unknown"
+
+
 def saving(test: SurveyedTest) -> str:
-    if test.expected_saving is None:
-        return "?"
+    if test.is_unknown:
+        return "unknown"
     return wording.duration(test.expected_saving) if test.expected_saving else "none"
+
+
+def _finding(test: SurveyedTest) -> str:
+    return "too quick to be worth a patch" if test.is_quick else FINDINGS[test.finding]
 
 
 def _name(test: SurveyedTest) -> str:

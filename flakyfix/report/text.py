@@ -1,34 +1,72 @@
 """The summary for a terminal or a CI log."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from flakyfix.core.results import Report, TestResult
-from flakyfix.report import facts, groups, guards, margins, totals, wording
+from flakyfix.report import facts, groups, guards, margins, overview, totals, wording
 from flakyfix.report.escaping import inert as inert
 from flakyfix.report.escaping import one_line
 from flakyfix.report.groups import Group
 
 # With these, one test's result fits on a screen. JSON and the page hold the rest.
-ASSERTIONS_SHOWN = 5
-REPLAYS_SHOWN = 3
-DRAFT_DIFF_TITLE = "DRAFT, not confirmed:"
+_ASSERTIONS_SHOWN = 5
+_REPLAYS_SHOWN = 3
+_CHANGES_SHOWN = 4
 
 _LABEL_WIDTH = len("also reaches ")
-# The other rows imply the figures of every other guard.
-_GUARDS_WITH_DETAIL = ("headroom", "faults")
 
 
-def render(report: Report) -> str:
-    """The whole summary, safe to print."""
-    blocks = ["\n".join(describe(group)) for group in groups.arrange(report.tests)]
-    if report.command == "tune":
+def render(report: Report, verbose: bool = False) -> str:
+    """Safe to print. `measure` is asked for figures, so it always gets them all."""
+    blocks: list[str] = []
+    is_brief = not verbose and report.command != "measure"
+    if report.command != "measure":
+        blocks += _overview(report)
+    if not is_brief:
+        blocks += ["\n".join(describe(group)) for group in groups.arrange(report.tests)]
+    if verbose and report.command == "tune":
         blocks.append(report.diff.rstrip("\n"))
-    if report.draft_diff:
-        blocks.append(f"{DRAFT_DIFF_TITLE}\n" + report.draft_diff.rstrip("\n"))
-    blocks.append("\n".join(_ending(report)))
+    if verbose and report.draft_diff:
+        blocks.append("DRAFT, not confirmed:\n" + report.draft_diff.rstrip("\n"))
+    blocks.append("\n".join(_ending(report, is_brief)))
     return inert("\n\n".join(block for block in blocks if block))
+
+
+def table_row(first: str, second: str, lines: Iterable[str]) -> Iterator[str]:
+    """Two columns of times, beside the first of the lines."""
+    for line in lines:
+        yield f"{first:>9} {second:>9}  {one_line(line)}"
+        first = second = ""
+
+
+def _overview(report: Report) -> Iterator[str]:
+    found = overview.of(report)
+    is_tuning = report.command == "tune"
+    finish = [f"To finish the proof: {one_line(command)}" for command in found.finish]
+    others = "No change, the slowest first" if is_tuning else "Not accepted"
+    tables = [
+        ("Confirmed" if is_tuning else "Accepted", found.confirmed, []),
+        ("Drafts, not confirmed", found.drafts, finish),
+        (others, found.others, [found.unlisted]),
+    ]
+    for title, table, closing in tables:
+        has_after = any(row.after is not None for row in table)
+        columns = ("before", "after") if has_after else ("time", "")
+        lines = [line for row in table for line in _row(row, table is found.confirmed)]
+        if lines:
+            yield "\n".join([*table_row(*columns, [title]), *lines, *closing]).rstrip()
+
+
+def _row(row: overview.Row, is_confirmed: bool) -> Iterator[str]:
+    lines = [f"{row.group.name}{row.group.extent}: {row.verdict}".removesuffix(": ")]
+    lines += wording.first_few(list(map(wording.change, row.changes)), _CHANGES_SHOWN)
+    if is_confirmed:
+        lines.append(overview.evidence(row.group.tests))
+    for label, content, _ in row.lines:
+        lines.append(content if label == "why" else f"{label}: {content}")
+    return table_row(wording.times(row.before), wording.times(row.after), lines)
 
 
 def describe(group: Group) -> Iterator[str]:
@@ -43,10 +81,9 @@ def describe(group: Group) -> Iterator[str]:
         yield from rows("FAILS", guards.failed(test))
     for fact in facts.of(group):
         yield from rows(fact.label, [fact.text])
-    yield from rows("guards", _passed_guards(test))
+    yield from rows("passed", [": ".join(each) for each in guards.passed(test)])
     yield from rows("no evidence", _further_gaps(test))
-    if test.verdict == "measured" or test.failures:
-        yield from rows("margins", _margins(test))
+    yield from rows("margins", _margins(test))
     yield from rows("replay", _replays(test))
     yield from rows("note", test.notes)
     yield from rows("next", [test.remedy])
@@ -60,17 +97,6 @@ def rows(label: str, entries: list[str]) -> Iterator[str]:
             label = ""
 
 
-def _passed_guards(test: TestResult) -> list[str]:
-    details = dict(guards.passed(test))
-    if not details:
-        return []
-    lines = [f"passed {', '.join(details)}"]
-    for name in _GUARDS_WITH_DETAIL:
-        if name in details:
-            lines.append(f"{name}: {details[name]}")
-    return lines
-
-
 def _further_gaps(test: TestResult) -> list[str]:
     """The guards without evidence, but for those that the message has explained."""
     said = test.message.partition("\n")[2]
@@ -81,12 +107,12 @@ def _further_gaps(test: TestResult) -> list[str]:
 def _margins(test: TestResult) -> list[str]:
     assertions = margins.closest(test)
     lines = []
-    for assertion in assertions[:ASSERTIONS_SHOWN]:
+    for assertion in assertions[:_ASSERTIONS_SHOWN]:
         source = " ".join(assertion.text.split())
         lines.append(f"{assertion.where}  {source}")
         lines += [f"  {sentence}" for sentence in margins.sentences(assertion)]
-    if len(assertions) > ASSERTIONS_SHOWN:
-        lines.append(f"and {len(assertions) - ASSERTIONS_SHOWN:,} more with more room")
+    if len(assertions) > _ASSERTIONS_SHOWN:
+        lines.append(f"and {len(assertions) - _ASSERTIONS_SHOWN:,} more with more room")
     return lines
 
 
@@ -95,7 +121,7 @@ def _replays(test: TestResult) -> list[str]:
         return []
     shown = test.replays
     if test.verdict != "measured":  # `measure` is asked for all the failing seeds
-        shown = shown[:REPLAYS_SHOWN]
+        shown = shown[:_REPLAYS_SHOWN]
     lines = [replay.command for replay in shown]
     left_out = len(test.replays) - len(shown)
     if left_out:
@@ -106,7 +132,7 @@ def _replays(test: TestResult) -> list[str]:
     return lines
 
 
-def _ending(report: Report) -> Iterator[str]:
+def _ending(report: Report, is_brief: bool) -> Iterator[str]:
     if len(report.tests) != 1:
         yield f"{totals.tally(report)}."
     yield from report.notes
@@ -114,6 +140,8 @@ def _ending(report: Report) -> Iterator[str]:
     cost = totals.cost(report)
     if cost:
         yield cost
+    if is_brief and report.tests:
+        yield "For all results, guards and margins: flakyfix report --verbose"
     if report.command == "tune":
         yield from _files_written(report)
 

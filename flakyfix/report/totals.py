@@ -2,13 +2,16 @@
 
 from collections import Counter
 
-from flakyfix.config.settings import Settings
 from flakyfix.core.results import Report
 from flakyfix.report import facts, wording
 
-_CONFIRMED = ("faster", "stabilised", "accepted")
-# Readers take a wider bound for the failure rate that they should expect.
-_WIDE_BOUND = 0.2
+_BOUNDS = (
+    "Each failure rate is an upper bound with 95% confidence, from runs on new seeds."
+)
+QUICK_SCOPE = (
+    "Under --quick, a bound is for the failure rate averaged over the cases of"
+    " a test function, not for each case."
+)
 
 
 def tally(report: Report) -> str:
@@ -30,25 +33,18 @@ def tally(report: Report) -> str:
 
 
 def sentences(report: Report) -> list[str]:
-    """What the confirmed changes save, what they risk, and what was not shown."""
+    """What the confirmed changes save, and how to read their bounds."""
     found = []
     if report.seconds_saved:
-        found.append(_saving(report.seconds_saved, report.payback_runs))
-    if report.any_failure_bound is not None:
-        found.append(_any_failure(report.any_failure_bound))
-    if report.quick and any(test.verdict in _CONFIRMED for test in report.tests):
-        found += _quick_scope(report.max_flake)
-    elif report.quick and any(test.draft for test in report.tests):
-        found.append(quick_draft_scope())
+        time = wording.duration(abs(report.seconds_saved))
+        verb = "Saves {} per" if report.seconds_saved > 0 else "Adds {} to each"
+        found.append(f"{verb.format(time)} run of the suite.")
+    confirmed = [test for test in report.tests if test.verdict in facts.CONFIRMED]
+    if any(test.random and test.flake_bound for test in confirmed):
+        found.append(_BOUNDS)
+    if report.quick and (confirmed or any(test.draft for test in report.tests)):
+        found.append(QUICK_SCOPE)
     return found
-
-
-def quick_draft_scope() -> str:
-    """What a draft's bound means under --quick."""
-    return (
-        "Under --quick, a bound is for the failure rate averaged over the cases of"
-        " a test function, not for each case."
-    )
 
 
 def cost(report: Report) -> str:
@@ -62,40 +58,8 @@ def cost(report: Report) -> str:
     sentence = f"Took {wall} ({cpu} of CPU) for {wording.count(runs, 'run')}"
     if spent.reused_runs:
         sentence += f", with {spent.reused_runs:,} more from the store"
-    return f"{sentence}."
-
-
-def _saving(seconds_saved: float, payback_runs: int | None) -> str:
-    time = wording.duration(abs(seconds_saved))
-    if seconds_saved < 0:
-        return f"Adds {time} to each run of the suite."
-    sentence = f"Saves {time} per run of the suite"
-    if payback_runs:
-        runs = wording.count(payback_runs, "run")
-        sentence += f"; the tuning pays for itself after {runs}"
-    return f"{sentence}."
-
-
-def _any_failure(bound: float) -> str:
-    sentence = (
-        "The chance that any confirmed test fails in one run of the suite is"
-        f" at most {wording.upper_bound(bound)}."
-    )
-    if bound > _WIDE_BOUND:
+    if report.payback_runs:
         sentence += (
-            " That is no estimate: it takes every test to fail as often as its own"
-            " bound allows. A lower --max-flake narrows it."
+            f"; {wording.count(report.payback_runs, 'run')} of the suite repay it"
         )
-    return sentence
-
-
-def _quick_scope(max_flake: float) -> list[str]:
-    shown = (
-        "Shown by --quick: the failure rate, averaged over the cases of each test"
-        f" function, is under {wording.percent(max_flake)}; every case ran, and the"
-        " tightest ran most."
-    )
-    not_shown = "Not shown: a bound for each case"
-    if max_flake > Settings.max_flake:
-        not_shown += f", or a rate under {wording.percent(Settings.max_flake)}"
-    return [shown, f"{not_shown}."]
+    return f"{sentence}."

@@ -55,6 +55,11 @@ def duration(seconds: float) -> str:
     return f"{seconds:.3g} s"
 
 
+def times(*seconds: float | None) -> str:
+    """Those that are known, as in "1.6 s -> 0.41 s"."""
+    return " -> ".join(duration(each) for each in seconds if each is not None)
+
+
 def percent(share: float, digits: int = 3) -> str:
     """A share, to `digits` significant digits."""
     if 1 - _NEAR_ONE < share < 1 + _NEAR_ONE:

@@ -36,4 +36,4 @@ def collect(runner: Runner, targets: Sequence[str]) -> Collection:
 
 
 def _collect_on(targets: Sequence[str], worker: Executor) -> tuple[Collection, float]:
-    return worker.collect(targets, timed=())
+    return worker.collect(targets, timed=None)

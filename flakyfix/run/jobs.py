@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Protocol, TypeVar
 
@@ -82,6 +82,16 @@ class Done:
 
 
 @dataclass(frozen=True)
+class TimedRun:
+    """Cases to time in one process."""
+
+    ids: frozenset[str]
+    limit: float  # seconds for each. One that is stopped gets an infinite time.
+    # A worker of this machine fills it in as it goes, so progress can be read from it.
+    seconds: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Collection:
     """What pytest found."""
 
@@ -108,7 +118,7 @@ class Executor(Protocol):
     def run(self, job: Job) -> Done: ...
     def run_task(self, task: ProbeTask) -> tuple[dict[str, Any] | None, float]: ...
     def collect(
-        self, targets: Sequence[str], timed: Sequence[str]
+        self, targets: Sequence[str], timed: TimedRun | None
     ) -> tuple[Collection, float]: ...
 
 

@@ -2,13 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, wait
+from contextlib import suppress
 from functools import partial
 
 from flakyfix.core.errors import BudgetSpent
 from flakyfix.core.trials import Case
-from flakyfix.run.jobs import Collection, Executor
+from flakyfix.run.jobs import Collection, Executor, TimedRun
 from flakyfix.run.runner import Runner, Ticket
 
 # Each batch starts a pytest of its own. A few for each worker even out their loads.
@@ -16,68 +17,103 @@ _BATCHES_PER_WORKER = 3
 # Fewer cases than this for each batch are not worth a further start.
 _LEAST_CASES = 10
 _WAIT_SECONDS = 0.25  # between redraws of the progress
-
-_Timed = Ticket[tuple[Collection, float]]
-
-
-def are_timed(runner: Runner, cases: Sequence[Case]) -> bool:
-    known = {
-        p: runner.store.recall(_key(runner, p)) or {} for p in {c.path for c in cases}
-    }
-    return all(case.id in known[case.path] for case in cases)
+# A case that was stopped is timed again once it can be given this much longer.
+_GROWTH_OF_LIMIT = 2
 
 
-def _key(runner: Runner, path: str) -> str:
-    return runner.identity.key("times", path)
+class Timer:
+    """The times of some cases. Those of earlier calls come from the store."""
 
+    def __init__(self, runner: Runner, cases: Sequence[Case]) -> None:
+        self._runner = runner
+        self._cases = cases
+        # By file and id. A case that ends its process has None.
+        self._known: dict[str, dict[str, float | None]] = {
+            path: runner.store.recall(self._key("times", path)) or {}
+            for path in {case.path for case in cases}
+        }
+        # By id, the seconds after which a case was stopped.
+        self._stopped: dict[str, float] = (
+            runner.store.recall(self._key("stopped")) or {}
+        )
+        self._running: dict[
+            Ticket[tuple[Collection, float]], tuple[Sequence[Case], TimedRun]
+        ] = {}
 
-def time_cases(
-    runner: Runner, cases: Sequence[Case], on_count: Callable[[int, int], None]
-) -> dict[str, float]:
-    """Seconds by id. A case that ends its process has none. The times are stored."""
-    keys = {case.path: _key(runner, case.path) for case in cases}
-    known: dict[str, dict[str, float | None]] = {
-        path: runner.store.recall(key) or {} for path, key in keys.items()
-    }
-    missing = [case for case in cases if case.id not in known[case.path]]
-    running = {
-        _start(runner, batch): batch for batch in _batches(missing, runner.width)
-    }
-    while running and _may_go_on(runner, running):
-        on_count(len(cases) - sum(map(len, running.values())), len(cases))
-        wait([ticket.future for ticket in running], _WAIT_SECONDS, FIRST_COMPLETED)
-        for ticket in [ticket for ticket in running if ticket.future.done()]:
-            batch = running.pop(ticket)
-            collection, cpu_seconds = ticket.result()
-            runner.charge("baseline", cpu_seconds, runs=len(collection.seconds))
-            untimed = [case for case in batch if case.id not in collection.seconds]
-            # If the process died, the first of them killed it. The others get another.
-            later = untimed[1:] if collection.seconds or collection.cases else []
-            for case in batch:
-                if case not in later:
-                    known[case.path][case.id] = collection.seconds.get(case.id)
-            for path in {case.path for case in batch}:
-                runner.store.remember(keys[path], known[path])
-            if later and _were_collected(later, collection):
-                running[_start(runner, later)] = later
-    times = {case.id: known[case.path].get(case.id) for case in cases}
-    return {test: seconds for test, seconds in times.items() if seconds is not None}
+    @property
+    def missing(self) -> list[Case]:
+        return [case for case in self._cases if case.id not in self._known[case.path]]
 
+    @property
+    def seconds(self) -> dict[str, float]:
+        """By id, of the cases that ran to their end."""
+        times = {case.id: self._known[case.path].get(case.id) for case in self._cases}
+        return {test: seconds for test, seconds in times.items() if seconds is not None}
 
-def _may_go_on(runner: Runner, running: Iterable[_Timed]) -> bool:
-    """When the budget ends, the batches under way are given up."""
-    try:
-        runner.while_waiting()
-    except BudgetSpent:
-        for ticket in running:
+    @property
+    def least_seconds(self) -> dict[str, float]:
+        """By id, of the cases that were stopped."""
+        return {
+            c.id: self._stopped[c.id] for c in self.missing if c.id in self._stopped
+        }
+
+    def run(self, limit: float, on_count: Callable[[int, int], None]) -> None:
+        """Time what is missing until the budget ends. A case gets `limit` seconds."""
+        wanted = [
+            case
+            for case in self.missing
+            if limit > _GROWTH_OF_LIMIT * self._stopped.get(case.id, 0)
+        ]
+        for batch in _batches(wanted, self._runner.width):
+            self._start(batch, limit)
+        with suppress(BudgetSpent):
+            while self._running:
+                self._runner.while_waiting()
+                runs = (run for _, run in self._running.values())
+                left = sum(len(run.ids) - len(run.seconds) for run in runs)
+                on_count(len(self._cases) - left, len(self._cases))
+                wait([t.future for t in self._running], _WAIT_SECONDS, FIRST_COMPLETED)
+                for ticket in [t for t in self._running if t.future.done()]:
+                    self._ended(*self._running.pop(ticket), *ticket.result())
+        for ticket, (cases, run) in self._running.items():
             ticket.cancel()
-        return False
-    return True
+            self._keep(cases, run.seconds.copy(), limit)
 
+    def _start(self, batch: Sequence[Case], limit: float) -> None:
+        paths = list(dict.fromkeys(case.path for case in batch))
+        run = TimedRun(frozenset(case.id for case in batch), limit)
+        work = partial(self._runner.use, partial(_time_on, paths, run))
+        self._running[self._runner.start(work)] = batch, run
 
-def _were_collected(cases: Sequence[Case], collection: Collection) -> bool:
-    """Ids that hold an address differ in every process, and never get a time."""
-    return not {case.id for case in cases}.isdisjoint(c.id for c in collection.cases)
+    def _ended(
+        self, batch: Sequence[Case], run: TimedRun, found: Collection, cpu: float
+    ) -> None:
+        self._runner.charge("baseline", cpu, runs=len(found.seconds))
+        # Ids that hold an address differ in every process, and never get a time.
+        collected = {case.id for case in found.cases}
+        later = [c for c in batch if c.id in collected and c.id not in found.seconds]
+        if math.inf not in found.seconds.values():
+            later = later[1:]  # the first of them has killed the process
+        ended = {case.id for case in batch} - {case.id for case in later}
+        self._keep(batch, {id: found.seconds.get(id) for id in ended}, run.limit)
+        if later:
+            self._start(later, run.limit)
+
+    def _keep(
+        self, batch: Sequence[Case], seconds: Mapping[str, float | None], limit: float
+    ) -> None:
+        store = self._runner.store
+        for case in batch:
+            if seconds.get(case.id) == math.inf:
+                self._stopped[case.id] = limit
+                store.remember(self._key("stopped"), self._stopped)
+            elif case.id in seconds:
+                self._known[case.path][case.id] = seconds[case.id]
+        for path in {case.path for case in batch}:
+            store.remember(self._key("times", path), self._known[path])
+
+    def _key(self, *parts: str) -> str:
+        return self._runner.identity.key(*parts)
 
 
 def _batches(cases: Sequence[Case], width: int) -> list[list[Case]]:
@@ -95,13 +131,7 @@ def _batches(cases: Sequence[Case], width: int) -> list[list[Case]]:
     return batches
 
 
-def _start(runner: Runner, cases: Sequence[Case]) -> _Timed:
-    paths = list(dict.fromkeys(case.path for case in cases))
-    work = partial(_time_on, paths, [case.id for case in cases])
-    return runner.start(partial(runner.use, work))
-
-
 def _time_on(
-    paths: Sequence[str], ids: Sequence[str], worker: Executor
+    paths: Sequence[str], run: TimedRun, worker: Executor
 ) -> tuple[Collection, float]:
-    return worker.collect(paths, ids)
+    return worker.collect(paths, run)

@@ -1,5 +1,6 @@
 """One worktree and one probe, which do one piece of work at a time."""
 
+import math
 import os
 import threading
 from collections.abc import Sequence
@@ -24,7 +25,16 @@ from flakyfix.probe.protocol import (
     Timing,
 )
 from flakyfix.run import hash_seeds, replies
-from flakyfix.run.jobs import Collection, Done, Job, Layout, ProbeTask, Warming, Warmth
+from flakyfix.run.jobs import (
+    Collection,
+    Done,
+    Job,
+    Layout,
+    ProbeTask,
+    TimedRun,
+    Warming,
+    Warmth,
+)
 from flakyfix.run.process import CLEAN_UP_SECONDS, Cause, Ended, Limits, Probe
 from flakyfix.run.replies import UNCOLLECTED
 from flakyfix.run.stack import Place, Stack, Step, TooWarm
@@ -94,21 +104,22 @@ class Worker:
         )
 
     def collect(
-        self, targets: Sequence[str], timed: Sequence[str]
+        self, targets: Sequence[str], timed: TimedRun | None
     ) -> tuple[Collection, float]:
         """List the cases under `targets`, and time those in `timed` in one go."""
         cpu_before = self._cpu_seconds
         self._tree.hold(())
         self._limit_memory(alone=True)
         listing = Listing(cases=[], errors=[], skipped=[], state=None)
-        seconds: dict[str, float] = {}
+        seconds = timed.seconds if timed else {}
         request = self._collect_request(targets, Setup(instrument=False, seeds=None))
-        request["with_unused_code"] = True
+        request["with_unused_code"] = timed is None
         try:
             with suppress(Ended):  # the cases and times that came before still count
                 probe = self._start_fresh(hash_seed=None)
                 listing = probe.ask(request, Listing, _START_SECONDS)
-                _time_cases(probe, listing, set(timed), seconds)
+                if timed:
+                    _time_cases(probe, listing, timed)
             stop_output = None
             if listing["state"] is None:
                 stop_output = self._output()
@@ -309,15 +320,19 @@ def _preload_steps(job: Job) -> list[Step]:
     ]
 
 
-def _time_cases(
-    probe: Probe, listing: Listing, timed: set[str], seconds: dict[str, float]
-) -> None:
-    """Fill `seconds` case by case, so that it keeps its times if the probe dies."""
+def _time_cases(probe: Probe, listing: Listing, timed: TimedRun) -> None:
+    """Case by case, so that the times so far are kept if the probe dies."""
     ids = [case["id"] for case in listing["cases"]]
-    indices = [index for index, case_id in enumerate(ids) if case_id in timed]
-    if not indices:
-        return
-    request = TimeRequest(op="time", indices=indices)
-    seconds[ids[indices[0]]] = probe.ask(request, Timing, _START_SECONDS)["seconds"]
-    for index in indices[1:]:
-        seconds[ids[index]] = probe.answer(Timing, _START_SECONDS)["seconds"]
+    indices = [index for index, case_id in enumerate(ids) if case_id in timed.ids]
+    for index in indices:
+        try:
+            if index == indices[0]:
+                request = TimeRequest(op="time", indices=indices)
+                timing = probe.ask(request, Timing, timed.limit)
+            else:
+                timing = probe.answer(Timing, timed.limit)
+        except Ended as ended:
+            if ended.cause is Cause.TIME:
+                timed.seconds[ids[index]] = math.inf
+            raise
+        timed.seconds[ids[index]] = timing["seconds"]

@@ -11,9 +11,10 @@ from flakyfix.core.remarks import remark
 from flakyfix.core.trials import Case
 from flakyfix.lab import originals
 from flakyfix.lab.catalogue import Catalogue, Target
+from flakyfix.lab.lab import FIRST_RUN_SHARE_OF_BUDGET
 from flakyfix.lab.project import Project
 from flakyfix.run.durations import Attempts, Durations, files_of
-from flakyfix.run.timing import are_timed, time_cases
+from flakyfix.run.timing import Timer
 from flakyfix.run.workspace import Workspace
 
 # Of a function that no survey has probed. Most slow tests can lose more, and some none.
@@ -21,24 +22,35 @@ _ASSUMED_SAVING = 0.5
 _NOTICEABLE_SHARE = 0.005  # a hundred smaller functions could not halve a suite
 _FIRST_NAMES = 20  # of the slowest in --durations, whose files are collected first
 _GROWTH_OF_NAMES = 4
-_FEW_FUNCTIONS = 25
+_FEW_CASES = 25
+_SHARE_FOR_TIMING = 0.5  # of the total, which also has to pay for the search
 
 
 @dataclass(frozen=True)
 class Times:
     seconds: Mapping[str, float] = field(default_factory=dict)  # by id
     flaky: Mapping[str, Attempts] = field(default_factory=dict)  # the worst first
+    stopped: frozenset[str] = frozenset()  # these take longer than `seconds` says
 
 
 def times_of(
-    project: Project, cases: Sequence[Case], recorded: Durations | None, total: Budget
+    project: Project,
+    cases: Sequence[Case],
+    recorded: Durations | None,
+    total: Budget,
+    share: float = _SHARE_FOR_TIMING,
 ) -> Times:
-    """From `recorded`, or else from one run of all the cases."""
+    """From `recorded`, or else from one run of the cases, in a share of `total`."""
     ids, progress = [case.id for case in cases], project.progress
     if recorded is None:
         progress.stage("timing the tests")
-        with project.spending(total):
-            times = Times(time_cases(project.workspace.runner, cases, progress.count))
+        budget = total.part(share * total.left)
+        limit = FIRST_RUN_SHARE_OF_BUDGET * min(project.settings.budget, budget.seconds)
+        timer = Timer(project.workspace.runner, cases)
+        with project.spending(total), project.lab.runs.within(budget, progress):
+            timer.run(limit, progress.count)
+        least = timer.least_seconds
+        times = Times(timer.seconds | least, stopped=frozenset(least))
     else:
         attempts = recorded.of(ids)
         if ids and not attempts:
@@ -59,8 +71,8 @@ def times_for_tuning(
     project: Project, cases: Sequence[Case], recorded: Durations | None, total: Budget
 ) -> Times:
     """A few tests are timed by the look that their tuning takes anyway."""
-    are_few = len({case.function for case in cases}) <= _FEW_FUNCTIONS
-    if recorded or not are_few or are_timed(project.workspace.runner, cases):
+    are_few = len(cases) <= _FEW_CASES
+    if recorded or not are_few or not Timer(project.workspace.runner, cases).missing:
         return times_of(project, cases, recorded, total)
     project.progress.stage("first look")
     with project.spending(total), suppress(BudgetSpent):

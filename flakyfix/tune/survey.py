@@ -1,5 +1,6 @@
 """`survey`: times a suite once, and runs the loop's search on what takes its time."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -25,6 +26,8 @@ from flakyfix.tune.units import units_of
 # With the timed run, a survey then takes at most about four times the suite's time.
 _SEARCH_OVER_SUITE = 3
 _LEAST_SECONDS = 60  # starting pytest takes most of a small suite's time
+_SHARE_FOR_TIMING = 0.75  # of --total-budget, since the times are half of the answer
+_ALWAYS_PROBED = 10  # the slowest functions, however small their share
 _CALLS_KEPT = 3
 _RUNS_TO_A_DRAFT = 3  # in times of the original
 _FIXED_COST = (
@@ -52,13 +55,14 @@ def survey(
     lab, progress = project.lab, project.progress
     progress.stage("collecting tests")
     cases = [case for case in project.catalogue.select(targets) if not case.dormant]
-    times = ranking.times_of(project, cases, recorded, total)
+    times = ranking.times_of(project, cases, recorded, total, _SHARE_FOR_TIMING)
     functions = list(ranking.by_function(cases, times).values())
     slow = [
         case
-        for family in ranking.without_slight(functions, times)
+        for family in ranking.without_slight(functions, times, _ALWAYS_PROBED)
         if ranking.total_seconds(family, times) > lab.settings.min_saving
         for case in family
+        if case.id in times.seconds and case.id not in times.stopped
     ]
     progress.stage("finding knobs")
     scan = scan_for(project.workspace, {case.path for case in slow})
@@ -70,9 +74,14 @@ def survey(
     schedule = Schedule(units, seconds, lab, suite, budget, progress, scan.errors, True)
     with project.interruptible(total):
         schedule.run()
-    with project.spending(budget):
+    tunings = defaultdict(list)
+    for tuning in schedule.tunings:
+        for function in {case.function for case in tuning.cases}:
+            tunings[function].append(tuning)
+    with project.spending(total), lab.runs.within(budget, progress):
         tests = [
-            _described(project, suite, f, times, schedule.tunings) for f in functions
+            _described(project, suite, family, times, tunings[family[0].function])
+            for family in functions
         ]
     tests.sort(key=lambda test: -(test.expected_saving or 0))
     flaky = [FlakyTest(id, a.passes, a.failures) for id, a in times.flaky.items()]
@@ -84,24 +93,31 @@ def _described(
     suite: ProjectSuite,
     family: Sequence[Case],
     times: ranking.Times,
-    tunings: Sequence[Tuning],
+    own: Sequence[Tuning],
 ) -> SurveyedTest:
     lab, first = project.lab, family[0]
     seconds = ranking.total_seconds(family, times)
-    test = SurveyedTest(first.function, len(family), round(seconds, 3))
-    own = [tuning for tuning in tunings if first in tuning.cases]
+    is_timed = all(c.id in times.seconds and c.id not in times.stopped for c in family)
+    test = SurveyedTest(
+        first.function, len(family), round(seconds, 3), is_timed=is_timed
+    )
     finding = _finding(project, first, own)
     if finding is Prospect.NOT_PROBED:
-        return test
-    share, knobs = (
-        0.0,
-        [k for t in own for values, _ in t.rejections for k in values][:1],
-    )
+        reasons = {tuning.refusal.reason for tuning in own if tuning.refusal}
+        is_quick = seconds <= lab.settings.min_saving or reasons == {
+            Reason.ALREADY_FAST
+        }
+        calls = list(suite.discover(first).profile.calls[:_CALLS_KEPT]) if own else []
+        return replace(test, is_quick=is_timed and is_quick, calls=calls)
+    share = 0.0
+    knobs = [k for t in own for values, _ in t.rejections for k in values][:1]
     if finding in (Prospect.ROOMY, Prospect.CHECKS_LITTLE):
-        best = max(own, key=lambda tuning: tuning.savings.get(first, 0))
-        looked_at = [case for case in family if case in lab.baselines]
+        changes = [tuning for tuning in own if tuning.proof]
+        best = max(changes, key=lambda t: sum(t.savings.get(c, 0) for c in family))
+        looked_at = [c for c in family if c in best.savings and c in lab.baselines]
         before = sum(lab.baselines[case].look.total_seconds for case in looked_at)
-        share = max(0.0, sum(best.savings.get(case, 0) for case in family) / before)
+        saved = sum(best.savings[case] for case in looked_at)
+        share = min(1.0, max(0.0, saved / before)) if before else 0.0
         knobs = list(best.proof.values if best.proof else ())
     ranking.remember_saving(project.workspace, first.function, share)
     test = replace(
@@ -127,15 +143,16 @@ def _described(
 
 def _finding(project: Project, case: Case, tunings: Sequence[Tuning]) -> Prospect:
     reasons = {tuning.refusal.reason for tuning in tunings if tuning.refusal}
-    if Reason.ALWAYS_FAILS in reasons:
-        return Prospect.FAILS
     for tuning in tunings:
         if tuning.proof:
+            case = case if case in tuning.cases else tuning.case
             look = project.lab.baselines[case].look
             if any(asks_for_misfit([check]) for check in look.checks):
                 return Prospect.EASIER_WITH_LESS
             is_idle = _passes_with_one_step(project, case, tuning)
             return Prospect.CHECKS_LITTLE if is_idle else Prospect.ROOMY
+    if Reason.ALWAYS_FAILS in reasons:
+        return Prospect.FAILS
     if Reason.BUDGET in reasons:
         return Prospect.NOT_PROBED
     if any(tuning.rejections for tuning in tunings):

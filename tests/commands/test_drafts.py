@@ -5,6 +5,7 @@ import shlex
 import signal
 import subprocess
 from dataclasses import replace
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -12,9 +13,12 @@ import reports
 from harness import DESCENT, LENIENT, NOISY, NOISY_TEST, InProcess
 from processes import eventually
 
+from flakyfix.commands import finishing, patch_files
 from flakyfix.commands.finishing import with_finishing_command
+from flakyfix.config.settings import Settings, load
 from flakyfix.core.errors import BudgetSpent
 from flakyfix.core.results import TestResult
+from flakyfix.git.checkout import Checkout
 from flakyfix.report.marks import PATCH_FIRST_LINE
 
 
@@ -57,7 +61,7 @@ def test_ctrl_c_leaves_a_draft_whose_command_goes_on(project, tmp_path):
     assert (project.root / "flakyfix.patch").read_text() == earlier
     assert draft["runs"] >= 29 and draft["flake_bound"] < 0.11
     assert "confirmation" in draft["missing"]
-    assert shlex.split(draft["finish"])[:3] == ["flakyfix", "tune", "--budget"]
+    assert shlex.split(draft["finish"])[:3] == ["flakyfix", "tune", test["id"]]
     assert "12_000" in (project.root / "test_it.py").read_text()
     project.git("apply", "--check", report["draft_patch"])
 
@@ -101,7 +105,7 @@ def test_the_command_of_a_draft_finishes_it(project):
     with mock.patch("flakyfix.tune.loop.Loop._prove", side_effect=BudgetSpent):
         first = project.json("tune", "test_it.py", *LENIENT)
     draft = first["tests"][0]["draft"]
-    assert "the whole proof, which has not started" in project.flakyfix("report").stdout
+    assert draft["finish"] in project.flakyfix("report").stdout
     second = project.json(*shlex.split(draft["finish"])[1:])
     (test,) = second["tests"]
     assert test["verdict"] == "faster"
@@ -110,7 +114,7 @@ def test_the_command_of_a_draft_finishes_it(project):
 
 
 SLOW, BESIDE = "tests/test_fit.py::test_slow", "tests/test_fit.py::test_beside"
-OWN = f"{SLOW} {reports.TEST} {BESIDE}"
+OWN = f"{SLOW} {BESIDE} {reports.TEST}"
 
 
 @pytest.mark.parametrize(
@@ -119,7 +123,7 @@ OWN = f"{SLOW} {reports.TEST} {BESIDE}"
         ("tests other --quick -j2 --budget=1m", f"{OWN} --quick -j2"),
         ("--seed 3 --slowest 9 --shard 1/2 -- -m slow", f"{OWN} --seed 3 -- -m slow"),
         ("--durations a.xml b.xml", f"{OWN} --durations a.xml --durations b.xml"),
-        ("tests/test_fit.py::test_beside[1]", f"{OWN}[1]"),
+        ("tests/test_fit.py::test_beside[1]", f"{SLOW} {BESIDE}[1] {reports.TEST}"),
     ],
 )
 def test_the_finishing_command_names_what_the_patch_will_hold(
@@ -132,4 +136,27 @@ def test_the_finishing_command_names_what_the_patch_will_hold(
     report = reports.tuned(draft, reports.faster(), beside, reports.flaky())
     report = with_finishing_command(report, ["tune", *typed.split()], tmp_path)
     command = shlex.split(report.tests[0].draft.finish)
-    assert command == ["flakyfix", "tune", "--budget", "10m", *expected.split()]
+    assert command == ["flakyfix", "tune", *expected.split()]
+
+
+def test_the_finishing_command_of_many_tests_is_short_and_has_time(
+    project, monkeypatch
+):
+    project.commit({"setup.cfg": "[flakyfix]\ntotal-budget = 1m\n"})
+    monkeypatch.chdir(project.root)
+    draft = reports.draft()
+    draft = replace(draft, draft=replace(draft.draft, needed_budget=1200))
+    confirmed = [reports.faster(f"t.py::test_{n}[##[]") for n in range(9)]
+    report = reports.tuned(draft, *confirmed)
+    output, checkout = Path("flakyfix.patch"), Checkout(project.root)
+    file = patch_files.draft_beside(output)
+    report = with_finishing_command(report, ["tune"], project.root, file)
+    command = f"flakyfix tune --finish={file} --budget 20m --total-budget none"
+    assert report.tests[0].draft.finish == command
+    assert load(project.root, project.root, {"total_budget": "none"}) == Settings()
+
+    patch_files.write_patch(checkout, output, report, reports.DIFF.encode())
+    patch_files.write_draft(checkout, output, report, reports.DRAFT_DIFF.encode())
+    functions = [f"t.py::test_{n}" for n in range(9)]
+    assert finishing.tests_to_finish(checkout, file, output) == [SLOW, *functions]
+    assert "bad-patch" in project.flakyfix("tune", "--finish", "setup.cfg").stderr

@@ -162,7 +162,7 @@ def test_a_draft_that_lacks_a_guard_is_finished_by_tuning_again(project, first):
     report, tests = merged(project, first)
     assert report["patch"] is None and report["draft_patch"]
     assert tests[A]["draft"]["flake_bound"] == pytest.approx(upper_bound(0, 6))
-    assert tests[A]["draft"]["finish"].startswith("flakyfix tune --budget 10m --max")
+    assert tests[A]["draft"]["finish"].startswith(f"flakyfix tune {A} --max")
 
 
 def test_a_missing_shard_is_named(project, first):
@@ -185,10 +185,23 @@ def test_a_killed_shard_names_what_it_left_undone(project, first, tmp_path):
     assert "Shard 2/2 was stopped" in report["notes"][0] and B in report["notes"][0]
 
 
-def test_another_source_environment_or_setting_is_refused(project, first, second):
-    other = copy.deepcopy(second)
-    other["origin"]["environment"]["pytest"] = "1.0"
-    assert "another environment: pytest is 1.0" in refusal(project, first, other)
+def test_a_patch_release_or_another_pip_makes_no_difference(project, first, second):
+    environment = second["origin"]["environment"]
+    environment.update(python=environment["python"] + "1", pip="1.0", uv="1.0")
+    report, _ = merged(project, first, second)
+    assert report["diff"].count("diff --git") == 2
+
+
+@pytest.mark.parametrize("name", ["pytest", "python"])
+def test_the_shards_that_agree_are_kept(project, first, second, name):
+    first["origin"]["environment"][name] = "3.1"
+    report, tests = merged(project, first, second, rerun(second))
+    assert list(tests) == [B] and report["patch"]
+    (note,) = (note for note in report["notes"] if "left out" in note)
+    assert "shard 1/2" in note and f"{name} is 3.1" in note
+
+
+def test_another_source_or_setting_is_refused(project, first, second):
     second["origin"]["terms"]["max_flake"] = 0.2
     assert "other settings: max-flake is 0.2" in refusal(project, first, second)
     project.write({"noisy.py": NOISY + "\n    # changed"})

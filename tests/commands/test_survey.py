@@ -6,7 +6,7 @@ import shlex
 import pytest
 from harness import InProcess
 
-from flakyfix.core.surveys import Survey, SurveyedTest
+from flakyfix.core.surveys import Prospect, Survey, SurveyedTest
 from flakyfix.report import survey as views
 
 LIBRARY = """
@@ -91,6 +91,24 @@ def test_a_survey_tells_tests_apart_and_tune_follows_it(tmp_path):
     limits = ["--quick", "--total-budget", "9m", "--min-saving", "9", "--goal", "fast"]
     of_file = project.json("tune", "test_it.py", *limits)
     assert [t["id"] for t in of_file["tests"][:5]] == [t["id"] for t in tuned["tests"]]
+
+
+def test_the_slowest_are_listed_and_the_unknown_is_not_called_none():
+    tests = [SurveyedTest(f"t{n}", 1, 1.0, Prospect.FIXED_COST, 0) for n in range(30)]
+    tests.append(SurveyedTest("slowest", 1, 10.0))
+    shown = views.text(Survey(tests=tests, seconds=40, unknown_seconds=10))
+    assert shown.splitlines()[1].split() == ["10", "s", "unknown", "slowest"]
+    assert "unknown for 1 test function, with 25% of the time" in shown
+    assert "No saving is expected" not in shown
+
+
+def test_a_test_that_hangs_does_not_keep_the_others_from_being_timed(tmp_path):
+    source = "import time\ndef test_a(): time.sleep(600)\ndef test_b(): pass\n"
+    project = InProcess.create(tmp_path).commit({"test_it.py": source})
+    survey = project.json("survey", "--budget", "3s", "--jobs", "1")
+    found = [(t["is_timed"], t["is_quick"]) for t in survey["tests"]]
+    assert found == [(False, False), (True, True)]
+    assert survey["unknown_seconds"] == 1.5 and survey["next_command"]
 
 
 def test_a_name_stays_text():

@@ -19,6 +19,7 @@ def project(tmp_path):
         ("0.02", "0.2", "looser-tolerance", 3),
         ("assert descend(steps=300) < 0.02", "descend(steps=300)", "assertion-lost", 3),
         ("def test_descent", "def disabled", "assertion-lost", 3),
+        ("def test", "import pytest\n@pytest.mark.skip\ndef test", "assertion-lost", 3),
     ],
 )
 def test_the_uncommitted_change(project, old, new, reason, part):

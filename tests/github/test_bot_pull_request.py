@@ -78,9 +78,11 @@ def test_the_text_starts_with_a_table_of_seconds(job: Job, head: str) -> None:
     assert_inert_markdown(pull["body"], links=1)
     shown, _, folded = pull["body"].partition("<details>")
     assert [line for line in shown.splitlines() if line.startswith("| ")] == [
-        "| Test | Change | Before (s) | After (s) |",
-        f"| `{reports.TEST}_cases` (2 cases) | `steps` 4000 → 1000 | 3.20 | 0.82 |",
-        f"| `{reports.TEST}[a\\|b]` | `steps` 4000 → 1000 | 1.60 | 0.41 |",
+        "| Test | Change | Before (s) | After (s) | Evidence |",
+        f"| `{reports.TEST}_cases` (2 cases) | `steps` 4000 → 1000 | 3.20 | 0.82 | "
+        "0 of 642 runs failed (rate at most 0.94%); no injected fault is newly missed |",
+        f"| `{reports.TEST}[a\\|b]` | `steps` 4000 → 1000 | 1.60 | 0.41 | "
+        "0 of 321 runs failed (rate at most 0.94%); no injected fault is newly missed |",
     ]
     assert "caught 11 of 12" in folded
 
@@ -244,3 +246,45 @@ def test_a_patch_from_a_crlf_checkout_keeps_the_stored_endings(
     assert job.post("--open-pr")[0] == 0
     pushed = Checkout(job.github.remote).content(BRANCH, "tests/test_fit.py")
     assert pushed == reports.SOURCE.replace("4000", "1000").encode()
+
+
+def run_by_hand(job: Job, project: Project, ref: str) -> str:
+    """Post the results for a new commit that only `ref` has."""
+    project.git("checkout", "-q", "--detach", "main")
+    commit = project.commit({"side.py": ref}).git("rev-parse", "HEAD").strip()
+    project.git("push", "-q", "-f", "origin", f"HEAD:{ref}")
+    job.event("workflow_dispatch", {}, GITHUB_SHA=commit, GITHUB_REF=ref)
+    job.results(reports.tuned(), head=commit, pull=None)
+    status, log = job.post("--open-pr")
+    assert status == 0, log
+    return log
+
+
+def test_each_base_keeps_its_own_pull_request(
+    job: Job, project: Project, head: str
+) -> None:
+    job.post("--open-pr")
+    proposed = remote(job, "rev-parse", BRANCH)
+    assert "Opened" in run_by_hand(job, project, "refs/heads/side")
+    assert "Nothing was pushed" in run_by_hand(job, project, "refs/tags/v1")
+    for_main, for_side = job.github.pulls.values()
+    for_main["state"] = "closed"
+    assert "Updated" in run_by_hand(job, project, "refs/heads/side")
+    assert remote(job, "rev-parse", BRANCH) == proposed
+    assert for_side["base"]["ref"] == "side"
+    changed = remote(job, "diff", "--name-only", "side", for_side["head"]["ref"])
+    assert changed == "tests/test_fit.py\n"
+
+
+def test_the_branch_has_the_workflows_that_main_has_by_now(
+    job: Job, project: Project, head: str
+) -> None:
+    other = Project(job.folder / "other")
+    project.git("clone", "-q", "-b", "main", str(job.github.remote), str(other.root))
+    other.commit({".github/workflows/ci.yml": "on: push\n"}).git("push", "-q")
+    assert job.post("--open-pr")[0] == 0
+    assert remote(job, "diff", "--name-only", "main", BRANCH) == "tests/test_fit.py\n"
+
+    other.commit({"tests/test_fit.py": "rewritten = True\n"}).git("push", "-q")
+    status, log = job.post("--open-pr")
+    assert status == 0 and "no longer fits" in log

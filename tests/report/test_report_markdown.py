@@ -30,6 +30,7 @@ def test_the_description_holds_the_evidence_and_the_exact_diff() -> None:
 @pytest.mark.parametrize("hostile", reports.HOSTILE)
 def test_users_text_stays_text(hostile: str) -> None:
     assert_inert_markdown(markdown.render(reports.filled_with(hostile)))
+    assert_inert_markdown(markdown.description(reports.filled_with(hostile)))
 
 
 @settings(max_examples=40)
@@ -71,13 +72,26 @@ def test_a_diff_that_cannot_be_shown_exactly_says_so(diff: str) -> None:
     )
 
 
-def test_too_many_tests_are_cut_between_tests() -> None:
+@pytest.mark.parametrize("render", [markdown.render, markdown.description])
+def test_many_tests_fill_one_screen_before_the_fold(render) -> None:
     tests = [reports.faster(f"tests/test_漢字.py::test_{n}") for n in range(400)]
-    text = markdown.render(reports.tuned(*tests))
+    text = render(reports.tuned(*tests))
     assert 60_000 < len(text.encode()) <= 65_536
-    assert f"{400 - text.count('###')} more tests did not fit" in text
+    assert len(text.partition("<details>")[0].splitlines()) < 40
+    assert "| 385 more tests |" in text
+    assert f"{400 - text.count('3.9x faster')} more did not fit" in text
     assert reports.DIFF in fences(text)
     assert_inert_markdown(text)
+
+
+def test_a_pull_request_has_the_confirmed_changes_and_their_bounds_only() -> None:
+    report = reports.with_draft(reports.tuned(reports.flaky(), reports.faster()))
+    text = markdown.description(replace(report, any_failure_bound=0.56))
+    shown, _, folded = text.partition("<details>")
+    assert "| 1.60 | 0.41 | 0 of 321 runs failed (rate at most 0.94%)" in shown
+    assert "caught 11 of 12" in folded and "caught" not in shown
+    for absent in ("test_noisy", "test_slow", "steps=400)", "56%"):
+        assert absent not in text
 
 
 def test_a_huge_diff_is_left_out_whole() -> None:

@@ -1,5 +1,6 @@
 """The summary for a terminal, the patch's header, and the figures in them."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -9,30 +10,59 @@ from hypothesis import given
 from inertness import assert_inert_log
 from projects import Project
 
-from flakyfix.core.results import Assertion, Report, Spread, TestResult
+from flakyfix.core.remarks import remark
+from flakyfix.core.results import Assertion, Replay, Report, Spread, TestResult
 from flakyfix.report import margins, patch, text, wording
+from flakyfix.report.remarks import words
 
 
-def test_a_change_is_shown_with_its_evidence_and_how_to_apply_it() -> None:
-    summary = text.render(reports.tuned())
-    for expected in (
-        "tests/test_fit.py::test_fit: 3.9x faster",
+def test_changes_come_first_and_then_drafts_and_the_rest() -> None:
+    report = reports.with_draft(reports.tuned(reports.flaky(), reports.faster()))
+    summary = text.render(report)
+    in_order = [
+        "1.6 s    0.41 s  tests/test_fit.py::test_fit\n",
         "steps 4000 -> 1000 (tests/test_fit.py:2)",
-        "1.6 s -> 0.41 s a run",
-        "0 of 321 runs; the rate is at most 0.94%",
-        "caught 11 of 12 before, 11 of 12 after",
-        reports.DIFF,
-        "Saves 1.19 s per run of the suite; the tuning pays for itself after 81 runs.",
-        "any confirmed test fails in one run of the suite is at most 0.94%",
-    ):
-        assert expected in summary
+        "0 of 321 runs failed (rate at most 0.94%)",
+        "test_slow: budget",
+        "To finish the proof: flakyfix tune tests/test_fit.py::test_slow --budget 20m",
+        "test_noisy: unchanged (no-cure)",
+        "replay: flakyfix measure test_noisy --replay 0",
+        "next: Look at the tolerance",
+        "Saves 1.19 s per run of the suite.",
+    ]
+    assert sorted(in_order, key=summary.index) == in_order
     assert summary.endswith("from the repository root: git apply flakyfix.patch")
+    for detail in ("caught 11 of 12", "must stay under", reports.DIFF):
+        assert detail not in summary and detail in text.render(report, verbose=True)
 
 
-@pytest.mark.parametrize(("bound", "is_explained"), [(0.03, False), (0.96, True)])
-def test_a_wide_bound_on_the_suite_is_explained(bound, is_explained) -> None:
-    summary = text.render(replace(reports.tuned(), any_failure_bound=bound))
-    assert ("That is no estimate" in summary) == is_explained
+def test_a_function_is_one_row_and_its_fixture_counts_once() -> None:
+    timed = replace(reports.faster(), shared_seconds=1.0, shared_seconds_after=0.21)
+    cases = [replace(timed, id=f"{reports.TEST}[{n}]") for n in range(100)]
+    summary = text.render(reports.tuned(*cases))
+    assert f"61 s    20.2 s  {reports.TEST} (100 cases)" in summary
+    assert len(summary.splitlines()) < 12
+
+
+def test_the_slowest_without_a_change_are_shown_with_their_witnesses() -> None:
+    tests = [
+        TestResult(f"t.py::test_{n}", "unchanged", "no-knobs", seconds=n)
+        for n in range(50)
+    ]
+    witness = [Replay(0, "flakyfix replay abc", "")]
+    tests[0] = replace(tests[0], replays=witness)
+    tests[49] = replace(tests[49], message="Shared.\nSee t.py::test_0.")
+    summary = text.render(Report(tests=tests))
+    assert re.findall(r"test_(\d+):", summary) == ["49", "48", "47", "46", "45"]
+    assert "replay: flakyfix replay abc" in summary
+    assert "Not listed: 45 more test functions (45 no-knobs)." in summary
+
+
+def test_a_short_detail_loses_the_traceback_and_keeps_the_advice() -> None:
+    error = 'Traceback (most recent call last):\n  File "t.py"\n    f()\nKeyError: 3'
+    items = [remark("own-seed.failed", error=error), remark("plain.text", text="Do.")]
+    said = words(remark("plain.lines", items=items), brief=True)
+    assert said == "It fails as committed:\nKeyError: 3\nDo."
 
 
 @pytest.mark.parametrize(
@@ -53,14 +83,15 @@ def test_the_last_line_says_what_to_do(fields: dict[str, Any], ending: str) -> N
 
 def test_dozens_of_siblings_add_one_line() -> None:
     alone, shared = (
-        text.render(reports.tuned(reports.faster(siblings=count))) for count in (0, 60)
+        text.render(reports.tuned(reports.faster(siblings=count)), True)
+        for count in (0, 60)
     )
     assert len(shared.splitlines()) == len(alone.splitlines()) + 1
     assert "60 other tests: 0 of 19,260 runs failed" in shared
 
 
 def test_a_flaky_test_gets_its_reason_spread_and_replays() -> None:
-    summary = text.render(Report(tests=[reports.flaky()]))
+    summary = text.render(Report(tests=[reports.flaky()]), verbose=True)
     for expected in (
         "(no-cure)",
         "20 times the work",
@@ -85,7 +116,7 @@ def test_runs_that_were_not_made_for_a_bound_are_not_shown_as_one() -> None:
     test = TestResult("a", "unchanged", "no-effect", runs=1, flake_bound=0.95)
     assert "failures" not in text.render(Report(tests=[test]))
     reliable = replace(test, reason="already-reliable", runs=299, flake_bound=0.01)
-    assert "0 of 299 runs; the rate is" in text.render(Report(tests=[reliable]))
+    assert "0 of 299 runs; the rate is" in text.render(Report(tests=[reliable]), True)
 
 
 def test_a_cure_states_its_cost() -> None:
@@ -95,14 +126,14 @@ def test_a_cure_states_its_cost() -> None:
     summary = text.render(
         replace(reports.tuned(cure), seconds_saved=-2.4, payback_runs=None)
     )
-    assert "1.6 s -> 4 s a run, 2.4 s more" in summary
-    assert "6 of 20 runs failed" in summary
+    assert "1.6 s       4 s" in summary
+    assert "6 of 20 runs failed before" in summary
     assert "Adds 2.4 s to each run of the suite." in summary
 
 
 def test_no_bound_is_claimed_without_randomness() -> None:
     summary = text.render(Report(tests=[replace(reports.faster(), random=False)]))
-    assert "shows no randomness" in summary
+    assert "its runs did not differ" in summary
     assert "at most" not in summary
 
 
@@ -155,7 +186,7 @@ def test_a_value_near_its_bound_gets_enough_digits() -> None:
 
 @pytest.mark.parametrize("hostile", reports.HOSTILE)
 def test_users_text_is_inert_in_a_log(hostile: str) -> None:
-    assert_inert_log(text.render(reports.filled_with(hostile)))
+    assert_inert_log(text.render(reports.filled_with(hostile), verbose=True))
 
 
 @given(reports.markup)
