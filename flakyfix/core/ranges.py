@@ -11,6 +11,8 @@ MAX_CURE = 1000
 # The leading digits of values that a person would type.
 _COUNT_DIGITS = (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8)
 _RATE_DIGITS = (1, 2, 3, 5)
+# A split point keeps its share of a size, as 9,000 of 10,000 rows has to.
+_SPLIT_DIGITS: tuple[float, ...] = tuple(tenths / 10 for tenths in range(10, 100))
 _POWERS_OF_TEN = range(-12, 13)
 _POWERS_OF_TWO = range(40)
 # Reviewers ask why a number moved by less than these factors.
@@ -33,6 +35,7 @@ _RISE_OF_LARGE_RATE = 10  # one that is over that already has another scale
 _DEEPEST_RATE_CUT = 100  # a cure that needs less would add too much work
 # Burn-in may grow to this share of the steps, so that half of the samples are kept.
 _LARGEST_BURN_IN = 0.5
+_ROUNDING_OF_SHARE = 1.05  # of a split point, which has two digits
 
 
 def is_count(knob: Knob) -> bool:
@@ -92,7 +95,7 @@ def round_values(knob: Knob, curing: bool) -> list[Number]:
     low, high = least(knob), most(knob, curing)
     if curing and is_count(knob):
         low = knob.value
-    must_be_whole = isinstance(knob.value, int) or knob.kind != "rate"
+    must_be_whole = not _takes_fractions(knob)
     least_move = _LEAST_RATE_MOVE if knob.kind == "rate" else _LEAST_COUNT_MOVE
     kept = {knob.value}
     for value in _typed_values(knob):
@@ -104,12 +107,20 @@ def round_values(knob: Knob, curing: bool) -> list[Number]:
     return sorted(kept)
 
 
+def _takes_fractions(knob: Knob) -> bool:
+    """A rate does, and so does a float with a range such as 0.01..0.6."""
+    has_fractions = knob.kind == "rate" or (knob.low or 0) % 1 or knob.value % 1
+    return isinstance(knob.value, float) and bool(has_fractions)
+
+
 def _typed_values(knob: Knob) -> list[float]:
     """A size that is a power of two stays one."""
     is_size = knob.is_size or knob.kind in ("batch", "chains")
     if is_size and knob.value > 2 and math.log2(knob.value).is_integer():
         return [2**power for power in _POWERS_OF_TWO]
     digits = _RATE_DIGITS if knob.kind == "rate" else _COUNT_DIGITS
+    if knob.is_size and knob.below:
+        digits = _SPLIT_DIGITS
     return [float(f"{digit}e{power}") for power in _POWERS_OF_TEN for digit in digits]
 
 
@@ -133,7 +144,7 @@ def keeps_order(values: Values) -> bool:
 
 
 def scaled(knob: Knob, value: Number, factor: float) -> Number:
-    if knob.kind == "rate":
+    if _takes_fractions(knob) or knob.kind == "rate":
         return float(f"{value * factor:.3g}")
     return type(knob.value)(max(1, round(value * factor)))
 
@@ -143,13 +154,16 @@ def changed(values: Values) -> dict[Knob, Number]:
 
 
 def consistent(values: Values, knobs: Sequence[Knob]) -> bool:
-    """Burn-in keeps at most its present share of the steps, or half of them."""
+    """A burn-in or split point keeps at most its present share, or a half."""
     for part in knobs:
         for whole in knobs:
             if whole.place not in part.below:
                 continue
             share = values.get(part, part.value) / values.get(whole, whole.value)
-            if share > max(_LARGEST_BURN_IN, part.value / whole.value):
+            present = part.value / whole.value
+            if part.is_size:
+                present *= _ROUNDING_OF_SHARE
+            if share > max(_LARGEST_BURN_IN, present) or (part.is_size and share >= 1):
                 return False
     return True
 

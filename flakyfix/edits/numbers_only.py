@@ -16,20 +16,22 @@ from collections.abc import Callable, Iterable, Sequence
 from flakyfix import edits
 from flakyfix.core.edits import Edit, apply
 from flakyfix.core.errors import UnintendedEdit
+from flakyfix.edits import data_file
 
 _Undo = Callable[[ast.AST, ast.AST], ast.AST]
 
 
 def verify_edits(source: bytes, changes: Sequence[Edit]) -> None:
     """Raise if the edits of one file would change more than its numbers."""
-    if changes and not differ_in_numbers_only(source, apply(source, changes)):
-        raise UnintendedEdit(
-            f"More than numbers would change in {changes[0].path}."
-        )
+    for path in {edit.path for edit in changes}:
+        if not differ_in_numbers_only(source, apply(source, changes), path):
+            raise UnintendedEdit(f"More than numbers would change in {path}.")
 
 
-def differ_in_numbers_only(before: bytes, after: bytes) -> bool:
-    """For two versions of a Python file. White space may differ, and comments not."""
+def differ_in_numbers_only(before: bytes, after: bytes, path: str = "") -> bool:
+    """For two versions of a file. In Python, the layout may differ too."""
+    if path.endswith(data_file.SUFFIXES):
+        return data_file.without_numbers(before) == data_file.without_numbers(after)
     try:
         with warnings.catch_warnings(action="ignore"):
             old, new = ast.parse(before), ast.parse(after)

@@ -9,6 +9,7 @@ from pathlib import Path
 from flakyfix.config.pytest_names import PytestNames
 from flakyfix.core.errors import UserError
 from flakyfix.core.knobs import Knob, Number
+from flakyfix.edits.data_file import SUFFIXES
 from flakyfix.git import moves, old_tests, patches, transplant
 from flakyfix.git.checkout import Checkout
 
@@ -40,7 +41,7 @@ class Revision:
         if ref:
             base = checkout.fork_point(ref)
         changed = checkout.changed_since(base, deleted=True)
-        paths = [path for path in changed if path.endswith(".py")]
+        paths = [path for path in changed if path.endswith((".py", *SUFFIXES))]
         before: Files = dict.fromkeys(paths)
         if base:
             before = {path: checkout.content(base, path) for path in paths}

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from flakyfix.config.settings import suggestion
 from flakyfix.core.errors import UserError
@@ -174,6 +175,13 @@ class Catalogue:
     def _holds(self, knob: Knob, case: Case) -> bool:
         if self.is_kept(knob, case):
             return False
+        if knob.form == "file":
+            # Where the ids name files, the other cases read other files.
+            stem = PurePosixPath(knob.path).stem
+            family = self._by_file.get(case.path, ())
+            ids = [each.id for each in family if each.function == case.function]
+            naming = [each for each in ids if stem in each.partition("[")[2]]
+            return case.id in naming or not naming
         if knob.form != "parametrize" or knob.value in case.numbers:
             return True
         # If no case shows the value, it is hidden from us in all of them.

@@ -23,6 +23,7 @@ from flakyfix.git import patches
 from flakyfix.git.checkout import STATE_FOLDER, Checkout
 from flakyfix.lab.catalogue import Catalogue
 from flakyfix.lab.discovery import Discovery, discover
+from flakyfix.lab.formatter import laid_out
 from flakyfix.lab.lab import Lab
 from flakyfix.lab.ports import Reached
 from flakyfix.report.progress import Progress
@@ -106,18 +107,25 @@ def opened(
             yield Project(workspace, catalogue, lab, progress)
 
 
-def diff_of(snapshot: Snapshot, values: Values) -> bytes:
-    """The patch for `values`, once it is seen to change nothing but numbers."""
+def diff_of(snapshot: Snapshot, values: Values, python: str = "") -> bytes:
+    """The patch for `values`, once it is seen to change nothing but numbers.
+
+    With the project's interpreter as `python`, its formatter lays the changes out.
+    """
     edits = edits_for(values)
     before = {edit.path: snapshot.read(edit.path) for edit in edits}
     if not before:
         return b""
     for path, source in before.items():
         _verify(source, tuple(edit for edit in edits if edit.path == path))
-    return patches.diff(before, snapshot.edited(edits), modes_from=snapshot.folder)
+    after = snapshot.edited(edits)
+    for path, source in before.items() if python else ():
+        after[path] = _laid_out(python, snapshot.folder, path, source, after[path])
+    return patches.diff(before, after, modes_from=snapshot.folder)
 
 
 _verify = cache(verify_edits)  # an export asks again after every turn
+_laid_out = cache(laid_out)
 
 
 def scan_of(

@@ -128,7 +128,8 @@ class Reporter:
     def _diff(self, values: Values) -> str:
         key = frozenset(values.items())
         if key not in self._diffs:
-            patch = diff_of(self._workspace.snapshot, values)
+            python = self._workspace.interpreter.executable
+            patch = diff_of(self._workspace.snapshot, values, python)
             self._diffs[key] = patch.decode(errors="replace")
         return self._diffs[key]
 

@@ -3,6 +3,7 @@
     parse/     reduces each file to its facts (facts.py), with libcst
     link/      joins the files: names, the reach of tests, and where each value goes
     rules/     say which numbers are knobs, and what ties them to other numbers
+    data/      finds knobs in the JSON, TOML and YAML files that tests read
     finder.py  applies the rules to every number, and makes the knobs
 
 The analysis and libcst are imported on first use. A cached scan, and the commit hook
@@ -22,13 +23,13 @@ from flakyfix.scan.cache import Cache, key_of
 from flakyfix.scan.facts import Decision, Unpassed
 from flakyfix.scan.files import Files
 from flakyfix.scan.knob_json import from_json, to_json
-from flakyfix.scan.layout import concerns, is_within, test_code
+from flakyfix.scan.layout import concerns, is_test_data, is_within, test_code
 from flakyfix.scan.source import collector_paused
 
 if TYPE_CHECKING:
     from flakyfix.scan.finder import Finder
 
-__all__ = ["Decision", "Scan", "Unpassed", "scan", "test_code"]
+__all__ = ["Decision", "Scan", "Unpassed", "is_test_data", "scan", "test_code"]
 
 
 class Scan:
@@ -128,7 +129,8 @@ class Scan:
     def _key(self) -> str:
         """A hash of all that the result depends on, the library's source included."""
         files = self.files
-        contents = [files.read(path) for path in files.python]
+        read = [*files.python, *(files.data if self._with_candidates else ())]
+        contents = [files.read(path) for path in read]
         settings = self._settings
         names = (
             settings.work_names,
@@ -140,7 +142,7 @@ class Scan:
             settings.pytest_names,
         )
         asked = (self._paths, self._with_candidates)
-        request = ascii((files.python, files.failures, asked, names))
+        request = ascii((read, files.failures, asked, names))
         return key_of(b"scan", request.encode(), *contents)
 
     def analysis(self) -> "Finder":

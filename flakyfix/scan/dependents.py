@@ -16,6 +16,7 @@ from functools import cache
 
 from flakyfix.config.pytest_names import PytestNames
 from flakyfix.core.knobs import Knob
+from flakyfix.scan.data.mentions import Line, possible_readers
 from flakyfix.scan.definitions import EVERYTHING, Definition, Outline, outline
 from flakyfix.scan.layout import Modules, module_stem
 
@@ -45,7 +46,11 @@ def affected_files(
     for knob in knobs:
         files.update(test.partition("::")[0] for test in knob.tests)
         for site in knob.sites:
-            search.add_line(site.path, site.line)
+            lines: Iterable[Line] = [(site.path, site.line)]
+            if not site.path.endswith(".py"):
+                lines = possible_readers(site.path, test_code, read)
+            for line in lines:
+                search.add_line(*line)
     search.spread()
     return sorted(files | search.test_modules())
 

@@ -27,6 +27,7 @@ class Flag:
     INNER = 128  # in a nested function or class
     ASSERTED = 256  # anywhere within an assertion
     FACTOR = 512  # with ARITHMETIC: the innermost formula grows in proportion to it
+    ERROR = 1024  # with RAISES: an exception is expected, and not only a warning
 
 
 class Role(StrEnum):

@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from flakyfix.config.settings import Settings
-from flakyfix.scan.layout import test_code
+from flakyfix.scan.layout import is_test_data, test_code
 from flakyfix.scan.source import MAX_BYTES
 
 
 class Files:
-    """`python` are all the paths, and `tests` those of test code."""
+    """Paths: `python` of all code, `tests` of test code, `data` of test data."""
 
     def __init__(
         self,
@@ -26,6 +26,7 @@ class Files:
         known = {*paths, *self._contents}
         self.python = sorted(path for path in known if path.endswith(".py"))
         self.tests = test_code(self.python, settings)
+        self.data = sorted(filter(is_test_data, known))
         self.failures: dict[str, tuple[str, str]] = {}  # slug and message
 
     def read(self, path: str) -> bytes:

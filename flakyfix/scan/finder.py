@@ -7,7 +7,7 @@ from collections.abc import Container, Sequence
 from dataclasses import replace
 
 from flakyfix.core.errors import FileError
-from flakyfix.core.knobs import Kind, Knob, Number, Place
+from flakyfix.core.knobs import Kind, Knob, Place
 from flakyfix.edits.literal import LiteralSite
 from flakyfix.scan.facts import (
     Decision,
@@ -23,7 +23,7 @@ from flakyfix.scan.link.callees import Callees
 from flakyfix.scan.link.flow import Flow, Use
 from flakyfix.scan.link.library import Library
 from flakyfix.scan.link.reach import Reach
-from flakyfix.scan.names import Names, is_tolerance
+from flakyfix.scan.names import Names, is_duration, is_tolerance
 from flakyfix.scan.rules.candidates import Candidates
 from flakyfix.scan.rules.classifier import MAX_RATE, Classifier
 from flakyfix.scan.rules.directives import ClassifiedNumber, FileDirectives, kept_tests
@@ -31,6 +31,7 @@ from flakyfix.scan.rules.limits import Limits
 from flakyfix.scan.rules.peers import Peers
 from flakyfix.scan.rules.records import Classification, FoundKnob
 from flakyfix.scan.rules.repeats import Repeat, Repeats
+from flakyfix.scan.rules.splits import split_sizes
 
 # A knob's form is spelled like the role of its slot, but for these.
 _FORMS = {Role.LOOP: "range", Role.TABLE: "assignment", Role.UNPACK: "assignment"}
@@ -44,6 +45,7 @@ class Finder:
     ) -> None:
         self.reach = reach
         self.found: dict[Place, FoundKnob] = {}  # knobs and candidates
+        self.data_knobs: list[Knob] = []  # which `analyse` fills in
         self.decisions: list[Decision] = []
         self.errors: list[FileError] = []
         self.names = names
@@ -76,7 +78,7 @@ class Finder:
         return defaults.get(written.name)
 
     def _within(self, paths: Sequence[str]) -> list[Knob]:
-        knobs = [found.knob for found in self.found.values()]
+        knobs = [*(found.knob for found in self.found.values()), *self.data_knobs]
         return [knob for knob in knobs if not paths or concerns(knob, paths)]
 
     def _find_in(self, path: str) -> None:
@@ -112,6 +114,9 @@ class Finder:
         """Add the number to `found` if it qualifies. Return why, or why not."""
         literal, classification, uses = number
         if tune is not None:
+            if classification.kind is None and tune.low % 1:
+                # The range 0.1..2 allows `sleep(2)` to become `sleep(0.5)`.
+                literal = literal._replace(value=float(literal.value))
             classification = self._as_directed(number, tune)
         kind, name, reason = classification
         candidate = None
@@ -147,17 +152,20 @@ class Finder:
         """A directive makes any number a knob, so it needs some name and kind."""
         kind, name, _ = number.classification
         name = name or last_part(number.uses[0].name) or "value"
-        kind = kind or self.names.meaning(name).kind or _kind_of(number.literal.value)
+        kind = kind or self.names.meaning(name).kind or _kind_of(number, tune)
         return Classification(kind, name, f"line {tune.line} says to tune it")
 
     def _add_relations(self) -> None:
         """Tie each knob to other numbers, which needs all knobs to be known."""
         knobs = [found for found in self.found.values() if not found.knob.is_candidate]
         limits = Limits(knobs, self.reach, self._flow)
+        sizes = split_sizes(list(self.found.values()))
         repeats = Repeats(self.found, self._flow)
-        peers = Peers(self._flow)
+        peers = Peers(self._flow, self.found.values())
         for place, found in self.found.items():
-            knob = replace(found.knob, peers=peers.of(place))
+            knob = replace(
+                found.knob, peers=peers.of(place), below=sizes.get(place, ())
+            )
             if knob.kind != "rate":  # only counts are repeated, or limited by others
                 scopes = self._scopes_of(knob.tests)
                 found = found._replace(knob=knob)
@@ -170,9 +178,13 @@ class Finder:
             return knob
         lines = {f"{repeat.site.path}:{repeat.site.line}" for repeat in repeats}
         knob = replace(knob, echoes=tuple(sorted(lines)))
-        if all(self._may_change_with(knob, repeat) for repeat in repeats):
-            return replace(knob, repeats=tuple(repeat.site for repeat in repeats))
-        return knob
+        free = [each.site for each in repeats if self._may_change_with(knob, each)]
+        if len(free) == len(repeats):
+            return replace(knob, repeats=tuple(free))
+        if knob.low is None:
+            return knob
+        # A directive asks for the number to be tried, whatever has to stay.
+        return replace(knob, repeats=tuple(free), echoes=knob.echoes if free else ())
 
     def _may_change_with(self, knob: Knob, repeat: Repeat) -> bool:
         site, use = repeat
@@ -190,10 +202,13 @@ class Finder:
         return list(dict.fromkeys(scopes))
 
 
-def _kind_of(value: Number) -> Kind:
-    if isinstance(value, float) and value < MAX_RATE:
-        return "rate"
-    return "work"
+def _kind_of(number: ClassifiedNumber, tune: Directive) -> Kind:
+    """A small float is a rate, unless it is a time to wait or may only fall."""
+    value = number.literal.value
+    if isinstance(value, int) or not value < min(MAX_RATE, tune.high):
+        return "work"
+    is_time = any(is_duration(use.name) or is_duration(use.verb) for use in number.uses)
+    return "work" if is_time else "rate"
 
 
 def _overridable_field(scope: Scope, slot: Slot) -> str:

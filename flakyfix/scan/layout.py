@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from flakyfix.config.settings import Settings
 from flakyfix.core.knobs import Knob
+from flakyfix.edits import data_file
 from flakyfix.scan.facts import Unpassed
 
 _TEST_MODULE = re.compile(r"(?:test_.*|.*_tests?|tests?)\.py")
@@ -16,6 +17,9 @@ _TEST_FOLDER = re.compile(
     r"|tests?[-_].*|.*[-_]tests|testsuite"
 )
 _FOREIGN_FOLDERS = frozenset({"site-packages", "node_modules", ".flakyfix"})
+_DATA_FOLDERS = frozenset({"fixtures", "testdata"})
+_TEST_DATA_NAME = re.compile(r"(?<![a-z])tests?(?![a-z])")
+_TOOL_FILES = frozenset({"pyproject.toml", "pytest.toml", "ruff.toml", "package.json"})
 # In `python_files`, these match the library as well.
 _CATCH_ALL_PATTERNS = ("*", "*.py", "__init__.py")
 
@@ -38,6 +42,18 @@ def test_code(files: Sequence[str], settings: Settings) -> frozenset[str]:
         if is_helper or _is_declared(path, settings):
             found.add(path)
     return frozenset(found)
+
+
+def is_test_data(path: str) -> bool:
+    """Whether a JSON, TOML or YAML file is there for the tests, as its path shows."""
+    *folders, name = parts = path.lower().split("/")
+    if not path.endswith(data_file.SUFFIXES) or name in _TOOL_FILES:
+        return False
+    if any(part.startswith(".") or part in _FOREIGN_FOLDERS for part in parts):
+        return False
+    is_in_suite = any(map(_is_named_like_suite, folders_above(path)))
+    is_in_data = not _DATA_FOLDERS.isdisjoint(folders)
+    return is_in_suite or is_in_data or bool(_TEST_DATA_NAME.search(name))
 
 
 def holds_tests(path: str, settings: Settings) -> bool:

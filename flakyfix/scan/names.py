@@ -53,6 +53,9 @@ _MIN_WORK = 5
 # The longest phrase has this many words, as in `mini_batch_size`.
 _MAX_PHRASE_WORDS = 3
 _TOLERANCE = re.compile(r".?tols?|tolerances?|thresh?(old)?|eps(ilon)?|delta|abs|rel")
+_DURATION = re.compile(
+    r"sleep|wait|pause|delay|timeout|duration|seconds?|secs?|time|deadline|interval"
+)
 # An `n` before a plural. Before a vowel, it rather starts a word such as `names`.
 _GLUED_COUNT = re.compile(r"n[^aeiou]\w{2,}s")
 _PREPOSITIONS = ("per", "for", "in", "to", "of")
@@ -87,6 +90,10 @@ def is_counted(name: str) -> bool:
 
 def is_tolerance(name: str) -> bool:
     return any(_TOLERANCE.fullmatch(word) for word in words(last_part(name)))
+
+
+def is_duration(name: str) -> bool:
+    return any(_DURATION.fullmatch(word) for word in words(last_part(name)))
 
 
 @cache

@@ -18,7 +18,8 @@ from flakyfix.scan.own_values import own_value
 
 def narrow(knob: Knob, test: str, reach: Reach, files: Files) -> Knob | None:
     """`knob` with a site in `test` itself; None unless that is sure to be clean."""
-    if knob.is_added or test not in knob.tests or test not in reach.tests:
+    is_written = not knob.is_added and knob.path in reach.program.files
+    if not is_written or test not in knob.tests or test not in reach.tests:
         return None
     written = _where_written(knob, reach)
     if written is None:

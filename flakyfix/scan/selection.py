@@ -5,10 +5,11 @@ Those are the paths, what they import, and what imports their knobs.
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from flakyfix.config.settings import Settings
 from flakyfix.scan.cache import Cache
+from flakyfix.scan.data.mentions import Line, naming_lines
 from flakyfix.scan.facts import Facts
 from flakyfix.scan.files import Files
 from flakyfix.scan.finder import Finder
@@ -51,6 +52,9 @@ def analyse(
     collected = {path for path in files.tests if holds_tests(path, settings)}
     loaded: dict[str, Facts] = {}
     wanted = {path for path in files.tests if not paths or is_within(path, paths)}
+    # The commit hook does without candidates, and reads no data file either.
+    named = naming_lines(files.data, files.tests, files.read) if with_candidates else {}
+    wanted |= _modules_naming([path for path in named if is_within(path, paths)], named)
     wanted |= _possible_users(wanted, files)
     while True:
         while wanted:
@@ -60,12 +64,21 @@ def analyse(
         program = Program(dict(sorted(loaded.items())), modules)
         reach = Reach(program, collected, settings.pytest_names)
         finder = Finder(reach, library, names, with_candidates=with_candidates)
+        if named:
+            from flakyfix.scan.data.knobs import data_knobs  # YAML is slow to import
+
+            finder.data_knobs = list(data_knobs(named, files, reach, names))
 
         # A knob's list of tests has to be complete, also beyond the paths.
         homes = {knob.path for knob in finder.knobs(paths) + finder.candidates(paths)}
-        wanted = _possible_users(homes, files) - loaded.keys()
+        homes = (homes - named.keys()) | _modules_naming(homes, named)
+        wanted = (homes | _possible_users(homes, files)) - loaded.keys()
         if not wanted:
             return finder
+
+
+def _modules_naming(paths: Iterable[str], named: Mapping[str, list[Line]]) -> set[str]:
+    return {module for path in paths for module, _ in named.get(path, ())}
 
 
 def _needed_by(loaded: dict[str, Facts], files: Files, modules: Modules) -> set[str]:

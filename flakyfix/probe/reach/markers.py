@@ -59,7 +59,7 @@ class FlakyfixMarker:
         if name == "__class__":
             return type(number)
         attribute = getattr(number, name)
-        _report_use()
+        report_use()
         if name == "__reduce_ex__":  # a copy or a pickle holds the plain number
             return lambda protocol: (type(number), (number,))
         return attribute
@@ -69,7 +69,7 @@ def mark_for_flakyfix(number: float) -> object:
     """What the marked source calls."""
     if _listener is None:
         # A process that was started afresh. We cannot follow the number any further.
-        _report_use()
+        report_use()
         return number
     return FlakyfixMarker(number)
 
@@ -99,7 +99,7 @@ def marked(source: bytes, spans: Iterable[tuple[int, int]]) -> bytes:
     return source
 
 
-def _report_use() -> None:
+def report_use() -> None:
     if _listener is not None and os.getpid() == _listening_process:
         _listener()
     elif FLAG_VARIABLE in os.environ:
@@ -115,7 +115,7 @@ def _plain(value: object) -> Any:
 
 def _forward(name: str, operation: Callable[..., Any], swapped: bool = False) -> None:
     def method(*arguments: object) -> Any:
-        _report_use()
+        report_use()
         operands = [_plain(argument) for argument in arguments]
         if swapped:
             operands.reverse()

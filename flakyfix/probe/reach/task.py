@@ -1,16 +1,20 @@
 """A task that runs tests to see which of them use certain numbers.
 
 Each literal is replaced by a marker, whose first use ends the test. What a marker
-cannot follow, such as a value computed at import, is followed by name and by line.
+cannot follow, such as a value computed at import, is followed by name and by line. A
+number in a data file is used by whatever opens that file.
 """
 
 from __future__ import annotations
 
 import inspect
+import os
+import sys
 import tempfile
 import threading
 import traceback
 from collections.abc import Generator, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -27,6 +31,7 @@ from .enclosing import possible_callers
 # Functions of pytest and dataclasses that merely spell a value, for a case's id or for
 # a class's docstring. That is no use of it.
 _SPELLERS = ("_idval", "_process_class")
+_STARTS_PROGRAM = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.exec")
 
 
 class Site(TypedDict):
@@ -59,9 +64,13 @@ class _Reached(pytest.skip.Exception):  # type: ignore[name-defined,misc]
 
 
 def run(request: Request, loader: Loader) -> Reply:
-    unmarked = _write_markers(request["sites"], loader)
+    in_code = [site for site in request["sites"] if site["path"].endswith(".py")]
+    unmarked = _write_markers(in_code, loader)
     with tempfile.TemporaryDirectory() as folder:
         observer = _Observer(request, loader, unmarked, Path(folder, "used"))
+        data = {site["path"] for site in request["sites"] if site not in in_code}
+        if data:
+            sys.addaudithook(partial(observer.on_audit, data))
         arguments = [*request["pytest_args"], "--assert=plain"]
         ended = run_pytest(arguments, request["paths"], observer, loader)
     return Reply(
@@ -173,6 +182,15 @@ class _Observer:
         yield  # unittest's own failures get into `call` here
         if call.excinfo and _is_caused_by_marker(call.excinfo.value):
             self._uses += 1
+
+    def on_audit(self, data: set[str], event: str, arguments: tuple[Any, ...]) -> None:
+        """To open one of the `data` files is to use its numbers."""
+        if event == "open" and not isinstance(arguments[0], int):
+            file = os.path.realpath(os.fsdecode(arguments[0]))
+            if self._loader.relative(file) in data:
+                markers.report_use()
+        elif event in _STARTS_PROGRAM and not self._collecting:
+            markers.report_use()  # what another program opens cannot be seen
 
     def _possible_users(self, sources: dict[str, bytes]) -> set[pytest.Item]:
         sites = [(site["path"], site["line"]) for site in self._request["sites"]]

@@ -18,8 +18,8 @@ from flakyfix.scan.parse.slots import INHERITED, entry, inside
 from flakyfix.scan.parse.special_calls import SPECIAL_CALLS
 from flakyfix.scan.parse.walker import Walker
 
-_EXPECTS_ERROR = re.compile(
-    r"(?:assert_?)?(?:raises|warns)\w*|deprecated_call", re.IGNORECASE
+_EXPECTS = re.compile(
+    r"(?:assert_?)?(?:(?P<error>raises)|warns)\w*|deprecated_call", re.IGNORECASE
 )
 _ASSERTION = re.compile(r"_?assert\w*|isclose|allclose|array_equal|approx")
 _EXACT_ASSERTION = re.compile("(?<!almost)(?<!almost_)equal|shape|len", re.IGNORECASE)
@@ -33,9 +33,12 @@ _FUNCTIONS_THAT_SET = frozenset({"replace", "evolve", "dict"})
 _METHODS_THAT_SET = frozenset({"_replace", "replace", "update", "set_params"})
 
 
-def expects_error(callee: str) -> bool:
-    """Whether this is `pytest.raises`, `assertWarns` or the like."""
-    return bool(_EXPECTS_ERROR.fullmatch(last_part(callee)))
+def expectation(callee: str) -> int:
+    """The flags for code under `pytest.raises`, `assertWarns` or the like; else 0."""
+    found = _EXPECTS.fullmatch(last_part(callee))
+    if found is None:
+        return 0
+    return Flag.RAISES | Flag.ERROR if found["error"] else Flag.RAISES
 
 
 def walk_call(walker: Walker, node: cst.Call, slot: Slot) -> None:
@@ -88,9 +91,7 @@ def _walk_arguments(
     """Walk the arguments of the call that was last added to the scope."""
     call = len(walker.scope.calls) - 1
     verb = last_part(callee)
-    flags = slot.flags & INHERITED
-    if expects_error(verb):
-        flags |= Flag.RAISES
+    flags = (slot.flags & INHERITED) | expectation(verb)
     if verb in _WRAPS_EXPECTED:
         flags |= slot.flags & (Flag.CHECKED | Flag.EQUAL)
 

@@ -70,7 +70,7 @@ def _tokenize(text: str) -> tuple[list[_Statement], list[_Comment]]:
     for token in tokenize.generate_tokens(io.StringIO(text).readline):
         line = token.start[0]
         if token.type == tokenize.COMMENT:
-            directive = _parse(token.string, line)
+            directive = directive_in(token.string, line)
             if directive is not None:
                 follows_code = current is not None and current.lines[-1] == line
                 comments.append(_Comment(directive, follows_code, len(statements)))
@@ -92,7 +92,7 @@ def _holds_number(token: tokenize.TokenInfo) -> bool:
     return bool(_STRING_WITH_NUMBER.fullmatch(token.string[:_MAX_OPTION_LENGTH]))
 
 
-def _parse(comment: str, line: int) -> Directive | None:
+def directive_in(comment: str, line: int) -> Directive | None:
     mark = _MARK.search(comment)
     if mark is None:
         return None

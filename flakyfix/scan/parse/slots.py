@@ -5,7 +5,7 @@ from functools import lru_cache
 from flakyfix.scan.facts import Flag, Role, Slot
 
 # These flags describe a stretch of code, and so hold for all that is inside it.
-INHERITED = Flag.RAISES | Flag.INNER | Flag.ASSERTED
+INHERITED = Flag.RAISES | Flag.ERROR | Flag.INNER | Flag.ASSERTED
 # Most slots are one of a few. This many covers the labels of a large file.
 _SHARED_SLOTS = 1024
 

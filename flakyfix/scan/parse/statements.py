@@ -17,7 +17,7 @@ from flakyfix.scan.facts import (
     last_part,
 )
 from flakyfix.scan.parse import directives
-from flakyfix.scan.parse.calls import expects_error
+from flakyfix.scan.parse.calls import expectation
 from flakyfix.scan.parse.cursor import Cursor
 from flakyfix.scan.parse.expressions import HANDLERS
 from flakyfix.scan.parse.loops import walk_iterable
@@ -227,8 +227,10 @@ class _FileReader:
         for item in node.items:
             manager = item.item
             self._walker.walk(manager, slot)
-            if type(manager) is cst.Call and expects_error(callee_of(manager.func)):
-                slot = inside(slot, flags=Flag.RAISES)
+            if type(manager) is cst.Call and (
+                flags := expectation(callee_of(manager.func))
+            ):
+                slot = inside(slot, flags=flags)
             if item.asname is not None:
                 self._simple.walk_target(item.asname.name, slot)
         self._block(node.body.body, slot)

@@ -29,8 +29,10 @@ _MIN_NAMED_SIZE = 5
 _MIN_ARRAY_SIZE = 10
 # Where nothing says what a number is, smaller ones are mostly options and small data.
 _MIN_UNMARKED = 10
-# `x[:5]` takes a look at the first few, and does not cut a data set.
-_MIN_SLICE = 10
+# Each point of a grid may be a whole run.
+_MIN_GRID = 4
+# `x[:3]` takes coordinates or the first few, and does not cut a data set.
+_MIN_SLICE = 4
 # A float is a count only where it is a way to write a large one, as `1e4` is.
 _MIN_FLOAT = 100
 # A longer list holds data. A shorter one may be a shape.
@@ -38,6 +40,7 @@ _MAX_DIMENSIONS = 4
 
 # These name the rows of data as often as they name repetitions.
 _DATA_UNITS = re.compile("samp|point|obs|frame|member|result|candidate|individual")
+_FOLDS = frozenset({"cv", "folds", "splits"})
 _SEEDING_CALLEE = re.compile(r"seed|rng|random_?state|fold_in", re.IGNORECASE)
 _PASSING_ROLES = (Role.KEYWORD, Role.POSITIONAL, Role.ENTRY, Role.OPTION)
 
@@ -94,7 +97,7 @@ class Candidates:
 
     def _is_ruled_out(self, written: Use) -> bool:
         """From where the number is written."""
-        if written.has(Flag.RAISES | Flag.CHECKED):
+        if written.has(Flag.ERROR | Flag.CHECKED):
             return True
         if written.has(Flag.ARITHMETIC) and not written.has(Flag.FACTOR):
             return True
@@ -112,7 +115,7 @@ class Candidates:
 
     def _is_ruled_out_later(self, uses: Sequence[Use]) -> bool:
         """From where its value goes."""
-        if exclusions.by_uses(uses, self._flow):
+        if exclusions.by_uses(uses, self._flow, Flag.ERROR):
             return True
         # A size may also go into a tolerance, as in `tol = 3 / n`, and stays a size.
         return any(self._is_never(use) for use in uses if not use.has(Flag.ARITHMETIC))
@@ -128,7 +131,7 @@ class Candidates:
 
     def _sign(self, value: Number, use: Use) -> _Sign:
         slot = use.slot
-        if use.has(Flag.CHECKED | Flag.RAISES | Flag.DIVISOR):
+        if use.has(Flag.CHECKED | Flag.ERROR | Flag.DIVISOR):
             return _Sign.NONE
         if use.verb in INERT_CALLEES or unlikely_candidate(use.name):
             return _Sign.NONE
@@ -140,7 +143,8 @@ class Candidates:
         if slot.role is Role.LENGTH:
             return _if(value >= _MIN_ARRAY_SIZE, _Sign.SIZE)
         if use.verb in ARRAYS or use.verb in DRAWS:
-            is_large = value >= _MIN_ARRAY_SIZE
+            is_grid = use.verb.endswith("space")
+            is_large = value >= (_MIN_GRID if is_grid else _MIN_ARRAY_SIZE)
             if self._is_array_size(use):
                 return _if(is_large and not use.has(Flag.ASSERTED), _Sign.SIZE)
             if not use.name:  # a bound or a parameter of the distribution
@@ -168,14 +172,17 @@ class Candidates:
         if use.slot.role is Role.RETURN and not use.scope.fixture:
             return _Sign.NONE
         is_size = not SIZE_WORDS.isdisjoint(words(name))
-        if use.is_nested:
-            is_shape = use.slot.width <= _MAX_DIMENSIONS  # or one in a list of shapes
-            is_named = is_size or is_counted(name)
-            return _if(is_shape and is_named and value >= _MIN_NAMED_SIZE, _Sign.SIZE)
         meaning = self._names.meaning(name)
         is_count = meaning.kind in ("work", "chains") and not meaning.is_vague
+        if use.is_nested:
+            is_short = use.slot.width <= _MAX_DIMENSIONS  # a shape, or a few counts
+            is_named = is_size or is_count or is_counted(name)
+            if not (is_short and is_named and value >= _MIN_NAMED_SIZE):
+                return _Sign.NONE
         if is_count and not is_size and not _DATA_UNITS.search(name.lower()):
             return _if(value >= _MIN_COUNT, _Sign.COUNT)
+        if not _FOLDS.isdisjoint(words(name)):
+            return _if(value >= _MIN_COUNT, _Sign.SIZE)
         if is_size or meaning.kind or is_counted(name):
             return _if(value >= _MIN_NAMED_SIZE, _Sign.SIZE)
         return _Sign.NONE

@@ -49,15 +49,15 @@ def by_place(value: Number, written: Use, names: Names) -> str:
     return ""
 
 
-def by_uses(uses: Sequence[Use], flow: Flow) -> str:
-    """From where its value goes."""
+def by_uses(uses: Sequence[Use], flow: Flow, failing: int = Flag.RAISES) -> str:
+    """From where its value goes. `failing` flags the code that is meant to fail."""
     written, *later = uses
     if any(map(is_seed, uses)):
         return "it is a seed"
     if any(counts_seeds(use, flow) for use in uses):
         return "it counts a loop over seeds"
     final = [use for use in uses if use.slot.role not in BINDING_ROLES]
-    if final and all(map(_is_meant_to_fail, final)):
+    if final and all(_is_meant_to_fail(use, failing) for use in final):
         return "it is only used where an error or warning is expected"
     # A keyword also goes into its call, and an entry wherever its dict goes. Neither
     # may have been followed.
@@ -67,12 +67,12 @@ def by_uses(uses: Sequence[Use], flow: Flow) -> str:
     return ""
 
 
-def _is_meant_to_fail(use: Use) -> bool:
+def _is_meant_to_fail(use: Use, failing: int) -> bool:
     """Under `raises`, or an argument of an object that is only used there."""
-    if use.has(Flag.RAISES):
+    if use.has(failing):
         return True
     call = use.call
     if call is None or not call.target:
         return False
     slots = use.scope.uses_with_attributes(call.target)
-    return bool(slots) and all(slot.flags & Flag.RAISES for slot in slots)
+    return bool(slots) and all(slot.flags & failing for slot in slots)

@@ -20,6 +20,7 @@ _DATA_SIZE = re.compile(
     r"(n|num|numberof)(train|training)?(samples|data|examples|points|obs|rows|train)?"
     r"|data(set)?size"
 )
+_ROWS = re.compile(r"(total)?(size|count|length|rows|samples|points|examples|ntotal)")
 _DATA_VARIABLE = re.compile("^x|data", re.IGNORECASE)
 
 
@@ -120,6 +121,12 @@ def is_burn_in(found: FoundKnob) -> bool:
     if is_cut_off and any("warmup" in name for name in names):
         return True
     return any(_BURN_IN.search(name) for name in names)
+
+
+def names_rows(name: str) -> bool:
+    """Such as `n_samples`, `rows` or `size`."""
+    plain = _normalised(name)
+    return bool(_DATA_SIZE.fullmatch(plain) or _ROWS.fullmatch(plain))
 
 
 def _may_be_total(other: FoundKnob, burn_in: Knob) -> bool:

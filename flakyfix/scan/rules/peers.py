@@ -1,11 +1,12 @@
 """The values that share a column with a knob, in a parametrize list or a like table."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from flakyfix.core.knobs import Number, Place
 from flakyfix.scan.facts import TABLE_ROLES, Column, Flag, Role, Scope, Slot
 from flakyfix.scan.link.flow import Flow, means_target
+from flakyfix.scan.rules.records import FoundKnob
 
 _Values = dict[Place, Number]
 
@@ -13,7 +14,7 @@ _Values = dict[Place, Number]
 class Peers:
     """Fills `Knob.peers`."""
 
-    def __init__(self, flow: Flow) -> None:
+    def __init__(self, flow: Flow, found: Iterable[FoundKnob]) -> None:
         self._flow = flow
         # A constant can stand in several tables.
         self._columns: dict[Place, list[_Values]] = defaultdict(list)
@@ -21,6 +22,7 @@ class Peers:
             for scope in facts.scopes:
                 if scope.columns:
                     self._add_columns(scope)
+        self._add_nested(found)
 
     def of(self, place: Place) -> tuple[tuple[Place, Number], ...]:
         peers: _Values = {}
@@ -28,6 +30,22 @@ class Peers:
             peers.update(column)
         peers.pop(place, None)
         return tuple(sorted(peers.items()))
+
+    def _add_nested(self, found: Iterable[FoundKnob]) -> None:
+        """In `[None, 500, [500, 500]]`, equal values are peers at any depth."""
+        alike = defaultdict(list)
+        for each in found:
+            if each.knob.form == "parametrize":
+                alike[each.scope, each.knob.name, each.knob.value].append(each)
+        for group in alike.values():
+            if any(
+                use.is_nested and use.has(Flag.CASE)
+                for each in group
+                for use in each.uses
+            ):
+                values = {each.knob.place: each.knob.value for each in group}
+                for place in values:
+                    self._columns[place].append(values)
 
     def _add_columns(self, scope: Scope) -> None:
         value_at = {literal.offset: literal.value for literal, _ in scope.numbers}

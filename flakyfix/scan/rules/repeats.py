@@ -112,10 +112,10 @@ class Repeats:
         name = words(last_part(use.name))
         if ("expected" in name or "shape" in name) and not self._is_draw(use):
             return _is_expected_size(found.knob.value, use)
+        if use.slot.role is Role.SLICE:
+            return is_near and _is_matching_slice(found, use.slot)
         if not is_near or found.knob.value < _MIN_DISTINCTIVE:
             return False
-        if use.slot.role is Role.SLICE:
-            return _is_matching_slice(found, use.slot)
         return self._is_matching_array(found, use)
 
     def _is_matching_array(self, found: FoundKnob, use: Use) -> bool:
@@ -201,6 +201,7 @@ def _is_expected_size(value: Number, use: Use) -> bool:
 def _is_matching_slice(found: FoundKnob, slot: Slot) -> bool:
     """`chain[200:]` after a burn-in of 200, or `chain[:1000]`."""
     if slot.label == "lower":
-        # `X[:2000]` and `X[2000:]` meet at one point.
-        return is_burn_in(found) or found.uses[0].slot.role is Role.SLICE
+        if found.uses[0].slot.role is Role.SLICE:
+            return True  # `X[:2000]` and `X[2000:]` meet at one point
+        return is_burn_in(found) and found.knob.value >= _MIN_DISTINCTIVE
     return slot.label == "upper" and found.knob.value > _MAX_COMMON

@@ -1,0 +1,1 @@
+"""Knobs in the JSON, TOML and YAML files that tests read."""
