@@ -1,10 +1,11 @@
 """Reads source with `ast`, for those who only look at it."""
 
 import ast
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
+
+from flakyfix.core.parsing import parse
 
 Read = Callable[[str], bytes]
 Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -22,9 +23,8 @@ def parsed(path: str, read: Read) -> ast.Module | None:
 @lru_cache(FILES_KEPT)
 def tree_of(source: bytes) -> ast.Module | None:
     """The tree is shared, so it must not be changed."""
-    quiet = warnings.catch_warnings(action="ignore")  # such as an invalid escape
-    with suppress(SyntaxError, ValueError, RecursionError), quiet:
-        return ast.parse(source)
+    with suppress(SyntaxError, ValueError, RecursionError):
+        return parse(source)
     return None
 
 

@@ -36,6 +36,9 @@ _LIMITS: dict[Mode, tuple[float, float]] = {
     "traced": (8, 20),
     "committed": (8, 60),
 }
+# Tracing a few cases together would save less than the doubts that it raises cost.
+_FEWEST_TRACED_TOGETHER = 3
+_MOST_TRACED_TOGETHER = 16
 
 Job = Sequence[tuple[Case, Request]]  # for one worker
 
@@ -62,6 +65,8 @@ class Lab:
         self.baselines: dict[Case, Baseline] = {}
         # The longest time of an original's passing runs, the traced ones aside.
         self.later_seconds: dict[Case, float] = defaultdict(float)
+        # An earlier case may have taken their branches for them, by filling a cache.
+        self.traced_together: set[Case] = set()
         self._reverts = reverts
         self._checked: set[str] = set()  # functions whose warm start is settled
 
@@ -144,13 +149,22 @@ class Lab:
             self._checked.update(case.function for case, _ in job)
 
     def _processes(self, cases: Iterable[Case], request: Request) -> Iterator[Job]:
+        is_traced = request.mode == "traced"
         sharing = defaultdict(list)
         for case in cases:
             trial = self.trial(case, request)
-            # Only the first case would be seen to take the branches of a fixture.
-            key = case if request.mode == "traced" else case.path
+            # Only the first case is seen to take the branches of a shared fixture, and
+            # each function has to be seen to.
+            key = case.function if is_traced else case.path
             sharing[key, trial.seed, trial.seeding].append((case, request))
-        return iter(sharing.values())
+        for job in sharing.values():
+            size = len(job)
+            if is_traced:
+                size = min(_MOST_TRACED_TOGETHER, math.ceil(size / self.runs.width))
+                size = size if size >= _FEWEST_TRACED_TOGETHER else 1
+            if is_traced and size > 1:
+                self.traced_together.update(case for case, _ in job)
+            yield from (job[at : at + size] for at in range(0, len(job), size))
 
     def _results(
         self, jobs: Iterable[Job], submit: Callable[[Sequence[Trial]], Pending]

@@ -18,7 +18,7 @@ from flakyfix.core.reasons import Reason
 from flakyfix.core.records import Baseline
 from flakyfix.core.remarks import Remark
 from flakyfix.core.requests import Request, Run
-from flakyfix.core.trials import Case, Outcome, may_be_random
+from flakyfix.core.trials import Case, Outcome, may_be_random, suite_seconds
 from flakyfix.lab import originals
 from flakyfix.lab.lab import Lab, later
 from flakyfix.lab.ports import Suite
@@ -30,6 +30,8 @@ FAULT_SEEDS = 200
 SAMPLE_SEEDS = 500
 HEADROOM_SEEDS = 1000
 TIMING_SEEDS = 2000
+
+_SLOW_SECONDS = 2.0
 
 # Someone else's change gets the letter of the promise. Our own has to clear it.
 Purpose = Literal["cut", "cure", "review"]
@@ -80,8 +82,17 @@ class Change:
     @cached_property
     def committed(self) -> dict[Case, Outcome]:
         """The changed tests on the look's seeds, with branches and warnings."""
-        batches = (([case], self.as_committed(case)) for case in self.cases)
-        return {run.case: run.outcome for run in self.lab.stream(batches)}
+        batches = (
+            (family, self.as_committed(max(family, key=self._seconds_of_look)))
+            for family in _by_function(self.cases)
+        )
+        runs = {run.case: run.outcome for run in self.lab.stream(batches)}
+        return {case: runs[case] for case in self.cases}
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether the changed tests take so long that each further run counts."""
+        return suite_seconds(self.committed) > _SLOW_SECONDS
 
     @cached_property
     def pools(self) -> list[list[Case]]:
@@ -93,16 +104,13 @@ class Change:
     @cached_property
     def families(self) -> list[list[Case]]:
         """The cases of each function, the one nearest to failing first."""
-        by_function = defaultdict(list)
-        for case in self.cases:
-            by_function[case.function].append(case)
 
         def nearness(case: Case) -> float:
             return tightness([self.committed[case], self.baseline(case).look])
 
         return [
             sorted(family, key=nearness, reverse=True) if family[1:] else family
-            for family in by_function.values()
+            for family in _by_function(self.cases)
         ]
 
     def only(self, cases: Iterable[Case]) -> "Change":
@@ -116,9 +124,11 @@ class Change:
         request = replace(originals.LOOK, values=self.setting, stage="search")
         if self.patience is None:
             return request
+        return replace(request, limit=self.patience * (self._seconds_of_look(case) + 1))
+
+    def _seconds_of_look(self, case: Case) -> float:
         look = self.baseline(case).look
-        seconds = look.total_seconds + look.waited_seconds + look.lazy_import_seconds
-        return replace(request, limit=self.patience * (seconds + 1))
+        return look.total_seconds + look.waited_seconds + look.lazy_import_seconds
 
     def on_seed(self, index: int, values: Values | None = None) -> Request:
         """`values` go on top of the change."""
@@ -166,6 +176,13 @@ class Change:
         """A guard that fails has to name the run that shows why."""
         witness = self.lab.witness(case, request)
         return replace(fails(reason, detail), witness=witness, faults=request.faults)
+
+
+def _by_function(cases: Iterable[Case]) -> list[list[Case]]:
+    families = defaultdict(list)
+    for case in cases:
+        families[case.function].append(case)
+    return list(families.values())
 
 
 Findings = Iterator[tuple[Case, Finding]]

@@ -273,8 +273,7 @@ class Runner:
     ) -> list[Outcome]:
         outcomes = {trial: self._stored(trial) for trial in trials}
         missing = [trial for trial in outcomes if outcomes[trial] is None]
-        # Only the first case would be seen to take the branches of a shared fixture.
-        if len(missing) > 1 and missing[0].mode != "traced":
+        if len(missing) > 1:
             outcomes.update(self._run_in_one_process(missing, cancel))
         return [
             outcomes[trial] or self._run_in_turn([trial], cancel)[0] for trial in trials

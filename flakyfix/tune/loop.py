@@ -53,8 +53,7 @@ class Goal:
 CUT = Goal(
     "cut",
     passes=(
-        passes.tenth_of_related_counts,
-        passes.tenth_of_each_number,
+        passes.tenth_of_each,
         passes.rate_for_steps,
         passes.milder_cuts,
         passes.the_rest_apart,

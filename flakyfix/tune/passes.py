@@ -19,9 +19,13 @@ from flakyfix.tune.search import Result, Search, Tried
 
 # How the numbers of a step move: 1 with the factor, and -1 against it.
 Move = Mapping[Knob, int]
+Group = tuple[Knob, ...]  # of counts that fall together
 
 _FIRST_STEP = 0.1  # what a maintainer would try first
 _FURTHER_STEP = 1 / 3
+_DIGITS_OF_LARGE_VALUE = 2
+# If this share of the time starts workers or compiles, one run first tries all numbers.
+_MOSTLY_FIXED = 0.5
 # If a cut to this share gains nothing, the number hardly matters.
 _TELLING_SHARE = 0.6
 # A new column in `parametrize` is worth its larger diff if the cases then take at most
@@ -43,17 +47,18 @@ _WORK_THAT_HAS_TO_HELP = 16
 _SHARE_THAT_SHOWS_HELP = 0.6
 
 
-def tenth_of_related_counts(search: Search) -> None:
-    """Equal numbers, and those of one name, often belong to calls that are compared."""
-    for group in _groups(search):
-        if search.best.values.keys().isdisjoint(group):
-            shrink(search, dict.fromkeys(group, 1), bisects=False)
+def tenth_of_each(search: Search) -> None:
+    """The most promising first. Related numbers move together.
 
-
-def tenth_of_each_number(search: Search) -> None:
-    """Named counts first. Then unnamed numbers, library defaults and slices of data."""
-    related = {knob for group in _groups(search) for knob in group}
-    _each(search, [knob for knob in _counts(search) if knob not in related], False)
+    Equal numbers, and those of one name, often belong to calls that are compared.
+    """
+    groups = _groups(search)
+    related = {knob for group in groups for knob in group}
+    moves = [*groups, *((knob,) for knob in _counts(search) if knob not in related)]
+    moves.sort(key=lambda move: -max(_promise(search, knob) for knob in move))
+    if moves and search.bench.profile.fixed_share > _MOSTLY_FIXED:
+        moves = _from_first_that_matters(search, moves)
+    _each(search, moves, bisects=False)
 
 
 def milder_cuts(search: Search) -> None:
@@ -73,39 +78,41 @@ def the_rest_apart(search: Search) -> None:
     has_shrunk = search.best.cost < _TELLING_SHARE * search.bench.seconds
     held = held_back(search)
     waiting = [k for k in _counts(search) if k in related or has_shrunk]
-    _each(
-        search,
-        [k for k in waiting if k in held or k not in related or has_shrunk],
-        True,
-    )
+    apart = [(k,) for k in waiting if k in held or k not in related or has_shrunk]
+    _each(search, apart, bisects=True)
 
 
-def _each(search: Search, knobs: Sequence[Knob], bisects: bool) -> None:
+def _each(search: Search, groups: Sequence[Group], bisects: bool) -> None:
     """A number that does nothing costs a whole run, so the rest then go together."""
-    waiting = [knob for knob in knobs if knob not in search.best.values]
-    while waiting and _has_more_to_gain(search):
-        is_idle = shrink(search, {waiting.pop(0): 1}, bisects=bisects) is Result.NO_GAIN
-        if is_idle and waiting[1:]:
+    waiting = list(groups)
+    while _has_more_to_gain(search):
+        waiting = [
+            group for group in waiting if search.best.values.keys().isdisjoint(group)
+        ]
+        if not waiting:
+            return
+        result = shrink(search, dict.fromkeys(waiting.pop(0), 1), bisects=bisects)
+        if result is Result.NO_GAIN and waiting[1:]:
             waiting = _from_first_that_matters(search, waiting)
 
 
-def _from_first_that_matters(search: Search, knobs: list[Knob]) -> list[Knob]:
+def _from_first_that_matters(search: Search, groups: list[Group]) -> list[Group]:
     """Found by bisection. None is left if they all together gain nothing."""
 
     def gains(count: int) -> bool:
-        move = dict.fromkeys(knobs[:count], 1)
+        move = {knob: 1 for group in groups[:count] for knob in group}
         return search.would_gain(moved(search, search.best.values, move, _FIRST_STEP))
 
-    idle, enough = 0, len(knobs)
+    idle, enough = 0, len(groups)
     if not gains(enough):
         return []
     while enough - idle > 1:
         middle = (idle + enough) // 2
         idle, enough = (idle, middle) if gains(middle) else (middle, enough)
-    return knobs[idle:]
+    return groups[idle:]
 
 
-def _groups(search: Search) -> list[tuple[Knob, ...]]:
+def _groups(search: Search) -> list[Group]:
     groups: dict[object, list[Knob]] = defaultdict(list)
     for knob in _counts(search):
         groups[knob.name, knob.is_candidate].append(knob)
@@ -330,14 +337,17 @@ def _has_more_to_gain(search: Search, share: float = 1 - _FURTHER_STEP) -> bool:
 
 
 def _counts(search: Search) -> list[Knob]:
-    """Those on lines that take the time first, then counts, then large numbers."""
-    lines = search.bench.profile.lines
+    counts = filter(is_free_count, search.bench.knobs)
+    return sorted(counts, key=lambda knob: (-_promise(search, knob), -knob.value))
 
-    def rank(knob: Knob) -> tuple[bool, float, bool, Number]:
-        share = round(lines.get(knob.where, 0.0), 1)
-        return knob.is_candidate, -share, knob.is_size, -knob.value
 
-    return sorted(filter(is_free_count, search.bench.knobs), key=rank)
+def _promise(search: Search, knob: Knob) -> float:
+    """A name for work counts most, then a large value, then a line that takes time."""
+    is_limit = knob.is_added and not knob.is_size
+    by_name = 2 if not knob.is_candidate else 1.5 if is_limit else 1
+    by_value = min(1.0, math.log10(max(knob.value, 2)) / _DIGITS_OF_LARGE_VALUE)
+    by_line = 1 + round(search.bench.profile.lines.get(knob.where, 0.0), 1) / 2
+    return by_name * by_value * by_line
 
 
 def more_work(search: Search) -> None:

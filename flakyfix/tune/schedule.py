@@ -123,7 +123,10 @@ class Schedule:
         left = self._total.left
         self._waiting.sort(key=lambda e: (e.round, e.needed > left, -e.worth))
         busy = {case for entry in self._entries() for case in entry.unit.cases}
+        is_cutting = any(entry.round is not _Round.CURE for entry in self._entries())
         for entry in self._waiting:
+            if entry.round is _Round.CURE and is_cutting:
+                break  # a cut that is under way may want the workers, or another turn
             if busy.isdisjoint(entry.unit.cases):
                 return entry
             busy.update(entry.unit.cases)
@@ -155,6 +158,7 @@ class Schedule:
             accepted=joined(tuning.proof for tuning in standing),
             drafted=joined(tuning.draft for tuning in others),
             blocked=frozenset(self._blocked),
+            spent=entry.spent,
             may_wait=entry.round is _Round.FIRST and self._has_rivals(),
         )
         has_failed = any(map(flakiness.failed_on_other_seeds, earlier))

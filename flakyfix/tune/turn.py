@@ -40,6 +40,7 @@ class Turn:
         Knob
     ]  # shared numbers that could not change for all their tests
     errors: Sequence[FileError] = ()  # of the scan
+    spent: float = 0.0  # seconds, in the unit's earlier turns
     may_wait: bool = False  # other units want time, and this one can have a later turn
     searches_only: bool = False  # as for `survey`
 
@@ -202,4 +203,4 @@ class Turn:
     def _out_of_time(self) -> Remark:
         if self.budget.was_interrupted:
             return remark("budget.stopped")
-        return remark("budget.no-change-yet", budget=self.budget.seconds)
+        return remark("budget.no-change-yet", spent=self.spent + self.budget.spent)

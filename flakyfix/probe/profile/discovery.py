@@ -24,7 +24,7 @@ class Discovery:
     def finish(self) -> Observed:
         self._sampler.stop()
         return {
-            "profile": profile_of(self._sampler.seconds),
+            "profile": profile_of(self._sampler.seconds, self._sampler.costs),
             "calls": seen_calls(self._loader, self._hidden),
             "values": seen_values(),
         }

@@ -106,14 +106,18 @@ def _lost(
     kept = set(marks_of(change.committed[case]))
     lost = [mark for mark in marks if mark not in kept]
     baseline = change.baseline(case)
-    if not lost or not (baseline.look.drawn or baseline.look.hidden):
+    is_random = baseline.look.drawn or baseline.look.hidden
+    if not lost or not (is_random or case in change.lab.traced_together):
         return lost
+    # These runs have a process each, so no other case has done any of their work.
     request = later(change.as_committed(case), 1)
     further = _seeds_that_fit(change.committed[case], _CHANGED_SEEDS - 1)
-    runs = change.lab.series(case, request, max(further, _FEWEST_CHANGED_SEEDS - 1))
+    further = max(further, _FEWEST_CHANGED_SEEDS - 1) if is_random else 1
+    runs = change.lab.series(case, request, further)
     after = [set(marks_of(run)) for run in runs]
     lost = [m for m in lost if 2 * sum(m in each for each in after) <= len(after)]
-    for step in range(_seeds_that_fit(baseline.look, _ORIGINAL_SEEDS - 1)):
+    originals = _seeds_that_fit(baseline.look, _ORIGINAL_SEEDS - 1) if is_random else 0
+    for step in range(max(originals, case in change.lab.traced_together)):
         if lost:
             original = replace(later(request, step), values=None, limit=None)
             run = change.lab.run_one(case, replace(original, stage="baseline"))

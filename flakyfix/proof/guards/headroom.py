@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from flakyfix.core.findings import Finding, passes
 from flakyfix.core.knobs import Values
@@ -11,22 +11,38 @@ from flakyfix.core.ranges import with_less_of_each, with_less_work, with_rates_m
 from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import remark
 from flakyfix.core.requests import Run
-from flakyfix.core.trials import Case, Outcome, suite_seconds
+from flakyfix.core.trials import Case, Outcome
 from flakyfix.proof.change import HEADROOM_SEEDS, Change, Findings, Guard
 from flakyfix.proof.guards.other_seeds import judge_failure
 
-# Enough if none fails and the margins show room. Two failures in these are a cliff.
-_FIRST_RUNS = 20
-_TOLERATED_AT_FIRST = 1
 _FAILURE_RATE = 0.1  # that the promise allows
-# Otherwise a setting passes at the first of these pairs of runs and failures that it
-# meets. One that fails a tenth of its runs gets through about once in 20 times.
-_STAGES = ((32, 0), (60, 1), (90, 3))
+
+
+@dataclass(frozen=True)
+class _Plan:
+    first_runs: int  # are enough if none fails and the margins show room
+    tolerated_at_first: int  # more failures in those are a cliff
+    # Otherwise a setting passes at the first of these pairs of runs and failures that
+    # it meets.
+    stages: tuple[tuple[int, int], ...]
+    needs_room: bool = True
+
+
+# A setting that fails a tenth of its runs gets through about once in 20 times.
+_FULL = _Plan(20, 1, ((32, 0), (60, 1), (90, 3)))
 # --quick allows the change itself to fail a tenth of its runs, and asks less here too.
-_FIRST_RUNS_IF_QUICK = 10
-_STAGES_IF_QUICK = ((20, 0), (40, 1), (60, 3))
-_SLOW_SECONDS = 2.0  # such tests then get further runs only after a failure
-_STAGES_IN_REVIEW = ((30, 3),)  # exactly nine in ten
+_QUICK = _Plan(10, 1, ((20, 0), (40, 1), (60, 3)))
+_QUICK_AND_SLOW = replace(_QUICK, needs_room=False)
+# Someone else's change has to pass exactly nine runs in ten.
+_REVIEW = _Plan(20, 3, ((30, 3),), needs_room=False)
+
+
+def _plan_for(change: Change) -> _Plan:
+    if change.purpose == "review":
+        return _REVIEW
+    if not change.settings.quick:
+        return _FULL
+    return _QUICK_AND_SLOW if change.is_slow else _QUICK
 
 
 def check(change: Change) -> Findings:
@@ -51,25 +67,20 @@ class _Edge:
         self._change = change
         self._first = change.on_seed(HEADROOM_SEEDS, edge)
         self._moved = {k: v for k, v in edge.items() if v != change.values.get(k)}
-        is_quick = change.settings.quick and change.purpose != "review"
-        self._first_runs = _FIRST_RUNS_IF_QUICK if is_quick else _FIRST_RUNS
-        self._stages = _STAGES_IF_QUICK if is_quick else _STAGES
-        self._is_hurried = is_quick and suite_seconds(change.committed) > _SLOW_SECONDS
+        self._plan = _plan_for(change)
         self._runs: dict[Case, list[Outcome]] = {case: [] for case in change.cases}
         self._failures: dict[Case, list[Run]] = {case: [] for case in change.cases}
 
     def findings(self) -> list[tuple[Case, Finding]]:
-        change = self._change
+        change, plan = self._change, self._plan
         sizes = {
             case: size if change.is_random(case) else 1
-            for case, size in change.shares(self._first_runs).items()
+            for case, size in change.shares(plan.first_runs).items()
         }
-        is_review = change.purpose == "review"
-        tolerated = _STAGES_IN_REVIEW[0][1] if is_review else _TOLERATED_AT_FIRST
-        refusal = self._run_up_to(sizes, tolerated)
-        for runs, failures in _STAGES_IN_REVIEW if is_review else self._stages:
+        refusal = self._run_up_to(sizes, plan.tolerated_at_first)
+        for runs, failures in plan.stages:
             sizes = {case: runs for case in sizes if self._is_in_doubt(case)}
-            refusal = refusal or self._run_up_to(sizes, _STAGES[-1][1])
+            refusal = refusal or self._run_up_to(sizes, plan.stages[-1][1])
             sizes = {c: runs for c in sizes if len(self._failures[c]) > failures}
         if refusal:
             return [refusal]
@@ -79,8 +90,8 @@ class _Edge:
         runs = self._runs[case]
         if self._failures[case]:
             return True
-        is_enough = len(runs) < self._first_runs or self._change.purpose == "review"
-        return not (is_enough or self._is_hurried or _shows_room(runs))
+        is_judged = len(runs) >= self._plan.first_runs and self._plan.needs_room
+        return is_judged and not _shows_room(runs)
 
     def _run_up_to(
         self, sizes: dict[Case, int], tolerated: int

@@ -7,13 +7,12 @@ from flakyfix.core.findings import Finding, lacks_evidence, passes
 from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import Remark, remark
 from flakyfix.core.requests import Request, Run
-from flakyfix.core.trials import Case, Outcome, failed, seed_of, suite_seconds
+from flakyfix.core.trials import Case, Outcome, failed, seed_of
 from flakyfix.lab import originals
 from flakyfix.proof.bound import distinct_runs, has_unseen_source
 from flakyfix.proof.change import SAMPLE_SEEDS, Change, Findings, Guard
 
 SAMPLE_RUNS = 6  # show a change that fails often, and how its checks vary
-_SLOW_SECONDS = 2.0  # from here on, half as many will do
 
 
 def _sample(change: Change) -> Findings:
@@ -38,8 +37,7 @@ def _failures(change: Change) -> Iterator[Run]:
 
 
 def _sample_sizes(change: Change) -> dict[Case, int]:
-    is_slow = suite_seconds(change.committed) > _SLOW_SECONDS
-    sizes = change.shares(SAMPLE_RUNS // 2 if is_slow else SAMPLE_RUNS)
+    sizes = change.shares(SAMPLE_RUNS // 2 if change.is_slow else SAMPLE_RUNS)
     for case, runs in change.samples.items():
         if case in sizes and not _is_seen_to_draw(runs):
             sizes[case] = originals.RUNS_TO_SEE_RANDOMNESS
