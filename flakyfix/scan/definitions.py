@@ -6,6 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from flakyfix.config.pytest_names import PytestNames
+from flakyfix.probe.reach.mentions import (
+    IMPORTERS,
+    RUNS_TEXT,
+    filled_by,
+    lines_of,
+    without_main_guard,
+)
 
 # Defined by a statement whose effect cannot be tied to a name, as `setattr(...)` is.
 EVERYTHING = "*"
@@ -15,8 +22,6 @@ _DOTTED_NAME = re.compile(r"\.*[^\W\d]\w*(?:\.\w+)*")
 _NAME_LIST = re.compile(r"[\w., ]+")
 # pytest acts on these names although no test mentions them.
 _AUTOMATIC_NAME = re.compile(r"pytest_.*|pytestmark|(?i:set_?up|tear_?down).*")
-_MUTATING_METHODS = {"add", "append", "extend", "insert", "setdefault", "update"}
-_IMPORTERS = {"import_module", "__import__", "spec_from_file_location", "run_path"}
 
 
 @dataclass(frozen=True)
@@ -50,26 +55,16 @@ class Outline:
 
 
 def outline(tree: ast.Module, names: PytestNames) -> Outline:
-    definitions = [_definition(node, names) for node in _statements(tree.body)]
+    definitions = [
+        _definition(node, names)
+        for node in without_main_guard(tree.body)
+        if not isinstance(node, ast.Import | ast.ImportFrom)
+    ]
     plugins: set[str] = set()
     for definition in definitions:
         if "pytest_plugins" in definition.defines | definition.changes:
             plugins |= definition.words
     return Outline(definitions, list(_imports(tree)), plugins)
-
-
-def _statements(body: list[ast.stmt]) -> Iterator[ast.stmt]:
-    for node in body:
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            continue
-        if isinstance(node, ast.If) and _is_main_guard(node):
-            yield from _statements(node.orelse)
-        else:
-            yield node
-
-
-def _is_main_guard(node: ast.If) -> bool:
-    return ast.unparse(node.test) == "__name__ == '__main__'"
 
 
 def _imports(tree: ast.Module) -> Iterator[Import]:
@@ -93,10 +88,7 @@ def _imports(tree: ast.Module) -> Iterator[Import]:
 
 
 def _definition(statement: ast.stmt, names: PytestNames) -> Definition:
-    decorators = getattr(statement, "decorator_list", [])
-    first_line = min(node.lineno for node in [statement, *decorators])
-    last_line = statement.end_lineno or first_line
-    definition = Definition(range(first_line, last_line + 1))
+    definition = Definition(lines_of(statement))
     _read_mentions(statement, definition)
     for node in _run_at_import(statement):
         _read_binding(node, definition, names)
@@ -134,7 +126,7 @@ def _read_binding(node: ast.AST, definition: Definition, names: PytestNames) -> 
     elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
         definition.defines.add(node.id)
     elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
-        definition.defines.add(_changed_by(node.value) or EVERYTHING)
+        definition.defines.add(_root(filled_by(node.value)) or EVERYTHING)
     elif isinstance(node, ast.Attribute | ast.Subscript):
         if isinstance(node.ctx, ast.Store):
             definition.defines.add(_root(node) or EVERYTHING)
@@ -175,7 +167,7 @@ def _read_mentions(statement: ast.stmt, definition: Definition) -> None:
         elif isinstance(node, ast.Call):
             _read_call(node, definition)
         pending += ast.iter_child_nodes(node)
-    runs_text = not definition.mentions.isdisjoint({"exec", "eval"})
+    runs_text = not definition.mentions.isdisjoint(RUNS_TEXT)
     for text in texts:
         if runs_text or ">>>" in text:
             definition.mentions.update(_DOTTED_NAME.findall(text))
@@ -185,23 +177,16 @@ def _read_mentions(statement: ast.stmt, definition: Definition) -> None:
 
 
 def _read_call(call: ast.Call, definition: Definition) -> None:
-    definition.changes.add(_changed_by(call))
+    definition.changes.add(_root(filled_by(call)))
     callee = getattr(call.func, "attr", None) or getattr(call.func, "id", None)
     is_spelled_out = len(call.args) == 1 and isinstance(call.args[0], ast.Constant)
     if callee == "getfixturevalue" and not is_spelled_out:
         definition.computes_fixture = True
-    elif callee in _IMPORTERS and not is_spelled_out:
+    elif callee in IMPORTERS and not is_spelled_out:
         definition.computes_import = True
 
 
-def _changed_by(call: ast.Call) -> str:
-    """`CASES` for `CASES.append(...)`. Empty for a call that fills no container."""
-    if isinstance(call.func, ast.Attribute) and call.func.attr in _MUTATING_METHODS:
-        return _root(call.func)
-    return ""
-
-
-def _root(node: ast.AST) -> str:
+def _root(node: ast.AST | None) -> str:
     """`a` for `a.b[0].c`. Empty if it starts with no name."""
     while isinstance(node, ast.Attribute | ast.Subscript):
         node = node.value

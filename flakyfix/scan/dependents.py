@@ -16,6 +16,7 @@ from functools import cache
 
 from flakyfix.config.pytest_names import PytestNames
 from flakyfix.core.knobs import Knob
+from flakyfix.probe.reach.mentions import IMPORTERS, NAMESPACES, RUNS_TEXT
 from flakyfix.scan.data.mentions import Line, possible_readers
 from flakyfix.scan.definitions import EVERYTHING, Definition, Outline, outline
 from flakyfix.scan.layout import Modules, module_stem
@@ -23,15 +24,9 @@ from flakyfix.scan.layout import Modules, module_stem
 _DEFAULT_TEST_FILES = ("test_*.py", "*_test.py")
 _DEFAULT_NAMES = PytestNames()
 # Code that mentions one of these can get at any name of its module.
-_REFLECTION = {"eval", "exec", "globals", "locals", "vars", "sys.modules"}
+_REFLECTION = {*NAMESPACES, *RUNS_TEXT, "sys.modules"}
 # A file with one of these may use a module or a fixture without spelling its name.
-_COMPUTED_NAMES = (
-    "getfixturevalue",
-    "import_module",
-    "__import__",
-    "spec_from_file_location",
-    "run_path",
-)
+_COMPUTED_NAMES = {*IMPORTERS, "getfixturevalue"}
 
 
 def affected_files(

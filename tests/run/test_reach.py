@@ -10,6 +10,7 @@ from projects import Project
 
 from flakyfix.core.knobs import Knob
 from flakyfix.core.sites import Site
+from flakyfix.edits.data_file import DataSite
 from flakyfix.edits.keyword import KeywordSite
 from flakyfix.edits.literal import LiteralSite
 from flakyfix.run.collection import collect
@@ -221,6 +222,19 @@ DYING = """
     def test_known(): os._exit(1)
     def test_other(): pass
 """
+READING = """
+    import json, pathlib, shutil, subprocess, sys
+
+    FILE = pathlib.Path(__file__).with_name("fit" + ".json")
+    AT_IMPORT = json.loads(FILE.read_text())
+
+    def test_yes_opened(): open("fit.json").close()
+    def test_yes_copied(tmp_path): shutil.copy(FILE, tmp_path)
+    def test_yes_read_at_import(): assert AT_IMPORT["steps"]
+    def test_yes_program(): subprocess.run([sys.executable, "-V"])
+    def test_no_other_file(): open("pytest.ini").close()
+    def test_no_name_only(): assert FILE.name
+"""
 SOURCES = {
     f"test_{name}.py": textwrap.dedent(text).lstrip()
     for name, text in dict(
@@ -233,6 +247,7 @@ SOURCES = {
         handed_on=HANDED_ON,
         through_helper=THROUGH_HELPER,
         dying=DYING,
+        reading=READING,
     ).items()
 }
 LIMIT = 300.0
@@ -242,11 +257,15 @@ LIMIT = 300.0
 def runner(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Runner]:
     project = Project.create(tmp_path_factory.mktemp("reach"))
     settings = "[pytest]\naddopts = --doctest-modules -m 'not slow'\nmarkers = slow"
-    with harness.bench(project.commit({**SOURCES, "pytest.ini": settings})) as bench:
+    files = {**SOURCES, "pytest.ini": settings, "fit.json": '{"steps": 4000}'}
+    with harness.bench(project.commit(files)) as bench:
         yield bench.runner
 
 
 def knobs_in(path: str) -> list[Knob]:
+    if path == "test_reading.py":
+        site = DataSite("fit.json", 1, 11, 10, "4000", 4000)
+        return [Knob((site,), "steps", "work", 4000)]
     source = SOURCES[path]
     sites: list[Site] = []
     for match in re.finditer(r"4000|(?<=fit\() \)", source):
@@ -269,6 +288,7 @@ def knobs_in(path: str) -> list[Knob]:
         "enclosed",
         "handed_on",
         "through_helper",
+        "reading",
     ],
 )
 def test_exactly_the_users_are_reached(runner: Runner, name: str) -> None:

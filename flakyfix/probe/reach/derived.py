@@ -1,4 +1,4 @@
-"""Follows a value by name, where no marker can: once it was used at import.
+"""Follows names through the imported test code, where no marker can follow a value.
 
 After `HALF = STEPS // 2`, any code that mentions `HALF` is taken to use `STEPS`. Names
 are compared across files without regard to scope, which errs towards more tests.
@@ -11,11 +11,18 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
+from .mentions import (
+    ANY_NAME,
+    FUNCTIONS,
+    filled_by,
+    lines_of,
+    mentions,
+    without_main_guard,
+)
+
 Line = tuple[str, int]  # a repository path and a line number
 
-FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _CACHE = re.compile(r"(?i)cache|memo")
-_MUTATING_METHODS = {"add", "append", "extend", "insert", "setdefault", "update"}
 
 
 @dataclass
@@ -51,9 +58,7 @@ def derive(
     `called` names the functions through which those statements got at the number.
     """
     derived = Derived()
-    statements: list[_Statement] = []
-    for path, source in sources.items():
-        statements += _statements(path, ast.parse(source).body, holder="")
+    statements = _all_statements(sources)
     # Functions and classes that yield a derived value if they are called at import.
     carriers: set[str] = set()
     for path, line in origins:
@@ -77,6 +82,57 @@ def derive(
     return derived
 
 
+def possible_callers(
+    sources: Mapping[str, bytes], sites: Iterable[Line]
+) -> set[str] | None:
+    """The names of the functions around `sites`, and of all that could call them.
+
+    Most sites lie in a test that little else calls, so most tests need not be run.
+    None if code outside any function could call one, or hand it on.
+    """
+    try:
+        statements = _all_statements(sources)
+    except SyntaxError:  # an import hook of the project reads it
+        return None
+    functions = [(s, s.body) for s in statements if isinstance(s.body, FUNCTIONS)]
+    names: set[str] = set()
+    for path, line in sites:
+        around = {
+            f.name for s, f in functions if s.path == path and line in lines_of(f)
+        }
+        if not around:
+            return None
+        names |= around
+    size = None
+    while size != len(names):
+        size, wanted = len(names), {*names, ANY_NAME}
+        names |= {f.name for s, f in functions if s.reads_later & wanted}
+
+    # A decorator of the project's own may hand the function to other tests.
+    defined = {name for each in statements if each.body for name in each.binds}
+    decorators = {
+        ast.unparse(decorator).partition("(")[0].rpartition(".")[2]
+        for _, function in functions
+        if function.name in names
+        for decorator in function.decorator_list
+    }
+    # A test that is exported keeps its name.
+    outside = {n for s in statements if "__all__" not in s.binds for n in s.reads_now}
+    outside.update(_in_doctests(sources))
+    return None if decorators & defined or outside & {*names, ANY_NAME} else names
+
+
+def _in_doctests(sources: Mapping[str, bytes]) -> set[str]:
+    """pytest runs them as tests of their own."""
+    return mentions(
+        node
+        for source in sources.values()
+        if b">>>" in source
+        for node in ast.walk(ast.parse(source))
+        if isinstance(node, ast.Constant) and ">>>" in str(node.value)
+    )
+
+
 def _remembering(statements: list[_Statement]) -> set[str]:
     """The functions that seem to keep a result, and so may not compute it again."""
     names = set()
@@ -84,7 +140,7 @@ def _remembering(statements: list[_Statement]) -> set[str]:
         function = statement.body
         if not isinstance(function, FUNCTIONS):
             continue
-        has_cache = any(_CACHE.search(name) for name in statement.reads_later)
+        has_cache = any(map(_CACHE.search, statement.reads_later))
         sets_global = any(isinstance(node, ast.Global) for node in ast.walk(function))
         if has_cache or sets_global:
             names.add(function.name)
@@ -122,8 +178,16 @@ def _add(statement: _Statement, derived: Derived) -> None:
         derived.opaque_files.add(statement.path)
 
 
+def _all_statements(sources: Mapping[str, bytes]) -> list[_Statement]:
+    return [
+        statement
+        for path, source in sources.items()
+        for statement in _statements(path, ast.parse(source).body, holder="")
+    ]
+
+
 def _statements(path: str, body: list[ast.stmt], holder: str) -> Iterator[_Statement]:
-    for node in body:
+    for node in without_main_guard(body):
         if isinstance(node, ast.ImportFrom):
             # An alias is as derived as the name that it stands for.
             for alias in node.names:
@@ -134,7 +198,7 @@ def _statements(path: str, body: list[ast.stmt], holder: str) -> Iterator[_State
             yield _definition(path, node)
             if isinstance(node, ast.ClassDef):
                 yield from _statements(path, node.body, node.name)
-        elif not is_main_guard(node):
+        else:
             yield _plain_statement(path, node, holder)
 
 
@@ -154,23 +218,19 @@ def _definition(
         path,
         lines,
         binds={node.name},
-        reads_now=_mentions(header),
-        reads_later=_mentions([node]),
+        reads_now=mentions(header),
+        reads_later=mentions([node]),
         body=node,
     )
 
 
 def _plain_statement(path: str, node: ast.stmt, holder: str) -> _Statement:
-    statement = _Statement(path, lines_of(node), set(), _mentions([node]), holder)
+    statement = _Statement(path, lines_of(node), set(), mentions([node]), holder)
     for part in ast.walk(node):
         if isinstance(part, (*FUNCTIONS, ast.ClassDef)):
             statement.binds.add(part.name)
         elif isinstance(part, ast.Expr) and isinstance(part.value, ast.Call):
-            method = part.value.func
-            if isinstance(method, ast.Attribute) and method.attr in _MUTATING_METHODS:
-                _bind(method.value, statement)
-            else:
-                statement.is_opaque = True
+            _bind(filled_by(part.value) or part, statement)
         elif isinstance(getattr(part, "ctx", None), ast.Store):
             _bind(part, statement)
     return statement
@@ -184,29 +244,3 @@ def _bind(target: ast.AST, statement: _Statement) -> None:
     elif not isinstance(target, (ast.Tuple, ast.List, ast.Starred)):
         # As `globals()[name]` or `lib.config.steps`, which any code may read.
         statement.is_opaque = True
-
-
-def _mentions(nodes: Iterable[ast.AST]) -> set[str]:
-    names = set()
-    for node in nodes:
-        for part in ast.walk(node):
-            if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Load):
-                names.add(part.id)
-            elif isinstance(part, ast.Attribute):
-                names.add(part.attr)
-            elif isinstance(part, ast.Constant) and isinstance(part.value, str):
-                names.add(part.value)
-    return names
-
-
-def lines_of(node: ast.AST) -> range:
-    """A statement's lines, with those of its decorators."""
-    parts = [node, *getattr(node, "decorator_list", [])]
-    first = min(getattr(part, "lineno", 1) for part in parts)
-    return range(first, getattr(node, "end_lineno", first) + 1)
-
-
-def is_main_guard(node: ast.stmt) -> bool:
-    if not isinstance(node, ast.If) or node.orelse:
-        return False
-    return ast.unparse(node.test) == "__name__ == '__main__'"

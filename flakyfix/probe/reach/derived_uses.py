@@ -11,9 +11,8 @@ from typing import Any, Callable
 
 from ..loading import Loader
 from .derived import Derived
+from .mentions import LOOKUPS, NAMESPACES
 
-# Code that mentions one of these can read a name that it does not spell.
-_REFLECTION = frozenset({"getattr", "globals", "vars", "__dict__"})
 # How Python names code that comes from `exec` or a doctest.
 _TEXT_FILES = ("<string>", "<doctest")
 
@@ -64,7 +63,7 @@ class Tracer:
         if not self._names:
             return False
         # Libraries such as dataclasses compile text too, and it is full of `getattr`.
-        if not is_text and _REFLECTION.intersection(code.co_names):
+        if not is_text and (NAMESPACES | LOOKUPS).intersection(code.co_names):
             return True
         strings = [value for value in code.co_consts if isinstance(value, str)]
         return not self._names.isdisjoint([code.co_name, *code.co_names, *strings])

@@ -24,9 +24,8 @@ from _pytest.runner import runtestprotocol
 from ..loading import Loader
 from ..whole_suite import case_id, repository_path, run_pytest
 from . import markers
-from .derived import Derived, Line, derive
+from .derived import Derived, Line, derive, possible_callers
 from .derived_uses import Tracer
-from .enclosing import possible_callers
 
 # Functions of pytest and dataclasses that merely spell a value, for a case's id or for
 # a class's docstring. That is no use of it.
