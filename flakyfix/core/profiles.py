@@ -14,10 +14,26 @@ class TimedCall:
 
 
 @dataclass(frozen=True)
+class Cost:
+    """Time of a kind that flakyfix has no edit for. Kinds may overlap."""
+
+    kind: str  # a `CostKind` of probe/protocol.py
+    where: str  # `path:line` of the test code that has most of it
+    share: float  # of the run's time
+
+
+@dataclass(frozen=True)
 class Profile:
     calls: tuple[TimedCall, ...] = ()  # the slowest first
     # By `path:line` of test code, the share of the time spent there or in its calls.
     lines: Mapping[str, float] = field(default_factory=dict)
+    costs: tuple[Cost, ...] = ()  # the largest first
+
+    @property
+    def fixed_share(self) -> float:
+        """Of the time, what no count governs: starting workers, and compiling."""
+        fixed = [c.share for c in self.costs if c.kind in ("workers", "compiling")]
+        return min(1.0, sum(fixed))
 
 
 # The path, first line and column, and last line and column of an expression, as `ast`

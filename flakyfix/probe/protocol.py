@@ -175,9 +175,19 @@ class SampledCall(TypedDict):
     share: float
 
 
+CostKind = Literal["workers", "compiling", "sleeping", "hypothesis", "dates", "fixture"]
+
+
+class SampledCost(TypedDict):
+    kind: CostKind
+    where: str
+    share: float
+
+
 class SampledProfile(TypedDict):
     calls: list[SampledCall]
     lines: dict[str, float]
+    costs: list[SampledCost]
 
 
 Span = tuple[str, int, int, int, int]

@@ -138,7 +138,7 @@ class Describer:
         return self._of_baseline(case.id, baseline)
 
     def _with_witness(self, result: TestResult, tuning: Tuning) -> TestResult:
-        if not tuning.rejections or result.reason == Reason.BUDGET:
+        if not tuning.rejections:
             return result
         _, cause = tuning.rejections[-1]
         return self._with_replay(

@@ -16,6 +16,7 @@ from flakyfix.core.remarks import Refusal, Remark, remark
 from flakyfix.tune.loop import Loop
 
 _CALLS_SHOWN = 3
+_SHARE_WORTH_ADVICE = 0.3
 # These only show that the test fails with less work.
 _PLAIN_FAILURES = (Reason.OWN_SEED_FAILS, Reason.NOT_RELIABLE, Reason.NO_HEADROOM)
 
@@ -35,8 +36,10 @@ def of(
     tuning = _so_far(loop)
     if proof is None:
         if not tuning.rejections and named and not loop.best.values:
-            return [replace(tuning, refusal=next(iter(named.values())))]
-        return [replace(_without_change(loop, tuning), notes=tuple(notes))]
+            tuning = replace(tuning, refusal=next(iter(named.values())))
+        else:
+            tuning = replace(_without_change(loop, tuning), notes=tuple(notes))
+        return [_with_next_steps(loop, tuning)]
     reached = {test.case for test in proof.tests}
     is_unfinished = proof.cause is None or proof.cause.finding.reason is Reason.BUDGET
     tuning = replace(
@@ -60,7 +63,30 @@ def of(
 
 
 def unfinished(loop: Loop, why: Remark) -> Tuning:
-    return replace(_so_far(loop), refusal=Refusal(Reason.BUDGET, why))
+    """With the most telling witness that it has met."""
+    tuning = _so_far(loop)
+    if tuning.rejections:
+        seen = _without_change(loop, tuning)
+        assert seen.refusal
+        settings = len({frozenset(values.items()) for values, _ in seen.rejections})
+        met = remark("tune.turned-down", settings=settings, detail=seen.refusal.detail)
+        tuning, why = seen, remark("plain.lines", items=[why, met])
+    return _with_next_steps(loop, replace(tuning, refusal=Refusal(Reason.BUDGET, why)))
+
+
+def _with_next_steps(loop: Loop, tuning: Tuning) -> Tuning:
+    """What a maintainer does about the costs that flakyfix has no edit for."""
+    assert tuning.refusal
+    steps = [
+        remark(f"cost.{cost.kind}", share=cost.share, where=cost.where)
+        for cost in loop.bench.profile.costs
+        if cost.share >= _SHARE_WORTH_ADVICE
+    ]
+    if loop.is_cure or not steps:
+        return tuning
+    said = list(filter(None, [tuning.refusal.detail, *steps]))
+    detail = remark("plain.lines", items=said)
+    return replace(tuning, refusal=replace(tuning.refusal, detail=detail))
 
 
 def _so_far(loop: Loop) -> Tuning:

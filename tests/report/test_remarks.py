@@ -12,7 +12,7 @@ from flakyfix.report.reasons import EXPLANATIONS
 from flakyfix.report.remarks import sentences, words
 
 # Their keys are made from the values of a type.
-COMPUTED = ("hidden.", "bug-problem.", "fault.")
+COMPUTED = ("cost.", "hidden.", "bug-problem.", "fault.")
 
 
 def nodes_of_source():

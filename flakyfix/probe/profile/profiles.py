@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ..protocol import SampledCall, SampledProfile
+from .costs import Costs
 from .sampling import Frame, Stack
 
 _PROBE_PACKAGE = __name__.rsplit(".", 2)[0]
@@ -31,7 +32,7 @@ class _Step(NamedTuple):
 _Shares = dict[tuple[_Step, ...], float]  # by the calls that lead to the sampled code
 
 
-def profile_of(seconds: Mapping[Stack, float]) -> SampledProfile:
+def profile_of(seconds: Mapping[Stack, float], costs: Costs) -> SampledProfile:
     total = sum(seconds.values())
     lines: defaultdict[str, float] = defaultdict(float)
     shares: _Shares = defaultdict(float)
@@ -39,7 +40,9 @@ def profile_of(seconds: Mapping[Stack, float]) -> SampledProfile:
         for where in {_where(frame) for frame in stack if frame.path}:
             lines[where] += spent / total
         shares[_steps(stack)] += spent / total
-    return {"calls": _top_calls(shares), "lines": dict(lines)}
+    return SampledProfile(
+        calls=_top_calls(shares), lines=dict(lines), costs=costs.shares(total)
+    )
 
 
 def _where(frame: Frame) -> str:

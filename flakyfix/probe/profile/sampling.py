@@ -12,6 +12,7 @@ from types import CodeType, FrameType
 from typing import NamedTuple
 
 from ..loading import Loader
+from .costs import Costs
 
 # Each sample holds the test up, so the pauses grow with the length of the run.
 _SHORTEST_PAUSE = 0.002
@@ -42,6 +43,7 @@ class Sampler:
         """`on_sample` gets the innermost frame, the stack's depth and its seconds."""
         self._on_sample = on_sample
         self.seconds: defaultdict[Stack, float] = defaultdict(float)
+        self.costs = Costs()
         self._loader = loader
         self._thread = _thread.get_ident()
         self._running = _thread.allocate_lock()
@@ -80,6 +82,8 @@ class Sampler:
             stack = self._stack(frame)
             if frame and stack:
                 self.seconds[stack] += seconds
+                own = [(each.path, each.line, each.code) for each in stack if each.path]
+                self.costs.sample(frame, own, seconds)
                 self._on_sample(frame, len(stack), seconds)
         finally:
             if was_collecting:
