@@ -10,12 +10,12 @@ import importlib
 import io
 import pkgutil
 import tokenize
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 
 from flakyfix import edits
 from flakyfix.core.edits import Edit, apply
 from flakyfix.core.errors import UnintendedEdit
+from flakyfix.core.parsing import parse
 from flakyfix.edits import data_file
 
 _Undo = Callable[[ast.AST, ast.AST], ast.AST]
@@ -33,8 +33,7 @@ def differ_in_numbers_only(before: bytes, after: bytes, path: str = "") -> bool:
     if path.endswith(data_file.SUFFIXES):
         return data_file.without_numbers(before) == data_file.without_numbers(after)
     try:
-        with warnings.catch_warnings(action="ignore"):
-            old, new = ast.parse(before), ast.parse(after)
+        old, new = parse(before), parse(after)
         return _comments(before) == _comments(after) and _matches(old, new, _undos())
     except (SyntaxError, ValueError, RecursionError, MemoryError, tokenize.TokenError):
         return False

@@ -2,12 +2,12 @@
 
 import ast
 import posixpath
-import warnings
 from collections.abc import Iterator, Mapping, Set
 from difflib import SequenceMatcher
 from typing import NamedTuple, TypeVar
 
 from flakyfix.config.pytest_names import PytestNames
+from flakyfix.core import parsing
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 T = TypeVar("T", str, "Address")
@@ -33,8 +33,7 @@ class Address(NamedTuple):
 def parse(source: bytes | None) -> ast.Module:
     """A missing or unreadable file counts as empty."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(source or b"")
+        return parsing.parse(source or b"")
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return ast.Module([], [])
 

@@ -14,9 +14,10 @@ import itertools
 import re
 import sys
 import tokenize
-import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
+
+from flakyfix.core import parsing
 
 # Larger test files are generated data, and would take minutes to parse.
 MAX_BYTES = 2_000_000
@@ -154,8 +155,7 @@ def _check_size(text: str) -> None:
 
 def _parse(text: str) -> ast.Module:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(text)
+        return parsing.parse(text)
     except (RecursionError, MemoryError):
         raise too_deep(None) from None
     except (SyntaxError, ValueError) as error:
@@ -165,7 +165,7 @@ def _parse(text: str) -> ast.Module:
         if message.startswith("too many"):
             raise too_deep(line) from None
         version = f"{sys.version_info.major}.{sys.version_info.minor}"
-        message = f"{message} (read as Python {version})"
+        message = f"{message} (read as Python {version}, on which flakyfix runs)"
         raise Unreadable(line, "syntax-error", message) from None
 
 

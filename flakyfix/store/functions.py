@@ -2,11 +2,11 @@
 
 import ast
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 
+from flakyfix.core import parsing
 from flakyfix.store.identity import digest
 
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef
@@ -86,8 +86,7 @@ class Functions:
 
 
 def _parse(source: bytes, in_tests: bool) -> list[_Parsed]:
-    with warnings.catch_warnings(action="ignore"):  # such as an invalid escape
-        module = ast.parse(source)
+    module = parsing.parse(source)
     normaliser = _Normaliser()
     if in_tests:
         normaliser = _TestNormaliser()

@@ -71,7 +71,11 @@ def choose(project: Project, selection: Selection, total: Budget) -> Choice:
     is_ranked = selection.slowest or selection.durations or by_saving
     times = ranking.times_for_tuning(project, own, selection.durations, total)
     taken = _worth_a_look(own, sure, knobs, times, settings)
-    notes = []
+    notes = [
+        remark("note.unread", path=e.path, line=e.line or 1, message=e.message)
+        for e in scan.errors
+        if any(case.path == e.path for case in own)
+    ]
     if len(taken) < len(own):
         without = len(own) - len(taken)
         notes.append(remark("note.no-knobs", without=without, tests=len(own)))

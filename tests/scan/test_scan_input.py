@@ -236,3 +236,17 @@ def test_file_names_stay_text(project: Project) -> None:
         == "./::error::a\\n::b/test_a.py:2:15: steps = 100 (work)"
     )
     assert not any(line.lstrip().startswith("::") for line in done.stdout.splitlines())
+
+
+def test_numbers_are_found_among_the_syntax_of_a_newer_python(tmp_path: Path) -> None:
+    source = b"""type Row[T] = list[T]
+def shown[T = int](row: T, width=3):
+    try:
+        return f"{row["a"]}", t"{row} 7"
+    except KeyError, TypeError:
+        return 0
+def test_a():
+    assert fit(steps=100)
+"""
+    result = scan(tmp_path, {"test_new.py": source})
+    assert (list(result.errors), [knob.value for knob in result.knobs]) == ([], [100])
