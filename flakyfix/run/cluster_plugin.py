@@ -16,7 +16,7 @@ from tornado.ioloop import PeriodicCallback
 
 from flakyfix import __version__
 from flakyfix.core.errors import UserError
-from flakyfix.run.interpreter import Interpreter
+from flakyfix.run.interpreter import Interpreter, relevant_versions
 from flakyfix.run.jobs import Executor, Layout, T
 from flakyfix.run.pool import Pool
 from flakyfix.run.scratch import new_folder_path, new_name
@@ -27,7 +27,6 @@ from flakyfix.run.tree import remove
 # pause of a living client, and a pool that was freed too early is simply made again.
 _IDLE_SECONDS = 120
 _IDLE_CHECK_MILLISECONDS = 10_000
-_TOOLING = {"pip", "setuptools", "wheel", "uv"}  # their versions change no result
 _MAX_NAMED_PACKAGES = 8  # enough to see the cause of a mismatch
 
 
@@ -95,7 +94,7 @@ class PoolPlugin(WorkerPlugin):
         on_client = _versions(self._client_interpreter, self._client_version)
         on_worker = _versions(found, __version__)
         differences = []
-        for name in sorted((on_client.keys() | on_worker.keys()) - _TOOLING):
+        for name in sorted(on_client.keys() | on_worker.keys()):
             wanted = on_client.get(name, "missing")
             present = on_worker.get(name, "missing")
             if wanted != present:
@@ -123,9 +122,8 @@ class PoolPlugin(WorkerPlugin):
 
 
 def _versions(interpreter: Interpreter, flakyfix_version: str) -> dict[str, str]:
-    minor_version = interpreter.version.rpartition(".")[0]
-    versions = {"python": minor_version, **interpreter.packages}
-    return {**versions, "flakyfix": flakyfix_version}
+    own = {"python": interpreter.version, "flakyfix": flakyfix_version}
+    return relevant_versions(interpreter.packages | own)
 
 
 def pack(snapshot: Snapshot) -> bytes:

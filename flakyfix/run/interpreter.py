@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,11 +18,23 @@ _DESCRIBE_SECONDS = 120  # a large environment on a cold network disk takes a mi
 _DESCRIBE_SCRIPT = Path(__file__).with_name("describe.py")
 _NAME_ANOTHER = "Name the interpreter that runs your tests with --python."
 _MODULE_ENDINGS = (".py", ".so", ".pyd")
+_INSTALLERS = ("pip", "setuptools", "wheel", "uv")
 
 
 def normalised(name: str) -> str:
     """A distribution's name, spelled so that two spellings of it are equal."""
     return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def relevant_versions(versions: Mapping[str, str]) -> dict[str, str]:
+    """What two machines have to agree on before their runs count together.
+
+    Hosted runners differ in their installers and in the patch release of "python".
+    """
+    relevant = {name: versions[name] for name in versions if name not in _INSTALLERS}
+    if "python" in relevant:
+        relevant["python"] = ".".join(relevant["python"].split(".")[:2])
+    return relevant
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Reads exports, and refuses those that do not fit this checkout or each other."""
+"""Reads exports, and checks that they fit this checkout and each other."""
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,8 +13,10 @@ from flakyfix.core.remarks import remark
 from flakyfix.edits.numbers_only import differ_in_numbers_only
 from flakyfix.git.checkout import Checkout
 from flakyfix.report.progress import Progress
+from flakyfix.report.remarks import words
+from flakyfix.run.interpreter import relevant_versions
 from flakyfix.run.workspace import Workspace
-from flakyfix.scan import test_code
+from flakyfix.scan import is_test_data, test_code
 from flakyfix.store import export_files
 from flakyfix.store.exports import Export, Origin, Source, Terms, TextEdit
 from flakyfix.store.identity import digest
@@ -82,7 +84,8 @@ def read_exports(
         _refuse(
             file, "this checkout", _source_differences(export.origin.source, source)
         )
-        require_origin({file: export}, exports[files[0]].origin, str(files[0]))
+        terms = exports[files[0]].origin.terms
+        _refuse(file, str(files[0]), _term_differences(export.origin.terms, terms))
         try:
             for proposal in export.proposals:
                 check(proposal.edits)
@@ -91,7 +94,37 @@ def read_exports(
             raise export_files.bad_export(file, str(error)) from None
         except UserError as error:
             raise export_files.bad_export(file, error.message.rstrip(".")) from None
-    return exports
+    return _largest_agreeing_group(exports)
+
+
+def _largest_agreeing_group(exports: Mapping[Path, Export]) -> dict[Path, Export]:
+    """One machine with other packages must not void the work of all the others.
+
+    The group's first export gets a note on each export that is left out.
+    """
+    groups: list[dict[Path, Export]] = []
+
+    def conflict(export: Export, group: Mapping[Path, Export]) -> str | None:
+        origins = [member.origin for member in group.values()]
+        return next((d for o in origins for d in differences(export.origin, o)), None)
+
+    def weight(group: Mapping[Path, Export]) -> tuple[int, int]:
+        return len(group), sum(len(each.proposals) for each in group.values())
+
+    for file, export in exports.items():
+        home = next((group for group in groups if not conflict(export, group)), None)
+        if home is None:
+            groups.append({file: export})
+        else:
+            home[file] = export
+    kept = max(groups, key=weight)
+    notes = [
+        words(remark("merge.unlike", shard=export.shard, why=conflict(export, kept)))
+        for file, export in exports.items()
+        if file not in kept and conflict(export, kept)
+    ]
+    file, first = next(iter(kept.items()))
+    return kept | {file: first.model_copy(update={"notes": (*notes, *first.notes)})}
 
 
 def require_origin(exports: Mapping[Path, Export], origin: Origin, name: str) -> None:
@@ -102,9 +135,14 @@ def require_origin(exports: Mapping[Path, Export], origin: Origin, name: str) ->
 
 def differences(one: Origin, other: Origin) -> Iterator[str]:
     yield from _source_differences(one.source, other.source)
-    for key, own, others in _unequal(one.environment, other.environment):
+    versions = relevant_versions(one.environment), relevant_versions(other.environment)
+    for key, own, others in _unequal(*versions):
         yield f"another environment: {key} is {own}, against {others}"
-    for key, own, others in _unequal(dict(one.terms), dict(other.terms)):
+    yield from _term_differences(one.terms, other.terms)
+
+
+def _term_differences(one: Terms, other: Terms) -> Iterator[str]:
+    for key, own, others in _unequal(dict(one), dict(other)):
         yield f"other settings: {key.replace('_', '-')} is {own}, against {others}"
 
 
@@ -138,11 +176,11 @@ def _refuse(file: Path, name: str, found: Iterator[str]) -> None:
 def _check_edits(root: Path, tests: frozenset[str], edits: Sequence[TextEdit]) -> None:
     for path in sorted({edit.path for edit in edits}):
         file = root / path
-        if path not in tests or file.resolve() != file:
+        if not (path in tests or is_test_data(path)) or file.resolve() != file:
             raise ValueError(f"it edits {path}, which is not test code")
         own = [edit.edit for edit in edits if edit.path == path]
         source = file.read_bytes()
-        if not differ_in_numbers_only(source, apply(source, own)):
+        if not differ_in_numbers_only(source, apply(source, own), path):
             raise ValueError(f"it changes more than numbers in {path}")
 
 

@@ -59,7 +59,7 @@ class Terms(_Record):
 
 
 class Origin(_Record):
-    """Evidence adds up only where all of this is the same."""
+    """Evidence adds up only where `shards.imports` finds no difference in these."""
 
     source: Source
     environment: dict[str, str]  # flakyfix, Python, the platform and every package
