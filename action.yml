@@ -19,6 +19,11 @@ inputs:
       For `survey` and `run`, the project's interpreter. By default its virtual
       environment, else PATH.
     default: ""
+  python-version:
+    description: >-
+      The Python that flakyfix itself runs on, 3.11 or newer. Raise it if flakyfix
+      reports a syntax error in code that your project's Python accepts.
+    default: "3.12"
   total-budget:
     description: For `run`, the wall time for tuning all tests together.
     default: 30m
@@ -59,7 +64,7 @@ runs:
     - id: python
       uses: actions/setup-python@v6
       with:
-        python-version: "3.12"
+        python-version: ${{ inputs.python-version }}
         update-environment: false # the project's interpreter stays first on PATH
 
     - name: Install flakyfix

@@ -9,7 +9,7 @@ on:
     inputs:
       shards:
         description: How many machines share the tests, from 1 to 256
-        default: "4"
+        default: "2"
 
 permissions:
   contents: read
@@ -20,14 +20,14 @@ concurrency:
 jobs:
   survey:
     runs-on: ubuntu-latest
-    timeout-minutes: 350
+    timeout-minutes: 35
     outputs:
       shards: ${{ steps.plan.outputs.shards }}
     steps:
       - id: plan
         name: Number the shards
         env:
-          SHARDS: ${{ inputs.shards || '4' }}
+          SHARDS: ${{ inputs.shards || '2' }}
         run: |
           if [[ ! "$SHARDS" =~ ^[1-9][0-9]{0,2}$ ]] || ((SHARDS > 256)); then
             echo "A matrix holds from 1 to 256 shards." >&2
@@ -55,7 +55,7 @@ jobs:
         uses: YOUR-ORG/flakyfix@main # your copy of flakyfix; pin it to a commit
         with:
           stage: survey
-          options: --total-budget 5h
+          options: --total-budget 20m
       - uses: actions/upload-artifact@v6
         with:
           name: flakyfix-survey
@@ -65,7 +65,7 @@ jobs:
   shard:
     needs: survey
     runs-on: ubuntu-latest
-    timeout-minutes: 350 # GitHub ends any job at 360
+    timeout-minutes: 60 # raise all three limits together
     strategy:
       fail-fast: false
       matrix:
@@ -94,14 +94,13 @@ jobs:
             !.flakyfix/calls
       - name: Tune
         uses: YOUR-ORG/flakyfix@main # the same commit as above
-        timeout-minutes: 320 # leaves time to save what there is
+        timeout-minutes: 50 # leaves time to save what there is
         with:
           stage: run
           shard: ${{ matrix.shard }}/${{ strategy.job-total }}
           survey: ${{ runner.temp }}/flakyfix-survey
-          slowest: 40
-          total-budget: 5h
-          options: --budget 1h
+          slowest: 10
+          total-budget: 40m
       - uses: actions/cache/save@v5
         if: ${{ !cancelled() && steps.store.outcome == 'success' }}
         with:
@@ -121,7 +120,7 @@ jobs:
     # The report names each shard that failed.
     if: ${{ !cancelled() && needs.survey.result == 'success' }}
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    timeout-minutes: 10
     steps:
       - uses: actions/checkout@v5
         with:

@@ -76,6 +76,11 @@ def changed_files(root: Path, before: str, after: str) -> dict[str, bool]:
     return changed
 
 
+def differ(root: Path, first: str, second: str, folder: str) -> bool:
+    """Whether two commits differ in anything under `folder`."""
+    return bool(git(root, "diff-tree", "-r", first, second, "--", folder))
+
+
 def made_by_bot(root: Path, commit: str) -> bool:
     """Whether the bot is the commit's committer."""
     committers = _header_values(root, commit, "committer")

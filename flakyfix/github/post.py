@@ -4,6 +4,7 @@ It reads the artifact as data, and runs nothing from it or from the checkout.
 """
 
 import importlib.util
+from functools import cache, partial
 from pathlib import Path
 
 from flakyfix.core.errors import UserError
@@ -39,7 +40,8 @@ def post_pull_request(folder: Path, *, branch: str, dry_run: bool) -> str:
     if tune is None or not found.patch:
         return "No change to propose."
     checkout = Checkout.find(Path.cwd())
-    commit = proposal.commit(checkout, event.head, tune, found.patch)
+    commit_on = cache(partial(proposal.commit, checkout, tune, found.patch))
+    commit_on(event.head)  # A bad patch is refused before GitHub is contacted.
     title = bot.title(tune)
     text = bot.description(found.results, tune, event.run_url())
     if dry_run:
@@ -49,7 +51,7 @@ def post_pull_request(folder: Path, *, branch: str, dry_run: bool) -> str:
     from flakyfix.github import pull_request  # needs the optional PyGithub
 
     return pull_request.open_or_update(
-        checkout, event, commit, branch=branch, title=title, text=text
+        checkout, event, commit_on, branch=branch, title=title, text=text
     )
 
 

@@ -10,12 +10,13 @@ from flakyfix.edits.numbers_only import differ_in_numbers_only
 from flakyfix.git import publish
 from flakyfix.git.checkout import Checkout, GitFailed
 from flakyfix.report import bot
+from flakyfix.scan import is_test_data
 
 # Git's message may quote the patch.
 _ERROR_CHARACTERS = 500
 
 
-def commit(checkout: Checkout, parent: str, tune: Report, patch: bytes) -> str:
+def commit(checkout: Checkout, tune: Report, patch: bytes, parent: str) -> str:
     """Commit `patch` on `parent`. Raises `bad-artifact` if it edits more than knobs."""
     if checkout.commit(parent) is None:
         raise UserError(
@@ -36,8 +37,9 @@ def commit(checkout: Checkout, parent: str, tune: Report, patch: bytes) -> str:
     for path, is_plain in publish.changed_files(checkout.root, parent, made).items():
         before = checkout.content(parent, path) or b""
         after = checkout.content(made, path) or b""
-        is_expected = is_plain and path.endswith(".py") and path in reported
-        if not is_expected or not differ_in_numbers_only(before, after):
+        is_editable = path.endswith(".py") or is_test_data(path)
+        is_expected = is_plain and is_editable and path in reported
+        if not is_expected or not differ_in_numbers_only(before, after, path):
             raise UserError(
                 "bad-artifact",
                 f"The patch changes more than knobs in {path}, so it was not pushed.",

@@ -1,5 +1,7 @@
 """Keeping one pull request of the bot's own up to date."""
 
+from collections.abc import Callable
+
 from github.PullRequest import PullRequest
 
 from flakyfix.core.errors import UserError
@@ -8,11 +10,22 @@ from flakyfix.git.checkout import Checkout
 from flakyfix.github.api import Client, Forbidden, call, create_once, token
 from flakyfix.github.event import Event, server_url
 
+_WORKFLOWS = ".github/workflows"
+
 
 def open_or_update(
-    checkout: Checkout, event: Event, commit: str, *, branch: str, title: str, text: str
+    checkout: Checkout,
+    event: Event,
+    commit_on: Callable[[str], str],
+    *,
+    branch: str,
+    title: str,
+    text: str,
 ) -> str:
-    """Push `commit` and propose it. Returns a sentence that says what was done."""
+    """Push the patch and propose it. Returns a sentence that says what was done.
+
+    `commit_on` commits the patch on the parent that it is given.
+    """
     repository = Client().repository
     base = event.head_branch or repository.default_branch
     if branch in (base, repository.default_branch):
@@ -22,26 +35,47 @@ def open_or_update(
             "Choose another --branch.",
         )
 
-    def pulls(state: str) -> list[PullRequest]:
-        head = f"{repository.owner.login}:{branch}"
-        return list(repository.get_pulls(state=state, head=head, base=base))
+    def pulls(head: str, state: str = "all") -> list[PullRequest]:
+        owner = repository.owner.login
+        return list(repository.get_pulls(state=state, head=f"{owner}:{head}"))
 
     def create() -> PullRequest:
         return repository.create_pull(base, branch, title=title, body=text)
 
-    known = call(lambda: pulls("all"))
+    # A push must not change the open pull request of another base, so each base has a
+    # second branch to go to.
+    second = f"{branch}-{base}"
+    every = call(lambda: pulls(branch) + pulls(second))
+    known = [pull for pull in every if pull.base.ref == base]
     still_open = [pull for pull in known if pull.state == "open"]
     declined = [pull for pull in known if _was_declined(pull, text)]
-    if declined and not still_open:
+    if still_open:
+        branch = still_open[0].head.ref
+    elif declined:
         url = declined[0].html_url
         return f"Nothing was pushed: the same values were turned down in {url}"
+    elif any(pull.state == "open" and pull.head.ref == branch for pull in every):
+        branch = second
 
-    _push(publish.Origin(checkout.root, server_url(), token()), commit, branch)
+    origin = publish.Origin(checkout.root, server_url(), token())
+    tip = origin.tip(base) or event.head
+    if event.head_branch is None and tip != event.head:
+        return f"Nothing was pushed: the run was for a tag, and not for {base}."
+    parent = event.head
+    # GitHub takes a branch with outdated workflows for a change to them, which a job's
+    # token may not push.
+    if publish.differ(checkout.root, parent, tip, _WORKFLOWS):
+        parent = tip
+    try:
+        commit = commit_on(parent)
+    except UserError:
+        return f"Nothing was pushed: {base} has moved on, and the patch no longer fits."
+    _push(origin, commit, branch)
     if still_open:
         call(lambda: still_open[0].edit(title=title, body=text))
         return f"Updated the pull request: {still_open[0].html_url}"
     try:
-        opened = create_once(create, lambda: pulls("open"))
+        opened = create_once(create, lambda: pulls(branch, "open"))
     except Forbidden as error:
         raise UserError(
             error.slug,

@@ -115,6 +115,15 @@ def test_a_shard_stops_by_itself_before_its_job_is_ended():
     assert minutes < tune["timeout-minutes"] < shard["timeout-minutes"] < 6 * 60
 
 
+def test_a_weekly_run_costs_at_most_the_minutes_that_the_manual_gives():
+    workflow = load(WEEKLY)
+    # YAML reads the key `on` as true.
+    shards = int(workflow[True]["workflow_dispatch"]["inputs"]["shards"]["default"])
+    limits = {name: job["timeout-minutes"] for name, job in workflow["jobs"].items()}
+    most = sum(limits.values()) + (shards - 1) * limits["shard"]
+    assert f"{most} runner minutes" in (REPOSITORY / "docs/bot.md").read_text()
+
+
 def test_every_action_runs_on_node_24():
     steps = load("action.yml")["runs"]["steps"]
     for path in WORKFLOWS:
