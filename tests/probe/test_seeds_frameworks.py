@@ -1,4 +1,4 @@
-"""torch, JAX and numba, each in a real project.
+"""torch, JAX, Keras, numba and subinterpreters, each in a real project.
 
 They run with the interpreter that FLAKYFIX_TEST_PYTHON names, or else with this one,
 and are skipped if it lacks the package.
@@ -9,12 +9,15 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import pytest
 from harness import bench
 from projects import Project
 
+from flakyfix.probe.seeds.findings import Findings
+from flakyfix.probe.seeds.reports import Report, ReportFolder
 from flakyfix.run.jobs import Warmth
 
 PYTHON = os.environ.get("FLAKYFIX_TEST_PYTHON", sys.executable)
@@ -66,6 +69,39 @@ JAX_TESTS = """
 
     def test_narrow_seed():
         assert float(jax.jit(lambda each: jax.random.PRNGKey(each)[1])(jnp.int8(1))) < 2
+
+    def test_stateful():
+        from jax.experimental.random import stateful_rng
+        assert float(stateful_rng(1).random()) < 2
+"""
+KERAS_TESTS = """
+    import os
+    os.environ["KERAS_BACKEND"] = "jax"
+    import keras
+
+    def first(seed):
+        return float(keras.random.uniform((), seed=seed))
+
+    def test_draws():
+        generator = keras.random.SeedGenerator(5)
+        expected = first(generator)
+        assert expected < 2
+        assert first(5) == expected
+        assert generator.get_config()["seed"] == 5
+        keras.utils.set_random_seed(3)
+        assert first(None) < 2
+"""
+INTERPRETER_TESTS = """
+    from concurrent import futures, interpreters
+
+    def test_pool():
+        with futures.InterpreterPoolExecutor(1) as pool:
+            code = "__import__('random').Random(1).random()"
+            assert pool.submit(eval, code, {}).result() < 2
+
+    def test_left_open():
+        global kept
+        kept = interpreters.create()
 """
 NUMBA_TESTS = """
     import random
@@ -121,9 +157,34 @@ def test_torch(project: Project) -> None:
 def test_jax(project: Project) -> None:
     with project_using("jax", project, JAX_TESTS) as opened:
         assert_all_bounded_values_differ(opened.run("test_keys", [1, 2]), 3)
+        assert_all_bounded_values_differ(opened.run("test_stateful", [1, 2]), 1)
         (run,) = opened.run("test_narrow_seed")
     assert (run.error, run.drawn, run.hidden) == ("", False, ())
     assert run.unvaried == ("a traced JAX value at test_it.py:17",)
+
+
+def test_keras(project: Project) -> None:
+    with project_using("keras", project, KERAS_TESTS) as opened:
+        assert_all_bounded_values_differ(opened.run("test_draws", [1, 2]), 2)
+
+
+def test_subinterpreters(project: Project) -> None:
+    with project_using("concurrent.interpreters", project, INTERPRETER_TESTS) as opened:
+        runs = opened.run("test_pool", [1, 2])
+        (left_open,) = opened.run("test_left_open")
+    assert_all_bounded_values_differ(runs, 1)
+    assert (runs[0].hidden, left_open.hidden) == ((), ("child-process",))
+
+
+def test_a_child_behind_the_launcher_of_windows_is_heard(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    folder, report = ReportFolder(str(tmp_path)), Report(Findings(drawn=True), True)
+    with monkeypatch.context() as windows:
+        windows.setattr(sys, "platform", "win32")
+        windows.setattr(sys, "prefix", "venv")
+        folder.write(report)
+    assert folder.read() == {os.getpid(): report, os.getppid(): report}
 
 
 def test_numba_is_hidden_only_if_it_draws(project: Project) -> None:

@@ -9,11 +9,12 @@ import time
 from dataclasses import asdict, dataclass, replace
 
 from .findings import CHILD_PROCESS, Findings
-from .reports import Report, ReportFolder
+from .reports import PID_RANGE, Report, ReportFolder
 from .variation import Plan, Variation
 
 PLAN_VARIABLE = "FLAKYFIX_SEEDING"
 _STARTUP_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
+STARTUP_SCRIPT = os.path.join(_STARTUP_FOLDER, "sitecustomize.py")
 # Few tests write more large seeds than this, and a variable has a limited length.
 _MAX_ISSUED = 32
 
@@ -145,7 +146,7 @@ def _is_running(pid: int) -> bool:
     if os.name != "posix":
         return True  # there, signal 0 is no harmless question
     try:
-        os.kill(pid, 0)
+        os.kill(pid % PID_RANGE, 0)
     except OSError:
         return False
     return True

@@ -9,12 +9,13 @@ import random
 import sys
 from typing import Any, Callable
 
-from .children import PLAN_VARIABLE, Children, with_startup
+from .children import PLAN_VARIABLE, STARTUP_SCRIPT, Children, with_startup
 from .compiled import CompiledGenerators
 from .findings import CHILD_PROCESS
 from .imports import ImportWatcher
 from .origins import Origin, belongs_to, is_probe
 from .patching import replace_function, replace_method
+from .reports import id_of
 from .variation import Variation
 
 # Modules and programs that only describe the machine or the checkout, or compile code.
@@ -35,7 +36,7 @@ _POOLS = (
 
 
 class Launches:
-    """Patches the ways to start a process."""
+    """Patches the ways to start a process or an interpreter."""
 
     def __init__(
         self,
@@ -67,6 +68,7 @@ class Launches:
         imports.when_imported("subprocess", self._patch_subprocess)
         imports.when_imported("multiprocessing.process", self._patch_process)
         imports.when_imported("multiprocessing.connection", self._patch_connection)
+        imports.when_imported("concurrent.interpreters", self._patch_interpreters)
 
     def begin(self) -> None:
         self._forks = itertools.count()
@@ -80,6 +82,18 @@ class Launches:
     def _patch_connection(self, module: Any) -> None:
         for name in ("send", "send_bytes"):
             replace_method(module._ConnectionBase, name, self._send)
+
+    def _patch_interpreters(self, module: Any) -> None:
+        replace_function(module, "create", self._create_interpreter)
+
+    def _create_interpreter(
+        self, original: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        """It has generators of its own, and so is treated like a child process."""
+        interpreter = original(*args, **kwargs)
+        interpreter.exec(f"__import__('runpy').run_path({STARTUP_SCRIPT!r})")
+        self._expect_report(id_of(interpreter.id), self._variation.files.origin())
+        return interpreter
 
     def _fork(
         self, original: Any, args: tuple[Any, ...], kwargs: dict[str, Any]

@@ -5,12 +5,35 @@ from __future__ import annotations
 import itertools
 import json
 import os
+import sys
 from contextlib import suppress
 from dataclasses import dataclass
 
 from .findings import Findings
 
 _SUFFIX = ".json"
+PID_RANGE = 2**32
+
+
+def id_of(interpreter: int) -> int:
+    """Names an interpreter of this process. For the main one, it is the process id."""
+    return os.getpid() + interpreter * PID_RANGE
+
+
+def own_id() -> int:
+    if sys.version_info < (3, 14):
+        return os.getpid()
+    return id_of(__import__("_interpreters").get_current()[0])
+
+
+def _launcher() -> int | None:
+    """On Windows, a virtual environment's python.exe starts Python as its own child.
+
+    The test knows only the launcher's process id.
+    """
+    if sys.platform == "win32" and sys.prefix != sys.base_prefix:
+        return os.getppid()
+    return None
 
 
 @dataclass(frozen=True)
@@ -37,7 +60,8 @@ class ReportFolder:
     def write(self, report: Report) -> None:
         """Replace this process's report. If that fails, the parent finds none."""
         fields = {"findings": report.findings.to_json(), "final": report.is_final}
-        unfinished = os.path.join(self.path, str(os.getpid()))
+        fields["launcher"] = _launcher()
+        unfinished = os.path.join(self.path, str(own_id()))
         with suppress(OSError):
             os.makedirs(self.path, exist_ok=True)
             with open(unfinished, "w", encoding="utf-8") as file:
@@ -45,7 +69,7 @@ class ReportFolder:
             os.replace(unfinished, unfinished + _SUFFIX)
 
     def read(self) -> dict[int, Report]:
-        """The latest report of each child, by process id."""
+        """The latest report of each child, by its id and by that of its launcher."""
         if not os.path.isdir(self.path):
             return {}
         reports = {}
@@ -55,5 +79,7 @@ class ReportFolder:
                 with open(os.path.join(self.path, name), encoding="utf-8") as file:
                     fields = json.load(file)
                 findings = Findings.from_json(fields["findings"])
-                reports[int(pid)] = Report(findings, fields["final"])
+                report = reports[int(pid)] = Report(findings, fields["final"])
+                if fields["launcher"] is not None:
+                    reports.setdefault(fields["launcher"], report)
         return reports

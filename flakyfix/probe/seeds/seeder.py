@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Collection, Sequence
 from functools import lru_cache, partial
@@ -16,6 +17,7 @@ from .launches import Launches
 from .libraries import (
     hypothesis_examples,
     jax_random,
+    keras_random,
     numpy_random,
     python_random,
     tensorflow_random,
@@ -24,6 +26,7 @@ from .libraries import (
 from .origins import ProjectFiles, path_in_child
 from .package_imports import PackageImports
 from .patching import replace_method
+from .reports import own_id
 from .variation import TEST_PHASE, Plan, Variation
 from .written import WrittenSeeds
 
@@ -32,6 +35,8 @@ _LIBRARIES = {
     "numpy.random": numpy_random.patch,
     "torch": torch_random.patch,
     "jax.random": jax_random.patch,
+    "jax.experimental.random": jax_random.patch,
+    "keras.src.random.seed_generator": keras_random.patch,
     "tensorflow": tensorflow_random.patch,
     "hypothesis.internal.conjecture.engine": hypothesis_examples.patch,
 }
@@ -85,7 +90,9 @@ class Seeder:
         self._imports.when_imported("_pytest.fixtures", self._patch_fixtures)
 
     def install_in_child(self) -> None:
-        """Follow the plan of the test that started this process."""
+        """Follow the plan of the test that started this process or interpreter."""
+        if self._is_installed:
+            return
         command = " ".join(getattr(sys, "orig_argv", ()))
         if "resource_tracker import main" in command:
             return  # it draws nothing, and would race the workers for their numbers
@@ -94,7 +101,8 @@ class Seeder:
         self._variation.shift.issued.update(inherited.issued)
         relative = lru_cache(maxsize=None)(partial(path_in_child, inherited.tree))
         self._patch(ProjectFiles(relative, test_code=()))
-        self._compiled.watch_c_library()
+        if own_id() == os.getpid():  # A process has only one C library.
+            self._compiled.watch_c_library()
 
     def begin(
         self, phase: str, seed: int, held: Sequence[str], literals: Sequence[int]

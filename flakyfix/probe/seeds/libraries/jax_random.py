@@ -16,11 +16,11 @@ def patch(variation: Variation, random: Any) -> None:
             return original(*args, **kwargs)
         key = variation.seed_unwatched(seed, apply)
         # A compiled function is traced once, and later tests use its key unseen.
-        if isinstance(key, sys.modules["jax"].core.Tracer):
+        if isinstance(getattr(key, "_base_key", key), sys.modules["jax"].core.Tracer):
             variation.lasting.drawn |= variation.findings.drawn
             variation.lasting.unvaried |= variation.findings.unvaried
         return key
 
-    for name in ("PRNGKey", "key"):
+    for name in ("PRNGKey", "key", "stateful_rng"):
         if hasattr(random, name):
             replace_function(random, name, make_key)

@@ -20,9 +20,10 @@ def uses_device(torch: Any) -> bool:
         backend: Any = getattr(torch, name, None)
         if hasattr(backend, "is_initialized") and backend.is_initialized():
             return True
-    # Apple's backend does not tell whether it has been used.
+    # Apple's backend does not tell whether it has been used. Asking whether it is
+    # available would start Metal, which does not survive a fork.
     mps = getattr(torch.backends, "mps", None)
-    return bool(mps and mps.is_available())
+    return bool(mps and mps.is_built())
 
 
 class _Patcher:

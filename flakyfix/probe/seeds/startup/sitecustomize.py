@@ -37,4 +37,5 @@ sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _FOLDER]
 # have, and the missing report tells the parent that its draws were not seen.
 with suppress(Exception):
     _start_seeder()
-_import_hidden_sitecustomize()
+if __name__ == "sitecustomize":  # A subinterpreter runs this file as a script.
+    _import_hidden_sitecustomize()
