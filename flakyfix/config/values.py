@@ -8,6 +8,7 @@ takes 0.15 s of CPU, where all the imports of `check` take 0.26 s.
 import configparser
 import re
 import shlex
+import sys
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -102,7 +103,11 @@ def arguments(value: object) -> tuple[str, ...]:
     """From a list, or from text that is split as a shell would."""
     if isinstance(value, str):
         # Text that was copied from a web page has these in place of spaces.
-        value = shlex.split(value.replace("\N{NO-BREAK SPACE}", " "))
+        lexer = shlex.shlex(value.replace("\N{NO-BREAK SPACE}", " "), posix=True)
+        lexer.whitespace_split, lexer.commenters = True, ""
+        if sys.platform == "win32":  # A backslash is a part of a path there.
+            lexer.escape = ""
+        value = list(lexer)
     return _strings(value)
 
 

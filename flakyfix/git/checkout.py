@@ -1,6 +1,7 @@
 """Reading the user's checkout. Nothing here changes its files, index or refs."""
 
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import SequenceMatcher
@@ -18,6 +19,8 @@ _QUIET_ENVIRONMENT = {
     "GIT_OPTIONAL_LOCKS": "0",  # or a query may rewrite the user's index
     "GIT_LITERAL_PATHSPECS": "1",  # a file's name may hold * or [
 }
+# GitPython makes git speak English.
+_NO_CHECKOUT = re.compile("not a git repository|must be run in a work tree")
 
 
 class GitFailed(UserError):
@@ -54,6 +57,8 @@ def git(
         stdout_as_string=False,
         strip_newline_in_stdout=False,
         env=_QUIET_ENVIRONMENT | (env or {}),
+        # This keeps Ctrl-C from git. On Windows, GitPython sees to that itself.
+        start_new_session=True,
     )
     if status not in ok:
         raise GitFailed(arguments[0], errors.strip())
@@ -104,6 +109,15 @@ class Checkout:
         try:
             top = git(folder, "rev-parse", "--show-toplevel")
         except GitFailed as error:
+            if "safe.directory" in error.stderr:
+                raise UserError(
+                    error.slug,
+                    error.message,
+                    "Another user owns the checkout, as in a container job. If you"
+                    " trust it, run the command above before flakyfix.",
+                ) from None
+            if not _NO_CHECKOUT.search(error.stderr):
+                raise
             raise UserError(
                 "not-a-repository",
                 f"{folder} is not in a git checkout ({error.stderr}).",

@@ -5,6 +5,7 @@ import re
 import subprocess
 from dataclasses import dataclass
 
+from flakyfix.core.children import OUT_OF_REACH_OF_CTRL_C
 from flakyfix.git.checkout import Checkout, names
 
 # Seconds for one search. A warm repository of 30,000 commits needs a few.
@@ -131,6 +132,7 @@ def _ask(checkout: Checkout, *arguments: str) -> bytes:
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=_TIME_LIMIT,
+            **OUT_OF_REACH_OF_CTRL_C,
         )
     except subprocess.TimeoutExpired:
         raise TooSlow from None

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -155,6 +156,8 @@ def _library_path(layout: Layout, tree: Path, temporary: Path) -> list[Path]:
 
 def _hides_a_module(member: Path, layout: Layout) -> bool:
     """Whether this is a module whose name the layout leaves to somebody else."""
+    if member.suffix in (".so", ".pyd"):  # The layout lists no compiled modules.
+        return member.name.partition(".")[0] in sys.stdlib_module_names
     name = member.name.removesuffix(".py")
     if name in layout.packages or name in NOT_LIBRARY or not name.isidentifier():
         return False

@@ -30,7 +30,7 @@ def packages(
     A name that the environment gives to other code is left out. Whether the project's
     module hides that code is then up to `sys.path`, as under plain pytest.
     """
-    projects = _projects(snapshot.digests, places)
+    projects = _projects(snapshot, places)
     own_names = {
         normalised(name)
         for project in projects
@@ -71,14 +71,26 @@ def is_test_support(path: str) -> bool:
     return any(part.strip("_") in _SUPPORT_NAMES for part in inner_parts)
 
 
-def _projects(files: Collection[str], places: Iterable[str]) -> list[PurePosixPath]:
-    """The root, and each folder with a project file above a place. Innermost first."""
-    projects = {PurePosixPath()}
-    for place in map(PurePosixPath, places):
-        for folder in (place, *place.parents):
-            if any(str(folder / name) in files for name in _PROJECT_FILES):
-                projects.add(folder)
+def _projects(snapshot: Snapshot, places: Iterable[str]) -> list[PurePosixPath]:
+    """The root, and each project's folder above a place. The innermost comes first."""
+    folders = {each for place in places for each in PurePosixPath(place, "_").parents}
+    projects = {PurePosixPath(), *(f for f in folders if _is_project(snapshot, f))}
     return sorted(projects, key=lambda folder: (-len(folder.parts), folder))
+
+
+def _is_project(snapshot: Snapshot, folder: PurePosixPath) -> bool:
+    def has(*parts: str) -> bool:
+        return str(folder.joinpath(*parts)) in snapshot.digests
+
+    if not any(map(has, _PROJECT_FILES)):
+        return False
+    # A package may have a setup.py for its own extensions, as with numpy.distutils. A
+    # project with a stray __init__.py differs in holding the package that it names.
+    return not has("__init__.py") or any(
+        has(source, name.replace("-", "_"), "__init__.py")
+        for name in _declared_names(snapshot.folder / folder)
+        for source in (".", *_SOURCE_FOLDERS)
+    )
 
 
 def _modules(

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 
+from flakyfix.core.children import OUT_OF_REACH_OF_CTRL_C
 from flakyfix.run import watchdog
 from flakyfix.run.environment import visible_gpus
 from flakyfix.run.jobs import Executor, Layout, T
@@ -49,8 +50,11 @@ class Pool:
         self._gpus = visible_gpus()
 
         self._shared = scratch / "shared"
-        no_bytecode = shutil.ignore_patterns("__pycache__")
-        shutil.copytree(PROBE_SOURCE, self._shared / PROBE_PACKAGE, ignore=no_bytecode)
+        # `copytree` would go on after a full disk, and list every file in its error.
+        for file in PROBE_SOURCE.rglob("*.py"):
+            copy = self._shared / PROBE_PACKAGE / file.relative_to(PROBE_SOURCE)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
         (self._shared / "bytecode").mkdir()
 
         self._workers: dict[int, Worker] = {}  # each is made when it is first needed
@@ -63,7 +67,7 @@ class Pool:
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             cwd=scratch.parent,
-            start_new_session=True,
+            **OUT_OF_REACH_OF_CTRL_C,
         )
 
     def use(

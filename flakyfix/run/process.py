@@ -16,6 +16,7 @@ from typing import cast
 
 import psutil
 
+from flakyfix.core.children import OUT_OF_REACH_OF_CTRL_C
 from flakyfix.probe import clock
 from flakyfix.probe.protocol import INTERRUPT_SIGNAL, Message, Request
 from flakyfix.run.jobs import Cancelled, T
@@ -32,6 +33,9 @@ _FORK_SECONDS = 60.0  # it takes milliseconds, unless the machine is swapping
 # How long to wait for a dead probe's last messages. The pipe closes at once, unless
 # some process that we cannot find holds it open.
 _DRAIN_SECONDS = 5.0
+# How Ctrl-C ends a process on POSIX and on Windows, if it gets there after all.
+_CTRL_C_CODES = (-signal.SIGINT, 0xC000013A)
+_CANCEL_SECONDS = 3.0  # ample for us to act on the same Ctrl-C
 _IDLE_SHARE = 0.1  # a run that used less CPU than this share of its limit was stuck
 
 
@@ -75,7 +79,7 @@ class Probe:
             stderr=subprocess.PIPE,
             cwd=cwd,
             env=env,
-            start_new_session=True,  # Ctrl-C is ours to handle; ignored on Windows
+            **OUT_OF_REACH_OF_CTRL_C,
         )
         assert self._process.stdin and self._process.stdout and self._process.stderr
         self._requests = self._process.stdin
@@ -119,7 +123,13 @@ class Probe:
         """Wait for the next reply to the last request."""
         deadline = self._now() + limit
         while True:
-            message = self._receive(_POLL_SECONDS)
+            try:
+                message = self._receive(_POLL_SECONDS)
+            except Ended as ended:
+                was_ctrl_c = ended.exit_code in _CTRL_C_CODES
+                if self._limits.cancel.wait(_CANCEL_SECONDS if was_ctrl_c else 0):
+                    raise Cancelled from None
+                raise
             if message is None:
                 self._enforce_limits(deadline, limit)
             elif message["kind"] == "answer":

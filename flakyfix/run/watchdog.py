@@ -23,27 +23,26 @@ _EXEC_SECONDS = 0.1  # ample for a forked child to get to its exec
 class MarkedProcesses:
     """The processes whose mark starts with a prefix, and others in their sessions.
 
-    The session catches children that were started with an empty environment.
+    A process may show no environment: it was started with an empty one, or it is one
+    of the system's own programs on macOS. Its session or its parent then tells.
     """
 
     def __init__(self, prefix: str) -> None:
         self._prefix = prefix
-        self._seen: dict[int, psutil.Process | None] = {}  # None if it is not ours
+        self._ours: dict[int, psutil.Process] = {}
+        self._others: set[int] = set()
         self._sessions: set[int] = set()
 
     def members(self, leaving_out: Iterable[int] = ()) -> list[psutil.Process]:
+        alive = set(psutil.pids())
+        self._ours = {pid: self._ours[pid] for pid in sorted(alive & self._ours.keys())}
+        self._others &= alive
         # Reading an environment is slow, so each process is looked at only once.
-        earlier, self._seen = self._seen, {}
-        for pid in psutil.pids():
-            if pid in earlier:
-                self._seen[pid] = earlier[pid]
-            else:
-                self._seen[pid] = self._if_marked(pid)
-        ours = list(filter(None, self._seen.values()))
+        self._sort(sorted(alive - self._others - self._ours.keys()))
         # The number of an empty session can go to a stranger's next.
-        self._sessions &= {_session_of(process.pid) for process in ours}
+        self._sessions &= set(map(_session_of, self._ours))
         left_out = set(leaving_out)
-        return [process for process in ours if process.pid not in left_out]
+        return [self._ours[pid] for pid in self._ours if pid not in left_out]
 
     def kill(self, sparing: Iterable[int] = ()) -> None:
         spared = list(sparing)
@@ -55,17 +54,37 @@ class MarkedProcesses:
                 return
             time.sleep(_RECHECK_SECONDS)
 
-    def _if_marked(self, pid: int) -> psutil.Process | None:
-        with suppress(psutil.Error, OSError):
-            process = psutil.Process(pid)
-            session = _session_of(pid)
-            if session in self._sessions:
-                return process
-            if process.environ().get(MARK, "").startswith(self._prefix):
-                if session == pid:
-                    self._sessions.add(pid)
-                return process
-        return None
+    def _sort(self, pids: Iterable[int]) -> None:
+        unmarked = {}  # with whether each shows an environment
+        for pid in pids:
+            # On macOS psutil now and then raises SystemError. The next look may work.
+            with suppress(psutil.Error, OSError, SystemError):
+                process = psutil.Process(pid)
+                is_in_session = _session_of(pid) in self._sessions
+                shown = {} if is_in_session else _environment(process)
+                if is_in_session or shown.get(MARK, "").startswith(self._prefix):
+                    self._take(process)
+                else:
+                    unmarked[process] = bool(shown)
+        # These come second, since process ids wrap around and a child's may be lower.
+        for process, shows_environment in unmarked.items():
+            with suppress(psutil.Error, OSError):
+                is_child = not shows_environment and process.ppid() in self._ours
+                if is_child or _session_of(process.pid) in self._sessions:
+                    self._take(process)
+                else:
+                    self._others.add(process.pid)
+
+    def _take(self, process: psutil.Process) -> None:
+        self._ours[process.pid] = process
+        if _session_of(process.pid) == process.pid:
+            self._sessions.add(process.pid)
+
+
+def _environment(process: psutil.Process) -> dict[str, str]:
+    with suppress(psutil.AccessDenied, psutil.ZombieProcess):
+        return process.environ()
+    return {}
 
 
 def _session_of(pid: int) -> int | None:

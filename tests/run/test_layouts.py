@@ -292,3 +292,18 @@ def test_the_other_interpreter_lacks_flakyfix(project, site):
     command = [project.python, "-c", "import flakyfix"]
     done = subprocess.run(command, cwd=site, capture_output=True, text=True)
     assert "ModuleNotFoundError" in done.stderr
+
+
+@pytest.mark.parametrize("folder", ["pkg", "pkg/sub"])
+def test_a_setup_file_inside_a_package_makes_no_project(project, folder):
+    files = {
+        "pkg/__init__.py": LIBRARY,
+        "pkg/sub/__init__.py": "",
+        "pkg/sub/tests/__init__.py": "",
+        "pkg/sub/tests/test_it.py": "import importlib.util\n"
+        f"assert not importlib.util.find_spec('inner')\n{TEST}",
+        f"{folder}/setup.py": "def configuration(): pass",
+        f"{folder}/inner.py": "",
+        f"{folder}/_json.so": "It would hide Python's own module.",
+    }
+    assert_runs_the_candidate(project.commit(files), cwd="pkg/sub/tests")

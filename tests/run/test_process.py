@@ -5,12 +5,15 @@ import os
 import sys
 import threading
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from processes import eventually
 
 from flakyfix.probe.protocol import Message, Timing
 from flakyfix.run import pipes
+from flakyfix.run.jobs import Cancelled
 from flakyfix.run.process import PROBE_PACKAGE, Limits, Probe
 from flakyfix.run.watchdog import MARK
 
@@ -57,3 +60,20 @@ def test_lone_surrogates_are_spelled_out_and_real_characters_stay() -> None:
 @pytest.mark.parametrize("line", [b"\n", b"42\n", b"hello\n", b'{"pid": 1, "bo\n'])
 def test_stray_lines_are_no_messages(line: bytes) -> None:
     assert pipes.parse_message(line) is None
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it ends by a signal")
+def test_a_run_that_ctrl_c_ended_is_cancelled_and_no_failure(tmp_path: Path) -> None:
+    (tmp_path / PROBE_PACKAGE).mkdir()
+    (tmp_path / PROBE_PACKAGE / "server.py").write_text("raise KeyboardInterrupt")
+    env = {**os.environ, MARK: str(tmp_path)}
+    limits = Limits(threading.Event(), 5)
+    probe = Probe(sys.executable, tmp_path, tmp_path, env, limits)
+
+    def cancel_once_it_has_ended() -> None:
+        eventually(lambda: not probe.height)
+        limits.cancel.set()
+
+    threading.Thread(target=cancel_once_it_has_ended).start()
+    with closing(probe), pytest.raises(Cancelled):
+        probe.answer(Timing, 60)

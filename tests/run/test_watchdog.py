@@ -5,6 +5,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
+import psutil
 import pytest
 
 from flakyfix.run.watchdog import MARK, MarkedProcesses
@@ -33,3 +34,25 @@ def test_a_stranger_that_reuses_a_session_number_is_not_ours(tmp_path, monkeypat
             os, "getsid", lambda pid: ours if pid == stranger else true_session(pid)
         )
         assert marked.members() == []
+
+
+def test_a_process_that_psutil_fails_on_is_looked_at_again(tmp_path, monkeypatch):
+    def fail(process):
+        raise SystemError
+
+    marked = MarkedProcesses(str(tmp_path))
+    with session_leader({**os.environ, MARK: str(tmp_path)}) as ours:
+        with monkeypatch.context() as macos:
+            macos.setattr(psutil.Process, "environ", fail)
+            assert marked.members() == []
+        assert [process.pid for process in marked.members()] == [ours]
+
+
+def test_a_child_that_shows_no_environment_is_ours(tmp_path, monkeypatch):
+    shown = {os.getpid(): {MARK: str(tmp_path)}}
+    with session_leader(os.environ) as child:
+        shown[child] = {}
+        monkeypatch.setattr(psutil, "pids", lambda: list(shown))
+        monkeypatch.setattr(psutil.Process, "environ", lambda each: shown[each.pid])
+        members = MarkedProcesses(str(tmp_path)).members()
+    assert {process.pid for process in members} == shown.keys()
