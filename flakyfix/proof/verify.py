@@ -4,7 +4,7 @@ The snapshot holds the changed code. "The original" is that with the test code p
 back as it was.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
@@ -265,14 +265,10 @@ def _without_digits(
     sources: Mapping[str, bytes], sites: Sequence[Site]
 ) -> dict[str, bytes]:
     """The sources with the numbers at these sites left out."""
-    return {
-        path: apply(source, {_deletion(site) for site in sites if site.path == path})
-        for path, source in sources.items()
-    }
-
-
-def _deletion(site: Site) -> Edit:
-    return Edit(site.path, site.offset, site.text.encode(), b"")
+    deletions = defaultdict(set)
+    for site in sites:
+        deletions[site.path].add(Edit(site.path, site.offset, site.text.encode(), b""))
+    return {path: apply(source, deletions[path]) for path, source in sources.items()}
 
 
 def _path(test: str) -> str:

@@ -1,7 +1,9 @@
 """Turns the records of the stages into the result of one test."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from flakyfix.core.binomial import count_of
 from flakyfix.core.findings import FailureCount, Finding, GuardResult, Support
@@ -97,7 +99,7 @@ class Describer:
     def along_with(self, test: ReachedTest, source: Tuning) -> TestResult:
         """A test that a change reaches, with its own part of the evidence."""
         assert source.proof
-        own = tuple(r for r in source.proof.results if r.test == test.case.id)
+        own = tuple(_results_by_test(source).get(test.case.id, ()))
         proof = replace(source.proof, tests=(test,), results=own)
         result = self._with_change(self._original(test.case), proof)
         result = _noted(result, [remark("note.shares", test=source.case.id)])
@@ -257,6 +259,14 @@ class Describer:
             seed = self.seed_of(stage, index)
             replays.append(Replay(seed, self.replay_command(test, seed), run.error))
         return replays
+
+
+@lru_cache(maxsize=16)  # each of a function's cases asks in turn
+def _results_by_test(tuning: Tuning) -> dict[str, list[GuardResult]]:
+    found = defaultdict(list)
+    for result in tuning.proof.results if tuning.proof else ():
+        found[result.test].append(result)
+    return found
 
 
 def changes_of(values: Values) -> list[Change]:

@@ -9,6 +9,7 @@ import re
 # Longer than any id or sentence of ours, and short enough that one string cannot
 # fill a comment.
 LINE_CHARACTERS = 600
+_GIST_LINES = 3
 
 _UNPRINTABLE = re.compile(
     "["
@@ -21,8 +22,6 @@ _UNPRINTABLE = re.compile(
 # CI runners obey `::` at the start of a trimmed line, and `##[` or `##vso[` anywhere.
 _LEADING_COMMAND = re.compile(r"^([^\S\n]*)::", re.MULTILINE)
 _INLINE_COMMAND = re.compile(r"##(vso)?\[", re.IGNORECASE)
-
-_ERROR_LINE = re.compile(r"[\w.]*(Error|Exception|Failed|Warning)\b|assert ")
 
 # A phrase in backticks or a bare word, and the punctuation after it.
 _WORD = re.compile(r"(?:`([^`]+)`|(\S+?))([.,;:]?)(?!\S)")
@@ -52,15 +51,10 @@ def one_line(text: str) -> str:
 
 
 def gist(text: str) -> str:
-    """One line for a text that may hold a traceback: its first and its error."""
-    first, *rest = text.strip().split("\n")
-    error = next(filter(_ERROR_LINE.match, reversed(rest)), "")
-    if error and _ERROR_LINE.match(first):
-        return first
-    if error:
-        is_ours = first.endswith(":") and not first.startswith("Traceback")
-        return f"{first} {error}" if is_ours else error
-    return " ".join([first, *rest[:1]]) if first.endswith(":") else first
+    """A test's error on one line, without the frames of a traceback."""
+    lines = text.strip().split("\n")
+    said = [line for line in lines if line and not line.startswith((" ", "Traceback"))]
+    return "; ".join(said[:_GIST_LINES]).replace(":; ", ": ")
 
 
 def clip(text: str, characters: int = LINE_CHARACTERS) -> str:

@@ -76,6 +76,8 @@ def evidence(tests: Sequence[TestResult]) -> str:
     ids = {test.id for test in tests}
     own = [each for test in tests for each in test.confirmations if each.test in ids]
     failures, runs = facts.counted_once(own)
+    if not own:
+        failures, runs = sum(t.failures for t in tests), sum(t.runs for t in tests)
     bounds = [test.flake_bound for test in tests if test.flake_bound is not None]
     seen = f"{facts.out_of(failures, runs)} failed"
     if bounds and any(test.random for test in tests):

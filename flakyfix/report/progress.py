@@ -61,7 +61,8 @@ class Progress:
                 inert(text), markup=False, highlight=False, emoji=False, soft_wrap=True
             )
         else:
-            print(inert(text), file=sys.stderr, flush=True)
+            # In one write, or the lines of two threads would run together.
+            print(f"{inert(text)}\n", end="", file=sys.stderr, flush=True)
 
     def note(self, remark: Remark) -> None:
         self.say(remarks.words(remark))

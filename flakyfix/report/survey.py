@@ -17,10 +17,10 @@ _FLAKY_SHOWN = 10
 FINDINGS = {
     Prospect.ROOMY: "has room",
     Prospect.CHECKS_LITTLE: "checks little: it passes with one step",
-    Prospect.AT_LIMIT: "at its limit: half the work comes near to failing",
+    Prospect.AT_LIMIT: "at its limit: with less work it fails, or checks less",
     Prospect.FIXED_COST: "fixed cost: no number that was tried moves its time",
     Prospect.EASIER_WITH_LESS: "a cut would only make its statistical test easier",
-    Prospect.FAILS: "fails on another seed, or always",
+    Prospect.FAILS: "fails as committed",
     Prospect.NOT_PROBED: "unknown: the survey had no time to try less work",
 }
 

@@ -14,23 +14,24 @@ from flakyfix.report.groups import Group
 _ASSERTIONS_SHOWN = 5
 _REPLAYS_SHOWN = 3
 _CHANGES_SHOWN = 4
+_RESULTS_SHOWN = 25
 
 _LABEL_WIDTH = len("also reaches ")
 
 
 def render(report: Report, verbose: bool = False) -> str:
-    """Safe to print. `measure` is asked for figures, so it always gets them all."""
+    """Safe to print. `measure` is asked for figures, so it gets them in any case."""
     blocks: list[str] = []
-    is_brief = not verbose and report.command != "measure"
     if report.command != "measure":
         blocks += _overview(report)
-    if not is_brief:
-        blocks += ["\n".join(describe(group)) for group in groups.arrange(report.tests)]
+    if verbose or report.command == "measure":
+        results = ["\n".join(describe(group)) for group in groups.arrange(report.tests)]
+        blocks += results if verbose else wording.first_few(results, _RESULTS_SHOWN)
     if verbose and report.command == "tune":
         blocks.append(report.diff.rstrip("\n"))
     if verbose and report.draft_diff:
         blocks.append("DRAFT, not confirmed:\n" + report.draft_diff.rstrip("\n"))
-    blocks.append("\n".join(_ending(report, is_brief)))
+    blocks.append("\n".join(_ending(report, verbose)))
     return inert("\n\n".join(block for block in blocks if block))
 
 
@@ -54,7 +55,8 @@ def _overview(report: Report) -> Iterator[str]:
     for title, table, closing in tables:
         has_after = any(row.after is not None for row in table)
         columns = ("before", "after") if has_after else ("time", "")
-        lines = [line for row in table for line in _row(row, table is found.confirmed)]
+        shown = ["\n".join(_row(row, table is found.confirmed)) for row in table]
+        lines = wording.first_few(shown, _RESULTS_SHOWN)
         if lines:
             yield "\n".join([*table_row(*columns, [title]), *lines, *closing]).rstrip()
 
@@ -132,7 +134,7 @@ def _replays(test: TestResult) -> list[str]:
     return lines
 
 
-def _ending(report: Report, is_brief: bool) -> Iterator[str]:
+def _ending(report: Report, verbose: bool) -> Iterator[str]:
     if len(report.tests) != 1:
         yield f"{totals.tally(report)}."
     yield from report.notes
@@ -140,7 +142,8 @@ def _ending(report: Report, is_brief: bool) -> Iterator[str]:
     cost = totals.cost(report)
     if cost:
         yield cost
-    if is_brief and report.tests:
+    is_whole = report.command == "measure" and len(report.tests) <= _RESULTS_SHOWN
+    if report.tests and not verbose and not is_whole:
         yield "For all results, guards and margins: flakyfix report --verbose"
     if report.command == "tune":
         yield from _files_written(report)

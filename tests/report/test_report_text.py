@@ -58,6 +58,15 @@ def test_the_slowest_without_a_change_are_shown_with_their_witnesses() -> None:
     assert "Not listed: 45 more test functions (45 no-knobs)." in summary
 
 
+@pytest.mark.parametrize("command", ["tune", "measure", "verify"])
+def test_thousands_of_functions_take_a_few_screens(command) -> None:
+    verdict = {"tune": "faster", "measure": "measured", "verify": "accepted"}[command]
+    tests = [TestResult(f"t.py::test_{n}", verdict) for n in range(5000)]
+    summary = text.render(Report(command=command, tests=tests))
+    assert len(summary.splitlines()) < 80
+    assert "and 4,975 more" in summary and "--verbose" in summary
+
+
 def test_a_short_detail_loses_the_traceback_and_keeps_the_advice() -> None:
     error = 'Traceback (most recent call last):\n  File "t.py"\n    f()\nKeyError: 3'
     items = [remark("own-seed.failed", error=error), remark("plain.text", text="Do.")]
