@@ -66,6 +66,8 @@ class SeenValue:
     shape: tuple[int, ...]  # for an integer, its value
     can_be_sliced: bool
     rows_for_classes: int = 0  # if it holds labels, the first rows that have them all
+    # An "array" or a "frame" can be sliced on any axis, and "rows" or "text" on one.
+    kind: str = "rows"
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,16 @@
 import ast
 import re
 from dataclasses import dataclass
-from itertools import starmap
+from itertools import starmap, zip_longest
 from typing import ClassVar
 
 from flakyfix.core.edits import Edit
 from flakyfix.core.sites import Number, Site
 from flakyfix.edits.literal import is_number
 from flakyfix.edits.spelling import spell
+
+# An index is a format for the new length, such as `[:, :{0}, :{0}]`.
+FIRST_ROWS = "[:{0}]"
 
 
 @dataclass(frozen=True)
@@ -19,13 +22,14 @@ class SliceSite(Site):
     # The expression's last character, at `offset`. The edit replaces it, and so comes
     # before a keyword that is inserted right after the expression.
     last: str
+    index: str = FIRST_ROWS
 
     is_added: ClassVar[bool] = True
 
     def edits(self, value: Number) -> tuple[Edit, ...]:
         if value == self.value:
             return ()
-        new = f"{self.last}[:{spell(self.text, self.value, value)}]"
+        new = self.last + self.index.format(spell(self.text, self.value, value))
         return (Edit(self.path, self.offset, self.last.encode(), new.encode()),)
 
 
@@ -36,20 +40,18 @@ class SliceLineSite(Site):
     names: tuple[str, ...]
     indent: str
     newline: str
+    indices: tuple[str, ...] = ()  # of each name; without any, the first rows
 
     is_added: ClassVar[bool] = True
 
     def edits(self, value: Number) -> tuple[Edit, ...]:
         if value == self.value:
             return ()
-        statement = slicing(self.names, spell(self.text, self.value, value))
-        line = self.indent + statement + self.newline
+        length = spell(self.text, self.value, value)
+        pairs = zip_longest(self.names, self.indices, fillvalue=FIRST_ROWS)
+        slices = ", ".join(name + index.format(length) for name, index in pairs)
+        line = f"{self.indent}{', '.join(self.names)} = {slices}{self.newline}"
         return (Edit(self.path, self.offset, b"", line.encode()),)
-
-
-def slicing(names: tuple[str, ...], rows: str) -> str:
-    slices = [f"{name}[:{rows}]" for name in names]
-    return f"{', '.join(names)} = {', '.join(slices)}"
 
 
 def undo(old: ast.AST, new: ast.AST) -> ast.AST:

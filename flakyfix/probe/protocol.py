@@ -204,11 +204,15 @@ class SeenCall(TypedDict):
     defaults: list[SeenDefault]
 
 
+DataKind = Literal["rows", "text", "array", "frame"]
+
+
 class SeenValue(TypedDict):
     span: Span
     shape: list[int]
     can_be_sliced: bool
     rows_for_classes: int
+    kind: DataKind
 
 
 class Observed(TypedDict):

@@ -76,7 +76,10 @@ def observe(source, calls):
     for call in calls:
         eval(call, module)
     loader = SimpleNamespace(relative=lambda file: None, test_code={PATH})
-    return {"calls": callees.seen_calls(loader, HiddenLimits()), "values": sightings.seen_values()}
+    return {
+        "calls": callees.seen_calls(loader, HiddenLimits()),
+        "values": sightings.seen_values(),
+    }
 
 
 @pytest.fixture
@@ -184,7 +187,6 @@ def test_a_fixture_is_sliced_at_the_start_of_the_test(found):
         "X, y = load()\ntrain, rest = X[:900], X[900:]",
         "len(X_all), range(n_all)",
         "# No NaN on the full digits dataset.\nlen(X_all)",
-        "D = distances()\nD.sum()",
         "X_all[0] = 1",
         "X_all.sum()  # flakyfix: keep",
     ],
@@ -224,3 +226,95 @@ def test_counts_and_slow_calls_come_first_and_quick_ones_not_at_all(found):
 def test_another_value_of_the_parameter_is_a_peer(found):
     (knob,) = found(module("assert Net(max_iter=5) != Net()"))
     assert [value for _, value in knob.peers] == [5]
+
+
+DATA = """
+import pandas as pd
+
+class Table:
+    asked = 0
+    def __init__(self, **columns): self.columns = columns
+    def __len__(self):
+        Table.asked += 1
+        return len(self.columns["x"])
+    def __getitem__(self, rows):
+        return Table(**{name: each[rows] for name, each in self.columns.items()})
+
+class Pairs(Table):
+    def __getitem__(self, rows): return self.columns["x"][rows], self.columns["x"][rows]
+
+class ByName(Table):
+    def __getitem__(self, name): return self.columns[name]
+
+def noise(*shape): return np.random.default_rng(0).normal(size=shape)
+def table(kind=Table, **more): return kind(x=noise(90), **more)
+def series(): return pd.Series(noise(48), pd.period_range("2001", periods=48, freq="M"))
+def frame(): return pd.DataFrame(distances())
+def nested(): return distances().tolist()
+def text(): return "ab" * 900
+def cube(): return noise(40, 40, 40)
+def scan(): return noise(4, 50, 60)
+def costs(): return noise(30, 70), noise(70)
+def images(): return noise(30, 40, 40), noise(30)
+def mask():
+    regions = np.zeros((40, 40, 40), int)
+    regions[25:, 10:, 10:] = 1
+    return regions
+"""
+
+
+@pytest.fixture
+def with_data(found):
+    exec(DATA, vars(sys.modules["library"]))
+    return found
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("t = table()\nprint(t)", "t = table()[:20]\nprint(t)"),
+        ("y = series()\ny.sum()", "y = series()[:20]\ny.sum()"),
+        ("s = text()\ns.upper()", "s = text()[:20]\ns.upper()"),
+        ("s = text()\ny = series()\ns, y", "s = text()\ny = series()[:20]\ns, y"),
+        ("D = distances()\nD.sum()", "D = distances()[:20, :20]\nD.sum()"),
+        ("D = frame()\nD.sum()", "D = frame().iloc[:20, :20]\nD.sum()"),
+        ("v = cube()\nv.sum()", "v = cube()[:20, :20, :20]\nv.sum()"),
+        ("v = scan()\nv[:2]", "v = scan()[:, :20, :20]\nv[:2]"),
+        ("M, b = costs()\nM @ b", "M, b = costs()\nM, b = M[:, :20], b[:20]\nM @ b"),
+        ("X, y = images()\nX, y", "X, y = images()\nX, y = X[:20], y[:20]\nX, y"),
+    ],
+)
+def test_what_is_sliced(with_data, before, after):
+    source = module(before)
+    assert edited(source, with_data(source)) == module(after)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "t = table(Pairs)\nprint(t)",
+        "t = table(ByName)\nprint(t)",
+        "t = table()\nt[60:]",
+        "y = series()\ny.iloc[36:]",
+        "y = series()\nassert len(y) == 48",
+        "expected = text()\nassert text() == expected",
+        "D = nested()\nprint(D)",
+        "D = distances()\nD[:, 150:]",
+        "v = scan()\nv[..., 45:]",
+    ],
+)
+def test_what_a_slice_would_break(with_data, body):
+    assert with_data(module(body)) == ()
+
+
+@pytest.mark.parametrize(
+    ("data", "fewest"),
+    [("table(y=by_class()[1][20:110])", 83), ("series()", 0), ("mask()", 26)],
+)
+def test_every_class_is_kept(with_data, data, fewest):
+    (knob,) = with_data(module(f"data = {data}\nprint(data)"))
+    assert knob.fewest == fewest
+
+
+def test_a_tables_own_code_does_not_run_during_the_test(with_data):
+    assert with_data(module("t = table()\nprint(t)\nassert not Table.asked"))

@@ -25,15 +25,14 @@ class FixedCost(Model):
 @pytest.mark.parametrize(
     ("model", "budget", "reason"),
     [
-        (FixedCost("", (STEPS,), lambda s, u: u / 9), 1e6, "no-effect"),
+        (FixedCost("", (STEPS,), lambda s, u: u / 9), 1e6, "not-worth-it"),
         (NEEDS_ALL, 1e6, "no-safe-saving"),
-        (replace(NEEDS_ALL, work_seconds=10), 13, "budget"),
+        (replace(NEEDS_ALL, work_seconds=10), 20.5, "budget"),
     ],
 )
 def test_a_large_cost_gets_its_next_step(monkeypatch, model, budget, reason):
     monkeypatch.setattr(simulation.Suite, "discover", lambda *_: Discovery(PROFILE))
-    monkeypatch.setattr("flakyfix.tune.schedule.FIRST_RUN_SHARE_OF_BUDGET", 1)
-    refusal = simulation.tune(Cluster(model), budget=budget).refusal
+    refusal = simulation.tune(Cluster(model), left=budget).refusal
     said = words(refusal.detail)
     assert refusal.reason == reason
     assert "starting worker processes, at test_it.py:7" in said and "sleep" not in said

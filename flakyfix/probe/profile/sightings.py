@@ -1,19 +1,20 @@
 """The hooks of a first run, which note the defaults of callees and the size of data.
 
-Each returns its argument, and keeps no reference to it. A key is `path:line:column:
-end line:end column` of an expression, counted as `ast` does.
+Each returns its argument. A key is `path:line:column:end line:end column` of an
+expression, counted as `ast` does.
 """
 
 from __future__ import annotations
 
+import array
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping
 from contextlib import suppress
-from itertools import islice
 from typing import Any, TypeVar
 
-from ..protocol import SeenValue, Span
+from ..protocol import DataKind, SeenValue, Span
 from . import callees
+from .classes import rows_for_classes
 
 T = TypeVar("T")
 
@@ -22,22 +23,21 @@ SETTLED: set[str] = set()
 # Enough for a loop over classes. In a longer loop, the callee rarely changes.
 _LOOKS_AT_A_CALLEE = 20
 # Less data takes little time, and leaves too few rows after a cut.
-_LEAST_ROWS = 100
+_LEAST_ROWS = 24
+_LEAST_CHARACTERS = 1000  # shorter text is a path, a message or a pattern
 # Reading `shape` has no side effects on these packages' types.
 _ARRAY_PACKAGES = frozenset(
-    "numpy scipy pandas polars xarray torch jax jaxlib tensorflow cupy".split()
+    "numpy scipy pandas polars pyarrow xarray torch jax jaxlib tensorflow cupy".split()
 )
 _UNSLICEABLE_SPARSE = ("coo_", "dia_", "bsr_")
-# A column with few distinct values holds labels. A slice keeps some rows of each.
-_MOST_CLASSES = 50
-_ROWS_OF_A_CLASS = 3
-_MOST_COLUMNS = 50
-_MOST_ROWS_READ = 1_000_000
-# In a table, a column holds labels only if it changes at under this share of the rows.
-_SORTED_LABEL_CHANGES = 0.05
+_SEQUENCES: tuple[Any, ...] = (list, tuple, range, array.array)
+_TEXTS: tuple[Any, ...] = (str, bytes, bytearray)
 
 _looks: Counter[str] = Counter()
 _values: dict[str, SeenValue] = {}
+# Only their own code knows their length, so they are asked when the test has ended.
+# Before that, it would run branches and draw numbers that the test does not.
+_tables: dict[str, Any] = {}
 
 
 def callee(key: str, function: T) -> T:
@@ -52,75 +52,71 @@ def callee(key: str, function: T) -> T:
 def value(key: str, data: T) -> T:
     SETTLED.add(key)
     with suppress(Exception):  # a shape may be unknown or symbolic
-        shape = _shape(data)
-        if shape and shape[0] >= _LEAST_ROWS:
-            _values[key] = SeenValue(
-                span=_span(key),
-                shape=shape,
-                can_be_sliced=_can_be_sliced(data),
-                rows_for_classes=_rows_for_classes(data, shape),
-            )
+        shape, kind = _shape(data)
+        if shape:
+            _note(key, data, shape, kind)
+        elif _may_be_a_table(type(data)):
+            _tables[key] = data
     return data
 
 
-def _shape(data: Any) -> list[int]:
-    """An integer counts too, since it may be the number of rows."""
-    if type(data) is int:
-        return [data]
-    if type(data) in (list, tuple, range):
-        return [len(data)]
-    package = type(data).__module__.partition(".")[0]
-    if package in _ARRAY_PACKAGES and hasattr(type(data), "shape"):
-        return [int(length) for length in data.shape]
-    return []
-
-
-def _can_be_sliced(data: object) -> bool:
-    if type(data).__name__.startswith(_UNSLICEABLE_SPARSE):
-        return False
-    return hasattr(type(data), "__getitem__")
-
-
-def _rows_for_classes(data: Any, shape: list[int]) -> int:
-    """How many of the first rows it takes to hold every class."""
-    with suppress(Exception):  # it may be sparse, a number, or hold unhashable rows
-        if (
-            shape[0] > _MOST_ROWS_READ
-            or shape[2:]
-            or max([0, *shape[1:]]) > _MOST_COLUMNS
-        ):
-            return 0
-        table = getattr(data, "to_numpy", lambda: data)()
-        rows = table.tolist() if hasattr(table, "tolist") else list(table)
-        if not isinstance(rows[0], (list, tuple, dict)):
-            return _rows_for_labels(rows)
-        rows = [list(row.values()) if isinstance(row, dict) else row for row in rows]
-        columns = filter(_is_sorted, islice(zip(*rows), _MOST_COLUMNS))
-        return max(map(_rows_for_labels, columns), default=0)
-    return 0
-
-
-def _is_sorted(column: Sequence[Any]) -> bool:
-    if not isinstance(column[0], (int, float, str)):
-        return False
-    changes = sum(one != other for one, other in zip(column, column[1:]))
-    return bool(changes < _SORTED_LABEL_CHANGES * len(column))
-
-
-def _rows_for_labels(labels: Sequence[Any]) -> int:
-    seen: Counter[object] = Counter()
-    needed = 0
-    for row, label in enumerate(labels, 1):
-        seen[label] += 1
-        if len(seen) > _MOST_CLASSES:
-            return 0
-        if seen[label] <= _ROWS_OF_A_CLASS:
-            needed = row
-    return needed
-
-
 def seen_values() -> list[SeenValue]:
+    while _tables:
+        key, table = _tables.popitem()
+        with suppress(Exception):  # it may take no slices, or have been closed
+            rows = len(table)
+            if rows >= _LEAST_ROWS and _is_two_rows_of(table, table[:2]):
+                _note(key, table, [rows], "rows")
     return list(_values.values())
+
+
+def _is_two_rows_of(table: object, part: Any) -> bool:
+    """A data set that gives a pair of arrays for a slice is no longer a data set."""
+    return type(part) is type(table) and len(part) == 2
+
+
+def _note(key: str, data: object, shape: list[int], kind: DataKind) -> None:
+    if max(shape) >= (_LEAST_CHARACTERS if kind == "text" else _LEAST_ROWS):
+        _values[key] = SeenValue(
+            span=_span(key),
+            shape=shape,
+            can_be_sliced=_can_be_sliced(type(data)),
+            rows_for_classes=0 if kind == "text" else rows_for_classes(data, shape),
+            kind=kind,
+        )
+
+
+def _shape(data: Any) -> tuple[list[int], DataKind]:
+    """An integer counts too, since it may be the number of rows."""
+    own = type(data)
+    if own is int:
+        return [data], "rows"
+    if own in _TEXTS:
+        return [len(data)], "text"
+    if own in _SEQUENCES:
+        # Nested lists cannot be sliced on their second axis, which matters in a square.
+        is_square = data and type(data[0]) in _SEQUENCES and len(data[0]) == len(data)
+        return [len(data)] * (2 if is_square else 1), "rows"
+    if _is_array(own):
+        kind: DataKind = "frame" if hasattr(own, "iloc") else "array"
+        return [int(length) for length in data.shape], kind
+    return [], "rows"
+
+
+def _is_array(own: type) -> bool:
+    packages = {base.__module__.partition(".")[0] for base in own.__mro__}
+    return hasattr(own, "shape") and not packages.isdisjoint(_ARRAY_PACKAGES)
+
+
+def _may_be_a_table(own: type) -> bool:
+    """One with `__del__` must not outlive its last use."""
+    is_sequence = hasattr(own, "__len__") and hasattr(own, "__getitem__")
+    return is_sequence and not issubclass(own, Mapping) and not hasattr(own, "__del__")
+
+
+def _can_be_sliced(own: type) -> bool:
+    is_unsliceable = own.__name__.startswith(_UNSLICEABLE_SPARSE)
+    return hasattr(own, "__getitem__") and not is_unsliceable
 
 
 def _span(key: str) -> Span:
