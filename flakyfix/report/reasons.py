@@ -64,8 +64,8 @@ EXPLANATIONS = {
     ),
     Reason.NO_CURE: Explanation(
         "unchanged",
-        "Numbers are not the cure: no setting within --max-added meets the promise.",
-        "Replay a failing seed. If the code is right, widen the bound yourself.",
+        "No setting that meets the promise was found within --max-added.",
+        "Replay a failing seed. If the code is right, widen the limit or the bound.",
     ),
     Reason.ALWAYS_FAILS: Explanation(
         "refused",

@@ -10,9 +10,9 @@ from decimal import ROUND_CEILING, Context
 
 from flakyfix.core.binomial import runs_needed
 from flakyfix.core.knobs import Values
-from flakyfix.core.margins import by_check, deviations_for
+from flakyfix.core.margins import by_check, deviations_for, relative_miss
 from flakyfix.core.remarks import Remark, remark
-from flakyfix.core.trials import Check, Outcome
+from flakyfix.core.trials import Check, Outcome, failed
 from flakyfix.proof.change import SAMPLE_SEEDS, Change
 from flakyfix.proof.faults import sampling, trying
 from flakyfix.proof.guards.bounds import named
@@ -22,6 +22,8 @@ _FAULTS = 12
 # Failures that lie this many times the range of the passing runs beyond them are of
 # another kind than those runs.
 _GAP_OF_COLLAPSE = 3
+_MOST_RATE_OF_COLLAPSE = 0.25
+_LEAST_MISS_OF_COLLAPSE = 0.1  # as a share of the bound
 _PASSES_TO_SEE_A_RANGE = 8
 _FLOOR_SHARE = 0.6  # of the original's spread; sampling noise would fall further
 _SETTLED_DEVIATIONS = 3  # beyond the bound; the noise then no longer decides
@@ -33,8 +35,9 @@ def diagnose(unchanged: Change, most_work: Values | None) -> list[Remark]:
     (case,), settings = unchanged.cases, unchanged.settings
     runs = unchanged.baseline(case).runs
     checks = _most_often_missed(runs)
-    if not checks:
-        return [remark("cause.unread")]
+    errors = [run.error for run in runs if failed(run) and not _misses(run.checks)]
+    if len(errors) > _misses(checks) or not checks:
+        return [remark("cause.unread", error=error) for error in errors[:1]]
     found = [_cause(unchanged, checks, most_work)]
     is_counted = len(checks) >= runs_needed(settings.max_flake)
     needed = _share_needed(checks, is_counted, settings.max_flake)
@@ -50,23 +53,34 @@ def diagnose(unchanged: Change, most_work: Values | None) -> list[Remark]:
 
 
 def _most_often_missed(runs: Sequence[Outcome]) -> list[Check]:
-    def misses(checks: Sequence[Check]) -> int:
-        return sum(check.slack < 0 for check in checks)
+    checks: list[Check] = max(by_check(runs).values(), key=_misses, default=[])
+    return checks if _misses(checks) else []
 
-    checks: list[Check] = max(by_check(runs).values(), key=misses, default=[])
-    return checks if misses(checks) else []
+
+def _misses(checks: Sequence[Check]) -> int:
+    return sum(check.slack < 0 for check in checks)
+
+
+def _collapses(checks: Sequence[Check]) -> bool:
+    """Whether a few runs miss the bound by far, and all the others have room."""
+    passing = [each.slack for each in checks if each.slack >= 0]
+    failing = [each for each in checks if each.slack < 0]
+    is_rare = len(failing) <= _MOST_RATE_OF_COLLAPSE * len(checks)
+    if not is_rare or len(passing) < _PASSES_TO_SEE_A_RANGE or min(passing) == 0:
+        return False
+    gap = min(passing) - statistics.median(each.slack for each in failing)
+    is_far = statistics.median(map(relative_miss, failing)) > _LEAST_MISS_OF_COLLAPSE
+    return is_far and gap > _GAP_OF_COLLAPSE * (max(passing) - min(passing))
 
 
 def _cause(
     unchanged: Change, checks: Sequence[Check], most_work: Values | None
 ) -> Remark:
     check = named(checks[0])
-    passing = [each.slack for each in checks if each.slack >= 0]
-    failing = [each.slack for each in checks if each.slack < 0]
-    if len(passing) >= max(_PASSES_TO_SEE_A_RANGE, len(failing)):
-        gap = min(passing) - statistics.median(failing)
-        if gap > _GAP_OF_COLLAPSE * (max(passing) - min(passing)):
-            return remark("cause.collapse", check=check)
+    if _collapses(checks):
+        failing = _misses(checks)
+        passing = len(checks) - failing
+        return remark("cause.collapse", check=check, passing=passing, failing=failing)
     if most_work is None:
         return remark("cause.tight", check=check)
     request = unchanged.on_seed(SAMPLE_SEEDS, most_work)
@@ -75,7 +89,7 @@ def _cause(
     if not after:
         return remark("cause.tight", check=check)
     usual, spread = statistics.median(after), statistics.pstdev(after)
-    is_as_noisy = spread > _FLOOR_SHARE * statistics.pstdev(passing + failing)
+    is_as_noisy = spread > _FLOOR_SHARE * statistics.pstdev(c.slack for c in checks)
     # Where the usual run misses the bound too, it is not the noise that fails it.
     if is_as_noisy and usual >= 0:
         return remark("cause.floor", check=check, setting=most_work)

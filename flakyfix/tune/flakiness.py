@@ -14,7 +14,7 @@ from flakyfix.core.remarks import Refusal, remark
 from flakyfix.core.trials import Case
 from flakyfix.lab import originals
 from flakyfix.lab.lab import Lab
-from flakyfix.tune import diagnosis
+from flakyfix.tune import diagnosis, outcomes
 from flakyfix.tune.workbench import Workbench
 
 _RUNS = 100  # show a failure rate of 3% nineteen times in twenty
@@ -142,5 +142,9 @@ def no_cure(bench: Workbench, tuning: Tuning) -> Refusal:
         causes = diagnosis.diagnose(change, max(more_work, key=growth, default=None))
     except BudgetSpent:
         causes = []
-    said = [originals.failure_rate(bench.baseline(case)), *causes]
+    knobs = outcomes.by_line(knob for each in tuning.tried for knob in each.values)
+    tried = (
+        remark("cause.tried", knobs=knobs) if knobs else remark("cause.nothing-tried")
+    )
+    said = [originals.failure_rate(bench.baseline(case)), tried, *causes]
     return Refusal(Reason.NO_CURE, remark("plain.lines", items=said))

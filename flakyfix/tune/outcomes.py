@@ -155,15 +155,15 @@ def _nothing_pays(loop: Loop) -> Refusal:
     said = [_where_time_goes(bench.profile)]
     is_named = any(not knob.is_candidate for knob in bench.knobs)
     if tried:
-        said.insert(0, remark("tune.tried", knobs=_by_line(tried)))
+        said.insert(0, remark("tune.tried", knobs=by_line(tried)))
     elif counts:  # without a run, nothing shows that they have no effect
-        said.insert(0, remark("tune.no-lower-value", knobs=_by_line(counts)))
+        said.insert(0, remark("tune.no-lower-value", knobs=by_line(counts)))
         is_named = False
     detail = remark("plain.lines", items=list(filter(None, said)))
     return Refusal(Reason.NO_EFFECT if is_named else Reason.NO_KNOBS, detail)
 
 
-def _by_line(knobs: Iterable[Knob]) -> list[Remark]:
+def by_line(knobs: Iterable[Knob]) -> list[Remark]:
     """Each line once, with the names of its numbers."""
     lines: dict[str, dict[str, None]] = defaultdict(dict)
     for knob in knobs:

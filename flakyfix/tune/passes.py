@@ -1,6 +1,7 @@
 """The passes of the loop. Each proposes settings, and the loop judges them."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -41,6 +42,7 @@ _MOST_CANDIDATES_TO_RAISE = 8
 _MULTIPLES = (4, 32, 256, 2048, 16384)
 _CLEAR_RISE = 2.0
 _LEAST_RISE_SECONDS = 0.005
+_SAYS_LIMIT_IS_REACHED = re.compile(r"converg|iterations|max\w* ?(iter|f?ev)", re.I)
 # With this many times the work, sampling noise is under a quarter. If a run still uses
 # this share of what it used, yet more work is unlikely to be the cure.
 _WORK_THAT_HAS_TO_HELP = 16
@@ -432,18 +434,26 @@ def _helps(search: Search, values: Values) -> bool:
 
 
 def _is_work(search: Search, knob: Knob) -> bool:
-    """Raising another number, such as the strength of a signal, would be no cure."""
+    """Raising another number, such as the strength of a signal, would be no cure.
+
+    A limit takes no more time once it is high enough. Nor does it change the result.
+    """
     bench = search.bench
     if ranges.most(knob, curing=True) <= knob.value:
         return False
     case = bench.asked[0]
     usual = bench.baseline(case).seconds
     risen = max(_CLEAR_RISE * usual, usual + _LEAST_RISE_SECONDS)
+    errors = (run.error for run in bench.baseline(case).runs if failed(run))
+    may_be_limit, results = any(map(_SAYS_LIMIT_IS_REACHED.search, errors)), None
     for multiple in _MULTIPLES:
         request = bench.change({knob: knob.value * multiple}).on_seed(SAMPLE_SEEDS)
         runs = bench.lab.series(case, replace(request, limit=3 * risen + 1), 2)
         if any(run.status not in ("passed", "failed", "timed out") for run in runs):
             return False
         if min(run.total_seconds for run in runs) > risen:
+            return True
+        before, results = results, [run.fingerprint for run in runs if run.passed]
+        if may_be_limit and results and results == before:
             return True
     return False

@@ -156,7 +156,10 @@ def _worth_a_look(
     unsure: dict[tuple[str, frozenset[Knob]], Case] = {}
     for case in sorted(cases, key=lambda case: -times.seconds.get(case.id, 0)):
         is_slow = times.seconds.get(case.id, 0) > least
-        may_be_cured = knobs[case] and settings.goal != "fast"
+        # The limit that a cure has to raise may be a library's default.
+        may_be_cured = settings.goal == "stable" or (
+            knobs[case] and settings.goal == "auto"
+        )
         if case not in sure and (is_slow or may_be_cured):
             unsure.setdefault((case.function, frozenset(knobs[case])), case)
     return [*(case for case in cases if case in sure), *unsure.values()]

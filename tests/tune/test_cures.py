@@ -66,6 +66,19 @@ def test_where_no_knob_cures_it_the_cause_and_a_bound_are_given(error, cause):
 
 
 @pytest.mark.parametrize(
+    "error",
+    [
+        lambda s, u: 9.0 if u > 0.6 else 0.3,  # not rare
+        lambda s, u: 1.01 if u > 0.9 else 0.99,  # not by far
+    ],
+)
+def test_no_rare_collapse_is_claimed_that_was_not_seen(error):
+    model = Model("", (STEPS,), error, work_seconds=0.01)
+    said = words(simulation.tune(Cluster(model), goal="stable").refusal.detail)
+    assert "collapse" not in said and "were tried: steps at" in said
+
+
+@pytest.mark.parametrize(
     ("failures", "advice"),
     [(1, "--max-flake 0.05"), (2, "--quick"), (5, "--max-flake 0.3"), (9, "too often")],
 )
@@ -85,3 +98,31 @@ def test_a_test_that_fails_less_often_than_the_limit_is_cut():
         for s in range(6)
     ]
     assert sum(tuning.confirmed is not None for tuning in tunings) >= 4
+
+
+def test_a_limit_is_raised_and_a_number_that_changes_the_result_is_not(project):
+    library = """
+        def solve(*damping, max_iter=40):
+            residual = 1.0
+            for _ in range(max_iter):
+                residual *= 100 / (100 + sum(damping, 10))
+                if residual < 1e-3:
+                    return residual
+            raise RuntimeError("did not converge")
+
+        def damped(*numbers):
+            return solve(*numbers)
+    """
+    source = """
+        from solver import damped, solve
+        def test_limit():
+            assert solve() < 0.01
+        def test_damping():
+            assert damped(20, -15) < 0.01
+    """
+    project.commit({"solver.py": library, "test_it.py": source})
+    report = project.json("tune", "test_it.py", "--quick", "--goal", "stable")
+    verdicts = {
+        test["id"].partition("::")[2]: test["verdict"] for test in report["tests"]
+    }
+    assert verdicts == {"test_limit": "stabilised", "test_damping": "refused"}

@@ -12,6 +12,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
 
+import pytest
+
 from ..protocol import DataKind, SeenValue, Span
 from . import callees
 from .classes import rows_for_classes
@@ -63,7 +65,8 @@ def value(key: str, data: T) -> T:
 def seen_values() -> list[SeenValue]:
     while _tables:
         key, table = _tables.popitem()
-        with suppress(Exception):  # it may take no slices, or have been closed
+        # It may take no slices, or need a database that a plugin has blocked by now.
+        with suppress(Exception, pytest.fail.Exception):
             rows = len(table)
             if rows >= _LEAST_ROWS and _is_two_rows_of(table, table[:2]):
                 _note(key, table, [rows], "rows")

@@ -6,9 +6,11 @@
 docs/measured-knobs.md has the rules, and the reasons for them.
 """
 
+from dataclasses import replace
+
 from flakyfix.config.settings import Settings
 from flakyfix.core.knobs import Knob
-from flakyfix.core.profiles import Observation
+from flakyfix.core.profiles import Observation, Profile
 from flakyfix.scan import Scan
 from flakyfix.scan.additions.defaults import default_knobs
 from flakyfix.scan.additions.reached import ReachedCode
@@ -27,6 +29,8 @@ def added_knobs(
         return ()
     code = ReachedCode(max(known, key=len), reach, scan.files)
     names = Names(settings)
+    if settings.goal == "stable":  # a quick call can be the one that fails
+        observation = replace(observation, profile=Profile())
     defaults = default_knobs(code, observation, names)
     rows = None
     if not names.meaning("rows").never:
