@@ -14,7 +14,6 @@ NO_RANDOMNESS = "shows no randomness, so it has no failure bound"
 # Enough to see what kind they are. JSON has them all.
 _UNVARIED_SHOWN = 5
 _MISSING_SHOWN = 5
-_QUESTIONS = (Reason.NEEDS_ANSWER, Reason.BUG_UNSEEN)
 _NOTICEABLE_SECONDS = 0.005  # less is within the noise of pytest's own work
 
 
@@ -68,20 +67,6 @@ def _cure(test: TestResult) -> str:
     return "; ".join(["stabilised", *parts])
 
 
-def change_label(test: TestResult) -> str:
-    """The label of the rows that list `proposed(test)`."""
-    if test.draft:
-        return "draft change"
-    return "change"
-
-
-def message_label(test: TestResult) -> str:
-    """The label of the test's message."""
-    if test.reason:
-        return "why"
-    return "result"
-
-
 def of(group: Group) -> list[Fact]:
     """Time and failures, of the test and of the others that its changes reach."""
     test = group.shown
@@ -120,19 +105,9 @@ def _cases(group: Group) -> str:
 
 
 def _time(test: TestResult) -> str:
-    before, after = test.seconds, test.seconds_after
-    if before is None and after is not None:
-        return f"{wording.duration(after)} a run"
-    if before is None:
-        return ""
-    if after is None and proposed(test):
-        return f"{wording.duration(before)} a run before the change"
-    if after is None:
-        return f"{wording.duration(before)} a run"
-    sentence = f"{wording.times(before, after)} a run"
-    if after > before:
-        sentence += f", {wording.duration(after - before)} more"
-    return sentence
+    times = wording.times(test.seconds, test.seconds_after)
+    is_half_known = proposed(test) and test.seconds_after is None
+    return times and f"{times} a run{' before the change' if is_half_known else ''}"
 
 
 def _original(test: TestResult) -> str:
@@ -206,28 +181,18 @@ def _others(test: TestResult) -> str:
     others = [each for each in test.confirmations if each.test != test.id]
     if not others:
         return ""
-    failures, runs = counted_once(others)
     tests = wording.count(len(others), "other test")
-    parts = [f"{tests}: {out_of(failures, runs)} failed"]
-    bounds = [each.flake_bound for each in others if each.flake_bound is not None]
-    if bounds:
-        kind = "bound"
-        if any(each.pooled_cases > 1 for each in others):
-            kind = "bound on a function's average"
-        parts.append(f"the highest {kind} is {wording.upper_bound(max(bounds))}")
-    if len(bounds) < len(others):
-        parts.append(f"{len(others) - len(bounds):,} with no randomness")
-    return "; ".join(parts)
+    highest = max(others, key=lambda each: each.flake_bound or 0)
+    seen = out_of(*counted_once(others))
+    return f"{tests}: {seen} failed; highest bound: {bound(highest)}"
 
 
 def counted_once(confirmations: list[Confirmation]) -> tuple[int, int]:
     """Failures and runs. Each pooled case repeats the counts of its whole function."""
-    distinct = {}
-    for each in confirmations:
-        if each.pooled_cases > 1:
-            distinct[function_of(each.test)] = each
-        else:
-            distinct[each.test] = each
+    distinct = {
+        function_of(each.test) if each.pooled_cases > 1 else each.test: each
+        for each in confirmations
+    }
     failures = sum(each.failures for each in distinct.values())
     return failures, sum(each.runs for each in distinct.values())
 
@@ -241,12 +206,7 @@ def _unfinished(test: TestResult, draft: Draft) -> list[Fact]:
     names = ", ".join(map(guards.name, draft.missing))
     if not test.guards and len(draft.missing) > _MISSING_SHOWN:
         names = "the whole proof, which has not started"
-    missing = Fact("missing", names)
-    if draft.finish:
-        return [missing, Fact("finish", draft.finish, is_command=True)]
-    if test.reason in _QUESTIONS:
-        return [missing, Fact("finish", "the proof goes on once you have answered")]
-    return [missing, Fact("finish", "more time alone would not finish the proof")]
+    return [Fact("missing", names), Fact("finish", draft.finish, is_command=True)]
 
 
 def out_of(failures: int, runs: int) -> str:

@@ -12,9 +12,6 @@ from typing import TypeVar
 from flakyfix.core.results import Change, TestResult
 from flakyfix.report import wording
 
-# Up to this many cases with one result are still shown one by one, since grouping
-# so few would hide their own figures to save a few lines.
-CASES_SHOWN_APART = 3
 # `measure` is asked for each case's figures, so it gets a few screens of them.
 MEASURED_CASES_SHOWN_APART = 20
 # Beyond a screen of functions that got no change for one reason, the rest is noise.
@@ -61,26 +58,18 @@ def function_of(test_id: str) -> str:
 
 def proposed(test: TestResult) -> list[Change]:
     """A test's changes, or those of its draft."""
-    if test.draft:
-        return test.draft.changes
-    return test.changes
+    return (test.draft or test).changes
 
 
 def arrange(tests: Iterable[TestResult]) -> list[Group]:
     """Rejections first, then changes, drafts, failing tests and the rest."""
-    groups, quiet = [], []
-    for cases in _collect(tests, _function_and_result):
-        if _is_quiet(cases[0]):
-            quiet.append(cases)
+    families = _collect(tests, lambda test: (function_of(test.id), _result(test)))
+    groups = []
+    for alike in _collect(families, lambda cases: _result(cases[0])):
+        if _is_quiet(alike[0][0]) and len(alike) > QUIET_FUNCTIONS_SHOWN_APART:
+            groups.append(Group([test for cases in alike for test in cases]))
         else:
-            groups += _grouped(cases)
-
-    for functions in _collect(quiet, lambda cases: _result(cases[0])):
-        if len(functions) > QUIET_FUNCTIONS_SHOWN_APART:
-            groups.append(Group([test for cases in functions for test in cases]))
-            continue
-        for cases in functions:
-            groups += _grouped(cases)
+            groups += [group for cases in alike for group in _grouped(cases)]
     return sorted(groups, key=lambda group: _rank(group.tests[0]))
 
 
@@ -92,10 +81,6 @@ def _collect(
     for item in items:
         found[key(item)].append(item)
     return list(found.values())
-
-
-def _function_and_result(test: TestResult) -> Hashable:
-    return function_of(test.id), _result(test)
 
 
 def _result(test: TestResult) -> Hashable:
@@ -119,12 +104,9 @@ def _is_quiet(test: TestResult) -> bool:
 
 
 def _grouped(cases: list[TestResult]) -> list[Group]:
-    most_apart = CASES_SHOWN_APART
-    if cases[0].verdict == "measured":
-        most_apart = MEASURED_CASES_SHOWN_APART
-    if len(cases) > most_apart:
-        return [Group(cases)]
-    return [Group([case]) for case in cases]
+    if cases[0].verdict == "measured" and len(cases) <= MEASURED_CASES_SHOWN_APART:
+        return [Group([case]) for case in cases]
+    return [Group(cases)]
 
 
 def _rank(test: TestResult) -> tuple[bool, ...]:

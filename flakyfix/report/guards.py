@@ -1,24 +1,16 @@
 """What every format says about a test's guards."""
 
 from collections import defaultdict
-from typing import NamedTuple
 
 from flakyfix.core.results import Guard, GuardOutcome, TestResult
 from flakyfix.report import wording
 
 # One cause often stops the same guard on dozens of tests.
-SENTENCES_SHOWN = 5
+_SENTENCES_SHOWN = 5
 
 _PARTS = {1: "reliable", 2: "not on a cliff", 3: "as strong as before", 4: "worth it"}
 # JSON keeps the released name.
 _NAMES_FOR_PEOPLE = {"licence": "sensitivity"}
-
-
-class Passed(NamedTuple):
-    """A kind of guard that passed on every test that it was tried on."""
-
-    name: str
-    detail: str
 
 
 def name(guard_name: str) -> str:
@@ -31,26 +23,22 @@ def with_outcome(test: TestResult, outcome: GuardOutcome) -> list[Guard]:
     return [guard for guard in test.guards if guard.outcome == outcome]
 
 
-def failed(test: TestResult) -> list[str]:
-    """A sentence for each guard that failed."""
-    return _sentences(test, "failed")
+def sentences(test: TestResult, outcome: GuardOutcome) -> list[str]:
+    """One for each guard that ended so, unless the message gives its detail."""
+    said = "" if outcome == "failed" else test.message.partition("\n")[2]
+    unsaid = [each for each in with_outcome(test, outcome) if each.detail not in said]
+    return wording.first_few([_sentence(test, g) for g in unsaid], _SENTENCES_SHOWN)
 
 
-def without_evidence(test: TestResult) -> list[str]:
-    """A sentence for each guard that neither passed nor failed."""
-    return _sentences(test, "no-evidence")
-
-
-def passed(test: TestResult) -> list[Passed]:
-    """One entry for each kind of guard, with this test's own detail if it has one."""
-    by_name: dict[str, list[Guard]] = defaultdict(list)
-    for guard in test.guards:
-        by_name[guard.name].append(guard)
-    return [
-        Passed(name(guard_name), _shared_detail(test, guards))
-        for guard_name, guards in by_name.items()
-        if all(guard.outcome == "passed" for guard in guards)
-    ]
+def passed(test: TestResult) -> dict[str, str]:
+    """The guards that passed on all tests, with this test's detail if it has one."""
+    not_passed = {guard.name for guard in test.guards if not guard.passed}
+    own = {guard.name: guard.detail for guard in test.guards if guard.test == test.id}
+    return {
+        name(guard.name): own.get(guard.name, f"{guard.detail} in {guard.test}")
+        for guard in test.guards
+        if guard.name not in not_passed
+    }
 
 
 def by_test(test: TestResult) -> dict[str, list[Guard]]:
@@ -62,11 +50,6 @@ def by_test(test: TestResult) -> dict[str, list[Guard]]:
     return others
 
 
-def _sentences(test: TestResult, outcome: GuardOutcome) -> list[str]:
-    sentences = [_sentence(test, guard) for guard in with_outcome(test, outcome)]
-    return wording.first_few(sentences, SENTENCES_SHOWN)
-
-
 def _sentence(test: TestResult, guard: Guard) -> str:
     part = f"part {guard.part}"
     if guard.part in _PARTS:
@@ -75,15 +58,3 @@ def _sentence(test: TestResult, guard: Guard) -> str:
     if guard.test != test.id:
         subject += f" of {guard.test}"
     return f"{part}, {subject}: {guard.detail}"
-
-
-def _shared_detail(test: TestResult, guards: list[Guard]) -> str:
-    own = [guard for guard in guards if guard.test == test.id]
-    shown = (own or guards)[0]
-    detail = shown.detail
-    if not own:
-        detail += f" in {shown.test}"
-    others = len({guard.test for guard in guards}) - 1
-    if others:
-        detail += f" (also holds for {wording.count(others, 'other test')})"
-    return detail

@@ -151,7 +151,7 @@ def _why(test: TestResult) -> Iterator[Fact]:
     # Results that were merged, or stored by an earlier release, have no short detail.
     details = [sentence, *(test.detail or gist(detail)).split("\n")]
     if test.verdict == "rejected":
-        details += map(gist, guards.failed(test)[:1])
+        details += map(gist, guards.sentences(test, "failed")[:1])
     for line in filter(None, details):
         yield Fact("why", clip(line))
     if test.failures:

@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 from flakyfix.core.results import Report, TestResult
 from flakyfix.report import facts, groups, guards, margins, overview, totals, wording
@@ -77,14 +76,14 @@ def describe(group: Group) -> Iterator[str]:
     changes = [one_line(wording.change(change)) for change in groups.proposed(test)]
 
     yield f"{one_line(group.name)}{group.extent}: {facts.headline(test)}"
-    yield from rows(facts.message_label(test), [test.message])
-    yield from rows(facts.change_label(test), changes)
+    yield from rows("why" if test.reason else "result", [test.message])
+    yield from rows("draft change" if test.draft else "change", changes)
     if test.verdict == "rejected":
-        yield from rows("FAILS", guards.failed(test))
+        yield from rows("FAILS", guards.sentences(test, "failed"))
     for fact in facts.of(group):
         yield from rows(fact.label, [fact.text])
-    yield from rows("passed", [": ".join(each) for each in guards.passed(test)])
-    yield from rows("no evidence", _further_gaps(test))
+    yield from rows("passed", [": ".join(each) for each in guards.passed(test).items()])
+    yield from rows("no evidence", guards.sentences(test, "no-evidence"))
     yield from rows("margins", _margins(test))
     yield from rows("replay", _replays(test))
     yield from rows("note", test.notes)
@@ -97,13 +96,6 @@ def rows(label: str, entries: list[str]) -> Iterator[str]:
         for line in entry.rstrip().split("\n"):
             yield f"  {label:<{_LABEL_WIDTH}}{line}".rstrip()
             label = ""
-
-
-def _further_gaps(test: TestResult) -> list[str]:
-    """The guards without evidence, but for those that the message has explained."""
-    said = test.message.partition("\n")[2]
-    unsaid = [guard for guard in test.guards if guard.detail not in said]
-    return guards.without_evidence(replace(test, guards=unsaid))
 
 
 def _margins(test: TestResult) -> list[str]:
@@ -150,26 +142,17 @@ def _ending(report: Report, verbose: bool) -> Iterator[str]:
 
 
 def _files_written(report: Report) -> Iterator[str]:
-    if report.draft_patch and not report.patch:
-        yield "No change is confirmed yet."
     if report.draft_patch:
         yield f"A draft, which is not confirmed, is in {report.draft_patch}."
-    if report.patch and report.applied:
+    if not report.patch:
         yield (
-            f"The change is applied to your checkout. The patch is in {report.patch}."
+            "No change is confirmed yet."
+            if report.draft_patch
+            else "No patch was written."
         )
-    elif report.patch:
-        subject = "it"
-        if report.draft_patch:
-            subject = "the confirmed change"
-        command = f"git apply {_as_argument(report.patch)}"
-        yield f"To apply {subject}, run this from the repository root: {command}"
-    elif not report.draft_patch:
-        yield "No patch was written."
-
-
-def _as_argument(path: str) -> str:
-    """Quoted for the shell, and not to be taken for an option."""
-    if path.startswith("-"):
-        path = f"./{path}"
-    return shlex.quote(path)
+    elif report.applied:
+        yield f"The change is applied to your checkout. The patch is in {report.patch}."
+    else:
+        # The path must not be taken for an option.
+        path = shlex.quote("./" * report.patch.startswith("-") + report.patch)
+        yield f"To apply the patch, run this from the repository root: git apply {path}"

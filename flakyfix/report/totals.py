@@ -19,10 +19,7 @@ def tally(report: Report) -> str:
     if not report.tests:
         return f"No test to {report.command}"
     if len(report.tests) == 1:
-        test = report.tests[0]
-        if test.checks_little:
-            return f"1 test: {facts.outcome(test)}; {facts.CHECKS_LITTLE}"
-        return f"1 test: {facts.outcome(test)}"
+        return f"1 test: {facts.headline(report.tests[0])}"
     verdicts = Counter(test.verdict for test in report.tests)
     counts = [f"{amount:,} {verdict}" for verdict, amount in verdicts.items()]
     sentence = f"{wording.count(len(report.tests), 'test')}: {', '.join(counts)}"
