@@ -56,7 +56,6 @@ def cost(report: Report) -> str:
     if spent.reused_runs:
         sentence += f", with {spent.reused_runs:,} more from the store"
     if report.payback_runs:
-        sentence += (
-            f"; {wording.count(report.payback_runs, 'run')} of the suite repay it"
-        )
+        payback = wording.count(report.payback_runs, "run")
+        sentence += f"; it pays off after {payback} of the suite"
     return f"{sentence}."
