@@ -42,13 +42,13 @@ def range_bases(
     """
     fork = checkout.merge_base(start, tip)
     if fork is None:
-        if _is_shallow(checkout):
+        if checkout.is_shallow():
             raise HistoryMissing
         return [start]  # the history was replaced, so only the contents can tell
 
     shared = _shared_commits(checkout, tip, is_push)
     bases = [fork, *shared, *_merged_commits(checkout, fork, tip)]
-    if _is_shallow(checkout):
+    if checkout.is_shallow():
         # A commit at which the clone is cut appears to have no parent.
         own_line = ("--first-parent", tip, "--not", *bases)
         is_cut = _words(checkout, "rev-list", "--max-parents=0", *own_line)
@@ -103,10 +103,6 @@ def _branches(checkout: Checkout, condition: str, *patterns: str) -> list[str]:
     """The last commits of the branches that match."""
     listing = ("for-each-ref", "--format=%(objectname)", condition, *patterns)
     return sorted(set(_words(checkout, *listing)))
-
-
-def _is_shallow(checkout: Checkout) -> bool:
-    return _words(checkout, "rev-parse", "--is-shallow-repository") == ["true"]
 
 
 def _words(checkout: Checkout, *arguments: str) -> list[str]:

@@ -171,6 +171,10 @@ class Checkout:
         found = git(self.root, *verify, f"{ref}^{{commit}}", ok=QUERY_STATUSES)
         return one_line(found) or None
 
+    def is_shallow(self) -> bool:
+        answer = git(self.root, "rev-parse", "--is-shallow-repository")
+        return one_line(answer) == "true"
+
     def merge_base(self, first: str, second: str) -> str | None:
         """The last commit that both hold; None if the history here does not tell."""
         found = git(self.root, "merge-base", first, second, ok=QUERY_STATUSES)
@@ -241,8 +245,7 @@ class Checkout:
         After a merge from main, git may then find only the branch's first fork
         point, and all that the merge brought in would count as the branch's own.
         """
-        shallow = git(self.root, "rev-parse", "--is-shallow-repository")
-        if one_line(shallow) != "true":
+        if not self.is_shallow():
             return False
         if base in (self.commit(first), self.commit(second)):
             return False  # no commit that both hold can be later than one of them

@@ -46,10 +46,6 @@ class Commit:
         return self.message.partition("\n")[0]
 
 
-def is_shallow(checkout: Checkout) -> bool:
-    return _ask(checkout, "rev-parse", "--is-shallow-repository").strip() == b"true"
-
-
 def commits_defining(
     checkout: Checkout, start: str, path: str, function: str
 ) -> list[Commit]:

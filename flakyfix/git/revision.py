@@ -29,8 +29,6 @@ class Revision:
     after: Files
     # Only `following_moves` fills the rest.
     moves: dict[str, str] = field(default_factory=dict)  # new path -> old path
-    # New function id -> old one. In `before`, the old code has the new id.
-    renamed_tests: dict[str, str] = field(default_factory=dict)
     # New function id -> the id that the test has in `before`, which is another.
     untraced_origins: dict[str, str] = field(default_factory=dict)
 
@@ -108,14 +106,8 @@ class Revision:
                         source, newer, stale_words
                     )
 
-        renamed, untraced = {}, {}
-        for new, old in moved_tests.items():
-            if new in placed:
-                old_path = moved_files.get(old.path, old.path)
-                renamed[new.id] = old._replace(path=old_path).id
-            else:
-                untraced[new.id] = old.id
-        return Revision(before, after, moved_files, renamed, untraced)
+        untraced = {n.id: old.id for n, old in moved_tests.items() if n not in placed}
+        return Revision(before, after, moved_files, untraced)
 
     def edited_knobs(
         self, old: Sequence[Knob], new: Sequence[Knob]

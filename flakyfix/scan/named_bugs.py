@@ -125,7 +125,7 @@ class _Search:
         commit = origins.first_commit(self.checkout, address)
         if commit is None:
             return cue, _Fix(problem=Problem.NO_HISTORY)
-        if commit.parent is None and history.is_shallow(self.checkout):
+        if commit.parent is None and self.checkout.is_shallow():
             return cue, _Fix(problem=Problem.NO_HISTORY)
         cue = cue or self._cue_in_commit(commit)
         if cue is None:

@@ -73,51 +73,44 @@ def edits(revision: Revision) -> list[tuple[str, Number | None, Number]]:
 
 
 @pytest.mark.parametrize(
-    ("before", "after", "old_id", "new_id"),
+    ("before", "after", "new_id"),
     [
         (
             {"test_a.py": MEAN + OTHER},
             {"test_a.py": cut(MEAN).replace("test_mean", "test_moment") + OTHER},
-            "test_a.py::test_mean",
             "test_a.py::test_moment",
         ),
         (
             {"test_a.py": METHOD},
             {"test_a.py": cut(METHOD).replace("TestA", "TestB")},
-            "test_a.py::TestA::test_mean",
             "test_a.py::TestB::test_mean",
         ),
         (
             {"test_a.py": MEAN + OTHER},
             {"test_a.py": OTHER, "test_b.py": cut(MEAN)},
-            "test_a.py::test_mean",
             "test_b.py::test_mean",
         ),
         (
             {"test_a.py": METHOD, "test_b.py": OTHER},
             {"test_b.py": cut(METHOD).replace("test_mean", "test_moment") + OTHER},
-            "test_a.py::TestA::test_mean",
             "test_b.py::TestA::test_moment",
         ),
         (
             {"test_a.py": CONSTANT + OTHER, "test_b.py": "M = 1\n"},
             {"test_a.py": OTHER, "test_b.py": "M = 1\n" + cut(CONSTANT)},
-            "test_a.py::test_mean",
             "test_b.py::test_mean",
         ),
         (
             {"test_a.py": MEAN + OTHER},
             {"b/test_b.py": cut(MEAN).replace("test_mean", "test_moment") + OTHER},
-            "test_a.py::test_mean",
             "b/test_b.py::test_moment",
         ),
     ],
 )
 def test_the_old_test_runs_under_its_new_id(
-    before: dict[str, str], after: dict[str, str], old_id: str, new_id: str
+    before: dict[str, str], after: dict[str, str], new_id: str
 ) -> None:
     revision = followed(before, after)
-    assert revision.renamed_tests == {new_id: old_id}
     assert revision.untraced_tests == []
     assert result_of(new_id, revision.before) == 3000
     assert result_of(new_id, revision.after) == 30
@@ -131,7 +124,6 @@ def test_the_old_test_runs_under_its_new_id(
 
 def test_a_function_that_became_a_method_is_untraced_but_its_cut_is_seen() -> None:
     revision = followed({"test_a.py": MEAN}, {"test_a.py": cut(METHOD)})
-    assert revision.renamed_tests == {}
     assert revision.untraced_tests == ["test_a.py::TestA::test_mean"]
     assert edits(revision) == [("test_a.py::TestA::test_mean", 3000, 30)]
 
@@ -147,7 +139,7 @@ def test_unrelated_files_and_library_files_are_not_paired() -> None:
     revision = followed(
         {"test_a.py": OTHER, "lib.py": MEAN}, {"test_b.py": MEAN, "new.py": MEAN}
     )
-    assert (revision.moves, revision.renamed_tests) == ({}, {})
+    assert revision.moves == {}
     assert edits(revision)[-1] == ("test_b.py::test_mean", None, 3000)
 
 
