@@ -1,9 +1,14 @@
 """Tunes released tests that their maintainers later sped up, and checks the patch.
 
     python tools/bench_maintainers.py [PACKAGE...] [--mutants N] [--again]
+                                      [--suites] [--unopened]
 
 maintainers.json names the releases. Each needs its version of Python on PATH, such as
 `python3.9`. Finished steps are kept in .bench/, so a call goes on where the last ended.
+
+Whole suites run only with --suites. Their `maintainers_saved` is that of trial edits,
+which no maintainer made. Unopened cases run only with --unopened: nothing is tuned on
+them, so read only their figures. Each of the three groups has its own mean.
 """
 
 import argparse
@@ -14,6 +19,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -38,6 +44,12 @@ class Release:
         self.root = self.home / "checkout"
         self.python = self.home / "venv" / "bin" / "python"
         self.patch = self.home / "flakyfix.patch"
+
+    @property
+    def group(self) -> str:
+        if self.facts.get("kind") == "suite":
+            return "suites"
+        return "unopened" if self.facts.get("unopened") else "tuning"
 
     def step(self, name: str, work: Callable[[], Any]) -> Any:
         path = self.home / "results" / f"{name}.json"
@@ -67,8 +79,14 @@ class Release:
             subprocess.run(pip, check=True)
             root = unpack(next(Path(scratch).iterdir()), Path(scratch, "unpacked"))
             installed = next(venv.glob("lib/*/site-packages"))
-            for file in installed.glob(facts.get("compiled", "none")):
-                shutil.copy(file, root / file.relative_to(installed))
+            packages = root / facts.get("packages_in", ".")
+            for pattern in facts.get("compiled", []):
+                for file in installed.glob(pattern):
+                    copy = packages / file.relative_to(installed)
+                    copy.parent.mkdir(exist_ok=True)
+                    shutil.copy(file, copy)
+            for name, ours in facts.get("files", {}).items():
+                shutil.copy(TOOLS / ours, root / name)
             Project.create(root).commit()
             root.rename(self.root)
 
@@ -138,9 +156,10 @@ def measure(release: Release, mutant_count: int) -> float:
     before, after = map(min, zip(*pairs, strict=True))
     survey = release.step("survey", lambda: release.flakyfix("survey", "--jobs", JOBS))
     saved, by_hand = 1 - after / before, release.facts["maintainers_saved"]
+    theirs = "not known" if by_hand is None else f"{by_hand:.0%}"
     costs = [each["cost"]["cpu_seconds"] / before for each in (report, survey)]
     print(f"{release.home.name}: {before:.1f} s to {after:.1f} s")
-    print(f"  {saved:.0%} is saved, and its maintainers saved {by_hand:.0%}")
+    print(f"  {saved:.0%} is saved; the saving by hand is {theirs}")
     print("  tune took {:.0f} times the tests' time, and survey {:.1f}".format(*costs))
     changed = [test["id"] for test in report["tests"] if test["verdict"] == "faster"]
     if changed:
@@ -159,16 +178,23 @@ def main() -> None:
     parser.add_argument("packages", nargs="*")
     parser.add_argument("--mutants", type=int, default=0)
     parser.add_argument("--again", action="store_true", help="forget earlier results")
+    parser.add_argument("--suites", action="store_true", help="whole suites too")
+    parser.add_argument("--unopened", action="store_true", help="unopened cases too")
     options = parser.parse_args()
-    savings = []
+    wanted = {"tuning": True, "suites": options.suites, "unopened": options.unopened}
+    savings = defaultdict(list)
     for facts in json.loads((TOOLS / "maintainers.json").read_text()):
-        if facts["package"] in options.packages or not options.packages:
-            release = Release(facts)
+        release = Release(facts)
+        named = {facts["package"], release.home.name} & set(options.packages)
+        if wanted[release.group] and (named or not options.packages):
             release.install()
             if options.again:
                 shutil.rmtree(release.home / "results", ignore_errors=True)
-            savings.append(measure(release, options.mutants))
-    print(f"mean saving: {sum(savings) / len(savings):.0%}")
+            savings[release.group].append(measure(release, options.mutants))
+    if not savings:
+        sys.exit("No case has that name. Some need --suites or --unopened.")
+    for group, shares in savings.items():
+        print(f"mean saving, {group} ({len(shares)}): {sum(shares) / len(shares):.0%}")
 
 
 if __name__ == "__main__":
