@@ -73,7 +73,7 @@ def seen_values() -> list[SeenValue]:
     return list(_values.values())
 
 
-def _is_two_rows_of(table: object, part: Any) -> bool:
+def _is_two_rows_of(table: Any, part: Any) -> bool:
     """A data set that gives a pair of arrays for a slice is no longer a data set."""
     return type(part) is type(table) and len(part) == 2
 
