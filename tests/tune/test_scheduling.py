@@ -19,6 +19,7 @@ from flakyfix.edits.literal import LiteralSite
 from flakyfix.lab.lab import Lab
 from flakyfix.lab.ports import Reached
 from flakyfix.lab.project import diff_of
+from flakyfix.report.remarks import clock, words
 from flakyfix.run.snapshot import Snapshot
 from flakyfix.shards.split import split_tests
 from flakyfix.tune.schedule import Schedule
@@ -140,6 +141,13 @@ def test_many_waiting_tests_leave_time_for_proofs():
 def test_both_turns_of_a_test_fit_its_own_budget():
     found = Call({"dear": (30, 12), "b": (1, 100), "c": (1, 100)}).run(900, budget=250)
     assert found["dear"].draft and found["dear"].spent_seconds == pytest.approx(250)
+
+
+def test_a_test_that_runs_out_of_time_counts_both_its_turns():
+    call = Call({"dear": (30, 1.3), "b": (1, 100), "c": (1, 100)})
+    dear = call.run(900, budget=100)["dear"]
+    assert dear.refusal.reason is Reason.BUDGET
+    assert f"after {clock(dear.spent_seconds)} of work" in words(dear.refusal.detail)
 
 
 def test_a_shared_number_is_tuned_once_for_all_its_tests():
