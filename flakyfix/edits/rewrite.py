@@ -6,10 +6,9 @@ from typing import ClassVar
 
 from flakyfix.core.edits import Edit
 from flakyfix.core.sites import Number, Site
+from flakyfix.core.syntax import Function, last_name
 from flakyfix.edits.literal import CASTS, is_number
 from flakyfix.edits.spelling import spell
-
-_Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 # Stands for the new value in a template. Python source cannot hold this character.
 VALUE = "\0"
@@ -36,7 +35,7 @@ class RewriteSite(Site):
 
 def undo(old: ast.AST, new: ast.AST) -> ast.AST:
     """A number may replace a name: by itself, as a new local or as a new column."""
-    if isinstance(old, _Function) and isinstance(new, _Function):
+    if isinstance(old, Function) and isinstance(new, Function):
         own = {*_take_out_columns(old, new), *_take_out_locals(old, new)}
         if own:
             return _AsNumbers(own).visit(new)  # type: ignore[no-any-return]
@@ -60,7 +59,7 @@ def _is_dotted_name(node: ast.AST) -> bool:
     return isinstance(node, ast.Name)
 
 
-def _take_out_locals(old: _Function, new: _Function) -> set[str]:
+def _take_out_locals(old: Function, new: Function) -> set[str]:
     """Remove from `new` each `name = NUMBER` whose name `old` does not have."""
     added = set(map(_number_name, new.body)) - {""}
     added -= {node.id for node in ast.walk(old) if isinstance(node, ast.Name)}
@@ -79,7 +78,7 @@ def _number_name(statement: ast.stmt) -> str:
     return ""
 
 
-def _take_out_columns(old: _Function, new: _Function) -> set[str]:
+def _take_out_columns(old: Function, new: Function) -> set[str]:
     """Remove from `new` each added parameter with its column of numbers."""
     known = {each.arg for each in old.args.args}
     added = set()
@@ -98,12 +97,12 @@ def _take_out_columns(old: _Function, new: _Function) -> set[str]:
 
 def _take_out_column(decorator: ast.expr, name: str) -> bool:
     """Remove the last column of a `parametrize`, if it is `name` and holds numbers."""
-    if not isinstance(decorator, ast.Call) or not _calls(decorator, "parametrize"):
+    if not isinstance(decorator, ast.Call) or last_name(decorator) != "parametrize":
         return False
     arguments = dict(zip(("argnames", "argvalues"), decorator.args, strict=False))
     arguments |= {each.arg or "": each.value for each in decorator.keywords}
     names, rows = arguments.get("argnames"), arguments.get("argvalues")
-    if not isinstance(rows, ast.List | ast.Tuple) or _last_name(names) != name:
+    if not isinstance(rows, ast.List | ast.Tuple) or _last_column(names) != name:
         return False
     cells = list(map(_cells, rows.elts))
     if not all(len(each) > 1 and is_number(each[-1]) for each in cells):
@@ -117,11 +116,7 @@ def _take_out_column(decorator: ast.expr, name: str) -> bool:
     return True
 
 
-def _calls(node: ast.Call, name: str) -> bool:
-    return ast.unparse(node.func).rpartition(".")[2] == name
-
-
-def _last_name(names: ast.expr | None) -> str:
+def _last_column(names: ast.expr | None) -> str:
     *_, last = names, *_cells(names)
     match last:
         case ast.Constant(str(text)):
@@ -133,7 +128,7 @@ def _cells(row: ast.expr | None) -> list[ast.expr]:
     """The node's own list, so that a change to it changes the tree."""
     if isinstance(row, ast.Tuple | ast.List):
         return row.elts
-    if isinstance(row, ast.Call) and _calls(row, "param"):
+    if isinstance(row, ast.Call) and last_name(row) == "param":
         return row.args
     return []
 

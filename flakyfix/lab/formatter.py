@@ -3,11 +3,11 @@
 import ast
 import re
 import subprocess
-import warnings
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from pathlib import Path
 
+from flakyfix.core.parsing import parse
 from flakyfix.edits.numbers_only import differ_in_numbers_only
 from flakyfix.scan.layout import folders_above
 
@@ -41,7 +41,7 @@ def laid_out(python: str, root: Path, path: str, before: bytes, after: bytes) ->
             if _format(python, name, root, path, before, old) != before:
                 continue
             result = _format(python, name, root, path, after, new)
-            if differ_in_numbers_only(after, result) and _tree(result) == _tree(after):
+            if _is_same_code(after, result):
                 return result
         except (subprocess.SubprocessError, OSError):
             continue  # the interpreter lacks it, or has one that formats no ranges
@@ -99,6 +99,8 @@ def _format(
     return source
 
 
-def _tree(source: bytes) -> str:
-    with warnings.catch_warnings(action="ignore"):
-        return ast.dump(ast.parse(source))
+def _is_same_code(one: bytes, other: bytes) -> bool:
+    """The first check also compares the comments, and finds a syntax error."""
+    if not differ_in_numbers_only(one, other):
+        return False
+    return ast.dump(parse(one)) == ast.dump(parse(other))

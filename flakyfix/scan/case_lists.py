@@ -5,7 +5,7 @@ import math
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from flakyfix.scan.additions.editing import Function
+from flakyfix.core.syntax import Function, last_name
 
 
 class CaseList(NamedTuple):
@@ -46,9 +46,7 @@ def case_lists(function: Function) -> dict[int, CaseList]:
 
 def callee_name(node: ast.AST) -> str:
     """`param` for `pytest.param(...)`; empty for anything but a call."""
-    if isinstance(node, ast.Call):
-        return ast.unparse(node.func).rpartition(".")[2]
-    return ""
+    return last_name(node) if isinstance(node, ast.Call) else ""
 
 
 def argument(call: ast.Call, position: int | None, name: str) -> ast.expr | None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from flakyfix.config.pytest_names import PytestNames
+from flakyfix.core.syntax import Function, last_name
 from flakyfix.probe.reach.mentions import (
     IMPORTERS,
     RUNS_TEXT,
@@ -17,7 +18,6 @@ from flakyfix.probe.reach.mentions import (
 # Defined by a statement whose effect cannot be tied to a name, as `setattr(...)` is.
 EVERYTHING = "*"
 
-_Function = ast.FunctionDef | ast.AsyncFunctionDef
 _DOTTED_NAME = re.compile(r"\.*[^\W\d]\w*(?:\.\w+)*")
 _NAME_LIST = re.compile(r"[\w., ]+")
 # pytest acts on these names although no test mentions them.
@@ -106,7 +106,7 @@ def _run_at_import(statement: ast.stmt) -> Iterator[ast.AST]:
     while pending:
         node = pending.pop()
         yield node
-        if isinstance(node, _Function | ast.ClassDef):
+        if isinstance(node, Function | ast.ClassDef):
             pending += node.decorator_list
         elif not isinstance(node, ast.Lambda):
             pending += ast.iter_child_nodes(node)
@@ -114,12 +114,12 @@ def _run_at_import(statement: ast.stmt) -> Iterator[ast.AST]:
 
 def _read_binding(node: ast.AST, definition: Definition, names: PytestNames) -> None:
     """Note what one node that runs at import leaves behind."""
-    if isinstance(node, _Function | ast.ClassDef):
+    if isinstance(node, Function | ast.ClassDef):
         definition.defines.add(node.name)
         definition.calls_at_import.update(map(_root, node.decorator_list))
     if isinstance(node, ast.ClassDef):
         # A subclass of TestCase is collected whatever its name is.
-        methods = [child.name for child in node.body if isinstance(child, _Function)]
+        methods = [child.name for child in node.body if isinstance(child, Function)]
         bases = " ".join(map(ast.unparse, node.bases))
         if "Test" in bases or any(map(names.is_function, methods)):
             definition.is_automatic = True
@@ -178,7 +178,7 @@ def _read_mentions(statement: ast.stmt, definition: Definition) -> None:
 
 def _read_call(call: ast.Call, definition: Definition) -> None:
     definition.changes.add(_root(filled_by(call)))
-    callee = getattr(call.func, "attr", None) or getattr(call.func, "id", None)
+    callee = last_name(call)
     is_spelled_out = len(call.args) == 1 and isinstance(call.args[0], ast.Constant)
     if callee == "getfixturevalue" and not is_spelled_out:
         definition.computes_fixture = True

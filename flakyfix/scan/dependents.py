@@ -6,16 +6,15 @@ fixtures until nothing changes. Only files whose text mentions a dependent modul
 fixture are parsed.
 """
 
-import ast
 import fnmatch
 import posixpath
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from functools import cache
 
 from flakyfix.config.pytest_names import PytestNames
 from flakyfix.core.knobs import Knob
+from flakyfix.core.syntax import tree_of
 from flakyfix.probe.reach.mentions import IMPORTERS, NAMESPACES, RUNS_TEXT
 from flakyfix.scan.data.mentions import Line, possible_readers
 from flakyfix.scan.definitions import EVERYTHING, Definition, Outline, outline
@@ -281,12 +280,8 @@ class _Search:
     def _outline(self, path: str) -> Outline | None:
         """None for a file that this Python cannot parse. The project's own may."""
         if path not in self._outlines:
-            try:
-                with warnings.catch_warnings(action="ignore"):
-                    tree = ast.parse(self._read(path))
-                self._outlines[path] = outline(tree, self._names)
-            except (SyntaxError, ValueError, RecursionError, MemoryError):
-                self._outlines[path] = None
+            tree = tree_of(self._read(path))
+            self._outlines[path] = outline(tree, self._names) if tree else None
         return self._outlines[path]
 
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterable
 from pathlib import PurePosixPath
 
 from flakyfix.config.pytest_names import PytestNames
+from flakyfix.core.syntax import tree_of
 from flakyfix.scan.dependents import is_test_module
 
 _SEEDS = re.compile(r"\w*seed\w*\(|\b(default_rng|RandomState|Random|Generator)\(\w")
@@ -41,11 +42,10 @@ def files_sharing_a_generator(
 
 
 def _seeds_once(source: bytes) -> bool:
-    try:
-        statements = ast.parse(source).body
-    except (SyntaxError, ValueError):
+    tree = tree_of(source)
+    if tree is None:
         return bool(_SEEDS.search(source.decode(errors="replace")))
-    for statement in statements:
+    for statement in tree.body:
         text = ast.unparse(statement)
         is_deferred = isinstance(statement, ast.FunctionDef | ast.ClassDef)
         if _SEEDS.search(text) and (not is_deferred or _RUNS_ONCE.search(text)):

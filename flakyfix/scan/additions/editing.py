@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator
 
 from flakyfix.core.profiles import Span
+from flakyfix.core.syntax import Function as Function
 from flakyfix.scan.facts import Scope
 from flakyfix.scan.files import Files
 from flakyfix.scan.source import Position, Source, span_of
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef
 Located = ast.expr | ast.stmt | ast.arg | ast.keyword
 
 _LINE_END = re.compile(rb"\r\n?|\n")
