@@ -232,7 +232,9 @@ class Probe:
             if self._receive(_INTERRUPT_SECONDS) is None:
                 self._kill_newest()
             else:
-                self._await_exit(self._limits.clean_up_seconds)
+                # Python drops an interrupt that lands in a finaliser, and the process
+                # would then wait for its next request.
+                self.end_newest()
 
     def _await_exit(self, limit: float) -> None:
         if not self._exits_within(limit):

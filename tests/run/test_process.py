@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from processes import eventually
 
-from flakyfix.probe.protocol import Message, Timing
+from flakyfix.probe.protocol import INTERRUPT_SIGNAL, Message, Timing
 from flakyfix.run import pipes
 from flakyfix.run.jobs import Cancelled
 from flakyfix.run.process import PROBE_PACKAGE, Limits, Probe
@@ -24,6 +24,13 @@ def main():
         message = dict(pid=os.getpid(), cpu_seconds=0, kind="answer", body=body)
         print(json.dumps(message))
 """
+
+
+def started(folder: Path, server: str, limits: Limits) -> Probe:
+    (folder / PROBE_PACKAGE).mkdir()
+    (folder / PROBE_PACKAGE / "server.py").write_text(server)
+    env = {**os.environ, MARK: str(folder)}
+    return Probe(sys.executable, folder, folder, env, limits)
 
 
 @pytest.fixture
@@ -40,10 +47,7 @@ def slow_reader(monkeypatch: pytest.MonkeyPatch) -> None:
 
 @pytest.mark.usefixtures("slow_reader")
 def test_an_answer_counts_although_the_probe_has_exited(tmp_path: Path) -> None:
-    (tmp_path / PROBE_PACKAGE).mkdir()
-    (tmp_path / PROBE_PACKAGE / "server.py").write_text(ANSWERS_AND_EXITS)
-    env = {**os.environ, MARK: str(tmp_path)}
-    probe = Probe(sys.executable, tmp_path, tmp_path, env, Limits(threading.Event(), 5))
+    probe = started(tmp_path, ANSWERS_AND_EXITS, Limits(threading.Event(), 5))
     try:
         assert probe.ask({"op": "time", "indices": [0]}, Timing, 60) == {"seconds": 7}
     finally:
@@ -64,11 +68,8 @@ def test_stray_lines_are_no_messages(line: bytes) -> None:
 
 @pytest.mark.skipif(os.name != "posix", reason="it ends by a signal")
 def test_a_run_that_ctrl_c_ended_is_cancelled_and_no_failure(tmp_path: Path) -> None:
-    (tmp_path / PROBE_PACKAGE).mkdir()
-    (tmp_path / PROBE_PACKAGE / "server.py").write_text("raise KeyboardInterrupt")
-    env = {**os.environ, MARK: str(tmp_path)}
     limits = Limits(threading.Event(), 5)
-    probe = Probe(sys.executable, tmp_path, tmp_path, env, limits)
+    probe = started(tmp_path, "raise KeyboardInterrupt", limits)
 
     def cancel_once_it_has_ended() -> None:
         eventually(lambda: not probe.height)
@@ -77,3 +78,26 @@ def test_a_run_that_ctrl_c_ended_is_cancelled_and_no_failure(tmp_path: Path) -> 
     threading.Thread(target=cancel_once_it_has_ended).start()
     with closing(probe), pytest.raises(Cancelled):
         probe.answer(Timing, 60)
+
+
+DROPS_THE_INTERRUPT = f"""
+import json, os, signal, sys
+def say(kind):
+    message = dict(pid=os.getpid(), cpu_seconds=0, kind=kind, body=None)
+    print(json.dumps(message), flush=True)
+def main():
+    signal.signal(signal.{INTERRUPT_SIGNAL}, lambda *_: say("alive"))
+    say("answer")
+    open(json.loads(input())["op"], "w")
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it is interrupted by a signal")
+def test_a_probe_that_drops_the_interrupt_is_told_to_exit(tmp_path: Path) -> None:
+    limits = Limits(threading.Event(), 5)
+    with closing(started(tmp_path, DROPS_THE_INTERRUPT, limits)) as probe:
+        probe.answer(object, 60)
+        limits.cancel.set()
+        with pytest.raises(Cancelled):
+            probe.answer(object, 60)
+        assert (tmp_path / "exit").exists()
