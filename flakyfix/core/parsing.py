@@ -5,6 +5,7 @@ keeps its line and column.
 """
 
 import ast
+import keyword
 import re
 import warnings
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ _IN_FIELD = re.compile(rf"#.*|{_QUOTE}|[][(){{}}:]")
 _PUNCTUATION = re.compile(r"[][(){},:\n]")
 _DEFINITION = re.compile(r"\b(?:def|class) +\w+ *(?=\[)")
 _ALIAS = re.compile(r"^[ \t]*type( +)\w+ *(?=[\[=])", re.MULTILINE)
+_DOTTED_NAME = re.compile(r"(?<![\w.])[^\W\d]\w*(?:\.[^\W\d]\w*)*")
 _HANDLER = re.compile(r"\bexcept\b")
 _LAZY_IMPORT = re.compile(r"\b(lazy +)(import|from)\b(?! +import\b)")
 
@@ -43,7 +45,53 @@ def parse(source: str | bytes) -> ast.Module:
             position = end
     tree = _parse_quietly("".join(pieces) + text[position:])
     tree.type_ignores += [ast.TypeIgnore(0, text[a:b]) for a, b, _ in replacements]
+    strings = {
+        _place(text, start): text[start:end]
+        for start, end, new in replacements
+        if new.startswith('"')
+    }
+    _NamesRestorer(strings).visit(tree)
     return tree
+
+
+class _NamesRestorer(ast.NodeTransformer):
+    """Gives a blanked string a field for each word that may be a name.
+
+    Otherwise a test could use a number there without being known to depend on it.
+    """
+
+    def __init__(self, strings: dict[tuple[int, int], str]) -> None:
+        self._strings = strings
+
+    def visit_Constant(self, node: ast.Constant | ast.JoinedStr) -> ast.expr:
+        start = node.lineno, node.col_offset
+        end = node.end_lineno or 0, node.end_col_offset or 0
+        fields: list[ast.expr] = [
+            ast.FormattedValue(ast.parse(name, mode="eval").body, -1, None)
+            for place, string in self._strings.items()
+            if start <= place < end
+            for name in _DOTTED_NAME.findall(string.partition("{")[2])
+            if all(map(_is_name, name.split(".")))
+        ]
+        if not fields:
+            return node
+        restored = ast.JoinedStr(fields)
+        for part in ast.walk(restored):
+            ast.copy_location(part, node)
+        restored.values[:0] = getattr(node, "values", [node])
+        return restored
+
+    visit_JoinedStr = visit_Constant
+
+
+def _is_name(word: str) -> bool:
+    return word.isidentifier() and not keyword.iskeyword(word)
+
+
+def _place(text: str, index: int) -> tuple[int, int]:
+    """The line and column, as `ast` counts them."""
+    line = text[text.rfind("\n", 0, index) + 1 : index]
+    return text.count("\n", 0, index) + 1, len(line.encode())
 
 
 def _parse_quietly(source: str | bytes) -> ast.Module:

@@ -134,4 +134,4 @@ def _ask(checkout: Checkout, *arguments: str) -> bytes:
         raise TooSlow from None
     if done.returncode:
         raise Incomplete(done.stderr.decode(errors="replace"))
-    return done.stdout
+    return bytes(done.stdout)

@@ -41,3 +41,9 @@ def test_trees_differ_if_a_replaced_piece_does():
 def test_broken_code_is_still_refused(code):
     with pytest.raises(SyntaxError):
         parse(code)
+
+
+def test_the_names_in_a_newer_string_are_still_seen():
+    tree = parse("""é = f"{a}" f"{rows["x"] if not sizes.N else 0}", 'b'""")
+    assert {"a", "rows", "sizes.N"} <= set(map(ast.unparse, ast.walk(tree)))
+    assert ast.unparse(tree).endswith(", 'b')")

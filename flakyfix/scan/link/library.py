@@ -7,11 +7,11 @@ needs are parsed.
 import ast
 import itertools
 import re
-import warnings
 from collections import defaultdict
 from functools import cache, cached_property
 from typing import NamedTuple
 
+from flakyfix.core.parsing import parse
 from flakyfix.scan.facts import last_part
 from flakyfix.scan.files import Files
 from flakyfix.scan.layout import module_stem
@@ -145,8 +145,7 @@ class Library:
         for end in itertools.islice(_HEADER_END.finditer(text), _MAX_HEADER_ENDS):
             colon = text.index(b":", end.start())
             try:
-                with warnings.catch_warnings(action="ignore"):
-                    return ast.parse(text[:colon] + b": pass").body[0]
+                return parse(text[:colon] + b": pass").body[0]
             except (SyntaxError, ValueError, RecursionError, MemoryError):
                 continue
         return None
