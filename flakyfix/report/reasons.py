@@ -44,7 +44,7 @@ EXPLANATIONS = {
     Reason.NO_SAFE_SAVING: Explanation(
         "unchanged",
         "Each setting that was tried and would save enough fails, or is on a cliff.",
-        "Nothing to do: the test needs the work that it does.",
+        "Replay the failure, to see whether the test needs all of its work.",
     ),
     Reason.NOT_WORTH_IT: Explanation(
         "unchanged",

@@ -22,7 +22,8 @@ _ASSUMED_SAVING = 0.5
 _NOTICEABLE_SHARE = 0.005  # a hundred smaller functions could not halve a suite
 _FIRST_NAMES = 20  # of the slowest in --durations, whose files are collected first
 _GROWTH_OF_NAMES = 4
-_FEW_CASES = 25
+_FEW_FUNCTIONS = 25
+_FEW_CASES = 300  # a look costs more for each case than a timed run does
 _SHARE_FOR_TIMING = 0.5  # of the total, which also has to pay for the search
 
 
@@ -71,7 +72,8 @@ def times_for_tuning(
     project: Project, cases: Sequence[Case], recorded: Durations | None, total: Budget
 ) -> Times:
     """A few tests are timed by the look that their tuning takes anyway."""
-    are_few = len(cases) <= _FEW_CASES
+    functions = {case.function for case in cases}
+    are_few = len(functions) <= _FEW_FUNCTIONS and len(cases) <= _FEW_CASES
     if recorded or not are_few or not Timer(project.workspace.runner, cases).missing:
         return times_of(project, cases, recorded, total)
     project.progress.stage("first look")

@@ -30,8 +30,9 @@ _MOST_LANES = 8
 _WAIT_SECONDS = 0.25  # between looks at a Ctrl-C
 # A first turn gets this many times its stake's share of the workers' time, since most
 # turns end early. One that is shorter than these seconds seldom gets as far as a draft.
-_GENEROSITY = 2
-_LEAST_SECONDS = 30.0
+_FIRST_TURNS = (2, 30.0)
+# A survey has to leave time for every test, and its turns end before any proof.
+_FIRST_TURNS_OF_SURVEY = (1, 10.0)
 # The run of whole files waits for further changes in them, unless it is this cheap
 # beside the turn. This many times its estimate is kept back for it, up to a limit.
 _SHARE_FOR_FILES_AT_ONCE = 0.2
@@ -75,6 +76,7 @@ class Schedule:
         self._turn = partial(Turn, errors=errors, searches_only=searches_only)
         self._patch = patch.WholePatch(lab, suite, seconds)
         self._lanes = min(lab.runs.width, _MOST_LANES)
+        self._first_turns = _FIRST_TURNS_OF_SURVEY if searches_only else _FIRST_TURNS
         goal = "search" if searches_only else lab.settings.goal
         cuts = [_Entry(_Round.FIRST, unit) for unit in units if goal != "stable"]
         cures = [_Entry(_Round.CURE, u) for u in units if u.is_own and goal != "search"]
@@ -194,11 +196,12 @@ class Schedule:
         rivals = sum(e.unit.stake for e in self._waiting if e.round is _Round.FIRST)
         if entry.round is not _Round.FIRST or not rivals:
             return self._most(entry)
+        generosity, least = self._first_turns
         share = (
-            _GENEROSITY * self._lanes * entry.unit.stake / (entry.unit.stake + rivals)
+            generosity * self._lanes * entry.unit.stake / (entry.unit.stake + rivals)
         )
         fair = share * self._total.left if share else 0.0
-        return min(self._most(entry), max(_LEAST_SECONDS, fair))
+        return min(self._most(entry), max(least, fair))
 
     def _unaffordable(self, unit: Unit, seconds: float) -> Refusal | None:
         if self._total.was_interrupted:

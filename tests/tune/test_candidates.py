@@ -161,7 +161,7 @@ def test_a_number_whose_repeats_are_settled_is_not_edited_twice():
     loop = Loop(CUT, bench_of(Cluster(model), knobs))
     (changed,) = loop.survey().values
     assert changed.sites == (site(1),)
-    assert all(len(tried.values) == 1 for tried in loop.tried.values())
+    assert all(len(tried.values) == 1 for tried in loop.tried)
 
 
 def test_of_two_knobs_that_repeat_each_other_one_is_left():
