@@ -80,9 +80,11 @@ def test_the_text_starts_with_a_table_of_seconds(job: Job, head: str) -> None:
     assert [line for line in shown.splitlines() if line.startswith("| ")] == [
         "| Test | Change | Before (s) | After (s) | Evidence |",
         f"| `{reports.TEST}_cases` (2 cases) | `steps` 4000 → 1000 | 3.20 | 0.82 | "
-        "0 of 642 runs failed (rate at most 0.94%); no injected fault is newly missed |",
+        "0 of 642 runs failed (rate at most 0.94%); "
+        "no injected fault is newly missed |",
         f"| `{reports.TEST}[a\\|b]` | `steps` 4000 → 1000 | 1.60 | 0.41 | "
-        "0 of 321 runs failed (rate at most 0.94%); no injected fault is newly missed |",
+        "0 of 321 runs failed (rate at most 0.94%); "
+        "no injected fault is newly missed |",
     ]
     assert "caught 11 of 12" in folded
 
