@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from flakyfix.core.binomial import runs_needed
 
 # What the guards before the confirmation take, in runs of all the tests.
-_RUNS_OF_ORIGINAL = 4
-_RUNS_OF_CHANGE = 60
-_SHARE_IF_QUICK = 0.5
+_RUNS_OF_ORIGINAL = 3
+_RUNS_OF_CHANGE = 45
+_RUNS_OF_CHANGE_IF_QUICK = 15
 _OVERHEAD_SECONDS = 0.03  # of a warm run
 
 
@@ -21,9 +21,9 @@ class ProofCost:
 
     def of_guards(self, quick: bool) -> float:
         per_function = self._run() * self.functions / self.cases
-        runs = _RUNS_OF_CHANGE * (per_function + self._run()) / 2
-        seconds = (_RUNS_OF_ORIGINAL * self.before + runs) / self.width
-        return _SHARE_IF_QUICK * seconds if quick else seconds
+        runs = _RUNS_OF_CHANGE_IF_QUICK if quick else _RUNS_OF_CHANGE
+        of_change = runs * (per_function + self._run()) / 2
+        return (_RUNS_OF_ORIGINAL * self.before + of_change) / self.width
 
     def of_confirmation(self, max_flake: float, quick: bool, attempt: int = 0) -> float:
         # A pool makes its runs on the tightest case, and once more on all together.

@@ -48,12 +48,15 @@ class _Difference(Enum):
 def first_runs(runner: Runner, trials: Sequence[Trial], fork: bool) -> list[Outcome]:
     """Run one trial of each of some functions, and learn how their runs can start warm.
 
-    Only the first of a file starts afresh. The others use what it has imported.
+    The first of a file starts afresh, and so do others while a worker would be idle.
+    The rest use what those have imported.
     """
     fork = fork and hasattr(os, "fork")
     outcomes: dict[Trial, Outcome] = {}
     leading = list({trial.case.path: trial for trial in reversed(trials)}.values())
-    for wave in (leading[::-1], [trial for trial in trials if trial not in leading]):
+    later = [trial for trial in trials if trial not in leading]
+    idle = max(0, runner.width - len(leading))
+    for wave in ([*leading[::-1], *later[:idle]], later[idle:]):
         jobs = []
         for trial in wave:
             stored = _recalled(runner, trial, fork)

@@ -30,6 +30,7 @@ from flakyfix.tune import samples
 _PATIENCE = 2.0
 # If a sample of the tests keeps this share of its time, the rest are not run.
 _SHARE_OF_NO_GAIN = 0.9
+_ERROR_OF_ESTIMATE = 1.6  # the search times its runs under the tracer
 _LEAST_SHARE_LEFT = 0.3  # of an unfinished confirmation, as a later attempt needs more
 
 
@@ -172,11 +173,11 @@ class Workbench:
         return last * max(_LEAST_SHARE_LEFT, 1 - made / runs_needed(settings.max_flake))
 
     def affords_proof(self, best: Tried) -> bool:
-        """Raises `BudgetSpent` if it does not, and other tests are waiting."""
-        fits = self.seconds_of_proof(best) <= self.budget.left
-        if self.may_wait and not fits:
+        """Raises `BudgetSpent` if it clearly does not, and other tests are waiting."""
+        needed = self.seconds_of_proof(best)
+        if self.may_wait and needed > _ERROR_OF_ESTIMATE * self.budget.left:
             raise BudgetSpent
-        return fits
+        return needed <= self.budget.left
 
     def _reached(self, knobs: Sequence[Knob]) -> list[Case]:
         reached = self.suite.reached(knobs).cases
