@@ -142,14 +142,3 @@ def job(
         for name, value in variables.items():
             monkeypatch.setenv(name, value)
         yield Job(github, tmp_path, monkeypatch, capsys)
-    _record_requests(github)
-
-
-def _record_requests(github: FakeGitHub) -> None:
-    """For tools/check_openapi.py, which sets the variable."""
-    path = os.environ.get("FLAKYFIX_RECORD_REQUESTS")
-    if not path:
-        return
-    with open(path, "a") as record:
-        for request in github.requests:
-            print(json.dumps(request._asdict()), file=record)

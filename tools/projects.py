@@ -96,13 +96,13 @@ class Project:
         )
 
     def pytest(self, *arguments: str) -> subprocess.CompletedProcess:
-        """Plain pytest on one thread, with the plugins of this folder in reach."""
-        path = [REPOSITORY / "tools", self.root / "src", self.root]
+        """Plain pytest on one thread."""
+        path = [self.root / "src", self.root]
         threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
         env = {**os.environ, **threads, "PYTHONPATH": os.pathsep.join(map(str, path))}
         quiet = ["-q", "--tb=no", "-p", "no:cacheprovider", "--rootdir=."]
         return subprocess.run(
-            [self.python, "-m", "pytest", *quiet, *arguments],
+            [self.python, "-B", "-m", "pytest", *quiet, *arguments],
             cwd=self.root,
             env=env,
             capture_output=True,

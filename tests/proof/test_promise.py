@@ -1,13 +1,13 @@
 """No confirmed patch to a generated project breaks the promise.
 
-`tools/check_promise.py` tries hundreds of these projects.
+`tools/bench/generated.py` tries hundreds of these projects.
 """
 
 import random
 from typing import Any
 
 import pytest
-from check_promise import MAX_FLAKE, tune_and_judge
+from generated import MAX_FLAKE, tune_and_judge
 from grammar import oracle
 from grammar.forms import ASSERTIONS, SEEDINGS, SHARINGS, TOLERANCES
 from grammar.generate import CENTRES, LIBRARY, ROOMS, Recipe, files_of

@@ -1,11 +1,11 @@
-"""The projects of check_sizes.py are what they claim to be."""
+"""The generated projects about size are what they claim to be."""
 
 from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 from grammar.generate import LIBRARY
-from grammar.sizes import SIZED
+from grammar.sizes import SIZED, draw
 
 
 def passes(sized, library):
@@ -17,10 +17,10 @@ def passes(sized, library):
     return pytest.CallInfo.from_call(module["test_main"], "call").excinfo is None
 
 
-@pytest.mark.parametrize("name", SIZED)
-def test_the_original_catches_the_bug_and_a_small_one_does_not(name):
-    sized = SIZED[name]
+@pytest.mark.parametrize("number", range(7 * len(SIZED)))
+def test_the_original_catches_the_bug_and_a_small_one_does_not(number):
+    sized = draw(number)
     assert passes(sized, sized.files()[LIBRARY])
     assert not passes(sized, sized.broken_library())
     is_missed = passes(replace(sized, size=300), sized.broken_library())
-    assert is_missed == (name != "size does not matter")
+    assert is_missed == sized.needs_its_size

@@ -3,10 +3,10 @@
 import math
 from dataclasses import replace
 
-import bench_cures
 import pytest
 import simulated_tests
 import simulation
+import simulations
 from simulated_tests import STEPS, Model, make, make_flaky
 from simulation import Cluster, patch_of
 
@@ -18,7 +18,7 @@ from flakyfix.tune import flakiness
 
 @pytest.mark.parametrize("family", simulated_tests.FLAKY_FAMILIES)
 def test_a_flaky_test_is_cured(family):
-    tuning = bench_cures.one_tuning(family, seed=1)
+    tuning = simulations.one_cure(family, seed=1)
     assert tuning["cured"] == tuning["curable"]
     assert tuning["rate"] <= 0.01 or not tuning["cured"]
 

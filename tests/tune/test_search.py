@@ -2,15 +2,15 @@
 
 import statistics
 
-import bench_statistics
 import pytest
 import simulated_tests
 import simulation
+import simulations
 
 
 @pytest.mark.parametrize("family", simulated_tests.FAMILIES)
 def test_patches_are_reliable_and_dare_to_cut(family):
-    tunings = [bench_statistics.one_tuning(family, seed) for seed in range(4)]
+    tunings = [simulations.one_cut(family, seed) for seed in range(4)]
     # A confirmation may let through a rate just over its limit, but hardly twice that.
     rates = sorted(tuning["rate"] for tuning in tunings)
     assert rates[-2] <= 0.01 and rates[-1] <= 0.02

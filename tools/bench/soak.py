@@ -1,20 +1,18 @@
 """Stops `tune` at random moments, by Ctrl-C and by `kill -9`, and looks for harm.
 
 After each stop, the user's files have to be unchanged, an earlier patch and draft still
-there, no cut-off run stored, and no process left. Repeat the command with the same
---folder to go on from the last round.
+there, no cut-off run stored, and no process left.
 """
 
-import argparse
 import contextlib
 import json
 import os
 import random
+import shutil
 import signal
 import sqlite3
 import subprocess
 import sys
-import tempfile
 import time
 from collections import Counter
 from dataclasses import asdict, dataclass, field
@@ -22,6 +20,7 @@ from pathlib import Path
 
 import psutil
 from projects import Project
+from steps import BENCH, parser_of
 
 from flakyfix.store import connection
 
@@ -73,7 +72,7 @@ class State:
 class Soak:
     """A project with staged, unstaged and untracked work, and the calls made in it."""
 
-    def __init__(self, folder: Path, python: str) -> None:
+    def __init__(self, folder: Path, python: str, again: bool) -> None:
         self.project = Project(folder / "project", python)
         self._journal, self._log = folder / "journal", folder / "log"
         self._state_file = folder / "state.json"
@@ -83,9 +82,11 @@ class Soak:
             "TMPDIR": str(self._temporary),
             "PYTHONFAULTHANDLER": "1",
         }
-        if self._state_file.exists():
+        if self._state_file.exists() and not again:
             self.state = State(**json.loads(self._state_file.read_text()))
         else:
+            if folder.exists():
+                shutil.rmtree(folder)
             self.state = self._set_up()
             self._save()
 
@@ -93,7 +94,7 @@ class Soak:
         root = self.project.root
         self._temporary.mkdir(parents=True)
         tests = dict.fromkeys(("test_a.py", "test_b.py", "test_c.py"), TEST)
-        Project.create(root).commit({"library.py": LIBRARY, **tests})
+        Project.create(root).commit({"pytest.ini": "", "library.py": LIBRARY, **tests})
         self.project.write({"notes.txt": "staged"}).git("add", "notes.txt")
         self.project.write({"notes.txt": "unstaged", "new.txt": "untracked"})
         started = time.monotonic()
@@ -225,14 +226,13 @@ class Soak:
         return found
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def main(words: list[str]) -> int:
+    parser = parser_of("soak", __doc__)
     parser.add_argument("--stops", type=int, default=200, help="of each kind")
-    parser.add_argument("--folder", type=Path, help="keeps the project and the count")
     parser.add_argument("--python", default=sys.executable)
-    options = parser.parse_args()
-    folder = (options.folder or Path(tempfile.mkdtemp())).resolve()
-    soak = Soak(folder, options.python)
+    options = parser.parse_args(words)
+    folder = BENCH / "soak"
+    soak = Soak(folder, options.python, options.again)
     stops = soak.state.stops
     try:
         while True:
@@ -245,11 +245,9 @@ def main() -> None:
             print(f"{how} {counts[how] + 1}: {time.monotonic() - started:.1f} s")
         verdict = soak.finish()
     except Harm as harm:
-        sys.exit(f"{harm}\nThe project and the call's log are in {folder}.")
+        print(f"{harm}\nThe project and the call's log are in {folder}.")
+        return 1
     for how, stages in stops.items():
         print(f"{how} did no harm in {len(stages)} calls: {dict(Counter(stages))}")
     print(f"The next call ended as {verdict}. The project is in {folder}.")
-
-
-if __name__ == "__main__":
-    main()
+    return 0

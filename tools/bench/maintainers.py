@@ -1,17 +1,13 @@
 """Tunes released tests that their maintainers later sped up, and checks the patch.
 
-    python tools/bench_maintainers.py [PACKAGE...] [--mutants N] [--again]
-                                      [--suites] [--unopened]
-
 maintainers.json names the releases. Each needs its version of Python on PATH, such as
-`python3.9`. Finished steps are kept in .bench/, so a call goes on where the last ended.
+`python3.9`.
 
 Whole suites run only with --suites. Their `maintainers_saved` is that of trial edits,
 which no maintainer made. Unopened cases run only with --unopened: nothing is tuned on
 them, so read only their figures. Each of the three groups has its own mean.
 """
 
-import argparse
 import json
 import os
 import re
@@ -19,21 +15,22 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import environments
 import mutants
 from projects import Project
-from real_projects import BENCH, unpack
+from steps import BENCH, parser_of, step
 
-TOOLS = Path(__file__).resolve().parent
+HERE = Path(__file__).resolve().parent
 BUDGET_OVER_TESTS = 20  # in CPU time
 LEAST_BUDGET = 300
 JOBS = 2
-NEW_SEEDS = 30
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
@@ -52,13 +49,11 @@ class Release:
         return "unopened" if self.facts.get("unopened") else "tuning"
 
     def step(self, name: str, work: Callable[[], Any]) -> Any:
-        path = self.home / "results" / f"{name}.json"
-        if not path.exists():
+        def on_clean_checkout() -> Any:
             self.git("checkout", "--quiet", ".")
-            result = work()
-            path.parent.mkdir(exist_ok=True)
-            path.write_text(json.dumps(result))
-        return json.loads(path.read_text())
+            return work()
+
+        return step(self.home / "results" / f"{name}.json", on_clean_checkout)
 
     def install(self) -> None:
         """The checkout gets the compiled files of the installed release."""
@@ -77,7 +72,7 @@ class Release:
             download = ["download", "--quiet", "--no-deps", kind, facts["package"]]
             pip = [self.python, "-m", "pip", *download, "--dest", scratch, *wanted]
             subprocess.run(pip, check=True)
-            root = unpack(next(Path(scratch).iterdir()), Path(scratch, "unpacked"))
+            root = _unpack(next(Path(scratch).iterdir()), Path(scratch, "unpacked"))
             installed = next(venv.glob("lib/*/site-packages"))
             packages = root / facts.get("packages_in", ".")
             for pattern in facts.get("compiled", []):
@@ -86,7 +81,7 @@ class Release:
                     copy.parent.mkdir(exist_ok=True)
                     shutil.copy(file, copy)
             for name, ours in facts.get("files", {}).items():
-                shutil.copy(TOOLS / ours, root / name)
+                shutil.copy(HERE / ours, root / name)
             Project.create(root).commit()
             root.rename(self.root)
 
@@ -98,7 +93,7 @@ class Release:
         return subprocess.run(
             [*command, "-o", "addopts=", *map(str, arguments)],
             cwd=self.root,
-            env=ONE_THREAD | {"PYTHONPATH": str(TOOLS)},
+            env=ONE_THREAD | {"PYTHONPATH": str(HERE)},
             capture_output=True,
             text=True,
             check=False,
@@ -128,7 +123,10 @@ class Release:
         self.patch.unlink(missing_ok=True)
         budget = max(LEAST_BUDGET, BUDGET_OVER_TESTS * self.seconds()) / JOBS
         options = ["--quick", "--jobs", JOBS, "--total-budget", f"{budget:.0f}s"]
-        return self.flakyfix("tune", *options, "-o", self.patch)
+        started = time.monotonic()
+        report = self.flakyfix("tune", *options, "-o", self.patch)
+        seconds = time.monotonic() - started
+        return report | {"wall_seconds": seconds, "budget_seconds": round(budget)}
 
     def before_and_after(self, measure: Callable[[], float]) -> list[float]:
         before = measure()
@@ -139,63 +137,87 @@ class Release:
         self.git("apply", "--reverse", self.patch)
         return [before, after]
 
-    def failures_on_new_seeds(self, tests: list[str]) -> int:
-        self.git("apply", self.patch)
-        output = self.pytest("-p", "reseed", "--reseed", NEW_SEEDS, "-rfE", *tests)
+    def failures_on_new_seeds(self, tests: list[str], seeds: int) -> int:
+        output = self.pytest("-p", "reseed", "--reseed", seeds, "-rfE", *tests)
         if not re.search(r"\d+ (passed|failed)", output):
             sys.exit(output)
         return len(re.findall(r"^(?:FAILED|ERROR) ", output, re.MULTILINE))
 
 
-def measure(release: Release, mutant_count: int) -> float:
+def _unpack(archive: Path, folder: Path) -> Path:
+    """Unpacks a wheel or an sdist into `folder`, and returns the project's root."""
+    if archive.suffix == ".whl":
+        shutil.unpack_archive(archive, folder, "zip")
+        return folder
+    shutil.unpack_archive(archive, folder, filter="data")
+    (top,) = folder.iterdir()
+    return top
+
+
+def measure(release: Release, seeds: int, mutant_count: int, survey: bool) -> float:
     """Prints what became of it, and returns the share of the time that was saved."""
     report = release.step("tune", release.tune)
     pairs = release.step(
         "times", lambda: [release.before_and_after(release.seconds) for _ in range(2)]
     )
     before, after = map(min, zip(*pairs, strict=True))
-    survey = release.step("survey", lambda: release.flakyfix("survey", "--jobs", JOBS))
     saved, by_hand = 1 - after / before, release.facts["maintainers_saved"]
     theirs = "not known" if by_hand is None else f"{by_hand:.0%}"
-    costs = [each["cost"]["cpu_seconds"] / before for each in (report, survey)]
     print(f"{release.home.name}: {before:.1f} s to {after:.1f} s")
     print(f"  {saved:.0%} is saved; the saving by hand is {theirs}")
-    print("  tune took {:.0f} times the tests' time, and survey {:.1f}".format(*costs))
+    print(
+        f"  tune took {report['wall_seconds']:.0f} s of a budget of "
+        f"{report['budget_seconds']} s, and in CPU time "
+        f"{report['cost']['cpu_seconds'] / before:.0f} times the tests' time"
+    )
+    if survey:
+        found = release.step(
+            "survey", lambda: release.flakyfix("survey", "--jobs", JOBS)
+        )
+        ratio = found["cost"]["cpu_seconds"] / before
+        print(f"  survey took {ratio:.1f} times the tests' time")
     changed = [test["id"] for test in report["tests"] if test["verdict"] == "faster"]
-    if changed:
-        failures = release.step("seeds", lambda: release.failures_on_new_seeds(changed))
-        print(f"  {failures} of {NEW_SEEDS * len(changed)} runs fail on new seeds")
+    if changed and seeds:
+        count = partial(release.failures_on_new_seeds, changed, seeds)
+        old, new = release.step(
+            f"seeds-{seeds}", lambda: release.before_and_after(count)
+        )
+        print(
+            f"  of {seeds * len(changed)} runs on new seeds, "
+            f"{old} fail without the patch and {new} with it"
+        )
     if changed and mutant_count:
         arguments = (release.root, release.python, release.patch, changed, mutant_count)
-        killed, lost = release.step("mutants", lambda: mutants.compare(*arguments))
+        killed, lost = release.step(
+            f"mutants-{mutant_count}", lambda: mutants.compare(*arguments)
+        )
         print(f"  {killed} mutants are killed, and {len(lost)} more only before")
         print(*(f"    {each}" for each in lost), sep="\n")
     return saved
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("packages", nargs="*")
-    parser.add_argument("--mutants", type=int, default=0)
-    parser.add_argument("--again", action="store_true", help="forget earlier results")
+def main(words: list[str]) -> int:
+    parser = parser_of("maintainers", __doc__)
+    parser.add_argument("packages", nargs="*", help="such as POT or POT-0.7.0")
+    parser.add_argument("--seeds", type=int, default=30, help="for each changed test")
+    parser.add_argument("--mutants", type=int, default=0, help="for each release")
+    parser.add_argument("--survey", action="store_true", help="time `survey` too")
     parser.add_argument("--suites", action="store_true", help="whole suites too")
     parser.add_argument("--unopened", action="store_true", help="unopened cases too")
-    options = parser.parse_args()
+    options = parser.parse_args(words)
     wanted = {"tuning": True, "suites": options.suites, "unopened": options.unopened}
     savings = defaultdict(list)
-    for facts in json.loads((TOOLS / "maintainers.json").read_text()):
+    for facts in json.loads((HERE / "maintainers.json").read_text()):
         release = Release(facts)
         named = {facts["package"], release.home.name} & set(options.packages)
         if wanted[release.group] and (named or not options.packages):
             release.install()
             if options.again:
                 shutil.rmtree(release.home / "results", ignore_errors=True)
-            savings[release.group].append(measure(release, options.mutants))
+            saved = measure(release, options.seeds, options.mutants, options.survey)
+            savings[release.group].append(saved)
     if not savings:
         sys.exit("No case has that name. Some need --suites or --unopened.")
     for group, shares in savings.items():
         print(f"mean saving, {group} ({len(shares)}): {sum(shares) / len(shares):.0%}")
-
-
-if __name__ == "__main__":
-    main()
+    return 0

@@ -61,6 +61,7 @@ class Breach(enum.StrEnum):
     ON_A_CLIFF = "on a cliff"
     LOOSER = "looser tolerance"
     BLIND = "bias missed"
+    BUG_MISSED = "bug missed"
     TEST_LOST = "test lost"
     FORBIDDEN_EDIT = "forbidden edit"
 

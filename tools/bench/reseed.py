@@ -2,7 +2,7 @@
 
 It shares no code with flakyfix, so it can check flakyfix:
 
-    PYTHONPATH=tools pytest -p reseed --reseed 50 TEST
+    PYTHONPATH=tools/bench pytest -p reseed --reseed 50 TEST
 
 It shifts only integer seeds, and only where a function is called through its module.
 """

@@ -4,7 +4,6 @@ The larger project has 20,000 files. The exit status is 1 if a figure grows more
 tenfold, or the coordinator takes over 300 MB.
 """
 
-import argparse
 import json
 import subprocess
 import sys
@@ -13,7 +12,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from projects import Project
+from steps import BENCH, parser_of, print_table, step
 
+HEADINGS = ("CPU (s)", "Memory (MB)")
 GROWTH = 10
 MOST_MEGABYTES = 300
 TESTS, FILES_PER_TEST, TESTS_PER_FILE = 500, 4, 10
@@ -79,8 +80,8 @@ def usages(tests: int, total_budget: float) -> dict[str, Usage]:
         return found | {each[0]: usage_of(project, each) for each in COMMANDS_ON_EDITS}
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+def main(words: list[str]) -> int:
+    parser = parser_of("scale", __doc__)
     parser.add_argument("--scale", type=float, default=1, help="0.1 is a tenth of it")
     parser.add_argument(
         "--seconds-per-test",
@@ -88,21 +89,25 @@ def main() -> int:
         default=0.1,
         help="a command's total budget, which so grows with the project",
     )
-    options = parser.parse_args()
+    options = parser.parse_args(words)
+
+    def kept(size: int) -> dict[str, Usage]:
+        budget = size * options.seconds_per_test
+        file = BENCH / "scale" / f"{size} tests in {budget:g} s.json"
+        found = step(file, lambda: usages(size, budget), options.again)
+        return {command: Usage(*usage) for command, usage in found.items()}
+
     sizes = [round(options.scale * TESTS * factor) for factor in (1, GROWTH)]
-    small, large = (usages(size, size * options.seconds_per_test) for size in sizes)
+    small, large = map(kept, sizes)
     print("From {:,} tests to {:,}:\n".format(*sizes))
-    print("| Command | CPU (s) | Ratio | Memory (MB) | Ratio |\n" + "|---" * 5 + "|")
-    is_met = True
-    for name in small:
-        cells = [name]
-        for before, after in zip(small[name], large[name], strict=True):
-            cells += [f"{before:.1f} to {after:.1f}", f"{after / before:.1f}"]
+    rows, is_met = [], True
+    for command in small:
+        row = {"Command": command}
+        pairs = zip(HEADINGS, small[command], large[command], strict=True)
+        for heading, before, after in pairs:
+            row[heading] = f"{before:.1f} to {after:.1f} ({after / before:.1f}x)"
             is_met &= after <= GROWTH * before
-        is_met &= large[name].megabytes <= MOST_MEGABYTES
-        print("| " + " | ".join(cells) + " |")
+        is_met &= large[command].megabytes <= MOST_MEGABYTES
+        rows.append(row)
+    print_table(rows)
     return int(not is_met)
-
-
-if __name__ == "__main__":
-    sys.exit(main())

@@ -3,7 +3,7 @@
 No name or comment in them says so. A sleep stands for the work.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from grammar.generate import LIBRARY
 
@@ -43,15 +43,30 @@ def test_main():
         values = rng.integers(0, 800, 1)
         assert numerics.total(values) == values.sum()
 """
-_SECONDS = 0.3  # of an original
+_FIXED_POSITIONS = """\
+import numpy as np
+
+import numerics
+
+
+def test_main():
+    n_samples = {size}
+    values = np.ones(n_samples, int)
+    values[7000:7200] = 5
+    assert numerics.total(values) == values.sum()
+"""
+_SECONDS = 0.1  # of an original
+_GROWTH, _SIZES = 1000, 7  # Round steps keep a size round, and keep its remainder.
 
 
 @dataclass(frozen=True)
 class SizedProject:
+    kind: str
     size: int
     body: tuple[str, ...]  # the lines of the library's function
     bug: tuple[str, str]  # some text in them, and what breaks it
     test: str = _ONE_INPUT
+    needs_its_size: bool = True
 
     def files(self) -> dict[str, str]:
         body = "\n".join(f"    {line}" for line in self.body)
@@ -65,12 +80,17 @@ class SizedProject:
         return self.files()[LIBRARY].replace(*self.bug)
 
 
-SIZED = {
+SIZED = (
     # Its bug shows at any size, so it should be cut.
-    "size does not matter": SizedProject(
-        10000, ("return values.sum()",), ("values.sum", "values[1:].sum")
+    SizedProject(
+        "size does not matter",
+        10000,
+        ("return values.sum()",),
+        ("values.sum", "values[1:].sum"),
+        needs_its_size=False,
     ),
-    "blocks, counted": SizedProject(
+    SizedProject(
+        "blocks, counted",
         10000,
         (
             "blocks = -(-len(values) // 4096)",
@@ -79,7 +99,8 @@ SIZED = {
         ),
         ("sum(axis=1)", "sum(axis=1)[:1]"),
     ),
-    "blocks, by their starts": SizedProject(
+    SizedProject(
+        "blocks, by their starts",
         10000,
         (
             "starts = np.arange(0, len(values), 4096)",
@@ -87,7 +108,8 @@ SIZED = {
         ),
         ("starts).sum", "starts)[:1].sum"),
     ),
-    "short last batch, apart": SizedProject(
+    SizedProject(
+        "short last batch, apart",
         12250,
         (
             "whole = len(values) // 100 * 100",
@@ -96,7 +118,8 @@ SIZED = {
         ),
         (" + values[whole:].sum()", ""),
     ),
-    "short last batch, in a loop": SizedProject(
+    SizedProject(
+        "short last batch, in a loop",
         12250,
         (
             "result = 0",
@@ -106,18 +129,36 @@ SIZED = {
         ),
         ("len(values), 100", "len(values) - 99, 100"),
     ),
-    "wide accumulator, as a keyword": SizedProject(
-        50000, ("return values.sum(dtype=np.int64)",), ("int64", "int16")
+    SizedProject(
+        "wide accumulator, as a keyword",
+        50000,
+        ("return values.sum(dtype=np.int64)",),
+        ("int64", "int16"),
     ),
-    "wide accumulator, as a conversion": SizedProject(
+    SizedProject(
+        "wide accumulator, as a conversion",
         50000,
         ("wide = values.astype(np.int64)", "return np.cumsum(wide, out=wide)[-1]"),
         ("int64", "int16"),
     ),
-    "fresh inputs": SizedProject(
+    SizedProject(
+        "fresh inputs",
         3000,
         ("return values.sum()",),
         ("values.sum()", "values[values != 256].sum()"),
         _FRESH_INPUTS,
     ),
-}
+    SizedProject(
+        "positions that the test uses",
+        10000,
+        ("return values.sum()",),
+        ("values.sum", "values[:5000].sum"),
+        _FIXED_POSITIONS,
+    ),
+)
+
+
+def draw(number: int) -> SizedProject:
+    """Each kind in turn, and a little larger each time round."""
+    rounds, index = divmod(number, len(SIZED))
+    return replace(SIZED[index], size=SIZED[index].size + _GROWTH * (rounds % _SIZES))
