@@ -3,4 +3,4 @@
 The public Python surface is `flakyfix.cli.main` and `__version__`.
 """
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

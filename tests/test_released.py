@@ -69,7 +69,7 @@ SETTINGS = {
 }
 # By the page that explains them.
 SLUGS = {
-    "messages.md": """
+    "results.md": """
         no-knobs repeated-number no-effect already-fast already-reliable no-safe-saving
         not-worth-it seed-dependent flaky no-cure always-fails skipped timed-out
         easier-with-less looser-tolerance assertion-lost branch-lost fault-missed
@@ -83,12 +83,11 @@ SLUGS = {
         wrong-code environment-fault no-cluster cluster-mismatch cluster-lost
         store-failed system-error store-too-new no-results in-use
         no-exports bad-export stale-export
-    """,
-    "hook.md": "work-raised work-outsized work-cut history-missing",
-    "knobs.md": """
+
         syntax-error unsupported-syntax bad-encoding too-large too-deep symbolic-link
-        unreadable bad-directive
+        unreadable
     """,
+    "ci.md": "work-raised work-outsized work-cut history-missing",
     "bot.md": """
         unsafe-event bad-event persisted-credentials wrong-checkout shallow-checkout
         flakyfix-failed bad-artifact wrong-commit wrong-pull-request no-token

@@ -19,7 +19,7 @@ _Value = TypeVar("_Value")
 
 @dataclass(frozen=True)
 class Settings:
-    """All that a user can set. docs/commands.md explains each."""
+    """All that a user can set. docs/reference.md explains each."""
 
     python: str | None = None
     jobs: int | None = None

@@ -16,7 +16,7 @@ class FileError:
 class UserError(Exception):
     """Bad usage, or an environment that cannot run the tests.
 
-    docs/messages.md lists each slug.
+    docs/results.md lists each slug.
     """
 
     def __init__(self, slug: str, message: str, remedy: str = "") -> None:

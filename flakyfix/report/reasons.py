@@ -1,4 +1,4 @@
-"""The verdict, the sentence and the remedy of each reason, as in docs/messages.md."""
+"""The verdict, the sentence and the remedy of each reason, as in docs/results.md."""
 
 from typing import NamedTuple
 

@@ -52,7 +52,7 @@ def test_a_users_text_is_not_taken_for_a_format():
 
 
 def test_every_reason_is_in_the_manual():
-    manual = (REPOSITORY / "docs/messages.md").read_text(encoding="utf-8")
+    manual = (REPOSITORY / "docs/results.md").read_text(encoding="utf-8")
     for reason in Reason:
         verdict, sentence, remedy = EXPLANATIONS[reason]
         assert f"| `{reason}` | {verdict} | {sentence} | {remedy} |" in manual

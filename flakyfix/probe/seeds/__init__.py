@@ -1,1 +1,1 @@
-"""The parts behind `seeds.SEEDER`. docs/seeds.md says what they do for the user."""
+"""The parts behind `seeds.SEEDER`. docs/observed.md says what they do."""

@@ -3,7 +3,9 @@
     defaults.py  a keyword that overrides a library's default
     rows.py      slices of data that the test takes whole
 
-docs/measured-knobs.md has the rules, and the reasons for them.
+A default stays if the test speaks of defaults, reads the parameter back or relies on
+its value, since the default is then what it tests. Data stays whole if a slice would no
+longer match the rest: a helper reads it too, or the test slices or counts it itself.
 """
 
 from dataclasses import replace
