@@ -20,8 +20,8 @@ from flakyfix.config import settings
 from flakyfix.core.errors import FileError
 from flakyfix.git.branch import HistoryMissing
 from flakyfix.git.checkout import Checkout
-from flakyfix.hook.change import Change
-from flakyfix.hook.findings import Finding, Inspection, Slug
+from flakyfix.hook.change import Changeset
+from flakyfix.hook.findings import Inspection, Slug, WorkFinding
 
 _KNOB_FIELDS = ("path", "line", "column", "name", "value", "tests")
 _HOW_TO_SILENCE = "or add `# flakyfix: keep` to the line"
@@ -39,7 +39,7 @@ def run(options: argparse.Namespace) -> int:
     checkout = Checkout.find(Path.cwd())
     chosen = settings.load(Path.cwd().resolve(), checkout.root, {})
     try:
-        change = Change.current(checkout)
+        change = Changeset.current(checkout)
     except HistoryMissing:
         _show({}, [_HISTORY_MISSING], options)
         return 0
@@ -57,12 +57,12 @@ def run(options: argparse.Namespace) -> int:
     return int(any(_fails(finding, options) for finding in findings))
 
 
-def _fails(finding: Finding, options: argparse.Namespace) -> bool:
+def _fails(finding: WorkFinding, options: argparse.Namespace) -> bool:
     return bool(options.strict) or finding.slug is not Slug.CUT
 
 
 def _show(
-    messages: dict[Finding, str],
+    messages: dict[WorkFinding, str],
     errors: Sequence[FileError],
     options: argparse.Namespace,
 ) -> None:
@@ -79,7 +79,7 @@ def _show(
 
 
 def _as_json(
-    finding: Finding, message: str, options: argparse.Namespace
+    finding: WorkFinding, message: str, options: argparse.Namespace
 ) -> dict[str, object]:
     return {
         **{name: getattr(finding.knob, name) for name in _KNOB_FIELDS},
@@ -90,7 +90,7 @@ def _as_json(
     }
 
 
-def _message(finding: Finding, change: Change) -> str:
+def _message(finding: WorkFinding, change: Changeset) -> str:
     slug, knob, old, base = finding
     if slug is Slug.CUT:
         command = "flakyfix verify"

@@ -21,7 +21,7 @@ from flakyfix.store.confirmed import record_confirmed
 from flakyfix.store.database import Store
 
 LAST_REPORT = "last report"
-MOST_TESTS_OR_RUNS = 10**6  # a larger number is a slip
+MOST_TESTS_OR_RUNS = 10**6  # a larger number is a typing error
 DURATIONS_SUFFIXES = (".xml", ".json", ".test_durations")
 # These name this machine's paths and outputs, and change no evidence.
 _LOCAL_OPTIONS = ("--python", "--html", "-o", "--output", "--scheduler", "--export")

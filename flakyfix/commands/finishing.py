@@ -7,10 +7,10 @@ from pathlib import Path
 
 from flakyfix.commands import common, outputs
 from flakyfix.core.errors import UserError
+from flakyfix.core.ids import function_of
 from flakyfix.core.results import Report
 from flakyfix.git.checkout import Checkout
 from flakyfix.report import overview, patch
-from flakyfix.report.groups import function_of
 from flakyfix.report.remarks import clock
 
 _REPLACED = "--budget --total-budget --slowest --changed --shard --finish".split()

@@ -18,7 +18,7 @@ from flakyfix.config import settings
 from flakyfix.core.errors import FileError, UserError
 from flakyfix.core.knobs import Knob
 from flakyfix.git.checkout import Checkout
-from flakyfix.scan import Decision, Scan, Unpassed, scan, test_code
+from flakyfix.scan import NumberDecision, Scan, Unpassed, scan, test_code
 from flakyfix.scan.layout import concerns, folders_above, is_within
 from flakyfix.scan.source import collector_paused
 
@@ -79,7 +79,7 @@ def run(options: argparse.Namespace) -> int:
     result = scan(checkout.root, files, chosen, paths=paths, cache=cache)
     knobs = _selected(result.knobs, targets)
     candidates = _selected(result.candidates, targets)
-    decisions: list[Decision] = []
+    decisions: list[NumberDecision] = []
     if options.explain:
         decisions = _explained(result, [*knobs, *candidates], targets)
 
@@ -141,9 +141,7 @@ def as_text(line: str) -> str:
     """One line that neither a terminal nor a CI log takes for a command."""
     # GitHub Actions obeys `##[` anywhere in a line, and `::` at its start.
     shown = "".join(map(_printable, line)).replace("##[", "## [")
-    if shown.lstrip().startswith("::"):
-        return f"./{shown.lstrip()}"
-    return shown
+    return f"./{shown.lstrip()}" if shown.lstrip().startswith("::") else shown
 
 
 def _printable(character: str) -> str:
@@ -160,9 +158,7 @@ def _print_lines(lines: Iterator[str]) -> None:
 def _target(checkout: Checkout, typed: str, files: Sequence[str]) -> _Target:
     typed_path, separator, name = typed.partition("::")
     path = existing(checkout, typed_path, files)
-    if not separator:
-        return _Target(path, None)
-    return _Target(path, name.partition("[")[0])
+    return _Target(path, name.partition("[")[0]) if separator else _Target(path, None)
 
 
 def _selected(knobs: list[_Found], targets: Sequence[_Target]) -> list[_Found]:
@@ -173,7 +169,7 @@ def _selected(knobs: list[_Found], targets: Sequence[_Target]) -> list[_Found]:
 
 def _explained(
     result: Scan, listed: Sequence[Knob], targets: Sequence[_Target]
-) -> list[Decision]:
+) -> list[NumberDecision]:
     """Of a node id, only the numbers in the code that its tests run."""
     named = [target for target in targets if target.name is not None]
     whole = [target.path for target in targets if target.name is None]
@@ -242,7 +238,7 @@ def _listing(knob: Knob) -> Iterator[str]:
         yield f"    and {len(knob.tests) - _TESTS_SHOWN} more"
 
 
-def _explanation(decision: Decision) -> str:
+def _explanation(decision: NumberDecision) -> str:
     number = f"{decision.path}:{decision.line}:{decision.column}: {decision.text}"
     if decision.taken:
         return f"{number} is a knob: {decision.reason}"
@@ -252,6 +248,4 @@ def _explanation(decision: Decision) -> str:
 
 
 def _count(number: int, noun: str) -> str:
-    if number == 1:
-        return f"1 {noun}"
-    return f"{number} {noun}s"
+    return f"1 {noun}" if number == 1 else f"{number} {noun}s"

@@ -82,6 +82,4 @@ def _ini_entries(text: str, file_name: str) -> dict[str, str]:
 def _unquoted(value: str) -> str:
     """People quote values in INI files as they would in TOML."""
     quoted = re.fullmatch(r"""(["'])([^"']*)\1""", value)
-    if quoted:
-        return quoted[2]
-    return value
+    return quoted[2] if quoted else value

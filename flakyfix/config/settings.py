@@ -99,9 +99,7 @@ def whole_number(typed: str | None, flag: str, least: int, most: int) -> int | N
 def suggestion(word: str, known: list[str]) -> str:
     """A sentence that offers the nearest of `known`; empty if none is near."""
     close = difflib.get_close_matches(word, known, n=1)
-    if not close:
-        return ""
-    return f"Did you mean {close[0]}?"
+    return f"Did you mean {close[0]}?" if close else ""
 
 
 def _from_files(start: Path, root: Path) -> dict[str, Any]:

@@ -60,9 +60,7 @@ def bounded(
 
 def share(typed: str) -> float:
     """From "0.05" or "5%"."""
-    if typed.endswith("%"):
-        return float(typed.removesuffix("%")) / 100
-    return float(typed)
+    return float(typed.removesuffix("%")) / 100 if typed.endswith("%") else float(typed)
 
 
 def seconds(typed: str) -> float:

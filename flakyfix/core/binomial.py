@@ -27,9 +27,7 @@ def interval(failures: int, runs: int) -> tuple[float, float]:
 
 def error_share(attempt: int) -> float:
     """4%, then 0.5%, 0.25% and so on: any number of attempts stay within 5%."""
-    if attempt == 0:
-        return _FIRST_SHARE
-    return math.ldexp(_LATER_SHARES, -attempt)
+    return _FIRST_SHARE if attempt == 0 else math.ldexp(_LATER_SHARES, -attempt)
 
 
 def runs_needed(max_flake: float, attempt: int = 0, failures: int = 0) -> int:

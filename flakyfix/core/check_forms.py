@@ -2,8 +2,9 @@
 
 import ast
 import re
-import warnings
 from functools import lru_cache
+
+from flakyfix.core.parsing import parse
 
 _TEXTS_KEPT = 1024  # more than the checks of the tests that are tuned at a time
 _CALLER = re.compile(r" \(called from line \d+\)$")
@@ -20,11 +21,10 @@ def takes_extreme(text: str) -> bool:
 def has_fixed_relative_bound(text: str) -> bool:
     """Such as `abs(found - exact) < 1e-6 * abs(exact)`."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            node = ast.parse(_CALLER.sub("", text), mode="eval").body
+        (statement,) = parse(_CALLER.sub("", text)).body
     except (SyntaxError, ValueError):  # a long text is cut short
         return False
-    match node:
+    match getattr(statement, "value", None):
         case ast.Compare(error, [ast.Lt() | ast.LtE()], [bound]):
             pass
         case ast.Compare(bound, [ast.Gt() | ast.GtE()], [error]):

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
+from flakyfix.core.ids import function_of, path_of
 from flakyfix.core.trials import Case, FilesOutcome, Status
 
 # A test function's id, and a position among its cases.
-Slot = tuple[str, int]
+CasePosition = tuple[str, int]
 
 _FAILING: tuple[Status, ...] = ("failed", "errored", "timed out", "faulted")
 
@@ -22,13 +23,12 @@ class WholeFiles:
     reached: Collection[str]  # test functions, for which one failure is too many
 
 
-def slots(case_ids: Iterable[str]) -> dict[str, Slot]:
+def slots(case_ids: Iterable[str]) -> dict[str, CasePosition]:
     """By id, what identifies a case even when an edit changes its parameters."""
     counts: Counter[str] = Counter()
     found = {}
     for case_id in case_ids:
-        path, _, name = case_id.partition("::")
-        function = f"{path}::{name.partition('[')[0]}"
+        function = function_of(case_id)
         found[case_id] = (function, counts[function])
         counts[function] += 1
     return found
@@ -59,7 +59,7 @@ def newly_failing(before: FilesOutcome, after: FilesOutcome) -> list[str]:
     remaining = set(counterparts.values())
     for case_id, status in before.statuses.items():
         is_gone = status == "passed" and case_id not in remaining
-        if is_gone and case_id.partition("::")[0] not in uncollected:
+        if is_gone and path_of(case_id) not in uncollected:
             worse.append(case_id)
     return worse
 
@@ -77,7 +77,7 @@ def _counterparts(before: FilesOutcome, after: FilesOutcome) -> dict[str, str]:
     # chex and absl spell parameters into the function's name, so only the order in
     # the file is left to go by.
     paired = set(pairs.values())
-    for path in {name.partition("::")[0] for name in new if name not in pairs}:
+    for path in {path_of(name) for name in new if name not in pairs}:
         prefix = f"{path}::"
         gone = [name for name in old if name.startswith(prefix) and name not in paired]
         added = [name for name in new if name.startswith(prefix) and name not in pairs]

@@ -103,9 +103,7 @@ def share_used(check: Check, allowance: float | None = None) -> float:
 
 def relative_miss(check: Check) -> float:
     """How far the value is past its bound, as a share of the bound."""
-    if check.is_relative:
-        return -check.slack
-    return -check.slack / (abs(check.bound) or 1)
+    return -check.slack if check.is_relative else -check.slack / (abs(check.bound) or 1)
 
 
 def tightness(runs: Sequence[Outcome]) -> float:

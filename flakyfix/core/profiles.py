@@ -31,7 +31,7 @@ class Profile:
 
     @property
     def fixed_share(self) -> float:
-        """Of the time, what no count governs: starting workers, and compiling."""
+        """The share of the time that no count governs: starting workers, compiling."""
         fixed = [c.share for c in self.costs if c.kind in ("workers", "compiling")]
         return min(1.0, sum(fixed))
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from flakyfix.core.knobs import Knob, Number, Values, edits_for
 
-# The time that a cure adds is its limit. This one only keeps the range finite.
+# A cure is limited by the time that it adds. This factor only keeps its range finite.
 MAX_CURE = 1000
 
 # The leading digits of values that a person would type.
@@ -31,7 +31,7 @@ _HIGHEST_RATE_RISE = _DEEPEST_WORK_CUT
 _HIGHEST_RISE_IN_CURE = 10  # a test that nearly passes is not that far from its goal
 # Reviewers balk at a learning rate near 1, even if the test passes with it.
 _HIGHEST_USUAL_RATE = 0.5
-_RISE_OF_LARGE_RATE = 10  # one that is over that already has another scale
+_RISE_OF_LARGE_RATE = 10  # a rate that starts above that is on another scale
 _DEEPEST_RATE_CUT = 100  # a cure that needs less would add too much work
 # Burn-in may grow to this share of the steps, so that half of the samples are kept.
 _LARGEST_BURN_IN = 0.5
@@ -108,17 +108,17 @@ def round_values(knob: Knob, curing: bool) -> list[Number]:
 
 
 def _takes_fractions(knob: Knob) -> bool:
-    """A rate does, and so does a float with a range such as 0.01..0.6."""
+    """True for a rate, and for a float with a range such as 0.01..0.6."""
     has_fractions = knob.kind == "rate" or (knob.low or 0) % 1 or knob.value % 1
     return isinstance(knob.value, float) and bool(has_fractions)
 
 
 def _typed_values(knob: Knob) -> list[float]:
-    """A size that is a power of two stays one."""
+    """The values that a person would type. A power of two stays a power of two."""
     is_size = knob.is_size or knob.kind in ("batch", "chains")
     if is_size and knob.value > 2 and math.log2(knob.value).is_integer():
         return [2**power for power in _POWERS_OF_TWO]
-    digits = _RATE_DIGITS if knob.kind == "rate" else _COUNT_DIGITS
+    digits: tuple[float, ...] = _RATE_DIGITS if knob.kind == "rate" else _COUNT_DIGITS
     if knob.is_size and knob.below:
         digits = _SPLIT_DIGITS
     return [float(f"{digit}e{power}") for power in _POWERS_OF_TEN for digit in digits]
@@ -195,9 +195,10 @@ def with_less_of_each(
 
 
 def _counts_to_lessen(values: Values, knobs: Sequence[Knob]) -> list[Knob]:
-    """A new rate must not leave the unchanged work on a cliff."""
+    """The changed counts. If only rates changed, the first count of the test."""
     work = [k for k in knobs if k.kind == "work" and not (k.below or k.is_candidate)]
-    return [knob for knob in values if is_free_count(knob)] or work[: len(values)][:1]
+    first = work[:1] if values else []
+    return [knob for knob in values if is_free_count(knob)] or first
 
 
 def _with_less(

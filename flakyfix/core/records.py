@@ -93,9 +93,8 @@ class Proof:
     tests: tuple[ReachedTest, ...] = ()  # the tuned one first
     results: tuple[GuardResult, ...] = ()
     unfinished: tuple[str, ...] = ()  # the guards that were not applied to the end
-    base: Values = field(
-        default_factory=dict
-    )  # earlier changes that its tests ran with
+    # The earlier changes that its tests ran with.
+    base: Values = field(default_factory=dict)
 
     @property
     def cause(self) -> GuardResult | None:

@@ -23,9 +23,8 @@ class Fault:
 
     kind: FaultKind
     description: Remark = field(compare=False)
-    line: tuple[str, int] | None = (
-        None  # in the library; a test that skips it is spared
-    )
+    # Its place in the library. A test that never runs that line is not tried on it.
+    line: tuple[str, int] | None = None
     splice: Edit | None = None  # inside a function of the library
     wrap: Wrap | None = None  # around a call in test code
     edits: tuple[Edit, ...] = ()  # anywhere, at the cost of importing the project again

@@ -1,4 +1,4 @@
-"""Reads source with `ast`, for those who only look at it."""
+"""Shared, read-only syntax trees of the project's files, and questions about nodes."""
 
 import ast
 from collections.abc import Callable
@@ -32,3 +32,10 @@ def last_name(node: ast.AST) -> str:
     """`arange` of `np.arange` and of `np.arange(3)`. Empty if it ends in no name."""
     named = node.func if isinstance(node, ast.Call) else node
     return str(getattr(named, "attr", getattr(named, "id", "")))
+
+
+def root_of(node: ast.AST | None) -> str:
+    """`a` for `a.b[0]`. Empty if it starts with no variable."""
+    while isinstance(node, ast.Attribute | ast.Subscript):
+        node = node.value
+    return node.id if isinstance(node, ast.Name) else ""

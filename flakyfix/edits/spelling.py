@@ -53,9 +53,7 @@ def _int_like(old: str, value: int) -> str:
 
 
 def _as_digits(old: str, value: int) -> str:
-    if "_" in old:
-        return f"{value:_}"
-    return str(value)
+    return f"{value:_}" if "_" in old else str(value)
 
 
 def _as_power(old: str, value: int) -> str | None:

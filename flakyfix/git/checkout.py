@@ -14,8 +14,8 @@ STATE_FOLDER = ".flakyfix"
 # A query exits 1 for "there is none", and 128 for a name that git does not know.
 QUERY_STATUSES = (0, 1, 128)
 # The user's hooks and file-system monitor must not run for our calls.
-_QUIET_OPTIONS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
-_QUIET_ENVIRONMENT = {
+QUIET_OPTIONS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
+QUIET_ENVIRONMENT = {
     "GIT_OPTIONAL_LOCKS": "0",  # or a query may rewrite the user's index
     "GIT_LITERAL_PATHSPECS": "1",  # a file's name may hold * or [
 }
@@ -50,13 +50,13 @@ def git(
             "no-git", "git was not found on PATH.", "Install git 2.32 or newer."
         ) from None
     status, output, errors = Git(folder).execute(
-        ["git", *_QUIET_OPTIONS, *arguments],
+        ["git", *QUIET_OPTIONS, *arguments],
         with_extended_output=True,
         with_exceptions=False,
         as_process=False,
         stdout_as_string=False,
         strip_newline_in_stdout=False,
-        env=_QUIET_ENVIRONMENT | (env or {}),
+        env=QUIET_ENVIRONMENT | (env or {}),
         # This keeps Ctrl-C from git. On Windows, GitPython sees to that itself.
         start_new_session=True,
     )
@@ -183,16 +183,16 @@ class Checkout:
             return None
         return base
 
-    def fork_point(self, ref: str) -> str:
-        """Where HEAD left `ref`, so that later work on `ref` is not our change."""
+    def known_commit(self, ref: str) -> str:
         commit = self.commit(ref)
         if commit is None:
-            raise UserError(
-                "unknown-ref",
-                f"{ref!r} names no commit.",
-                "In a shallow clone, fetch it first.",
-            )
-        base = self.merge_base(commit, "HEAD")
+            remedy = "In a shallow clone, fetch it first."
+            raise UserError("unknown-ref", f"{ref!r} names no commit.", remedy)
+        return commit
+
+    def fork_point(self, ref: str) -> str:
+        """Where HEAD left `ref`, so that later work on `ref` is not our change."""
+        base = self.merge_base(self.known_commit(ref), "HEAD")
         if base is None:
             raise UserError(
                 "unknown-ref",
@@ -228,9 +228,7 @@ class Checkout:
         """The changed lines of each of `paths` that has any."""
         changed = {}
         for path in paths:
-            before = None
-            if commit:
-                before = self.content(commit, path)
+            before = self.content(commit, path) if commit else None
             lines = changed_lines(before or b"", (self.root / path).read_bytes())
             if lines:
                 changed[path] = lines

@@ -6,7 +6,7 @@ import subprocess
 from dataclasses import dataclass
 
 from flakyfix.core.children import OUT_OF_REACH_OF_CTRL_C
-from flakyfix.git.checkout import Checkout, names
+from flakyfix.git.checkout import QUIET_ENVIRONMENT, QUIET_OPTIONS, Checkout, names
 
 # Seconds for one search. A warm repository of 30,000 commits needs a few.
 _TIME_LIMIT = 20.0
@@ -119,12 +119,11 @@ def _changes(listing: bytes) -> tuple[FileChange, ...]:
 
 def _ask(checkout: Checkout, *arguments: str) -> bytes:
     # GitPython's own time limit does not work on Windows, and needs `ps` elsewhere.
-    environment = {"GIT_OPTIONAL_LOCKS": "0", "GIT_LITERAL_PATHSPECS": "1", **_OFFLINE}
     try:
         done = subprocess.run(
-            ["git", "-c", "core.fsmonitor=false", *arguments],
+            ["git", *QUIET_OPTIONS, *arguments],
             cwd=checkout.root,
-            env={**os.environ, **environment},
+            env={**os.environ, **QUIET_ENVIRONMENT, **_OFFLINE},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=_TIME_LIMIT,

@@ -8,8 +8,8 @@ from typing import NamedTuple, TypeVar
 
 from flakyfix.config.pytest_names import PytestNames
 from flakyfix.core import parsing
+from flakyfix.core.syntax import Function
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef
 T = TypeVar("T", str, "Address")
 
 # git's own default for calling a file renamed.

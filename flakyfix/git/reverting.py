@@ -19,9 +19,7 @@ def reverted(present: bytes, before: bytes, after: bytes) -> bytes | None:
     if b"\r\n" in present:
         before, after = (text.replace(b"\n", b"\r\n") for text in (before, after))
     merged = _merged(present, after, before)
-    if merged is None:
-        return _with_hunks_reversed(present, before, after)
-    return merged
+    return _with_hunks_reversed(present, before, after) if merged is None else merged
 
 
 def edits_between(path: str, present: bytes, wanted: bytes) -> list[Edit]:

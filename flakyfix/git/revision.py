@@ -14,7 +14,7 @@ from flakyfix.git import moves, old_tests, patches, transplant
 from flakyfix.git.checkout import Checkout
 
 # By path, a file's content. None where there is no such file.
-Files = dict[str, bytes | None]
+Contents = dict[str, bytes | None]
 
 _DEFAULT_NAMES = PytestNames()
 # Text in UTF-16 has a zero byte within its first few characters.
@@ -25,11 +25,9 @@ _SNIFFED_BYTES = 100
 class Revision:
     """`before` and `after` have the same paths."""
 
-    before: Files
-    after: Files
-    # Only `following_moves` fills the rest.
-    moves: dict[str, str] = field(default_factory=dict)  # new path -> old path
-    # New function id -> the id that the test has in `before`, which is another.
+    before: Contents
+    after: Contents
+    # From `following_moves`: the old id of each moved test that keeps it in `before`.
     untraced_origins: dict[str, str] = field(default_factory=dict)
 
     @classmethod
@@ -40,7 +38,7 @@ class Revision:
             base = checkout.fork_point(ref)
         changed = checkout.changed_since(base, deleted=True)
         paths = [path for path in changed if path.endswith((".py", *SUFFIXES))]
-        before: Files = dict.fromkeys(paths)
+        before: Contents = dict.fromkeys(paths)
         if base:
             before = {path: checkout.content(base, path) for path in paths}
         return cls(before, _on_disk(checkout, paths))
@@ -60,15 +58,8 @@ class Revision:
                     errors.append(error)
                     continue
                 present = _on_disk(checkout, other)
-                if is_applied:
-                    return cls(other, present)
-                return cls(present, other)
+                return cls(other, present) if is_applied else cls(present, other)
         raise errors[0]
-
-    @property
-    def untraced_tests(self) -> list[str]:
-        """The new ids of moved tests whose old code cannot run under that id."""
-        return sorted(self.untraced_origins)
 
     def differing(self) -> list[str]:
         """The paths that differ in more than their line ends."""
@@ -107,7 +98,7 @@ class Revision:
                     )
 
         untraced = {n.id: old.id for n, old in moved_tests.items() if n not in placed}
-        return Revision(before, after, moved_files, untraced)
+        return Revision(before, after, untraced)
 
     def edited_knobs(
         self, old: Sequence[Knob], new: Sequence[Knob]
@@ -232,8 +223,8 @@ def _read_patch(file: Path) -> bytes:
     return saved
 
 
-def _on_disk(checkout: Checkout, paths: Iterable[str]) -> Files:
-    files: Files = dict.fromkeys(paths)
+def _on_disk(checkout: Checkout, paths: Iterable[str]) -> Contents:
+    files: Contents = dict.fromkeys(paths)
     for path in files:
         file = checkout.root / path
         if file.is_file():
@@ -241,7 +232,7 @@ def _on_disk(checkout: Checkout, paths: Iterable[str]) -> Files:
     return files
 
 
-def _only_in(side: Files, other: Files, paths: Iterable[str]) -> dict[str, bytes]:
+def _only_in(side: Contents, other: Contents, paths: Iterable[str]) -> dict[str, bytes]:
     found = {}
     for path in paths:
         content = side[path]
@@ -251,6 +242,4 @@ def _only_in(side: Files, other: Files, paths: Iterable[str]) -> dict[str, bytes
 
 
 def _lines(content: bytes | None) -> list[bytes] | None:
-    if content is None:
-        return None
-    return content.splitlines()
+    return None if content is None else content.splitlines()

@@ -7,7 +7,8 @@ import ast
 import re
 from collections.abc import Collection, Iterable
 
-from flakyfix.git.moves import Address, Function, functions_in, parse
+from flakyfix.core.syntax import Function
+from flakyfix.git.moves import Address, functions_in, parse
 
 _Definition = Function | ast.ClassDef
 # pytest applies these to a module's tests although none mentions them.
@@ -109,9 +110,7 @@ def _needed(body: list[ast.stmt], names: Collection[str]) -> list[ast.stmt]:
 
 def _affected_names(node: ast.stmt) -> set[str]:
     """A call such as `np.random.seed(0)` belongs with whatever it mentions."""
-    if isinstance(node, ast.Expr):
-        return _mentions(node)
-    return set(_bindings(node))
+    return _mentions(node) if isinstance(node, ast.Expr) else set(_bindings(node))
 
 
 def _bindings(node: ast.stmt) -> dict[str, str]:
@@ -142,9 +141,7 @@ def _bindings(node: ast.stmt) -> dict[str, str]:
 
 
 def _imported_module(alias: ast.alias) -> str:
-    if alias.asname:
-        return alias.name
-    return alias.name.partition(".")[0]
+    return alias.name if alias.asname else alias.name.partition(".")[0]
 
 
 def _mentions(node: ast.stmt) -> set[str]:

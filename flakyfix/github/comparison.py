@@ -34,9 +34,7 @@ def find(checkout: Checkout, event: Event) -> Comparison:
             _require_parent(checkout, current, parents[0])
             return Comparison(parents[0], merged=True)
 
-    remedy = "Give actions/checkout no `ref`."
-    if event.base:
-        remedy = _FULL_CHECKOUT
+    remedy = _FULL_CHECKOUT if event.base else "Give actions/checkout no `ref`."
     message = f"The checkout is at {current}, but the event is for {event.head}."
     raise UserError("wrong-checkout", message, remedy)
 

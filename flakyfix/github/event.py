@@ -149,6 +149,4 @@ def _of_branch(name: str) -> Event:
 
 def _own_run_id() -> int | None:
     run_id = os.environ.get("GITHUB_RUN_ID")
-    if not run_id:
-        return None
-    return int(run_id)
+    return int(run_id) if run_id else None

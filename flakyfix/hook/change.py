@@ -3,14 +3,13 @@
 import os
 from dataclasses import dataclass
 
-from flakyfix.core.errors import UserError
 from flakyfix.git.branch import being_merged, range_bases
 from flakyfix.git.checkout import Checkout, git, names
 from flakyfix.scan.source import MAX_BYTES
 
 
 @dataclass(frozen=True)
-class Change:
+class Changeset:
     """What `tip` has and none of `bases` has."""
 
     checkout: Checkout
@@ -19,14 +18,13 @@ class Change:
     tip: str | None = None  # None for the working tree
 
     @classmethod
-    def current(cls, checkout: Checkout) -> "Change":
+    def current(cls, checkout: Checkout) -> "Changeset":
         """Raises HistoryMissing if a shallow clone does not show what is new."""
         start = os.environ.get("PRE_COMMIT_FROM_REF")
         end = os.environ.get("PRE_COMMIT_TO_REF")
         if not start or not end:
             return cls(checkout, (checkout.commit("HEAD"), *being_merged(checkout)))
-        first = _commit(checkout, start)
-        tip = _commit(checkout, end)
+        first, tip = map(checkout.known_commit, (start, end))
         is_push = "PRE_COMMIT_REMOTE_NAME" in os.environ
         bases = range_bases(checkout, first, tip, is_push=is_push)
         return cls(checkout, tuple(bases), tip)
@@ -53,11 +51,3 @@ class Change:
             return b""
         with file.open("rb") as opened:
             return opened.read(MAX_BYTES + 1)  # enough to see that it is too large
-
-
-def _commit(checkout: Checkout, ref: str) -> str:
-    commit = checkout.commit(ref)
-    if commit is None:
-        remedy = "In a shallow clone, fetch it first."
-        raise UserError("unknown-ref", f"{ref!r} names no commit.", remedy)
-    return commit

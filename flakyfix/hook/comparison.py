@@ -8,7 +8,7 @@ from flakyfix.config.settings import Settings
 from flakyfix.core.errors import FileError
 from flakyfix.core.knobs import Number
 from flakyfix.git.branch import common_ancestor
-from flakyfix.hook.change import Change
+from flakyfix.hook.change import Changeset
 from flakyfix.hook.pairing import Pairs, pair
 from flakyfix.scan import test_code
 from flakyfix.scan.layout import is_within
@@ -20,7 +20,11 @@ class Comparison:
     """The test code of a change against one commit. Files are read as needed."""
 
     def __init__(
-        self, change: Change, base: str | None, files: Sequence[str], settings: Settings
+        self,
+        change: Changeset,
+        base: str | None,
+        files: Sequence[str],
+        settings: Settings,
     ) -> None:
         self.base = base
         # The contents of the files that were read and do differ.
@@ -86,7 +90,7 @@ class OwnNumbers:
     """
 
     def __init__(
-        self, change: Change, files: Sequence[str], settings: Settings
+        self, change: Changeset, files: Sequence[str], settings: Settings
     ) -> None:
         self.comparisons = [
             Comparison(change, base, files, settings) for base in change.bases
@@ -130,9 +134,7 @@ def _against_merged(
 
 
 def _value(number: WrittenNumber | None) -> Number | None:
-    if number is None:
-        return None
-    return number.value
+    return None if number is None else number.value
 
 
 def _distance(view: ChangedNumber) -> float:
@@ -140,6 +142,4 @@ def _distance(view: ChangedNumber) -> float:
     if view.old is None:
         return math.inf
     low, high = sorted([view.old.value, view.new.value])
-    if low <= 0:
-        return math.inf
-    return high / low
+    return math.inf if low <= 0 else high / low

@@ -13,9 +13,9 @@ from typing import NamedTuple
 from flakyfix.config.settings import Settings
 from flakyfix.core.errors import FileError
 from flakyfix.core.knobs import Knob, Number
-from flakyfix.hook.change import Change
+from flakyfix.hook.change import Changeset
 from flakyfix.hook.comparison import ChangedNumber, Comparison, OwnNumbers
-from flakyfix.scan import Decision, Scan, scan
+from flakyfix.scan import NumberDecision, Scan, scan
 from flakyfix.scan.layout import is_within
 from flakyfix.scan.names import Names
 from flakyfix.scan.preview import WrittenNumber
@@ -43,7 +43,7 @@ class Slug(StrEnum):
     CUT = "work-cut"
 
 
-class Finding(NamedTuple):
+class WorkFinding(NamedTuple):
     """A work knob that the change has raised, cut or added."""
 
     slug: Slug
@@ -57,7 +57,7 @@ class Inspection:
 
     def __init__(
         self,
-        change: Change,
+        change: Changeset,
         files: Sequence[str],
         settings: Settings,
         cache: Path | None,
@@ -70,7 +70,7 @@ class Inspection:
         self._names = Names(settings)
         self._numbers = OwnNumbers(change, files, settings)
 
-    def findings(self, asked: Collection[str]) -> list[Finding]:
+    def findings(self, asked: Collection[str]) -> list[WorkFinding]:
         """What the change does to the `asked` files and folders, in source order."""
         suspects = self._suspects(asked, read=asked)
         self.errors = list(self._numbers.comparisons[0].errors)
@@ -114,7 +114,7 @@ class Inspection:
 
     def _findings_among(
         self, suspects: Mapping[ChangedNumber, Slug]
-    ) -> Iterator[Finding]:
+    ) -> Iterator[WorkFinding]:
         contents: dict[str, bytes] = {}
         for comparison in self._numbers.comparisons:
             contents.update(comparison.after)
@@ -131,7 +131,7 @@ class Inspection:
                     if not _lowers_default(knob, current):
                         yield from _if_outsized(knob, established, base)
                 elif number.old is not None:
-                    yield Finding(slug, knob, number.old.value, base)
+                    yield WorkFinding(slug, knob, number.old.value, base)
 
         cuts = [number for number, slug in suspects.items() if slug is Slug.CUT]
         no_longer_knobs = [number for number in cuts if not knobs[number]]
@@ -140,7 +140,7 @@ class Inspection:
 
     def _cut_to_nothing(
         self, numbers: Sequence[ChangedNumber], comparison: Comparison, current: Scan
-    ) -> Iterator[Finding]:
+    ) -> Iterator[WorkFinding]:
         """Recognise in the old version a count that is now too small for a knob."""
         olds = {}
         for number in numbers:
@@ -153,7 +153,9 @@ class Inspection:
         for new, old in olds.items():
             places = [each for each in unpinned if _is_at(each, new)]
             for knob, place in zip(_work_at(earlier, old), places, strict=False):
-                yield Finding(Slug.CUT, _moved(knob, place), old.value, comparison.base)
+                yield WorkFinding(
+                    Slug.CUT, _moved(knob, place), old.value, comparison.base
+                )
 
     def _scan(
         self, numbers: Collection[WrittenNumber], contents: Mapping[str, bytes]
@@ -170,9 +172,7 @@ class Inspection:
 
 
 def _outsized_from(name: str) -> int:
-    if "epoch" in name.lower():
-        return OUTSIZED_EPOCHS
-    return OUTSIZED
+    return OUTSIZED_EPOCHS if "epoch" in name.lower() else OUTSIZED
 
 
 def _lowers_default(knob: Knob, result: Scan) -> bool:
@@ -183,15 +183,15 @@ def _lowers_default(knob: Knob, result: Scan) -> bool:
 
 def _if_outsized(
     knob: Knob, established: Sequence[Knob], base: str | None
-) -> Iterator[Finding]:
+) -> Iterator[WorkFinding]:
     namesakes = [other.value for other in established if other.name == knob.name]
     if namesakes and knob.value >= max(LARGE, RAISED_FACTOR * max(namesakes)):
-        yield Finding(Slug.OUTSIZED, knob, max(namesakes), base)
+        yield WorkFinding(Slug.OUTSIZED, knob, max(namesakes), base)
     elif knob.value >= _outsized_from(knob.name):
-        yield Finding(Slug.OUTSIZED, knob, None, base)
+        yield WorkFinding(Slug.OUTSIZED, knob, None, base)
 
 
-def _is_at(found: Knob | Decision, number: WrittenNumber) -> bool:
+def _is_at(found: Knob | NumberDecision, number: WrittenNumber) -> bool:
     is_on_line = found.path == number.path and found.line == number.line
     return is_on_line and found.value == number.value
 
@@ -202,7 +202,7 @@ def _work_at(result: Scan, number: WrittenNumber) -> list[Knob]:
     ]
 
 
-def _moved(knob: Knob, now: Decision) -> Knob:
+def _moved(knob: Knob, now: NumberDecision) -> Knob:
     """An old knob with its present place and value, to be shown and never edited."""
     site = replace(
         knob.sites[0],

@@ -11,7 +11,7 @@ from .checks import conditions, predicates, roles, traits, uninstrumented
 from .checks.bindings import Bindings
 from .checks.term_hooks import TermRewriter
 from .checks.terms import NEGATED, WHOLE, Position, Term
-from .rewriting import ALIAS, Function, hook_call, is_compiler
+from .rewriting import ALIAS, Function, hook_call, is_compiler, last_name
 from .seeds.seed_literals import SeedMarker
 
 
@@ -44,9 +44,7 @@ def instrument(
 
 def _prepend(tree: ast.Module, statement: ast.stmt) -> None:
     """Inserts a statement as early as Python allows."""
-    index = 0
-    if ast.get_docstring(tree) is not None:
-        index = 1
+    index = 1 if ast.get_docstring(tree) is not None else 0
     for first in tree.body[index:]:
         if not isinstance(first, ast.ImportFrom) or first.module != "__future__":
             break
@@ -154,7 +152,7 @@ class _ScopeRewriter(ast.NodeTransformer):
         if len(call.args) + len(call.keywords) < 2 and not is_starred:
             return False
         if isinstance(call.func, ast.Attribute):
-            return roles.last_name(call.func.value) in ("self", "cls")
+            return last_name(call.func.value) in ("self", "cls")
         return not hasattr(builtins, name)
 
     def visit_Call(self, node: ast.Call) -> ast.AST:

@@ -152,9 +152,7 @@ class Loader:
         if filename.startswith("<"):  # such as "<string>", which names no file
             return None
         inner = path_inside(os.path.abspath(filename), self.tree)
-        if inner is None:
-            return None
-        return inner.replace(os.sep, "/")
+        return None if inner is None else inner.replace(os.sep, "/")
 
     def _translate(
         self, source: bytes, filename: str, path: str, instrumented: bool

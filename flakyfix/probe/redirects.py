@@ -35,9 +35,7 @@ class Redirects:
         if inner is None:
             return None
         counterpart = os.path.join(self._tree, inner)
-        if not os.path.exists(counterpart):
-            return None
-        return counterpart
+        return counterpart if os.path.exists(counterpart) else None
 
     def apply(self, name: str, spec: ModuleSpec | None) -> ModuleSpec | None:
         """The spec to use, given the one that the other finders found."""

@@ -102,3 +102,12 @@ def copied(node: Node, replacements: Mapping[ast.AST, ast.AST]) -> Node:
 
     result: Node = copy_of(node)
     return result
+
+
+def last_name(node: ast.AST) -> str:
+    """`c` for both `c` and `a.b.c`. Empty for other nodes."""
+    if isinstance(node, ast.Attribute):
+        return node.attr
+    if isinstance(node, ast.Name):
+        return node.id
+    return ""

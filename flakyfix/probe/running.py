@@ -71,9 +71,7 @@ def run_cases(
         if not is_first:
             RECORD.reset()
         listener.prepare(request["setup"], "run")
-        states = b""
-        if not is_first:
-            states = global_generator_states()
+        states = b"" if is_first else global_generator_states()
         shared_before = fixtures.total()
         result = _run_case(item, next_item, request, listener, observers.ending)
         result["execution"]["seconds"] -= fixtures.total() - shared_before

@@ -45,9 +45,7 @@ def _size(frame: FrameType, text: str) -> int | None:
     value = frame.f_locals.get(name, frame.f_globals.get(name))
     if attribute and not _shape(value):
         value = _attribute(value, attribute)
-    if type(value) is int:
-        return value
-    return next(iter(_shape(value)), None)
+    return value if type(value) is int else next(iter(_shape(value)), None)
 
 
 def _attribute(owner: object, name: str) -> object:

@@ -13,6 +13,7 @@ from flakyfix.core.budget import Budget
 from flakyfix.core.edits import Edit, apply
 from flakyfix.core.errors import UserError
 from flakyfix.core.findings import Finding, GuardResult, fails, lacks_evidence, passes
+from flakyfix.core.ids import function_of, path_of
 from flakyfix.core.knobs import Knob
 from flakyfix.core.reasons import Reason
 from flakyfix.core.records import Decision, Review, Verification
@@ -122,7 +123,7 @@ class _Verifier:
         before = set(self._old.tests_touching(removed))
         touched = before.union(self._new.tests_touching(added))
         present = self._project.workspace.snapshot.digests
-        return before, {test for test in touched if _path(test) in present}
+        return before, {test for test in touched if path_of(test) in present}
 
     def _within_budget(self, work: Callable[[], _Result]) -> _Result | None:
         budget = self._total.part(self._project.settings.budget)
@@ -144,7 +145,7 @@ class _Verifier:
 
         for case, found in each_case(self._project, by_case, self._total, work):
             review = found or replace(blank(case), obstacle=Refusal(Reason.BUDGET))
-            if case.function in self._revision.untraced_tests:
+            if case.function in self._revision.untraced_origins:
                 finding = lacks_evidence(Reason.TESTS_UNSEEN, remark("reach.moved"))
                 review = _with(review, reach.OBSERVED, finding)
             is_skipped = review.obstacle and review.obstacle.reason is Reason.SKIPPED
@@ -194,7 +195,7 @@ class _Verifier:
             return
         functions = {case.function for case in self._catalogue.cases_in(sorted(paths))}
         for test, error in broken.items():
-            if error is None and test.partition("[")[0] not in functions:
+            if error is None and function_of(test) not in functions:
                 continue  # the whole function is gone, which `_absent` reports
             review = reviews.get(test) or Review(test)
             if review.decision is not Decision.REFUSED:
@@ -213,7 +214,7 @@ class _Verifier:
 
         fewer = sizes(self._old) - sizes(self._new)
         return {
-            _path(test) for test in fewer
+            path_of(test) for test in fewer
         } & self._project.workspace.snapshot.digests.keys()
 
     def _absent(self, tests: set[str]) -> Iterator[Review]:
@@ -229,7 +230,7 @@ class _Verifier:
             if problem:
                 refusal = Refusal(Reason.SKIPPED, problem)
                 yield Review(test, obstacle=refusal)
-            elif test not in remaining and _path(test) in self._after:
+            elif test not in remaining and path_of(test) in self._after:
                 finding = fails(Reason.ASSERTION_LOST, remark("assertions.test-gone"))
                 yield _with(Review(test), as_committed.ASSERTIONS, finding)
 
@@ -269,7 +270,3 @@ def _without_digits(
     for site in sites:
         deletions[site.path].add(Edit(site.path, site.offset, site.text.encode(), b""))
     return {path: apply(source, deletions[path]) for path, source in sources.items()}
-
-
-def _path(test: str) -> str:
-    return test.partition("::")[0]

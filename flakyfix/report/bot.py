@@ -3,8 +3,9 @@
 import hashlib
 from dataclasses import dataclass, replace
 
+from flakyfix.core.ids import function_of
 from flakyfix.core.results import Report, TestResult
-from flakyfix.report import groups, markdown, totals, wording
+from flakyfix.report import markdown, totals, wording
 
 MARKER = "<!-- flakyfix -->"
 PATCH_FILE = "flakyfix.patch"
@@ -69,7 +70,7 @@ def summary(results: Results) -> str:
 def title(tune: Report) -> str:
     """The title of the bot's own pull request."""
     changed = [test for test in tune.tests if test.changes]
-    functions = {groups.function_of(test.id) for test in changed}
+    functions = {function_of(test.id) for test in changed}
     tests = wording.count(len(functions), "stochastic test")
     if all(test.verdict == "faster" for test in changed):
         return f"Speed up {tests}"
@@ -116,9 +117,7 @@ def _sections(results: Results, limit: int) -> str:
     room = limit - _OWN_BYTES
     sections = []
     if verify.tests:
-        share = room
-        if tune.tests:
-            share = int(room * _VERIFY_SHARE)
+        share = int(room * _VERIFY_SHARE) if tune.tests else room
         # Its diff is the author's own, which the pull request already shows.
         shown = replace(verify, diff="", draft_diff="")
         sections.append(markdown.render(shown, title=_VERIFY_TITLE, limit=share))

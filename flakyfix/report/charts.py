@@ -120,12 +120,8 @@ def _draw_runs(
 ) -> None:
     values = _thinned(row.values)
     heights = height + np.random.default_rng(0).uniform(-_JITTER, _JITTER, len(values))
-    failing = values < row.bound
-    if assertion.side == "upper":
-        failing = values > row.bound
-    size = 5.0
-    if len(values) > _CROWDED_DOTS:
-        size = 3.5
+    failing = values > row.bound if assertion.side == "upper" else values < row.bound
+    size = 3.5 if len(values) > _CROWDED_DOTS else 5.0
     passing = ~failing
     axes.plot(
         values[passing], heights[passing], "o", color=colour, ms=size, mew=0, alpha=0.6

@@ -50,8 +50,8 @@ _VERDICTS_OF_REVIEW: dict[Decision, Verdict] = {
     Decision.REFUSED: "rejected",
     Decision.DRAFT: "unconfirmed",
 }
-# A quote has to be enough: times vary, and a later call has to start up again.
-_ROOM_IN_QUOTE = 2
+# The budget that a draft asks for has slack, as times vary and a call has to start up.
+_SLACK_IN_BUDGET = 2
 _START_UP_SECONDS = 30
 
 
@@ -279,7 +279,7 @@ def changes_of(values: Values) -> list[Change]:
 def _needed_budget(tuning: Tuning) -> float | None:
     if tuning.seconds_to_finish is None:
         return None
-    return _ROOM_IN_QUOTE * tuning.seconds_to_finish + _START_UP_SECONDS
+    return _SLACK_IN_BUDGET * tuning.seconds_to_finish + _START_UP_SECONDS
 
 
 def _lack(tuning: Tuning) -> Refusal:

@@ -59,9 +59,7 @@ def gist(text: str) -> str:
 
 def clip(text: str, characters: int = LINE_CHARACTERS) -> str:
     """The start of a long text, with a mark that it was cut."""
-    if len(text) <= characters:
-        return text
-    return text[:characters] + "…"
+    return text if len(text) <= characters else text[:characters] + "…"
 
 
 def enclosable(text: str) -> str:
@@ -92,9 +90,7 @@ def prose(text: str) -> str:
     """
     first_line, _, rest = clip(text).strip().partition("\n")
     sentence = _WORD.sub(_plain_or_code, " ".join(first_line.split()))
-    if not rest:
-        return sentence
-    return f"{sentence} {code(' '.join(rest.split()))}"
+    return f"{sentence} {code(' '.join(rest.split()))}" if rest else sentence
 
 
 def _plain_or_code(word: re.Match[str]) -> str:

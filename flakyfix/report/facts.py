@@ -2,13 +2,14 @@
 
 from typing import NamedTuple
 
+from flakyfix.core.ids import function_of
 from flakyfix.core.reasons import Reason
 from flakyfix.core.results import Confirmation, Draft, TestResult
 from flakyfix.report import guards, wording
-from flakyfix.report.groups import Group, function_of, proposed
+from flakyfix.report.groups import Group, proposed
 
 CONFIRMED = ("faster", "stabilised", "accepted")
-# This also has to be true where no fault could be made.
+# The wording has to hold also where no fault could be injected.
 CHECKS_LITTLE = "the test checks little (it was not seen to catch any fault)"
 NO_RANDOMNESS = "shows no randomness, so it has no failure bound"
 # Enough to see what kind they are. JSON has them all.

@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
+from flakyfix.core.ids import function_of
 from flakyfix.core.results import Change, TestResult
 from flakyfix.report import wording
 
@@ -48,12 +49,6 @@ class Group:
         if others:
             return f" and {wording.count(others, 'other function')}{extent}"
         return extent
-
-
-def function_of(test_id: str) -> str:
-    """A test's id without its parameters. A path may hold brackets too."""
-    path, separator, name = test_id.partition("::")
-    return path + separator + name.partition("[")[0]
 
 
 def proposed(test: TestResult) -> list[Change]:

@@ -117,9 +117,7 @@ def _closeness(assertion: Assertion, margin: Margin) -> str:
     sentence = ", ".join(parts)
     if margin.used is None:
         return sentence
-    worst = "the worst run"
-    if margin.not_finite:
-        worst = "the worst finite run"
+    worst = "the worst finite run" if margin.not_finite else "the worst run"
     return f"{sentence}; {worst} used {share(margin.used)} of the allowance"
 
 
@@ -143,9 +141,7 @@ def _digits_to_tell_apart(value: float, bound: float) -> int:
 def _span(values: list[float], digits: int) -> str:
     low = _figure(min(values), digits)
     high = _figure(max(values), digits)
-    if low == high:
-        return low
-    return f"{low} to {high}"
+    return low if low == high else f"{low} to {high}"
 
 
 def _figure(value: float, digits: int) -> str:

@@ -8,12 +8,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from flakyfix.core.ids import function_of
 from flakyfix.core.remarks import remark
 from flakyfix.core.results import Change, Report, TestResult
 from flakyfix.report import facts, guards, wording
 from flakyfix.report.escaping import clip, gist
 from flakyfix.report.facts import Fact
-from flakyfix.report.groups import Group, function_of, proposed
+from flakyfix.report.groups import Group, proposed
 from flakyfix.report.remarks import words
 
 _SLOWEST_SHOWN = 5
@@ -133,7 +134,7 @@ def _draft(tests: list[TestResult]) -> Row:
 
 
 def _other(tests: list[TestResult]) -> Row:
-    """The case that says most speaks for the function."""
+    """A function without a change is shown by its most informative case."""
 
     def rank(test: TestResult) -> tuple[float, ...]:
         is_rejected = test.verdict == "rejected"

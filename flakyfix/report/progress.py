@@ -23,7 +23,7 @@ _SECONDS_PER_LINE = 5
 _RUNS_FOR_A_PACE = 10  # fewer say little of how long the rest will take
 
 
-class _Allowance:
+class _LineLimit:
     """Lets the first lines through, and then one every few seconds."""
 
     def __init__(self) -> None:
@@ -42,7 +42,7 @@ class _Allowance:
 class Progress:
     def __init__(self, status: "Status | None" = None) -> None:
         self._status = status
-        self._allowance = _Allowance()  # all turns share it
+        self._line_limit = _LineLimit()  # all turns share it
         self._budget: Budget | None = None
         self._name = ""
         self._is_shared = False
@@ -70,7 +70,7 @@ class Progress:
     def start(self, test: str, budget: Budget, number: int = 1, tests: int = 1) -> None:
         self._stage, self._best, self._budget = "", "", budget
         self._stages_shown = frozenset()
-        if self._allowance.take():
+        if self._line_limit.take():
             self._name = self._name if self._is_shared else ""
             self.say(f"[{number}/{tests}] {test}" if tests > 1 else test)
         else:  # with no line of its own, it has to be named in the later ones
@@ -131,7 +131,7 @@ class Progress:
             from rich.text import Text
 
             self._status.update(Text(inert(" · ".join(self._parts()))))
-        elif self._allowance.take():
+        elif self._line_limit.take():
             self.say("  " + "; ".join(self._parts()))
 
     def _parts(self) -> Iterator[str]:

@@ -24,9 +24,7 @@ _DIGITS_ABOVE_FLOAT_NOISE = 12
 
 def count(amount: int, noun: str) -> str:
     """Such as "1 run" or "1,200 runs"."""
-    if amount == 1:
-        return f"1 {noun}"
-    return f"{amount:,} {noun}s"
+    return f"1 {noun}" if amount == 1 else f"{amount:,} {noun}s"
 
 
 def first_few(entries: Sequence[str], most: int) -> list[str]:
@@ -39,9 +37,7 @@ def first_few(entries: Sequence[str], most: int) -> list[str]:
 
 def number(value: Number | None) -> str:
     """A knob's value, exactly."""
-    if value is None:
-        return "(none)"
-    return str(value)
+    return "(none)" if value is None else str(value)
 
 
 def duration(seconds: float) -> str:
@@ -81,9 +77,7 @@ def lower_bound(share: float) -> str:
 
 def narrowing(edit: Change) -> str:
     """What follows a change's place."""
-    if edit.narrowed:
-        return ", for this test only"
-    return ""
+    return ", for this test only" if edit.narrowed else ""
 
 
 def change(edit: Change) -> str:

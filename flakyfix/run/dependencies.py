@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from flakyfix.git.checkout import Checkout
-from flakyfix.run.interpreter import Interpreter
+from flakyfix.run.interpreter import MODULE_ENDINGS, Interpreter
 from flakyfix.run.scratch import repository_lock
 from flakyfix.run.snapshot import NEVER_COPIED, Snapshot, is_byproduct, is_environment
 from flakyfix.store.identity import digest
@@ -32,7 +32,6 @@ _MOST_FILES = 20_000
 # The others count by size and time, which keeps a large folder quick.
 _MOST_HASHED_FILES = 2_000
 _LARGEST_HASHED_FILE = 256 * 2**10
-_MODULE_ENDINGS = (".py", ".so", ".pyd")
 _OWN_NAME = "flakyfix"
 _OWN_FOLDER = re.compile(r"flakyfix(-.*\.dist-info|(-.*)?\.egg-info)?")
 
@@ -119,7 +118,7 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
 
 def _is_importable(entry: os.DirEntry[str]) -> bool:
     is_package = os.path.isfile(os.path.join(entry.path, "__init__.py"))
-    return is_package or entry.name.endswith(_MODULE_ENDINGS)
+    return is_package or entry.name.endswith(MODULE_ENDINGS)
 
 
 def _state(file: str, hashed: bool) -> object:

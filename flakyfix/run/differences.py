@@ -29,7 +29,7 @@ def lies_behind_link(path: str) -> bool:
 
 
 class Differences:
-    """The cost of a look follows what was written, not the size of the folders."""
+    """Reads only the paths that were written, so large folders cost no more."""
 
     def __init__(self, roots: Sequence[str], watcher: Watcher) -> None:
         self._roots = roots

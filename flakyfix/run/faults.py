@@ -15,7 +15,7 @@ _ORIGINAL_SECONDS = 600.0
 
 @dataclass(frozen=True)
 class Recovery:
-    """Is given a way to run a job, and says what it finds out through two callbacks."""
+    """Repeats a job with `run`, and tells the runner when to fork less or slow down."""
 
     run: Callable[[Job], Done]
     on_fork_hang: Callable[[Job], None]

@@ -4,9 +4,9 @@ It is fixed when an interpreter starts, so all forks of a warm process share it.
 """
 
 import ast
-import warnings
 import zlib
 
+from flakyfix.core.parsing import parse
 from flakyfix.run.jobs import Layout
 
 _SEED_RANGE = 2**31  # PYTHONHASHSEED takes 32 bits, and 0 switches randomization off
@@ -40,10 +40,9 @@ def restart_is_cheap(runs: int, test_seconds: float, start_seconds: float) -> bo
 def uses_hashes(source: bytes) -> bool:
     """Whether the code makes a set or takes a hash, and so deserves a closer look."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source)
+        tree = parse(source)
     except (SyntaxError, ValueError, RecursionError):
-        return True  # it may be written for a newer Python than ours
+        return True  # the project's Python may still be able to run it
     return any(map(_is_hash_use, ast.walk(tree)))
 
 

@@ -69,9 +69,7 @@ class Watcher:
                 self._folders.pop(watch, None)
             elif watch in self._folders:
                 paths.add(os.path.normpath(os.path.join(self._folders[watch], name)))
-        if overflowed:
-            return None
-        return paths
+        return None if overflowed else paths
 
     def _events(self) -> Iterator[tuple[int, int, str]]:
         while True:

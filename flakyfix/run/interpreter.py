@@ -17,7 +17,7 @@ _OLDEST_PYTEST = 7
 _DESCRIBE_SECONDS = 120  # a large environment on a cold network disk takes a minute
 _DESCRIBE_SCRIPT = Path(__file__).with_name("describe.py")
 _NAME_ANOTHER = "Name the interpreter that runs your tests with --python."
-_MODULE_ENDINGS = (".py", ".so", ".pyd")
+MODULE_ENDINGS = (".py", ".so", ".pyd")
 _INSTALLERS = ("pip", "setuptools", "wheel", "uv")
 
 
@@ -111,7 +111,7 @@ class Interpreter:
             if os.path.isfile(entry / name / "__init__.py"):
                 return entry / name
             for file in (entry / f"{name}.py", *entry.glob(f"{name}.*")):
-                if file.suffix in _MODULE_ENDINGS and os.path.isfile(file):
+                if file.suffix in MODULE_ENDINGS and os.path.isfile(file):
                     return file
             if namespace is None and os.path.isdir(entry / name):
                 namespace = entry / name

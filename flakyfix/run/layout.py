@@ -194,9 +194,7 @@ def _is_install_of_ours(
 
 def _resembles(snapshot: Snapshot, file: str, installed: Path) -> bool:
     """With no metadata to go by: the same first file, or mostly the same file names."""
-    first = installed
-    if installed.is_dir():
-        first = installed / "__init__.py"
+    first = installed / "__init__.py" if installed.is_dir() else installed
     with suppress(OSError):
         content = snapshot.read(file)
         if content.strip() and content == first.read_bytes():

@@ -16,7 +16,7 @@ from flakyfix.run.environment import visible_gpus
 from flakyfix.run.jobs import Executor, Layout, T
 from flakyfix.run.process import PROBE_PACKAGE
 from flakyfix.run.snapshot import Snapshot
-from flakyfix.run.stack import Place
+from flakyfix.run.stack import Machine
 from flakyfix.run.tree import Tree
 from flakyfix.run.worker import Worker
 
@@ -106,10 +106,8 @@ class Pool:
         name = f"{self._scratch.name}-{slot}"
         self._make_folder(self._scratch / name)
         tree = Tree(self._snapshot, self._scratch / name, self._scratch / f"t{slot}")
-        gpu = None
-        if len(self._gpus) > 1:
-            gpu = self._gpus[slot % len(self._gpus)]
-        place = Place(
+        gpu = self._gpus[slot % len(self._gpus)] if len(self._gpus) > 1 else None
+        machine = Machine(
             python=self._python,
             shared=self._shared,
             slot=slot,
@@ -119,4 +117,4 @@ class Pool:
             memory=self._memory,
             workers=self.width,
         )
-        return Worker(place, self._layout, tree)
+        return Worker(machine, self._layout, tree)

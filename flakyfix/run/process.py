@@ -97,9 +97,7 @@ class Probe:
     @property
     def height(self) -> int:
         """How many processes are on the stack."""
-        if self._ended:
-            return 0
-        return len(self._cpu_seconds)
+        return 0 if self._ended else len(self._cpu_seconds)
 
     def threads(self) -> int:
         """How many threads the newest process has."""
@@ -164,7 +162,7 @@ class Probe:
         return next(reversed(self._cpu_seconds))
 
     def _now(self) -> float:
-        """Time in which the newest process waits for a core does not count."""
+        """A clock that stands still while the newest process waits for a core."""
         if not self._cpu_seconds:
             return time.monotonic()
         return time.monotonic() - clock.waited(self._newest)

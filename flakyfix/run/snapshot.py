@@ -17,6 +17,7 @@ from pathlib import Path
 
 from flakyfix.core.edits import Edit, apply
 from flakyfix.git.checkout import STATE_FOLDER, Checkout
+from flakyfix.run.interpreter import MODULE_ENDINGS
 
 # Every worker gets a copy. These admit built extensions and small data sets, and keep
 # model weights from filling the disk.
@@ -28,7 +29,6 @@ NEVER_COPIED = frozenset(
     .hypothesis .pytest_cache .mypy_cache .ruff_cache htmlcov
     """.split()
 )
-_CODE_ENDINGS = (".py", ".so", ".pyd")
 _SEARCHED_BYTES = 2**20  # of each file; longer sources are generated tables
 _KEY_MODULUS = 2**256  # the size of one term of the sum
 
@@ -174,7 +174,7 @@ def _split_by_size(root: Path, ignored: set[str]) -> tuple[list[str], list[str]]
             sizes[path] = os.lstat(root / path).st_size
 
     def priority(path: str) -> tuple[bool, int, str]:
-        return not path.endswith(_CODE_ENDINGS), sizes[path], path
+        return not path.endswith(MODULE_ENDINGS), sizes[path], path
 
     fitting, left_out = [], []
     room = MAX_IGNORED_TOTAL

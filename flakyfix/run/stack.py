@@ -20,7 +20,7 @@ from flakyfix.run.watchdog import MARK
 
 
 @dataclass(frozen=True)
-class Place:
+class Machine:
     """What a worker needs to know of its machine."""
 
     python: str
@@ -68,12 +68,12 @@ class Stack:
     """Keeps warm processes for as long as they are right for the jobs that come."""
 
     def __init__(
-        self, place: Place, layout: Layout, tree: Tree, limits: Limits
+        self, machine: Machine, layout: Layout, tree: Tree, limits: Limits
     ) -> None:
         self.limits = limits
         self.foreign_files: frozenset[str] = frozenset()  # another stack needs them
         self.hash_seed: int | None = None
-        self._place, self._layout, self._tree = place, layout, tree
+        self._machine, self._layout, self._tree = machine, layout, tree
         self._fixed_hash_seed = hash_seeds.fixed_by_user(layout)
         self._probe: Probe | None = None
         self._levels: list[_Level] = []
@@ -85,7 +85,7 @@ class Stack:
 
         for_loader = {
             "tree": str(tree.folder),
-            "cache": str(place.shared / "bytecode"),
+            "cache": str(machine.shared / "bytecode"),
             **asdict(layout),
         }
         self._layout_file = tree.temporary.with_suffix(".json")
@@ -98,20 +98,18 @@ class Stack:
         return self._cpu_of_closed + self._probe.cpu_seconds
 
     def output(self) -> str:
-        if self._probe is None:
-            return ""
-        return self._probe.output.text()
+        return "" if self._probe is None else self._probe.output.text()
 
     def start(self, hash_seed: int | None) -> Probe:
         """A new probe. With no `hash_seed`, the interpreter picks one."""
         self.close()
         if self.limits.cancel.is_set():
             raise Cancelled
-        place, tree = self._place, self._tree
+        machine, tree = self._machine, self._tree
         env = environment.for_run(
-            self._layout, tree.folder, tree.temporary, place.shared, place.gpu
+            self._layout, tree.folder, tree.temporary, machine.shared, machine.gpu
         )
-        env[MARK] = place.mark
+        env[MARK] = machine.mark
         self.hash_seed = hash_seed
         if self._fixed_hash_seed is not None:
             self.hash_seed = self._fixed_hash_seed
@@ -119,7 +117,7 @@ class Stack:
             env["PYTHONHASHSEED"] = str(self.hash_seed)
         cwd = tree.folder / self._layout.cwd
         cwd.mkdir(parents=True, exist_ok=True)
-        self._probe = Probe(place.python, self._layout_file, cwd, env, self.limits)
+        self._probe = Probe(machine.python, self._layout_file, cwd, env, self.limits)
         return self._probe
 
     def fork(self, steps: Sequence[Step], seed: int) -> tuple[Probe, Listing | None]:
@@ -131,7 +129,7 @@ class Stack:
             self._drop_to(reusable)
         probe = self._probe
         if probe is None:
-            probe = self.start(hash_seeds.derive("warm", self._place.slot, seed))
+            probe = self.start(hash_seeds.derive("warm", self._machine.slot, seed))
         is_new = not self._levels
         try:
             for step in steps[len(self._levels) :]:

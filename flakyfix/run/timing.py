@@ -17,7 +17,7 @@ _BATCHES_PER_WORKER = 3
 # Fewer cases than this for each batch are not worth a further start.
 _LEAST_CASES = 10
 _WAIT_SECONDS = 0.25  # between redraws of the progress
-# A case that was stopped is timed again once it can be given this much longer.
+# A case that was stopped is timed again only if its limit has grown by this factor.
 _GROWTH_OF_LIMIT = 2
 
 

@@ -37,7 +37,7 @@ from flakyfix.run.jobs import (
 )
 from flakyfix.run.process import CLEAN_UP_SECONDS, Cause, Ended, Limits, Probe
 from flakyfix.run.replies import UNCOLLECTED
-from flakyfix.run.stack import Place, Stack, Step, TooWarm
+from flakyfix.run.stack import Machine, Stack, Step, TooWarm
 from flakyfix.run.tree import Tree
 
 # For imports and collection. Large packages take minutes on a cold network disk.
@@ -63,12 +63,12 @@ def is_uncollected(outcome: Outcome) -> bool:
 class Worker:
     """The `Executor` that really runs things. It leaves its tree as it found it."""
 
-    def __init__(self, place: Place, layout: Layout, tree: Tree) -> None:
-        self._place, self._layout, self._tree = place, layout, tree
+    def __init__(self, machine: Machine, layout: Layout, tree: Tree) -> None:
+        self._machine, self._layout, self._tree = machine, layout, tree
         limits = Limits(threading.Event(), CLEAN_UP_SECONDS)
-        self._warm = Stack(place, layout, tree, limits)
-        fresh_place = replace(place, mark=f"{place.mark}fresh")
-        self._fresh = Stack(fresh_place, layout, tree, limits)
+        self._warm = Stack(machine, layout, tree, limits)
+        fresh_machine = replace(machine, mark=f"{machine.mark}fresh")
+        self._fresh = Stack(fresh_machine, layout, tree, limits)
         self._stack = self._warm  # the one in use
 
     def stop_on(self, cancel: threading.Event) -> None:
@@ -96,7 +96,7 @@ class Worker:
         drawn = done.outcome.drawn or job.warming.draws_hash_seed
         return replace(
             done,
-            outcome=replace(done.outcome, host=self._place.host, drawn=drawn),
+            outcome=replace(done.outcome, host=self._machine.host, drawn=drawn),
             warmth=warmth,
             max_warmth=max_warmth,
             hash_seed=self._stack.hash_seed,
@@ -120,9 +120,7 @@ class Worker:
                 listing = probe.ask(request, Listing, _START_SECONDS)
                 if timed:
                     _time_cases(probe, listing, timed)
-            stop_output = None
-            if listing["state"] is None:
-                stop_output = self._output()
+            stop_output = self._output() if listing["state"] is None else None
         finally:
             self._stack.close()
         cases = list(map(replies.as_case, listing["cases"]))
@@ -160,11 +158,11 @@ class Worker:
         return self._fresh.start(hash_seed)
 
     def _limit_memory(self, alone: bool) -> None:
-        limit = self._place.memory
+        limit = self._machine.memory
         if self._layout.max_memory:
             limit = self._layout.max_memory * 2**20
         elif not alone:
-            limit /= self._place.workers
+            limit /= self._machine.workers
         self._stack.limits.memory_bytes = limit
 
     def _attempt(self, job: Job, warmth: Warmth) -> Done:
@@ -196,7 +194,7 @@ class Worker:
         self._check_code(reply, job.trial)
         first, *later = map(replies.answered, reply["results"])
         self._stack.count_run(first.seconds)
-        later = [replace(outcome, host=self._place.host) for outcome in later]
+        later = [replace(outcome, host=self._machine.host) for outcome in later]
         done = Done(first, follower_outcomes=tuple(later))
         if job.learn:
             learnt = self._learn(reply["modules"])
@@ -268,9 +266,7 @@ class Worker:
         return False
 
     def _unanswered(self, ended: Ended, trial: Trial) -> Done:
-        output = ""
-        if ended.cause is Cause.EXIT:
-            output = self._output()
+        output = self._output() if ended.cause is Cause.EXIT else ""
         return Done(replies.unanswered(ended, trial.limit, output), stuck=ended.stuck)
 
     def _output(self) -> str:

@@ -20,7 +20,7 @@ from flakyfix.config.settings import Settings
 from flakyfix.core.errors import FileError
 from flakyfix.core.knobs import Knob
 from flakyfix.scan.cache import Cache, key_of
-from flakyfix.scan.facts import Decision, Unpassed
+from flakyfix.scan.facts import NumberDecision, Unpassed
 from flakyfix.scan.files import Files
 from flakyfix.scan.knob_json import from_json, to_json
 from flakyfix.scan.layout import concerns, is_test_data, is_within, test_code
@@ -29,7 +29,7 @@ from flakyfix.scan.source import collector_paused
 if TYPE_CHECKING:
     from flakyfix.scan.finder import Finder
 
-__all__ = ["Decision", "Scan", "Unpassed", "is_test_data", "scan", "test_code"]
+__all__ = ["NumberDecision", "Scan", "Unpassed", "is_test_data", "scan", "test_code"]
 
 
 class Scan:
@@ -89,7 +89,7 @@ class Scan:
             self._cache.put(key, stored)
         return [Unpassed._make([*place, tuple(tests)]) for *place, tests in stored]
 
-    def decisions(self) -> list[Decision]:
+    def decisions(self) -> list[NumberDecision]:
         """Why each number in the paths, and each one listed, was or was not taken."""
         listed = (*self.knobs, *self.candidates)
         taken = {(knob.path, knob.line, knob.column) for knob in listed}

@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 
-from flakyfix.git.moves import Function
+from flakyfix.core.syntax import Function
 
 # Characters of a sentence that are quoted to the user.
 _MAX_QUOTE = 100

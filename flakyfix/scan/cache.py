@@ -29,7 +29,9 @@ _SOURCES = (
     "scan/*.toml",
     "scan/*/*.py",
     "core/knobs.py",
+    "core/parsing.py",
     "core/sites.py",
+    "core/syntax.py",
     "edits/*.py",
 )
 
@@ -70,9 +72,7 @@ class Cache:
             stored_key, value = json.loads(text)
         except (OSError, ValueError, TypeError, zlib.error):
             return None
-        if stored_key != key:
-            return None
-        return value
+        return None if stored_key != key else value
 
     def put(self, key: str, value: object) -> None:
         if self._folder is None:

@@ -7,6 +7,7 @@ import tokenize
 from collections.abc import Iterator
 
 from flakyfix.core.sites import Site
+from flakyfix.core.syntax import Function
 from flakyfix.scan.source import Source, Unreadable, span_of
 
 _NUMBER = re.compile(
@@ -20,7 +21,6 @@ _NUMBER = re.compile(
     re.VERBOSE,
 )
 _UNITS = {"": 1, "k": 1000, "K": 1000, "M": 1_000_000}
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
 def quoting_comments(source: bytes, site: Site) -> list[int]:
@@ -62,7 +62,7 @@ def _surroundings(parent: ast.AST, line: int) -> tuple[int, int]:
         first, last = span_of(node)
         if not first <= line <= last:
             continue
-        if isinstance(node, _FUNCTIONS) or not hasattr(node, "body"):
+        if isinstance(node, Function) or not hasattr(node, "body"):
             return first, last
         return _surroundings(node, line)
     return line, line

@@ -85,9 +85,7 @@ def options_in(quoted: str) -> Iterator[Option]:
 
 def option_name(text: str) -> str:
     """`epochs` for `--epochs`; empty for text that is no option."""
-    if _OPTION_NAME.fullmatch(text):
-        return text.lstrip("-")
-    return ""
+    return text.lstrip("-") if _OPTION_NAME.fullmatch(text) else ""
 
 
 def option_value(text: str) -> Number | None:
@@ -97,14 +95,10 @@ def option_value(text: str) -> Number | None:
     if not _OPTION_VALUE.fullmatch(text):
         return None
     value = parse_number(text)
-    if value < _MAX_OPTION_VALUE:
-        return value
-    return None
+    return value if value < _MAX_OPTION_VALUE else None
 
 
 def parse_number(text: str) -> Number:
     """Decimal digits as an int where they spell one, else as a float."""
     digits = text.replace("_", "")
-    if digits.isdecimal():
-        return int(digits)
-    return float(digits)
+    return int(digits) if digits.isdecimal() else float(digits)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from flakyfix.config.pytest_names import PytestNames
-from flakyfix.core.syntax import Function, last_name
+from flakyfix.core.syntax import Function, last_name, root_of
 from flakyfix.probe.reach.mentions import (
     IMPORTERS,
     RUNS_TEXT,
@@ -116,7 +116,7 @@ def _read_binding(node: ast.AST, definition: Definition, names: PytestNames) -> 
     """Note what one node that runs at import leaves behind."""
     if isinstance(node, Function | ast.ClassDef):
         definition.defines.add(node.name)
-        definition.calls_at_import.update(map(_root, node.decorator_list))
+        definition.calls_at_import.update(map(root_of, node.decorator_list))
     if isinstance(node, ast.ClassDef):
         # A subclass of TestCase is collected whatever its name is.
         methods = [child.name for child in node.body if isinstance(child, Function)]
@@ -126,10 +126,10 @@ def _read_binding(node: ast.AST, definition: Definition, names: PytestNames) -> 
     elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
         definition.defines.add(node.id)
     elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
-        definition.defines.add(_root(filled_by(node.value)) or EVERYTHING)
+        definition.defines.add(root_of(filled_by(node.value)) or EVERYTHING)
     elif isinstance(node, ast.Attribute | ast.Subscript):
         if isinstance(node.ctx, ast.Store):
-            definition.defines.add(_root(node) or EVERYTHING)
+            definition.defines.add(root_of(node) or EVERYTHING)
     elif isinstance(node, ast.Call):
         _read_fixture_options(node, definition)
         if isinstance(node.func, ast.Name):
@@ -153,7 +153,7 @@ def _read_mentions(statement: ast.stmt, definition: Definition) -> None:
         if isinstance(node, ast.Attribute | ast.Subscript) and isinstance(
             node.ctx, ast.Store
         ):
-            definition.changes.add(_root(node))
+            definition.changes.add(root_of(node))
         dotted = _dotted(node)
         if dotted:
             definition.mentions.add(dotted)
@@ -177,22 +177,13 @@ def _read_mentions(statement: ast.stmt, definition: Definition) -> None:
 
 
 def _read_call(call: ast.Call, definition: Definition) -> None:
-    definition.changes.add(_root(filled_by(call)))
+    definition.changes.add(root_of(filled_by(call)))
     callee = last_name(call)
     is_spelled_out = len(call.args) == 1 and isinstance(call.args[0], ast.Constant)
     if callee == "getfixturevalue" and not is_spelled_out:
         definition.computes_fixture = True
     elif callee in IMPORTERS and not is_spelled_out:
         definition.computes_import = True
-
-
-def _root(node: ast.AST | None) -> str:
-    """`a` for `a.b[0].c`. Empty if it starts with no name."""
-    while isinstance(node, ast.Attribute | ast.Subscript):
-        node = node.value
-    if isinstance(node, ast.Name):
-        return node.id
-    return ""
 
 
 def _dotted(node: ast.AST) -> str:

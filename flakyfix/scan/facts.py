@@ -275,7 +275,7 @@ def _slot(row: Any) -> Slot:
     return Slot(_ROLES[role], label, call, position, tuple(path), width, flags, holder)
 
 
-class Decision(NamedTuple):
+class NumberDecision(NamedTuple):
     """Why a number was or was not taken as a knob."""
 
     path: str

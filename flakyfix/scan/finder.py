@@ -1,6 +1,6 @@
 """Goes through every number of the loaded files, and makes knobs and candidates.
 
-Each number leaves a Decision, whether it is taken or not.
+Each number leaves a NumberDecision, whether it is taken or not.
 """
 
 from collections.abc import Container, Sequence
@@ -10,9 +10,9 @@ from flakyfix.core.errors import FileError
 from flakyfix.core.knobs import Kind, Knob, Place
 from flakyfix.edits.literal import LiteralSite
 from flakyfix.scan.facts import (
-    Decision,
     Directive,
     Flag,
+    NumberDecision,
     Role,
     Scope,
     Slot,
@@ -33,7 +33,7 @@ from flakyfix.scan.rules.records import Classification, FoundKnob
 from flakyfix.scan.rules.repeats import Repeat, Repeats
 from flakyfix.scan.rules.splits import split_sizes
 
-# A knob's form is spelled like the role of its slot, but for these.
+# A knob's form is named after the role of its slot, except for these roles.
 _FORMS = {Role.LOOP: "range", Role.TABLE: "assignment", Role.UNPACK: "assignment"}
 
 
@@ -46,7 +46,7 @@ class Finder:
         self.reach = reach
         self.found: dict[Place, FoundKnob] = {}  # knobs and candidates
         self.data_knobs: list[Knob] = []  # which `analyse` fills in
-        self.decisions: list[Decision] = []
+        self.decisions: list[NumberDecision] = []
         self.errors: list[FileError] = []
         self.names = names
         self.callees = Callees(reach, library, names)
@@ -107,7 +107,7 @@ class Finder:
             is_taken = found is not None and not is_candidate
             written = (path, line, column, text, value)
             self.decisions.append(
-                Decision(*written, is_taken, is_pinned, reason, is_candidate)
+                NumberDecision(*written, is_taken, is_pinned, reason, is_candidate)
             )
 
     def _consider(self, number: ClassifiedNumber, tune: Directive | None) -> str:

@@ -44,6 +44,4 @@ def _frozen_fields(data: dict[str, Any]) -> dict[str, Any]:
 
 def _frozen(value: Any) -> Any:
     """JSON gives lists where the records had tuples."""
-    if isinstance(value, list):
-        return tuple(map(_frozen, value))
-    return value
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value

@@ -141,9 +141,7 @@ class Modules:
             stem = posixpath.join(folder, name.replace(".", "/")).rstrip("/")
             if stem in self._by_stem:
                 return [self._by_stem[stem]]
-        if dots:
-            return []
-        return self._by_ending.get(name, [])
+        return [] if dots else self._by_ending.get(name, [])
 
     def split(self, origin: str, importer: str) -> tuple[list[str], list[str]]:
         """The files of the longest module that starts `origin`, and the names after."""

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 
 from flakyfix.core.edits import Edit
 from flakyfix.core.named_bugs import NamedBug, Problem
+from flakyfix.core.syntax import Function
 from flakyfix.core.trials import Case
 from flakyfix.git import history, origins, reverting
 from flakyfix.git.checkout import Checkout
 from flakyfix.git.history import Commit
-from flakyfix.git.moves import Address, Function, functions_in, parse
+from flakyfix.git.moves import Address, functions_in, parse
 from flakyfix.scan import bug_cues
 from flakyfix.scan.bug_cues import Cue
 

@@ -195,9 +195,7 @@ def _without_qualifier(parts: Words) -> Words:
     for at, word in enumerate(parts):
         if at > 0 and word in _PREPOSITIONS:
             before, after = parts[:at], parts[at + 1 :]
-            if _COUNTING.issuperset(before):
-                return before + after
-            return before
+            return before + after if _COUNTING.issuperset(before) else before
     return parts
 
 

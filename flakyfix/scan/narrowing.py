@@ -30,9 +30,7 @@ def narrow(knob: Knob, test: str, reach: Reach, files: Files) -> Knob | None:
         site = _keyword_site(knob, scope, slot.label, test, reach, files)
     elif slot.role is Role.ASSIGNMENT and scope.is_statement:
         site = own_value(knob, scope, test, reach, files)
-    if site is None:
-        return None
-    return _with_site(knob, site, test, reach)
+    return None if site is None else _with_site(knob, site, test, reach)
 
 
 def _where_written(knob: Knob, reach: Reach) -> tuple[Scope, Slot] | None:

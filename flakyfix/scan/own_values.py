@@ -6,8 +6,9 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from flakyfix.core.knobs import Knob
+from flakyfix.core.syntax import Function
 from flakyfix.edits.rewrite import VALUE, RewriteSite
-from flakyfix.scan.additions.editing import Function, Unclean
+from flakyfix.scan.additions.editing import Unclean
 from flakyfix.scan.facts import Flag, Scope, first_part, last_part
 from flakyfix.scan.files import Files
 from flakyfix.scan.link.reach import Reach

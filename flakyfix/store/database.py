@@ -74,9 +74,7 @@ class Store:
         def read(connection: sqlite3.Connection) -> Any:
             query = "SELECT value FROM notes WHERE key = ?"
             rows = connection.execute(query, [key]).fetchall()
-            if not rows:
-                return None
-            return unpack(rows[0][0])
+            return unpack(rows[0][0]) if rows else None
 
         return self.database.use(read)
 

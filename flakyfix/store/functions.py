@@ -7,15 +7,15 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from flakyfix.core import parsing
+from flakyfix.core.syntax import Function
 from flakyfix.store.identity import digest
 
-_Definition = ast.FunctionDef | ast.AsyncFunctionDef
 _NUMBER_IN_TEXT = re.compile(r"\d[\d_.]*(e[-+]?\d+)?", re.IGNORECASE)
 _USED_TEST = re.compile(r"(?<!def )\btest\w*")
 
 
 @dataclass(frozen=True, order=True)
-class Function:
+class ExecutedFunction:
     """A function as it was when a test executed it."""
 
     path: str
@@ -41,7 +41,7 @@ class Functions:
         self._test_code = test_code
         self._files: dict[tuple[str, bool], list[_Parsed] | None] = {}
 
-    def holding(self, lines: Iterable[tuple[str, int]]) -> list[Function]:
+    def holding(self, lines: Iterable[tuple[str, int]]) -> list[ExecutedFunction]:
         """The functions in whose bodies the (path, line) pairs lie."""
         by_path: defaultdict[str, set[int]] = defaultdict(set)
         for path, line in lines:
@@ -54,10 +54,12 @@ class Functions:
             for parsed in self._parsed(path, in_tests) or []:
                 if not remaining.isdisjoint(parsed.body_lines):
                     remaining.difference_update(parsed.body_lines)
-                    found.add(Function(path, parsed.name, in_tests, parsed.digest))
+                    found.add(
+                        ExecutedFunction(path, parsed.name, in_tests, parsed.digest)
+                    )
         return sorted(found)
 
-    def has_changed(self, function: Function) -> bool:
+    def has_changed(self, function: ExecutedFunction) -> bool:
         """True also if it is gone. A file that we cannot parse shows no change."""
         parsed = self._parsed(function.path, function.in_tests)
         if parsed is None:
@@ -100,28 +102,28 @@ def _parse(source: bytes, in_tests: bool) -> list[_Parsed]:
     return parsed
 
 
-def _definitions(node: ast.AST, prefix: str) -> Iterator[tuple[str, _Definition]]:
+def _definitions(node: ast.AST, prefix: str) -> Iterator[tuple[str, Function]]:
     """Every function under `node`, each after those inside it."""
     for child in ast.iter_child_nodes(node):
-        if isinstance(child, _Definition | ast.ClassDef):
+        if isinstance(child, Function | ast.ClassDef):
             yield from _definitions(child, f"{prefix}{child.name}.")
         elif not isinstance(child, ast.expr):
             yield from _definitions(child, prefix)
-        if isinstance(child, _Definition):
+        if isinstance(child, Function):
             yield prefix + child.name, child
 
 
 class _Normaliser(ast.NodeTransformer):
     """Takes out of a function what does not change its own behaviour."""
 
-    def normalise(self, function: _Definition) -> None:
+    def normalise(self, function: Function) -> None:
         function.returns = None
         self.generic_visit(function)
 
-    def visit_FunctionDef(self, node: _Definition) -> None:
+    def visit_FunctionDef(self, node: Function) -> None:
         """An inner function has a digest of its own."""
 
-    def visit_AsyncFunctionDef(self, node: _Definition) -> None:
+    def visit_AsyncFunctionDef(self, node: Function) -> None:
         """An inner function has a digest of its own."""
 
     def visit_arg(self, node: ast.arg) -> ast.arg:
@@ -137,7 +139,7 @@ class _Normaliser(ast.NodeTransformer):
 class _TestNormaliser(_Normaliser):
     """Also takes out all that a patch may edit: `verify` sees the patched source."""
 
-    def normalise(self, function: _Definition) -> None:
+    def normalise(self, function: Function) -> None:
         function.decorator_list = []  # marks, and the parameters of other cases
         super().normalise(function)
 
@@ -156,9 +158,7 @@ class _TestNormaliser(_Normaliser):
         return node
 
     def visit_keyword(self, node: ast.keyword) -> ast.AST | None:
-        if _is_number(node.value):
-            return None
-        return self.generic_visit(node)
+        return None if _is_number(node.value) else self.generic_visit(node)
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
         self.generic_visit(node)

@@ -14,7 +14,7 @@ from flakyfix.core.trials import OldFailures, Trial
 from flakyfix.store import old_rows
 from flakyfix.store.connection import pack, unpack
 from flakyfix.store.database import Store
-from flakyfix.store.functions import Function, Functions
+from flakyfix.store.functions import ExecutedFunction, Functions
 from flakyfix.store.identity import Identity, digest
 
 _ATTEMPTS = (
@@ -28,7 +28,7 @@ _INSERT = "INSERT OR IGNORE INTO ledger VALUES (?, ?, ?, ?, ?)"
 class _Attempt:
     subject: str
     number: int
-    functions: tuple[Function, ...] = ()  # none if they are not known
+    functions: tuple[ExecutedFunction, ...] = ()  # none if they are not known
 
 
 class Ledger:
@@ -148,9 +148,7 @@ def _is_part_of(
 
 def _keys(test: str, trial: Trial) -> tuple[str, str]:
     """The test's id, and its position: a patch to a parameter changes the id."""
-    position = None
-    if test == trial.case.id:
-        position = trial.case.position
+    position = trial.case.position if test == trial.case.id else None
     return digest(test), digest(trial.case.function, position)
 
 
@@ -160,10 +158,10 @@ def _attempts(
     attempts = []
     rows = connection.execute(_ATTEMPTS, _keys(test, trial)).fetchall()
     for subject, number, packed in rows:
-        functions: tuple[Function, ...] = ()
+        functions: tuple[ExecutedFunction, ...] = ()
         if packed is not None:  # None in a row rescued from a damaged store
             functions = tuple(
-                Function(path=path, name=name, in_tests=in_tests, digest=code)
+                ExecutedFunction(path=path, name=name, in_tests=in_tests, digest=code)
                 for path, name, in_tests, code in unpack(packed)
             )
         attempts.append(_Attempt(str(subject), int(number), functions))

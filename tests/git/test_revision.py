@@ -16,7 +16,7 @@ from flakyfix.core.knobs import Knob, Number
 from flakyfix.edits.literal import LiteralSite
 from flakyfix.git.checkout import Checkout
 from flakyfix.git.moves import tests_in as defined_in
-from flakyfix.git.revision import Files, Revision
+from flakyfix.git.revision import Contents, Revision
 
 MEAN = "def test_mean():\n    return abs(mean(steps=3000))\n"
 OTHER = "def test_other():\n    return sorted(letters)\n"
@@ -36,14 +36,14 @@ def is_test_code(path: str) -> bool:
 
 
 def followed(before: dict[str, str], after: dict[str, str]) -> Revision:
-    def files(side: dict[str, str]) -> Files:
-        missing: Files = dict.fromkeys([*before, *after])
+    def files(side: dict[str, str]) -> Contents:
+        missing: Contents = dict.fromkeys([*before, *after])
         return missing | {path: text.encode() for path, text in side.items()}
 
     return Revision(files(before), files(after)).following_moves(is_test_code)
 
 
-def result_of(test: str, files: Files) -> object:
+def result_of(test: str, files: Contents) -> object:
     """What a test of the sources above returns: the number that it ran with."""
     path, *names = test.split("::")
     namespace: dict[str, Any] = {"mean": lambda steps: steps}
@@ -54,7 +54,7 @@ def result_of(test: str, files: Files) -> object:
     return found()
 
 
-def knobs_in(files: Files) -> list[Knob]:
+def knobs_in(files: Contents) -> list[Knob]:
     """Each `name=number` is a knob of the test that it stands in."""
     knobs = []
     for test, node in defined_in(files, PytestNames()).items():
@@ -111,7 +111,7 @@ def test_the_old_test_runs_under_its_new_id(
     before: dict[str, str], after: dict[str, str], new_id: str
 ) -> None:
     revision = followed(before, after)
-    assert revision.untraced_tests == []
+    assert sorted(revision.untraced_origins) == []
     assert result_of(new_id, revision.before) == 3000
     assert result_of(new_id, revision.after) == 30
     names = PytestNames()
@@ -124,14 +124,14 @@ def test_the_old_test_runs_under_its_new_id(
 
 def test_a_function_that_became_a_method_is_untraced_but_its_cut_is_seen() -> None:
     revision = followed({"test_a.py": MEAN}, {"test_a.py": cut(METHOD)})
-    assert revision.untraced_tests == ["test_a.py::TestA::test_mean"]
+    assert sorted(revision.untraced_origins) == ["test_a.py::TestA::test_mean"]
     assert edits(revision) == [("test_a.py::TestA::test_mean", 3000, 30)]
 
 
 def test_a_move_to_where_a_name_means_something_else_is_untraced() -> None:
     before = {"test_a.py": CONSTANT + OTHER, "test_b.py": "N = 30\n"}
     revision = followed(before, {"test_a.py": OTHER, "test_b.py": cut(CONSTANT)})
-    assert revision.untraced_tests == ["test_b.py::test_mean"]
+    assert sorted(revision.untraced_origins) == ["test_b.py::test_mean"]
     assert revision.before["test_b.py"] == b"N = 30\n"
 
 
@@ -139,7 +139,7 @@ def test_unrelated_files_and_library_files_are_not_paired() -> None:
     revision = followed(
         {"test_a.py": OTHER, "lib.py": MEAN}, {"test_b.py": MEAN, "new.py": MEAN}
     )
-    assert revision.moves == {}
+    assert revision.before["test_b.py"] is revision.before["new.py"] is None
     assert edits(revision)[-1] == ("test_b.py::test_mean", None, 3000)
 
 
@@ -181,7 +181,6 @@ def test_a_renamed_file_unstaged_staged_and_as_a_patch(project: Project) -> None
     revisions.append(read(project, patch))
     for revision in revisions:
         moved = revision.following_moves(is_test_code)
-        assert moved.moves == {"test_b.py": "test_a.py"}
         assert moved.before == {"test_b.py": (MEAN + OTHER).encode()}
         assert edits(moved) == [("test_b.py::test_mean", 3000, 30)]
 

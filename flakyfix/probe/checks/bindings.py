@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ..rewriting import last_name
 from . import roles
 from .terms import IN_ALL, IN_ANY, NEGATED, WHOLE, Position, within
 
@@ -42,9 +43,7 @@ class Branch:
 
     def as_store(self, truth: bool) -> Store:
         """`if c: ok = False` is `ok &= not c`, and `if c: ok = True` is `ok |= c`."""
-        join = IN_ALL
-        if truth:
-            join = IN_ANY
+        join = IN_ANY if truth else IN_ALL
         return Store(self.statement, self.statement.test, join, truth != self.taken)
 
 
@@ -198,7 +197,7 @@ class Bindings:
                 self.sources[name].append(node.value)
         elif isinstance(node, ast.Call):
             own_name = getattr(self.node, "name", None)
-            self._is_recursive |= roles.last_name(node.func) == own_name
+            self._is_recursive |= last_name(node.func) == own_name
 
 
 def _any_bounded(branches: tuple[Branch, ...]) -> bool:

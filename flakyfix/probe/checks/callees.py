@@ -98,9 +98,7 @@ def kind_of(callee: Callee) -> Kind:
         return Kind.TOLERANT
     is_equality = "equal" in name.lower() and bool(parameters & _KNOWN_TOLERANCES)
     if _CLOSE.search(name) or is_equality:
-        if _NEGATIVE.match(name):
-            return Kind.NOT_CLOSE
-        return Kind.CLOSE
+        return Kind.NOT_CLOSE if _NEGATIVE.match(name) else Kind.CLOSE
     if parameters & _KNOWN_TOLERANCES:
         return Kind.TOLERANT
     if roles.EXACT_PREDICATE.fullmatch(name):

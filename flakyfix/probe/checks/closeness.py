@@ -39,9 +39,7 @@ def of_math(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Span | None:
 
 def _as_number(number: Any) -> Any:
     """As `math` converts it: a tensor of one element is a number too."""
-    if isinstance(number, complex):
-        return number
-    return float(number)
+    return number if isinstance(number, complex) else float(number)
 
 
 def of_builtin(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Span | None:

@@ -6,7 +6,7 @@ import ast
 import re
 from collections.abc import Iterator, Mapping
 
-from ..rewriting import dotted_name
+from ..rewriting import dotted_name, last_name
 from . import roles
 from .terms import IN_ALL, IN_ANY, NEGATED, WHOLE, Position, within
 
@@ -56,7 +56,7 @@ def aliases_of(nodes: list[ast.AST]) -> dict[str, str]:
 def called_name(call: ast.Call, aliases: Aliases) -> str:
     if isinstance(call.func, ast.Name):
         return aliases.get(call.func.id, call.func.id)
-    return roles.last_name(call.func)
+    return last_name(call.func)
 
 
 def terms_of(
@@ -123,9 +123,7 @@ def _is_filtered(node: ast.ListComp | ast.SetComp | ast.DictComp) -> bool:
 
 
 def _unstarred(node: ast.expr) -> ast.expr:
-    if isinstance(node, ast.Starred):
-        return node.value
-    return node
+    return node.value if isinstance(node, ast.Starred) else node
 
 
 def _compared_with_truth(node: ast.Compare) -> list[Placed] | None:
@@ -165,9 +163,7 @@ def _counted_as_none(node: ast.Compare, aliases: Aliases) -> list[Placed] | None
     counted = operands[0]
     if isinstance(counted, (ast.GeneratorExp, ast.ListComp)):
         counted = counted.elt
-    if not roles.is_ordering(counted):
-        return None
-    return [(counted, within(NEGATED, IN_ANY))]
+    return [(counted, within(NEGATED, IN_ANY))] if roles.is_ordering(counted) else None
 
 
 def _operands(call: ast.Call, aliases: Aliases) -> list[ast.expr]:
@@ -219,7 +215,7 @@ def is_failure(statement: ast.stmt, aliases: Aliases) -> bool:
         error = statement.exc
         if isinstance(error, ast.Call):
             error = error.func
-        return roles.last_name(error) in ("AssertionError", "failureException")
+        return last_name(error) in ("AssertionError", "failureException")
     if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
         return called_name(statement.value, aliases) == "fail"
     return False

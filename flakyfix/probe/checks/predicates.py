@@ -61,9 +61,7 @@ def rewrite_stores(rewriter: TermRewriter, aliases: conditions.Aliases) -> None:
     if not any(is_condition(store.value, scope, aliases) for store in scope.returns):
         return
     for store in scope.returns:
-        hook = "returning"
-        if isinstance(store.holder, ast.If):
-            hook = "deciding"
+        hook = "deciding" if isinstance(store.holder, ast.If) else "returning"
         _rewrite(rewriter, store, hook, (), only_if_awaited=True)
     _rewrite_names(rewriter, done, only_if_awaited=True)
 

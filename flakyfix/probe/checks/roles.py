@@ -6,6 +6,8 @@ import ast
 import re
 from collections.abc import Iterable
 
+from ..rewriting import last_name
+
 STATISTIC = re.compile(
     r"(\w+_)?p_?val(ue)?s?(_\w+)?|kstest|ks_[12]samp|kuiper\w*|chisquare"
     r"|chi2_contingency|ttest_\w+|normaltest|shapiro|anderson\w*|mannwhitneyu"
@@ -67,15 +69,6 @@ _CHECK = re.compile(
     r"check|verify|validate|expect|compare|close|equal|match", re.IGNORECASE
 )
 _ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
-
-
-def last_name(node: ast.AST) -> str:
-    """`c` for both `c` and `a.b.c`. Empty for other nodes."""
-    if isinstance(node, ast.Attribute):
-        return node.attr
-    if isinstance(node, ast.Name):
-        return node.id
-    return ""
 
 
 def mentions(pattern: re.Pattern[str], nodes: Iterable[ast.AST]) -> bool:

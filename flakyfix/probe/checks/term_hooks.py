@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from ..rewriting import copied, hook_call
+from ..rewriting import copied, hook_call, last_name
 from . import conditions, roles, traits
 from .bindings import Bindings
 from .terms import IN_ALL, WHOLE, Position, Term, within
@@ -88,7 +88,7 @@ class TermRewriter:
         elif isinstance(call.func, ast.Attribute):
             operands = [call.func.value, *operands]
         term = self._with_operands(term, operands)
-        if roles.CLOSENESS.fullmatch(roles.last_name(call.func)):
+        if roles.CLOSENESS.fullmatch(last_name(call.func)):
             term = term._replace(fixed=traits.has_fixed_bound(call, self.scope))
         return term
 

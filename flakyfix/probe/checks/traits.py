@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Sequence
 
+from ..rewriting import last_name
 from . import roles
 from .bindings import Bindings
 
@@ -44,7 +45,7 @@ def is_fixed(bound: ast.expr, scope: Bindings) -> bool:
 def has_fixed_bound(node: ast.expr, scope: Bindings) -> bool:
     """For a comparison, or a call such as `isclose`."""
     if isinstance(node, ast.Call):
-        name = roles.last_name(node.func)
+        name = last_name(node.func)
         tolerances = [keyword.value for keyword in node.keywords]
         if name == "approx":
             tolerances.extend(node.args[1:])
@@ -69,7 +70,7 @@ def is_exact(node: ast.expr) -> bool:
         return is_exact(node.func)
     if isinstance(node, ast.Constant):
         return True
-    return bool(roles.EXACT_PREDICATE.fullmatch(roles.last_name(node)))
+    return bool(roles.EXACT_PREDICATE.fullmatch(last_name(node)))
 
 
 def compares_sizes(value: ast.expr, bound: ast.expr, scope: Bindings) -> bool:
@@ -108,7 +109,7 @@ def hides_bound(operands: Sequence[ast.expr], scope: Bindings) -> bool:
 def applies_tolerance(node: ast.expr) -> bool:
     """Whether this holds an error to a bound, and does not merely select data."""
     if isinstance(node, ast.Call):
-        name = roles.last_name(node.func)
+        name = last_name(node.func)
         return name != "approx" and bool(roles.CLOSENESS.fullmatch(name))
     if not roles.is_ordering(node):
         return False
@@ -121,7 +122,7 @@ def _counts_by_tolerance(call: ast.Call, scope: Bindings) -> bool:
     """As in `library.count_outliers(values, tolerance)`."""
     if not roles.mentions(roles.TALLY, [call.func]):
         return False
-    passed = [(roles.last_name(argument), argument) for argument in call.args]
+    passed = [(last_name(argument), argument) for argument in call.args]
     passed += [(keyword.arg or "", keyword.value) for keyword in call.keywords]
     return any(
         roles.TOLERANCE.fullmatch(name) and not is_fixed(value, scope)
@@ -130,13 +131,13 @@ def _counts_by_tolerance(call: ast.Call, scope: Bindings) -> bool:
 
 
 def _rounds_to_computed_digits(call: ast.Call) -> bool:
-    if roles.last_name(call.func) not in _ROUNDING:
+    if last_name(call.func) not in _ROUNDING:
         return False
     digits = [keyword.value for keyword in call.keywords]
     digits.extend(call.args[1:])
     if isinstance(call.func, ast.Attribute) and len(call.args) == 1:
         # `x.round(digits)`, unless it is `np.round(x)`.
-        owner = roles.last_name(call.func.value)
+        owner = last_name(call.func.value)
         if owner not in ("np", "numpy", "jnp", "torch"):
             digits.append(call.args[0])
     return not all(map(roles.is_literal, digits))
@@ -178,7 +179,7 @@ def _made_from(node: ast.expr, scope: Bindings) -> list[tuple[ast.expr, Bindings
         if owner is None:
             return []
         return [(source, owner) for source in owner.sources.get(node.id, [])]
-    if isinstance(node, ast.Call) and roles.last_name(node.func) not in _TRANSPARENT:
+    if isinstance(node, ast.Call) and last_name(node.func) not in _TRANSPARENT:
         return _returned_by(node, scope)
     children = []
     for child in ast.iter_child_nodes(node):

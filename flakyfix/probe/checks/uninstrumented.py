@@ -9,7 +9,7 @@ from __future__ import annotations
 import ast
 import posixpath
 
-from ..rewriting import Function, hook_call, is_compiled, is_compiler
+from ..rewriting import Function, hook_call, is_compiled, is_compiler, last_name
 from . import conditions, roles, traits
 from .terms import Term
 
@@ -22,7 +22,7 @@ def compiled_functions(nodes: list[ast.AST]) -> list[Function]:
         if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
             functions.append(node)
         elif isinstance(node, ast.Call) and is_compiler(node):
-            passed.update(map(roles.last_name, node.args))
+            passed.update(map(last_name, node.args))
     return [node for node in functions if is_compiled(node) or node.name in passed]
 
 
@@ -88,7 +88,7 @@ class _UseReporter(ast.NodeTransformer):
         self._depth -= is_function
         if not isinstance(node, (ast.Name, ast.Attribute)) or not self._depth:
             return node
-        name = roles.last_name(node)
+        name = last_name(node)
         if name not in self._terms or not isinstance(node.ctx, ast.Load):
             return node
         self.used.add(name)

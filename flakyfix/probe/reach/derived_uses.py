@@ -49,9 +49,7 @@ class Tracer:
             return None
         if self._mentions_derived(code, is_text):
             self._on_use()
-        if self._lines:
-            return self._on_line
-        return None
+        return self._on_line if self._lines else None
 
     def _on_line(self, frame: FrameType, event: str, argument: object) -> Any:
         path = self._loader.relative(frame.f_code.co_filename)

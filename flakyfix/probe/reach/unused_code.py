@@ -15,8 +15,8 @@ from types import FunctionType
 
 import pytest
 
-from ..checks.roles import last_name
 from ..protocol import UnusedSpan
+from ..rewriting import last_name
 from .fixed_conditions import Names, Undecided
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)

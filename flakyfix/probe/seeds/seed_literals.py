@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from ..rewriting import ALIAS, hook_call, is_compiled
+from ..rewriting import ALIAS, hook_call, is_compiled, last_name
 from .written import Place
 
 # Such as `seed`, `DATA_SEED` and `random_state`, but not a count or switch of seeds.
@@ -35,9 +35,7 @@ class SeedMarker(ast.NodeTransformer):
         return self._visit_scope(node)
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
-        if is_compiled(node):
-            return node
-        return self._visit_scope(node)
+        return node if is_compiled(node) else self._visit_scope(node)
 
     def visit_AsyncFunctionDef(self, node: ast.AsyncFunctionDef) -> ast.AST:
         return self._visit_scope(node)
@@ -91,9 +89,9 @@ class SeedMarker(ast.NodeTransformer):
         if isinstance(target, ast.Subscript) and _is_seed_key(target.slice):
             return self._hook("stored", value)
         # A constant at the top of a file would count as a seed of every test in it.
-        if not self._scope and _last_name(target) in self._only_passed_on:
+        if not self._scope and last_name(target) in self._only_passed_on:
             return value
-        return self._definition(_last_name(target), value)
+        return self._definition(last_name(target), value)
 
     def _definition(self, name: str, value: ast.expr) -> ast.expr:
         is_integer = isinstance(value, ast.Constant) and type(value.value) is int
@@ -123,7 +121,7 @@ def _names_only_passed_on(module: ast.Module) -> set[str]:
             pairs = zip(node.keys, node.values)
             hooked.update(value for key, value in pairs if _is_seed_key(key))
         elif isinstance(node, ast.Call):
-            is_built_in = hasattr(builtins, _last_name(node.func))
+            is_built_in = hasattr(builtins, last_name(node.func))
             if _seed_places(node) and not is_built_in:
                 hooked.update(node.args, (each.value for each in node.keywords))
     used_otherwise = {use.id for use in uses if use not in hooked}
@@ -132,7 +130,7 @@ def _names_only_passed_on(module: ast.Module) -> set[str]:
 
 def _seed_places(call: ast.Call) -> list[Place]:
     """The arguments of a call that are seeds."""
-    function = _last_name(call.func)
+    function = last_name(call.func)
     if _is_our_hook(call.func) or "assert" in function.lower():
         return []
     places: list[Place] = []
@@ -154,7 +152,7 @@ def _names_a_seed(node: ast.expr) -> bool:
     """Whether it is such as `seed`, `self.seed` or `seed + 1`."""
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
         return _names_a_seed(node.left) or _names_a_seed(node.right)
-    return bool(_SEED_NAME.fullmatch(_last_name(node)))
+    return bool(_SEED_NAME.fullmatch(last_name(node)))
 
 
 def _is_seed_key(node: ast.expr | None) -> bool:
@@ -167,12 +165,4 @@ def _is_our_hook(function: ast.expr) -> bool:
     """Whether it is a hook for assertions, or a function that such a hook wraps."""
     if isinstance(function, ast.Call):
         function = function.func
-    return isinstance(function, ast.Attribute) and _last_name(function.value) == ALIAS
-
-
-def _last_name(node: ast.expr) -> str:
-    if isinstance(node, ast.Attribute):
-        return node.attr
-    if isinstance(node, ast.Name):
-        return node.id
-    return ""
+    return isinstance(function, ast.Attribute) and last_name(function.value) == ALIAS

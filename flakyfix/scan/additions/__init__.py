@@ -34,9 +34,7 @@ def added_knobs(
     if settings.goal == "stable":  # a quick call can be the one that fails
         observation = replace(observation, profile=Profile())
     defaults = default_knobs(code, observation, names)
-    rows = None
-    if not names.meaning("rows").never:
-        rows = rows_knob(code, observation)
+    rows = None if names.meaning("rows").never else rows_knob(code, observation)
     if rows is None:
         return tuple(defaults)
     counts = [knob for knob in defaults if not knob.is_size]

@@ -57,7 +57,7 @@ def _uses_of_variable(
 
 
 def _relies_on(scope: Scope, slot: Slot, callee: str, name: str) -> bool:
-    """For a number that equals the default. In `X[:100]`, that is by chance."""
+    """Whether a number equals the default on purpose, and not as in `X[:100]`."""
     if slot.flags & (Flag.CHECKED | Flag.DIVISOR) or last_part(slot.label) == name:
         return True
     if slot.role is Role.POSITIONAL and slot.call != NO_INDEX:

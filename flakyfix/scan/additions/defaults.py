@@ -166,9 +166,7 @@ def _offer(
         if default_checks.is_checked(beside, last_name(call), name, value):
             return None
     share = share_of(file, scope, calls, profile)
-    if share < _LEAST_SHARE:
-        return None
-    return _Offer(parameter, calls, prior, share)
+    return None if share < _LEAST_SHARE else _Offer(parameter, calls, prior, share)
 
 
 def _knob(code: ReachedCode, offer: _Offer) -> Knob:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from flakyfix.core.profiles import Span
-from flakyfix.core.syntax import Function as Function
+from flakyfix.core.syntax import Function
 from flakyfix.scan.facts import Scope
 from flakyfix.scan.files import Files
 from flakyfix.scan.source import Position, Source, span_of
@@ -78,9 +78,7 @@ class EditedFile:
 
     def spelled(self, number: float) -> str:
         """With underscores, if the file has numbers like `10_000`."""
-        if _GROUPED_DIGITS.search(self.text):
-            return f"{number:_}"
-        return str(number)
+        return f"{number:_}" if _GROUPED_DIGITS.search(self.text) else str(number)
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
         """From the innermost."""

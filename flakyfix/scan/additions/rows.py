@@ -15,10 +15,11 @@ from dataclasses import dataclass
 from flakyfix.core.knobs import Knob
 from flakyfix.core.profiles import Observation, SeenValue
 from flakyfix.core.sites import Site
+from flakyfix.core.syntax import Function, root_of
 from flakyfix.scan.additions import slices
-from flakyfix.scan.additions.editing import EditedFile, Function, Unclean, lines_of
+from flakyfix.scan.additions.editing import EditedFile, Unclean, lines_of
 from flakyfix.scan.additions.reached import ReachedCode
-from flakyfix.scan.additions.shares import changed_variables, root_of
+from flakyfix.scan.additions.shares import changed_variables
 from flakyfix.scan.names import words
 
 # With more places to slice, a maintainer would restructure the test instead.
@@ -28,7 +29,7 @@ _SAYS_WHOLE = re.compile(
     r"\b(full|whole|entire|complete|large|big) (\w+ )?(data|set|sample|input)"
 )
 _EXPECTED = frozenset({"expected", "desired", "golden"})  # results are never edited
-# Fewer are channels or the like, and the data is long on another axis.
+# A shorter first axis holds channels or the like, and the rows are on another axis.
 _LEAST_ROWS = 24
 
 _LOOKUPS = ast.Name | ast.Attribute | ast.Subscript
@@ -122,13 +123,13 @@ def _asks_for_all(code: ReachedCode) -> bool:
 
 
 def _is_spelled(code: ReachedCode, rows: int) -> bool:
-    """The literal is then the knob, or else the test asserts the number of rows."""
+    """Whether the length stands in the source, as a knob or in an assertion."""
     scopes = code.scopes_beside(code.function)
     return any(each.value == rows for scope in scopes for each, _ in scope.numbers)
 
 
 def _is_a_default(observation: Observation, axes: _Axes, rows: int) -> bool:
-    """For data that is generated, `n_samples=` is the better edit."""
+    """Whether a default sets the length, so that `n_samples=` is the better edit."""
     bindings = filter(None, (each.binding for each in axes))
     assignments = [each for each in bindings if not isinstance(each, Function)]
     lines = {line for statement in assignments for line in lines_of(statement)}

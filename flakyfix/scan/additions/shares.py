@@ -4,6 +4,7 @@ import ast
 from collections.abc import Sequence
 
 from flakyfix.core.profiles import Profile
+from flakyfix.core.syntax import root_of
 from flakyfix.scan.additions.editing import EditedFile, lines_of
 from flakyfix.scan.facts import Scope
 
@@ -43,10 +44,3 @@ def changed_variables(nodes: Sequence[ast.AST]) -> set[str]:
         elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
             changed.add(root_of(node.func))
     return changed - {""}
-
-
-def root_of(node: ast.AST) -> str:
-    """`a` for `a.b[0]`. Empty if it starts with no variable."""
-    while isinstance(node, ast.Attribute | ast.Subscript):
-        node = node.value
-    return node.id if isinstance(node, ast.Name) else ""

@@ -5,8 +5,9 @@ import re
 from collections.abc import Mapping, Sequence
 
 from flakyfix.core.sites import Site
+from flakyfix.core.syntax import Function
 from flakyfix.edits.slice import FIRST_ROWS, SliceLineSite, SliceSite
-from flakyfix.scan.additions.editing import EditedFile, Function, Unclean
+from flakyfix.scan.additions.editing import EditedFile, Unclean
 
 # A subscript binds tighter than anything in these.
 _SUBSCRIPTABLE = ast.Name | ast.Attribute | ast.Subscript | ast.Call

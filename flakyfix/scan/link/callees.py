@@ -134,9 +134,7 @@ class Callees:
         """For a call on an object, whose class is known if it is made in `scope`."""
         receiver, _, _ = callee.rpartition(".")
         makers = _makers(scope, receiver)
-        maker = ""
-        if makers:
-            maker = self._program.origin(scope, makers[0])
+        maker = self._program.origin(scope, makers[0]) if makers else ""
         if "." in maker and first_part(maker) in _FOREIGN_PACKAGES:
             return []
         return self._library.signatures(verb, is_method=True, owner=last_part(maker))

@@ -63,9 +63,7 @@ class Use(NamedTuple):
     def verb(self) -> str:
         """The last part of the callee's name; empty outside calls."""
         call = self.call
-        if call is None:
-            return ""
-        return last_part(call.callee)
+        return "" if call is None else last_part(call.callee)
 
     def has(self, flags: int) -> bool:
         """Whether any of these flags is set."""

@@ -34,9 +34,7 @@ class Program:
 
     def owner(self, scope: Scope) -> Scope | None:
         """The class in whose body `scope` stands."""
-        if scope.is_member:
-            return self.files[scope.path].scopes[scope.owner]
-        return None
+        return self.files[scope.path].scopes[scope.owner] if scope.is_member else None
 
     def members(self, home: Scope | str) -> Namespace:
         """What a class, or the module at a path, defines itself."""
@@ -78,9 +76,7 @@ class Program:
         """A name with its import spelled out: `numpy.zeros` for `np.zeros`."""
         head, dot, rest = name.partition(".")
         origins = self.files[scope.path].imports.get(head)
-        if origins:
-            return origins[0] + dot + rest
-        return name
+        return origins[0] + dot + rest if origins else name
 
     def foreign_bases(self, cls: Scope) -> list[str]:
         """The names of the bases from outside the test code."""

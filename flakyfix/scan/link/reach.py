@@ -60,9 +60,7 @@ class Reach:
         return {test for scope in touched for test in self.tests_of(scope)}
 
     def _follow(self, test: Test) -> None:
-        own_class = None
-        if test.classes:
-            own_class = test.classes[-1]
+        own_class = test.classes[-1] if test.classes else None
         pending = [Edge(test.function, own_class)]
         pending += self._set_up.implicit(test.path, test.classes)
         seen: dict[tuple[Scope, Scope | None], None] = {}

@@ -59,9 +59,7 @@ def is_dict_view(node: cst.BaseExpression) -> bool:
 
 def _fixed(key: cst.BaseExpression) -> str:
     """A key or index that is written out; empty for one that is computed."""
-    if type(key) is cst.Integer:
-        return key.value
-    return string_value(key)
+    return key.value if type(key) is cst.Integer else string_value(key)
 
 
 def _walk_values(walker: Walker, table: cst.BaseExpression, slot: Slot) -> bool:

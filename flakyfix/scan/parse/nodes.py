@@ -51,23 +51,17 @@ def callee_of(node: cst.BaseExpression) -> str:
 
 def string_value(node: cst.CSTNode) -> str:
     """The text of a plain string; empty for any other node."""
-    if type(node) is cst.SimpleString:
-        return node.raw_value
-    return ""
+    return node.raw_value if type(node) is cst.SimpleString else ""
 
 
 def keyword_of(argument: cst.Arg) -> str:
-    if argument.keyword is None:
-        return ""
-    return argument.keyword.value
+    return "" if argument.keyword is None else argument.keyword.value
 
 
 def key_of(node: cst.Subscript) -> str:
     """`steps` for `config["steps"]`; empty for any other subscript."""
     index = node.slice[0].slice
-    if type(index) is cst.Index:
-        return string_value(index.value)
-    return ""
+    return string_value(index.value) if type(index) is cst.Index else ""
 
 
 def subject(node: cst.CSTNode) -> str:
@@ -112,9 +106,7 @@ def _evaluate_binary(node: cst.BinaryOperation) -> Number | None:
     if function is None or right is None:
         return None
     left = evaluate(node.left)
-    if left is None:
-        return None
-    return constants.fold(function, left, right)
+    return None if left is None else constants.fold(function, left, right)
 
 
 def _evaluate_cast(node: cst.Call) -> Number | None:
@@ -123,6 +115,4 @@ def _evaluate_cast(node: cst.Call) -> Number | None:
     if len(node.args) != 1 or node.args[0].star:
         return None
     value = evaluate(node.args[0].value)
-    if value is None:
-        return None
-    return constants.CASTS[node.func.value](value)
+    return None if value is None else constants.CASTS[node.func.value](value)

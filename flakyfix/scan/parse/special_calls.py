@@ -137,9 +137,7 @@ def _setter(walker: Walker, callee: str, arguments: Arguments, slot: Slot) -> bo
 
 
 def _key_before_last(arguments: Arguments) -> str:
-    if len(arguments) <= 1:
-        return ""
-    return string_value(arguments[-2].value)
+    return "" if len(arguments) <= 1 else string_value(arguments[-2].value)
 
 
 # By the last part of the callee's name.

@@ -109,9 +109,7 @@ class _FileReader:
         self._walker.scope = outer
 
     def _open_scope(self) -> None:
-        kind = ScopeKind.STATEMENT
-        if self._is_script:
-            kind = ScopeKind.SCRIPT
+        kind = ScopeKind.SCRIPT if self._is_script else ScopeKind.STATEMENT
         first, last = next(self._spans)
         self._walker.scope = Scope(kind, first, last, self._owner)
         self._facts.scopes.append(self._walker.scope)

@@ -195,9 +195,7 @@ def sizes_array(use: Use) -> bool:
 
 
 def _if(condition: bool, sign: _Sign) -> _Sign:
-    if condition:
-        return sign
-    return _Sign.NONE
+    return sign if condition else _Sign.NONE
 
 
 def _is_amount(value: Number) -> bool:

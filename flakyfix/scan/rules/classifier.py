@@ -178,9 +178,7 @@ class Classifier:
             return Classification("work", last_part(use.name), reason)
         if use.slot.role is Role.LOOP and not use.slot.path:
             return loops.classify_count(value, use)
-        least = _MIN_DRAWS
-        if use.verb in SAMPLERS:
-            least = _MIN_VECTOR
+        least = _MIN_VECTOR if use.verb in SAMPLERS else _MIN_DRAWS
         if value < least or not is_draw_size(use, self._flow.program):
             return None
         if use is uses[0] and not is_flat(use):

@@ -99,9 +99,7 @@ class Limits:
         return is_draw_size(use, self._flow.program)
 
     def _reaches_any(self, use: Use, tests: Sequence[str]) -> bool:
-        field = ""
-        if use.slot.role is Role.DEFAULT:
-            field = use.name
+        field = use.name if use.slot.role is Role.DEFAULT else ""
         return not set(tests).isdisjoint(self._reach.tests_of(use.scope, field))
 
 

@@ -91,6 +91,4 @@ def _is_busy(loop: Use, verbs: list[str]) -> bool:
 def _name_of_count(variable: str) -> str:
     """`epochs` for `epoch` or `i_epoch`."""
     unit = variable.strip("_").removeprefix("i_")
-    if len(unit) < _MIN_UNIT_LENGTH:
-        return "iterations"
-    return f"{unit}s"
+    return "iterations" if len(unit) < _MIN_UNIT_LENGTH else f"{unit}s"

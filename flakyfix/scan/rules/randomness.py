@@ -36,9 +36,7 @@ def is_draw_size(use: Use, program: Program) -> bool:
     if origin.startswith("random."):  # the standard library's take no size
         return False
     if origin.startswith("jax."):  # split(key, count) or normal(key, (count,))
-        if verb == "split":
-            return slot.position == 1
-        return bool(slot.path)
+        return slot.position == 1 if verb == "split" else bool(slot.path)
     if verb == "sample":
         return slot.position == call.positionals - 1
     return slot.position == DRAWS.get(verb)

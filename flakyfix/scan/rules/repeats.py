@@ -193,9 +193,7 @@ def _is_average(found: FoundKnob, is_near: bool) -> bool:
 def _is_expected_size(value: Number, use: Use) -> bool:
     """`expected_shape = (1000, 3)`"""
     is_shape_column = use.slot.role is Role.PARAMETRIZE and "shape" in words(use.name)
-    if is_shape_column:
-        return value > _MAX_DIMENSION
-    return value >= _MIN_DISTINCTIVE
+    return value > _MAX_DIMENSION if is_shape_column else value >= _MIN_DISTINCTIVE
 
 
 def _is_matching_slice(found: FoundKnob, slot: Slot) -> bool:
