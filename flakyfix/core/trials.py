@@ -62,6 +62,8 @@ class Case:
     dormant: bool = False  # skipped or expected to fail wherever it runs
     # The code of its own file that its parameters keep it from using.
     unused: tuple[Span, ...] = field(default=(), compare=False, repr=False)
+    # Where pytest would run it. That order sets each shared fixture up least often.
+    order: int = field(default=0, compare=False, repr=False)
 
     @property
     def path(self) -> str:

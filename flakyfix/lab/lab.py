@@ -38,7 +38,9 @@ _LIMITS: dict[Mode, tuple[float, float]] = {
 }
 # Tracing a few cases together would save less than the doubts that it raises cost.
 _FEWEST_TRACED_TOGETHER = 3
-_MOST_TRACED_TOGETHER = 16
+_MOST_TRACED_TOGETHER = 30
+# Several functions are traced together only if shared fixtures take this share.
+_SHARE_OF_FIXTURES = 0.3
 
 Job = Sequence[tuple[Case, Request]]  # for one worker
 
@@ -108,11 +110,11 @@ class Lab:
         The cases of one file share a process, and so their fixtures.
         """
         jobs = (job for batch in batches for job in self._processes(*batch))
-        return self._results(jobs, self.runs.submit_together)
+        return self._results(jobs)
 
     def in_turn(self, jobs: Iterable[Job]) -> list[Run]:
         """One worker makes the runs of a job, so that their times can be compared."""
-        return list(self._results(jobs, self.runs.submit))
+        return list(self._results(jobs))
 
     def run(self, cases: Iterable[Case], request: Request) -> dict[Case, Outcome]:
         return {run.case: run.outcome for run in self.stream([(cases, request)])}
@@ -150,12 +152,16 @@ class Lab:
 
     def _processes(self, cases: Iterable[Case], request: Request) -> Iterator[Job]:
         is_traced = request.mode == "traced"
+        with_fixtures = {
+            case.function
+            for case, run in (self.first_runs.copy() if is_traced else {}).items()
+            if sum(run.shared_seconds.values()) > _SHARE_OF_FIXTURES * run.seconds
+        }
         sharing = defaultdict(list)
-        for case in cases:
+        for case in sorted(cases, key=lambda case: case.order):
             trial = self.trial(case, request)
-            # Only the first case is seen to take the branches of a shared fixture, and
-            # each function has to be seen to.
-            key = case.function if is_traced else case.path
+            is_apart = is_traced and case.function not in with_fixtures
+            key = case.function if is_apart else case.path
             sharing[key, trial.seed, trial.seeding].append((case, request))
         for job in sharing.values():
             size = len(job)
@@ -166,15 +172,14 @@ class Lab:
                 self.traced_together.update(case for case, _ in job)
             yield from (job[at : at + size] for at in range(0, len(job), size))
 
-    def _results(
-        self, jobs: Iterable[Job], submit: Callable[[Sequence[Trial]], Pending]
-    ) -> Generator[Run, None, None]:
+    def _results(self, jobs: Iterable[Job]) -> Generator[Run, None, None]:
         unsent = iter(jobs)
         queue: deque[tuple[Job, Pending]] = deque()
 
         def fill() -> None:
             for job in islice(unsent, max(0, self.runs.queue_length - len(queue))):
-                queue.append((job, submit([self.trial(*each) for each in job])))
+                trials = [self.trial(*each) for each in job]
+                queue.append((job, self.runs.submit(trials)))
 
         try:
             fill()

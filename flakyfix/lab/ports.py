@@ -40,10 +40,7 @@ class Runs(Protocol):
         """Once `budget` ends, this thread's waits for a run raise `BudgetSpent`."""
 
     def submit(self, trials: Sequence[Trial]) -> Pending:
-        """One worker runs them in turn."""
-
-    def submit_together(self, trials: Sequence[Trial]) -> Pending:
-        """One process runs them, so that they share their fixtures."""
+        """One worker runs them in turn. Neighbours share a process if they can."""
 
     def first_runs(self, trials: Sequence[Trial]) -> list[Outcome]:
         """One for each of some functions, whose later runs so learn to start warm."""

@@ -170,9 +170,6 @@ class WorkerRuns:
     def submit(self, trials: Sequence[Trial]) -> Pending:
         return self._runner.submit(trials)
 
-    def submit_together(self, trials: Sequence[Trial]) -> Pending:
-        return self._runner.submit_together(trials)
-
     def first_runs(self, trials: Sequence[Trial]) -> list[Outcome]:
         return warming.first_runs(self._runner, trials, self._fork)
 

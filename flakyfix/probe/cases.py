@@ -57,7 +57,7 @@ class CaseList:
     def cases(
         self, selected_items: list[pytest.Item], with_unused_code: bool
     ) -> list[ListedCase]:
-        selected = set(map(id, selected_items))
+        selected = {id(item): order for order, item in enumerate(selected_items)}
         cases: list[ListedCase] = []
         ids_by_function: defaultdict[str, list[str]] = defaultdict(list)
         for item in self.items:
@@ -72,6 +72,7 @@ class CaseList:
                 selected=id(item) in selected,
                 dormant=skips or id(item) in self._dormant,
                 unused=unused,
+                order=selected.get(id(item), len(selected)),
             )
             cases.append(case)
             ids_by_function[function].append(case_id)

@@ -131,6 +131,7 @@ class ListedCase(TypedDict):
     numbers: list[float]
     selected: bool
     dormant: bool
+    order: int
     unused: list[UnusedSpan]
 
 

@@ -4,8 +4,13 @@ from __future__ import annotations
 
 import ast
 import copy
+import inspect
 import re
+import textwrap
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cache
+from types import CodeType
 from typing import Any, TypeVar, Union
 
 # The global name under which instrumented code finds the hooks.
@@ -111,3 +116,14 @@ def last_name(node: ast.AST) -> str:
     if isinstance(node, ast.Name):
         return node.id
     return ""
+
+
+@cache
+def definition_of(code: CodeType) -> ast.FunctionDef | None:
+    """With the lines of its file. Generated code and lambdas have none."""
+    with suppress(OSError, SyntaxError, ValueError):
+        lines, first = inspect.getsourcelines(code)
+        tree = ast.parse(textwrap.dedent("".join(lines)))
+        if isinstance(tree.body[0], ast.FunctionDef):
+            return ast.increment_lineno(tree.body[0], first - 1)
+    return None

@@ -17,7 +17,7 @@ from .listener import Listener
 from .profile.fixture_time import FixtureTimer
 from .protocol import CaseResult, Execution, RunReply, RunRequest, Timing
 from .seeds.seeder import SEEDER
-from .sharing import SharingWatch, global_generator_states
+from .sharing import SharedFixtures
 
 
 class Observers:
@@ -60,7 +60,7 @@ def run_cases(
     faults.switch_on(request["faults"], request["wraps"], loader)
     import_seconds = listener.import_timer.seconds
     fixtures = observers.fixtures
-    sharing = SharingWatch()
+    sharing = SharedFixtures(fixtures, Tracer(loader))
     if len(items) > 1:
         items[0].config.pluginmanager.register(sharing)
 
@@ -71,11 +71,13 @@ def run_cases(
         if not is_first:
             RECORD.reset()
         listener.prepare(request["setup"], "run")
-        states = b"" if is_first else global_generator_states()
         shared_before = fixtures.total()
-        result = _run_case(item, next_item, request, listener, observers.ending)
+        tracer = sharing.tracer = Tracer(loader)
+        result = _run_case(item, next_item, request, listener, observers.ending, tracer)
+        if not is_first:
+            sharing.credit(item, result)
         result["execution"]["seconds"] -= fixtures.total() - shared_before
-        if not is_first and sharing.changes_result(states):
+        if SEEDER.shared_draws.may_repeat:
             are_valid = False
         if are_valid:
             results.append(result)
@@ -111,9 +113,9 @@ def _run_case(
     request: RunRequest,
     listener: Listener,
     ending: Ending,
+    tracer: Tracer,
 ) -> CaseResult:
     ending.reset()
-    tracer = Tracer(listener.loader)
     lazy_imports: list[float] = []
     with ExitStack() as stack:
         # pytest records the warnings first, unless the project turns that off.

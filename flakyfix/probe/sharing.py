@@ -1,53 +1,88 @@
-"""A pytest plugin that notices when sharing a fixture would change a case's result."""
+"""A pytest plugin that credits what a shared fixture did to every case that uses it."""
 
 from __future__ import annotations
 
-import pickle
-import random
-import sys
+from collections import Counter
 from collections.abc import Generator
-from typing import Any
+from typing import Any, NamedTuple
 
 import pytest
 
-from .checks.hooks import RECORD
+from .branches import Tracer
+from .checks.assertion_record import RECORD, AssertionSummary
+from .profile.fixture_time import FixtureTimer
+from .protocol import CaseResult
 
 
-class SharingWatch:
-    """Watches the set-up of fixtures that outlive a case."""
+class _SetUp(NamedTuple):
+    tracer: Tracer  # of the case that it ran for
+    hits: Counter[Any]  # of each step from line to line
+    operands: list[Any]
+    lengths: set[int]
+    assertions: AssertionSummary
 
-    def __init__(self) -> None:
-        self._asserted = False
-        self._drew = False
+
+class SharedFixtures:
+    def __init__(self, timer: FixtureTimer, tracer: Tracer) -> None:
+        self.tracer = tracer  # of the present case
+        self._timer = timer
+        self._set_ups: dict[str, _SetUp] = {}  # by the fixture's key
 
     @pytest.hookimpl(hookwrapper=True)
-    def pytest_fixture_setup(self, request: Any) -> Generator[None, Any, None]:
+    def pytest_fixture_setup(
+        self, fixturedef: Any, request: Any
+    ) -> Generator[None, Any, None]:
         if request.scope == "function":
             yield
             return
-        assertions, states = _assertions_so_far(), global_generator_states()
+        tracer = self.tracer
+        hits, noted = _hits(tracer.arcs()), len(tracer.operands)
+        asserted = RECORD.summary(passed=True)
         yield
-        self._asserted |= _assertions_so_far() != assertions
-        self._drew |= global_generator_states() != states
+        self._set_ups[self._timer.keys[fixturedef]] = _SetUp(
+            tracer,
+            _hits(tracer.arcs()) - hits,
+            tracer.operands[noted:],
+            set(tracer.lengths),
+            _added(asserted, RECORD.summary(passed=True)),
+        )
 
-    def changes_result(self, states_at_start: bytes) -> bool:
-        """Whether the case that just ran after others would have differed alone."""
-        if self._asserted:  # only the first case is credited with those assertions
-            return True
-        # The global generators start anew for each case. So this one may have drawn
-        # the very numbers that the fixture drew.
-        return self._drew and global_generator_states() != states_at_start
+    def credit(self, item: pytest.Item, result: CaseResult) -> None:
+        """Add what the fixtures did that earlier cases have set up for this one."""
+        execution, own = result["execution"], result["assertions"]
+        hits = _hits(execution["arcs"])
+        for key in self._timer.used_by.get(item, []):
+            tracer, steps, operands, lengths, shared = self._set_ups[key]
+            if tracer is self.tracer:
+                continue
+            hits = steps + hits
+            execution["operands"] = [*execution["operands"], *operands]
+            execution["lengths"] = sorted({*execution["lengths"], *lengths})
+            known = {check["id"] for check in own["checks"]}
+            own["checks"] += (c for c in shared["checks"] if c["id"] not in known)
+            own["reached"] = {**shared["reached"], **own["reached"]}
+            own["repeats"] = {**shared["repeats"], **own["repeats"]}
+            own["unread"] = list(dict.fromkeys([*shared["unread"], *own["unread"]]))
+            own["fingerprint"] ^= shared["fingerprint"]
+        execution["arcs"] = [(*step, count) for step, count in hits.items()]
 
 
-def global_generator_states() -> bytes:
-    states: list[object] = [random.getstate()]
-    if "numpy.random" in sys.modules:
-        states.append(sys.modules["numpy.random"].get_state())
-    if "torch.random" in sys.modules:
-        states.append(sys.modules["torch.random"].get_rng_state().tolist())
-    return pickle.dumps(states)
+def _hits(arcs: list[tuple[str, int, int, int]]) -> Counter[Any]:
+    return Counter({arc[:3]: arc[3] for arc in arcs})
 
 
-def _assertions_so_far() -> int:
-    summary = RECORD.summary(passed=False)
-    return len(summary["reached"]) + sum(summary["repeats"].values())
+def _added(before: AssertionSummary, after: AssertionSummary) -> AssertionSummary:
+    ran = {
+        name: text
+        for name, text in after["reached"].items()
+        if name not in before["reached"]
+        or after["repeats"].get(name) != before["repeats"].get(name)
+    }
+    return AssertionSummary(
+        checks=[check for check in after["checks"] if check not in before["checks"]],
+        reached=ran,
+        repeats={name: n for name, n in after["repeats"].items() if name in ran},
+        fingerprint=after["fingerprint"] ^ before["fingerprint"],
+        unread=[name for name in after["unread"] if name in ran],
+        failed_at="",
+    )

@@ -82,9 +82,10 @@ class Change:
     @cached_property
     def committed(self) -> dict[Case, Outcome]:
         """The changed tests on the look's seeds, with branches and warnings."""
+        by_file = _grouped(self.cases, lambda case: case.path)
         batches = (
-            (family, self.as_committed(max(family, key=self._seconds_of_look)))
-            for family in _by_function(self.cases)
+            (cases, self.as_committed(max(cases, key=self._seconds_of_look)))
+            for cases in by_file
         )
         runs = {run.case: run.outcome for run in self.lab.stream(batches)}
         return {case: runs[case] for case in self.cases}
@@ -110,7 +111,7 @@ class Change:
 
         return [
             sorted(family, key=nearness, reverse=True) if family[1:] else family
-            for family in _by_function(self.cases)
+            for family in _grouped(self.cases, lambda case: case.function)
         ]
 
     def only(self, cases: Iterable[Case]) -> "Change":
@@ -178,11 +179,11 @@ class Change:
         return replace(fails(reason, detail), witness=witness, faults=request.faults)
 
 
-def _by_function(cases: Iterable[Case]) -> list[list[Case]]:
-    families = defaultdict(list)
+def _grouped(cases: Iterable[Case], key: Callable[[Case], str]) -> list[list[Case]]:
+    groups = defaultdict(list)
     for case in cases:
-        families[case.function].append(case)
-    return list(families.values())
+        groups[key(case)].append(case)
+    return list(groups.values())
 
 
 Findings = Iterator[tuple[Case, Finding]]

@@ -32,6 +32,7 @@ def as_case(listed: ListedCase) -> Case:
         selected=listed["selected"],
         dormant=listed["dormant"],
         unused=tuple(Span(*span) for span in listed["unused"]),
+        order=listed["order"],
     )
 
 

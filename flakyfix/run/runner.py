@@ -8,6 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import groupby
 from typing import Any, Generic
 
 from flakyfix.core.budget import Budget
@@ -128,25 +129,16 @@ class Runner:
     ) -> Ticket[list[Outcome]]:
         """One worker runs the trials in turn, so that their times can be compared.
 
+        Neighbours that differ only in their cases share a process, and its fixtures.
+        Each outcome is that of a run alone, with the time of the shared set-up. A
+        trial that does not pass is run again alone, and that result counts, unless
+        it failed an assertion on random numbers, or with a fault.
+
         With `anew`, they are run even if they are stored.
         """
         stored = list(filter(None, map(self._stored, trials)))
         if anew or len(stored) < len(trials):
-            return self.start(partial(self._run_in_turn, trials))
-        return self._from_store(trials, stored)
-
-    def submit_together(self, trials: Sequence[Trial]) -> Ticket[list[Outcome]]:
-        """One process runs the trials in turn, sharing fixtures as pytest would.
-
-        Each outcome is that of a run alone, with the time of the shared set-up. A
-        trial that does not pass is run again alone, and that result counts, unless
-        it failed an assertion on random numbers, or with a fault.
-        """
-        if len(set(map(_process_key, trials))) > 1:
-            raise ValueError("Trials of one process may differ only in their cases.")
-        stored = list(filter(None, map(self._stored, trials)))
-        if len(stored) < len(trials):
-            return self.start(partial(self._run_together, trials))
+            return self.start(partial(self._run, trials, anew))
         return self._from_store(trials, stored)
 
     def run_task(
@@ -260,47 +252,50 @@ class Runner:
         future.set_result(outcomes)
         return Ticket(future, threading.Event(), self.while_waiting)
 
-    def _run_in_turn(
-        self, trials: Sequence[Trial], cancel: threading.Event
+    def _run(
+        self, trials: Sequence[Trial], anew: bool, cancel: threading.Event
     ) -> list[Outcome]:
-        results = self.execute(list(map(self.job_for, trials)), cancel)
-        for trial, done in zip(trials, results, strict=True):
+        groups = [list(group) for _, group in groupby(trials, _process_key)]
+        outcomes: dict[Trial, Outcome] = {}
+        if len(groups) == 1 and not anew:  # or else all are needed for the comparison
+            stored = ((trial, self._stored(trial)) for trial in trials)
+            outcomes = {trial: outcome for trial, outcome in stored if outcome}
+            groups = [[trial for trial in trials if trial not in outcomes]]
+        if any(group[1:] for group in groups):
+            outcomes |= self._run_in_groups(groups, cancel)
+        alone = [trial for trial in trials if trial not in outcomes]
+        results = self.execute(list(map(self.job_for, alone)), cancel) if alone else []
+        for trial, done in zip(alone, results, strict=True):
             self.stored_runs.record(trial, done.warmth, done.outcome)
-        return [done.outcome for done in results]
+            outcomes[trial] = done.outcome
+        return [outcomes[trial] for trial in trials]
 
-    def _run_together(
-        self, trials: Sequence[Trial], cancel: threading.Event
-    ) -> list[Outcome]:
-        outcomes = {trial: self._stored(trial) for trial in trials}
-        missing = [trial for trial in outcomes if outcomes[trial] is None]
-        if len(missing) > 1:
-            outcomes.update(self._run_in_one_process(missing, cancel))
-        return [
-            outcomes[trial] or self._run_in_turn([trial], cancel)[0] for trial in trials
-        ]
-
-    def _run_in_one_process(
-        self, trials: list[Trial], cancel: threading.Event
+    def _run_in_groups(
+        self, groups: list[list[Trial]], cancel: threading.Event
     ) -> dict[Trial, Outcome]:
+        """Each group in one process. Returns the outcomes that need no run alone."""
+        jobs = list(map(self._shared_job, groups))
+        settled = {}
+        for trials, done in zip(groups, self._execute_once(jobs, cancel), strict=True):
+            outcomes = (done.outcome, *done.follower_outcomes)
+            for trial, outcome in zip(trials, outcomes, strict=False):
+                # Alone, it might draw other numbers from a shared generator. A second
+                # chance would hide that it is flaky.
+                failed_by_chance = outcome.status == "failed" and outcome.drawn
+                is_caught = outcome.status in ("failed", "errored") and trial.has_faults
+                if outcome.passed or failed_by_chance or is_caught:
+                    settled[trial] = outcome
+                    self.stored_runs.record(trial, done.warmth, outcome)
+        return settled
+
+    def _shared_job(self, trials: list[Trial]) -> Job:
         jobs = list(map(self.job_for, trials))
-        job = Job(
+        return Job(
             trials[0],
             min((job.warming for job in jobs), key=lambda warming: warming.warmth),
             alone=any(job.alone for job in jobs),
             followers=tuple(trials[1:]),
         )
-        (done,) = self._execute_once([job], cancel)
-        settled = {}
-        outcomes = (done.outcome, *done.follower_outcomes)
-        for trial, outcome in zip(trials, outcomes, strict=False):
-            # Alone, it might draw other numbers from a shared generator. A second
-            # chance would hide that it is flaky.
-            failed_by_chance = outcome.status == "failed" and outcome.drawn
-            is_caught = outcome.status in ("failed", "errored") and trial.has_faults
-            if outcome.passed or failed_by_chance or is_caught:
-                settled[trial] = outcome
-                self.stored_runs.record(trial, done.warmth, outcome)
-        return settled
 
     def _execute_once(self, jobs: Sequence[Job], cancel: threading.Event) -> list[Done]:
         alone = any(job.alone for job in jobs)

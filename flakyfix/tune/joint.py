@@ -162,7 +162,7 @@ def _observed(search: Search, tried: Tried | None) -> tuple[float, float]:
     best = math.log(max(search.best.cost, _SHORTEST_SECONDS))
     if tried is None or tried.cost == math.inf:
         return best + 2 * _PENALTY, max(search.bench.seconds, _SHORTEST_SECONDS) / 10
-    seconds = max(search.bench.seconds - sum(tried.savings.values()), _SHORTEST_SECONDS)
+    seconds = max(search.bench.seconds_with(tried), _SHORTEST_SECONDS)
     if not (tried.against or tried.is_rejected):
         return math.log(max(tried.cost, _SHORTEST_SECONDS)), seconds
     miss = math.log(min(max(tried.margin or 1, 1), _LONGEST_MISS))

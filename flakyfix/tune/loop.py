@@ -28,7 +28,7 @@ from flakyfix.core.ranges import (
     overlaps,
 )
 from flakyfix.core.reasons import Reason
-from flakyfix.core.records import Attempt, Decision, Proof
+from flakyfix.core.records import CHEAP_SECONDS, Attempt, Decision, Proof
 from flakyfix.core.trials import Case
 from flakyfix.lab import originals
 from flakyfix.proof.change import Guard, Purpose
@@ -54,6 +54,7 @@ CUT = Goal(
     "cut",
     passes=(
         passes.tenth_of_each,
+        passes.marked_numbers,
         passes.rate_for_steps,
         passes.milder_cuts,
         passes.the_rest_apart,
@@ -157,20 +158,35 @@ class Loop:
         return self._draft() if self._is_worth_a_patch() else None
 
     def _search(self, challenges: bool = True) -> GuardResult | None:
-        """A pass's result meets other seeds at once, so that no pass builds on luck."""
-        self.best = self._start
+        """A deep cut meets other seeds at once, so that no pass builds on luck.
+
+        A mild one waits, since its runs are dear and a later pass may replace it.
+        """
+        self.best = challenged = self._start
         self.bench.progress.best(None)
         self.bench.progress.stage("search")
         for propose in self._goal.passes:
-            before, heeded_margins = self.best, self._heeds_margins
+            heeded_margins = self._heeds_margins
             propose(self)
             if heeded_margins != self._heeds_margins:
                 return self._search(challenges)
-            if challenges and self.best is not before and self._is_worth_a_patch():
-                witness = self._challenge(self.best.values)
+            if (
+                not challenges
+                or self.best is challenged
+                or not self._is_worth_a_patch()
+            ):
+                continue
+            if propose is self._goal.passes[-1] or not self._is_dear_to_run(self.best):
+                if self._is_dear_to_run(self.best):
+                    self.bench.make_way_if_dear(self.best)
+                witness, challenged = self._challenge(self.best.values), self.best
                 if witness:
                     return witness
         return None
+
+    def _is_dear_to_run(self, tried: Tried) -> bool:
+        is_mild = tried.cost > max(_MILD_CUT * self.bench.seconds, CHEAP_SECONDS / 2)
+        return is_mild and not self.is_cure
 
     def consider(self, values: Values) -> Result:
         """The one place that accepts an improvement."""
@@ -320,7 +336,8 @@ class Loop:
     def _prove(self) -> Proof:
         """The suite runs the files whole, once for all the changes in them."""
         self.bench.progress.stage("guards")
-        fits = self.bench.affords_proof(self.best)
+        self.bench.make_way_if_dear(self.best)
+        fits = self.bench.seconds_of_proof(self.best) <= self.bench.budget.left
         later = (files.GUARD,) if fits else ()
         return prove(self.bench.change(self.best.values), later=later)
 

@@ -90,11 +90,10 @@ def _with_next_steps(loop: Loop, tuning: Tuning) -> Tuning:
 
 
 def _so_far(loop: Loop) -> Tuning:
-    seconds = loop.bench.seconds
     tried = [
         TriedSetting(
             each.values,
-            max(0.0, seconds - sum(each.savings.values())),
+            loop.bench.seconds_with(each),
             each.margin,
             each.runs,
             each.failures,
@@ -134,13 +133,14 @@ def _without_change(loop: Loop, tuning: Tuning) -> Tuning:
     return replace(tuning, refusal=Refusal(reason, detail), rejections=(*others, last))
 
 
-def _how_telling(rejection: _Rejection) -> tuple[bool, bool, float]:
-    """The mildest setting shows best why nothing is left."""
+def _how_telling(rejection: _Rejection) -> tuple[bool, bool, bool, float]:
+    """The mildest setting of a count shows best why nothing is left."""
     values, result = rejection
     reason = result.finding.reason
     fails_anyway = reason in (Reason.FLAKY, Reason.SEED_DEPENDENT)
     move = sum(abs(math.log(value / knob.value)) for knob, value in values.items())
-    return fails_anyway, reason is not Reason.NOT_WORTH_IT, -move
+    has_count = any(not (knob.is_candidate and knob.is_size) for knob in values)
+    return fails_anyway, reason is not Reason.NOT_WORTH_IT, has_count, -move
 
 
 def _nothing_pays(loop: Loop) -> Refusal:

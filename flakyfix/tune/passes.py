@@ -133,6 +133,18 @@ def _groups(search: Search) -> list[Group]:
     return sorted(related, key=lambda g: (all(k.is_candidate for k in g), -len(g)))
 
 
+def marked_numbers(search: Search) -> None:
+    """One that is marked `# flakyfix: tune` is tried, though it may be no count."""
+    for knob in search.bench.knobs:
+        if knob.low is not None and not ranges.is_count(knob):
+            for direction in (1, -1):
+                values = moved(
+                    search, search.best.values, {knob: direction}, _FIRST_STEP
+                )
+                if knob not in search.best.values:
+                    search.consider(values)
+
+
 def true_repeats_only(search: Search) -> None:
     """So far a number has changed with all that seem to repeat it."""
     for knob in [knob for knob in search.best.values if knob.repeats]:
@@ -305,7 +317,7 @@ def _fails(search: Search, values: Values) -> bool:
 
 
 def moved(search: Search, start: Values, move: Move, factor: float) -> Values:
-    """Round values. A burn-in follows the count that it has to stay under."""
+    """Round values. A burn-in falls with its count, and a split point follows it."""
     values: dict[Knob, Number] = dict(start)
 
     def put(knob: Knob, by: float) -> float:
@@ -315,8 +327,8 @@ def moved(search: Search, start: Values, move: Move, factor: float) -> Values:
 
     for knob, direction in move.items():
         share = put(knob, factor**direction)
-        for follower in search.bench.knobs if share < 1 else ():
-            if knob.place in follower.below:
+        for follower in search.bench.knobs:
+            if knob.place in follower.below and (share < 1 or follower.is_size):
                 put(follower, share)
     return ranges.changed(values)
 
@@ -365,6 +377,10 @@ def more_work(search: Search) -> None:
         others = [knob for knob in _counts(search) if knob.is_candidate]
         work = [k for k in others[:_MOST_CANDIDATES_TO_RAISE] if _is_work(search, k)]
         together = [dict.fromkeys([k, *named], 1) for k in work if named]
+        equal = dict.fromkeys(
+            tuple(o for o in others if o.value == k.value) for k in work
+        )
+        together += [dict.fromkeys(group, 1) for group in equal if group[1:]]
         _climb(search, [*({knob: 1} for knob in work), *together])
 
 
@@ -441,6 +457,8 @@ def _is_work(search: Search, knob: Knob) -> bool:
     bench = search.bench
     if ranges.most(knob, curing=True) <= knob.value:
         return False
+    if knob.form == "slice" and not knob.is_added:
+        return True  # more rows of the same data, however little time they take
     case = bench.asked[0]
     usual = bench.baseline(case).seconds
     risen = max(_CLEAR_RISE * usual, usual + _LEAST_RISE_SECONDS)

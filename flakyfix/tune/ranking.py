@@ -1,6 +1,6 @@
 """Puts tests in the order of what they could save, for `survey` and `tune` alike."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from flakyfix.core.budget import Budget
 from flakyfix.core.errors import BudgetSpent, UserError
 from flakyfix.core.remarks import remark
-from flakyfix.core.trials import Case
+from flakyfix.core.trials import Case, Outcome
 from flakyfix.lab import originals
 from flakyfix.lab.catalogue import Catalogue, Target
 from flakyfix.lab.lab import FIRST_RUN_SHARE_OF_BUDGET
@@ -80,7 +80,14 @@ def times_for_tuning(
     with project.spending(total), suppress(BudgetSpent):
         originals.run_once(project.lab, cases)
     runs = project.lab.first_runs
-    return Times({case.id: run.total_seconds for case, run in runs.items()})
+    users = Counter(key for run in runs.values() for key in run.shared_seconds)
+
+    def share_of(run: Outcome) -> float:
+        """A shared fixture's time is split among its users."""
+        shared = run.shared_seconds.items()
+        return run.total_seconds - sum(s * (1 - 1 / users[key]) for key, s in shared)
+
+    return Times({case.id: share_of(run) for case, run in runs.items()})
 
 
 def named_cases(

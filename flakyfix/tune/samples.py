@@ -1,7 +1,7 @@
 """A proposal for many tests meets a few of them first, since most proposals fail."""
 
 from bisect import bisect
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import accumulate
 
 from flakyfix.core.trials import Case, Outcome, suite_seconds
@@ -13,17 +13,21 @@ _LEAST_SECONDS = 2.0  # under these, stages would save less than they cost
 Runs = Mapping[Case, Outcome]
 
 
-def in_stages(before: Runs, blamed: Collection[Case]) -> Iterator[list[Case]]:
-    """First those that were `blamed` for a rejection, with a sample. Then the rest."""
-    cases = list(before)
-    if len(cases) <= 2 * _SAMPLE or suite_seconds(before) < _LEAST_SECONDS:
-        yield cases
-        return
-    stage = [*(case for case in blamed if case in before), *_by_time(before)]
+def in_stages(
+    asked: Runs, reached: Sequence[Case], blamed: Collection[Case]
+) -> Iterator[list[Case]]:
+    """First a sample, with the tests that were `blamed` for a rejection.
+
+    Those that nobody has asked for come last, as they may not even have run yet.
+    """
+    is_small = len(asked) <= 2 * _SAMPLE or suite_seconds(asked) < _LEAST_SECONDS
+    stage = [case for case in blamed if case in reached]
+    stage = list(dict.fromkeys([*stage, *(asked if is_small else _by_time(asked))]))
+    waiting = sorted(reached, key=lambda c: (c not in asked, c.path, c.order))
     while stage:
-        yield list(dict.fromkeys(stage))
-        cases = [case for case in cases if case not in stage]
-        stage = cases[: _GROWTH * len(stage)]
+        yield stage
+        waiting = [case for case in waiting if case not in stage]
+        stage = waiting[: _GROWTH * max(len(stage), _SAMPLE)]
 
 
 def _by_time(before: Runs) -> list[Case]:
@@ -36,5 +40,7 @@ def _by_time(before: Runs) -> list[Case]:
 
 def share_left(before: Runs, after: Runs) -> float:
     """Of the time of those tests that have run with the change."""
-    seconds = suite_seconds({case: before[case] for case in after})
-    return suite_seconds(after) / seconds if seconds else 1.0
+    both = [case for case in before if case in after]
+    seconds = suite_seconds({case: before[case] for case in both})
+    left = suite_seconds({case: after[case] for case in both})
+    return left / seconds if seconds else 1.0

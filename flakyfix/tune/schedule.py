@@ -1,8 +1,10 @@
 """The order in which units take their turns, and how they share the total budget.
 
-Cuts go by the seconds at stake. Those whose turn ran out come next, the most saving for
-the cost first, and cures come last. A search makes one run at a time, so several units
-that share no test have their turns side by side.
+Cuts go by the seconds that they may save for each second of work, and cures come last.
+Before its first turn, a unit's saving and cost are guessed from its tests' time. One
+that finds a change with a dear proof comes back with better figures, and waits again.
+A search makes one run at a time, so several units that share no test have their turns
+side by side, unless that would leave a proof unfinished.
 """
 
 import math
@@ -38,6 +40,13 @@ _FIRST_TURNS_OF_SURVEY = (1, 10.0)
 _SHARE_FOR_FILES_AT_ONCE = 0.2
 _RESERVE_FACTOR = 1.5
 _MOST_RESERVED_SHARE = 0.25
+# A first turn is guessed to win this share of its stake, for so many times the stake
+# on one worker and these seconds more.
+_CHANCE_OF_A_CUT = 0.5
+_COST_OVER_STAKE = 24
+_SECONDS_OF_ANY_TURN = 6.0
+# A proof is estimated from runs under the tracer, and may be this much cheaper.
+_ERROR_OF_ESTIMATE = 1.4
 
 
 class _Round(IntEnum):
@@ -51,8 +60,9 @@ class _Entry:
     round: _Round
     unit: Unit
     spent: float = 0.0  # in its earlier turns
-    worth: float = 0.0  # seconds saved for each second that its proof needs
-    needed: float = 0.0
+    worth: float = 0.0  # seconds saved for each second that it needs
+    needed: float = 0.0  # wall time with all the workers; 0 before its first turn
+    left_at_start: float = 0.0  # of the total
 
 
 class Schedule:
@@ -78,7 +88,7 @@ class Schedule:
         self._lanes = min(lab.runs.width, _MOST_LANES)
         self._first_turns = _FIRST_TURNS_OF_SURVEY if searches_only else _FIRST_TURNS
         goal = "search" if searches_only else lab.settings.goal
-        cuts = [_Entry(_Round.FIRST, unit) for unit in units if goal != "stable"]
+        cuts = [self._first_entry(unit) for unit in units if goal != "stable"]
         cures = [_Entry(_Round.CURE, u) for u in units if u.is_own and goal != "search"]
         self._waiting = [*cuts, *cures]
         self._count = len(cuts or cures)
@@ -87,6 +97,11 @@ class Schedule:
         self._results: dict[Unit, list[Tuning]] = {}  # of the turns that ran out
         self._blocked: set[Knob] = set()
         self._given_up: list[Tuning] = []  # the budget ended while their files ran
+
+    def _first_entry(self, unit: Unit) -> _Entry:
+        cost = _COST_OVER_STAKE * unit.stake / self._lab.runs.width
+        worth = _CHANCE_OF_A_CUT * unit.stake / (cost + _SECONDS_OF_ANY_TURN)
+        return _Entry(_Round.FIRST, unit, worth=worth)
 
     def run(self, on_result: Callable[[], object] = lambda: None) -> None:
         with ThreadPoolExecutor(self._lanes, "flakyfix-turn") as lanes:
@@ -112,7 +127,8 @@ class Schedule:
                 self._waiting.remove(entry)
                 work = self._work_for(entry)
                 if work:
-                    self._running[lanes.submit(work)] = entry
+                    started = replace(entry, left_at_start=self._total.left)
+                    self._running[lanes.submit(work)] = started
             else:
                 break
         return bool(self._running)
@@ -122,17 +138,31 @@ class Schedule:
 
     def _next(self) -> _Entry | None:
         """The first that shares no test with one under way, or with one before it."""
-        left = self._total.left
-        self._waiting.sort(key=lambda e: (e.round, e.needed > left, -e.worth))
+        self._waiting.sort(
+            key=lambda e: (e.round is _Round.CURE, not self._may_fit(e), -e.worth)
+        )
         busy = {case for entry in self._entries() for case in entry.unit.cases}
         is_cutting = any(entry.round is not _Round.CURE for entry in self._entries())
         for entry in self._waiting:
             if entry.round is _Round.CURE and is_cutting:
                 break  # a cut that is under way may want the workers, or another turn
             if busy.isdisjoint(entry.unit.cases):
-                return entry
+                return None if self._would_crowd_a_proof(entry) else entry
             busy.update(entry.unit.cases)
         return None
+
+    def _may_fit(self, entry: _Entry) -> bool:
+        return entry.needed <= _ERROR_OF_ESTIMATE * self._total.left
+
+    def _would_crowd_a_proof(self, entry: _Entry) -> bool:
+        """Two proofs that share the workers might both be left unfinished."""
+        left = self._total.left
+        proofs = [e for e in self._entries() if 0 < e.needed < math.inf]
+        promised = sum(max(0, e.needed - (e.left_at_start - left) / 2) for e in proofs)
+        wanted = entry.needed or _CHANCE_OF_A_CUT * entry.unit.stake / (
+            entry.worth or 1
+        )
+        return bool(promised) and promised + min(wanted, promised) > left
 
     def _work_for(self, entry: _Entry) -> Callable[[], list[Tuning]] | None:
         unit, goal = entry.unit, self._lab.settings.goal
@@ -162,6 +192,7 @@ class Schedule:
             blocked=frozenset(self._blocked),
             spent=entry.spent,
             may_wait=entry.round is _Round.FIRST and self._has_rivals(),
+            granted=self._granted(entry),
         )
         has_failed = any(map(flakiness.failed_on_other_seeds, earlier))
 
@@ -176,8 +207,15 @@ class Schedule:
         return work
 
     def _has_rivals(self) -> bool:
-        is_waiting = any(entry.round is _Round.FIRST for entry in self._waiting)
+        others = (*self._waiting, *self._entries())
+        is_waiting = any(entry.round is not _Round.CURE for entry in others)
         return is_waiting and self._total.seconds < math.inf
+
+    def _granted(self, entry: _Entry) -> float:
+        """A proof may take what the unit was chosen for, and not much more."""
+        if entry.round is _Round.CURE or not self._has_rivals():
+            return math.inf
+        return _ERROR_OF_ESTIMATE * entry.needed if entry.needed < math.inf else 0.0
 
     def _most(self, entry: _Entry) -> float:
         """The rest of the unit's own budget, as far as the total has it to spare."""
@@ -229,9 +267,13 @@ class Schedule:
         if not unit.is_own:
             self._blocked |= _left_to_own_units(unit, tunings)
         unfinished = [tuning for tuning in tunings if _ran_out(tuning)]
-        if unfinished and task.round is _Round.FIRST and self._total.seconds < math.inf:
-            tuning = unfinished[0]
-            needed = tuning.seconds_to_finish or math.inf
+        if not unfinished or task.round is _Round.CURE:
+            return
+        tuning = unfinished[0]
+        needed = tuning.seconds_to_finish or math.inf
+        is_news = task.needed == math.inf or needed > _ERROR_OF_ESTIMATE * task.needed
+        has_turn = task.round is _Round.FIRST or (is_news and needed < math.inf)
+        if has_turn and self._total.seconds < math.inf:
             worth = sum(tuning.savings.values()) / needed
             self._results[unit] = tunings
             again = _Entry(_Round.RESUMED, unit, tuning.spent_seconds, worth, needed)

@@ -1,5 +1,6 @@
 """One turn of a unit: gather its numbers, and run the loop for a cut or for a cure."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
@@ -42,6 +43,7 @@ class Turn:
     errors: Sequence[FileError] = ()  # of the scan
     spent: float = 0.0  # seconds, in the unit's earlier turns
     may_wait: bool = False  # other units want time, and this one can have a later turn
+    granted: float = math.inf  # the seconds that a proof may take without waiting
     searches_only: bool = False  # as for `survey`
 
     def cut(self) -> list[Tuning]:
@@ -183,6 +185,7 @@ class Turn:
             self.progress,
             self.budget,
             self.may_wait,
+            self.granted,
         )
 
     def _why_left_alone(self, knob: Knob, case: Case) -> Refusal | None:

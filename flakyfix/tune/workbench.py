@@ -30,7 +30,7 @@ from flakyfix.tune import samples
 _PATIENCE = 2.0
 # If a sample of the tests keeps this share of its time, the rest are not run.
 _SHARE_OF_NO_GAIN = 0.9
-_ERROR_OF_ESTIMATE = 1.6  # the search times its runs under the tracer
+_SHARE_FOR_A_PROOF = 0.3  # of the turn; a dearer one has to be granted
 _LEAST_SHARE_LEFT = 0.3  # of an unfinished confirmation, as a later attempt needs more
 
 
@@ -39,7 +39,7 @@ class Tried:
     """One setting, as the loop first saw it."""
 
     values: Values
-    # Lower is better: the seconds of all the tests for a cut, and the work for a cure.
+    # Lower is better: the asked tests' seconds for a cut, and the work for a cure.
     cost: float
     savings: Mapping[Case, float] = field(default_factory=dict)  # seconds
     against: GuardResult | None = None
@@ -69,7 +69,8 @@ class Workbench:
     suite: Suite
     progress: Progress
     budget: Budget
-    may_wait: bool = False  # for a later turn, if this one cannot pay for a proof
+    may_wait: bool = False  # for a later turn, if the search promises little
+    granted: float = math.inf  # the seconds that a proof may take in any case
     _blamed: dict[Case, None] = field(default_factory=dict)  # for a rejection, in order
 
     @property
@@ -78,10 +79,13 @@ class Workbench:
 
     @cached_property
     def seconds(self) -> float:
-        """Of all the tests that the knobs reach, before any of them changes."""
-        return suite_seconds(
-            self._before(self.change({}, self._reached(self.knobs)).cases)
-        )
+        """Of the asked tests that the knobs reach, before any of them changes."""
+        cases = [case for case in self._reached(self.knobs) if case in self.asked]
+        return suite_seconds(self._before(self.change({}, cases).cases))
+
+    def seconds_with(self, tried: Tried) -> float:
+        saved = sum(tried.savings.get(case, 0) for case in self.asked)
+        return max(0.0, self.seconds - saved)
 
     def baseline(self, case: Case) -> Baseline:
         return self.lab.baselines[case]
@@ -117,33 +121,35 @@ class Workbench:
         change = self.change(values)
         if self.purpose == "cure":
             return self._try_cure(change, guards)
-        change = replace(change, patience=_PATIENCE)
-        before = self._before(change.cases)
+        return self._try_cut(replace(change, patience=_PATIENCE), guards)
+
+    def _try_cut(self, change: Change, guards: Sequence[Guard]) -> Tried:
+        """It stops at the first stage that rejects it, or shows little gain."""
+        asked = [case for case in change.reached if case in self.asked]
+        before = self._before(change.only(asked).cases)
         after: dict[Case, Outcome] = {}
         against = None
         shares: list[float] = []  # at which it crosses into another regime
-        for cases in samples.in_stages(before, self._blamed):
+        for cases in samples.in_stages(before, change.reached, self._blamed):
             part = change.only(cases)
             after |= part.committed
             if any(run.status == "timed out" for run in after.values()):
-                return Tried(values, math.inf, seconds=suite_seconds(after))
+                return Tried(change.values, math.inf, seconds=suite_seconds(after))
             against = first_failure(part, guards)
             shares += (crossing.share for crossing in regime.crossings(part))
             if against or samples.share_left(before, after) > _SHARE_OF_NO_GAIN:
                 break
         if not after:
-            return Tried(values, math.inf)
+            return Tried(change.values, math.inf)
         if against:
             self._blamed[self.case_of(against)] = None
         left = samples.share_left(before, after)
-        savings = {
-            case: run.total_seconds - after[case].total_seconds
-            if case in after
-            else run.total_seconds * (1 - left)
-            for case, run in before.items()
-        }
         cost = self.seconds - suite_seconds(before) * (1 - left)
-        tried = Tried(values, cost, savings, against, max(shares, default=None))
+        savings = {case: run.total_seconds * (1 - left) for case, run in before.items()}
+        for case, run in after.items():
+            old = before.get(case) or self.baseline(case).look
+            savings[case] = old.total_seconds - run.total_seconds
+        tried = Tried(change.values, cost, savings, against, max(shares, default=None))
         return _with_runs(tried, list(after.values()))
 
     def _try_cure(self, change: Change, guards: Sequence[Guard]) -> Tried:
@@ -172,12 +178,11 @@ class Workbench:
             return cost.of_guards(settings.quick) + last
         return last * max(_LEAST_SHARE_LEFT, 1 - made / runs_needed(settings.max_flake))
 
-    def affords_proof(self, best: Tried) -> bool:
-        """Raises `BudgetSpent` if it clearly does not, and other tests are waiting."""
-        needed = self.seconds_of_proof(best)
-        if self.may_wait and needed > _ERROR_OF_ESTIMATE * self.budget.left:
+    def make_way_if_dear(self, best: Tried) -> None:
+        """Ends the turn, so that the schedule can weigh the proof against others."""
+        allowed = max(_SHARE_FOR_A_PROOF * self.budget.left, self.granted)
+        if self.seconds_of_proof(best) > allowed:
             raise BudgetSpent
-        return needed <= self.budget.left
 
     def _reached(self, knobs: Sequence[Knob]) -> list[Case]:
         reached = self.suite.reached(knobs).cases

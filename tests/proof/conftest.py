@@ -26,8 +26,6 @@ class ScriptedRuns:
     def submit(self, trials):
         return SimpleNamespace(result=lambda: self.first_runs(trials), cancel=list)
 
-    submit_together = submit
-
     def first_runs(self, trials):
         runs = [(int(t.edits[0].new) if t.edits else STEPS.value, t) for t in trials]
         self.made += runs

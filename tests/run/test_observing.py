@@ -65,6 +65,12 @@ SHARING = """
     @pytest.fixture(scope="module")
     def checked(): assert RAN == []
 
+    @pytest.fixture(scope="module")
+    def signed(): library.sign(-1)
+
+    def test_signed(signed): pass
+    def test_signed_too(signed): pass
+
     @pytest.fixture
     def own(): clock.spend(1)
 
@@ -188,7 +194,7 @@ def test_import_time_is_that_of_test_code_only(opened: Any) -> None:
 
 def run_together(opened: Any, *names: str) -> list[Outcome]:
     trials = [Trial(opened.cases[name], (), 77, "confirm", 60) for name in names]
-    outcomes: list[Outcome] = opened.runner.submit_together(trials).result()
+    outcomes: list[Outcome] = opened.runner.submit(trials).result()
     runs = opened.runner.runs.total()
     assert opened.runner.submit(trials).result() == outcomes
     assert opened.runner.runs.total() == runs
@@ -204,14 +210,29 @@ def test_cases_in_one_process_are_reported_as_if_alone(opened: Any) -> None:
 
 
 def test_each_case_is_credited_with_the_assertions_of_its_fixtures(opened: Any) -> None:
+    runs = opened.runner.runs.total()
     first, second = run_together(opened, "test_checked", "test_checked_too")
+    assert opened.runner.runs.total() == runs + 2
     assert len(first.reached) == 1
     assert second.reached == first.reached
 
 
 def test_no_case_draws_the_numbers_of_a_shared_fixture_again(opened: Any) -> None:
-    assert run_together(opened, "test_sample", "test_resample")[1].passed
+    runs = opened.runner.runs.total()
+    _, shared = run_together(opened, "test_sample", "test_resample")
+    assert shared.passed and opened.runner.runs.total() == runs + 2
+    trial = Trial(opened.cases["test_resample"], (), 77, "confirm", 60)
+    (alone,) = opened.runner.submit([trial], anew=True).result()
+    assert alone.fingerprint == shared.fingerprint
 
 
 def test_a_random_failure_gets_no_second_chance(opened: Any) -> None:
     assert run_together(opened, "test_spoils", "test_unlucky")[1].status == "failed"
+
+
+def test_each_case_is_credited_with_the_branches_of_its_fixtures(opened: Any) -> None:
+    cases = [opened.cases[name] for name in ("test_signed", "test_signed_too")]
+    trials = [Trial(case, (), 78, "confirm", 60, "traced") for case in cases]
+    first, second = opened.runner.submit(trials).result()
+    assert ("library.py", 5, 6, 1) in first.arcs
+    assert set(second.arcs) == set(first.arcs)

@@ -92,8 +92,6 @@ class Cluster:
             self._waiting.append(job)
         return job
 
-    submit_together = submit
-
     def first_runs(self, trials):
         return self.submit(trials).result()
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from ..rewriting import ALIAS
 from . import closeness, roles
 from .operands import Span, Unreadable
+from .plain_functions import holds_no_bound
 
 # Decorators and partials are rarely stacked deeper, and a mock would never end.
 _MOST_WRAPPERS = 10
@@ -106,6 +107,14 @@ def kind_of(callee: Callee) -> Kind:
     if roles.names_assertion(name) and roles.names_exact_assertion(name):
         return Kind.EXACT
     return Kind.UNKNOWN
+
+
+def is_plain(callee: Callee) -> bool:
+    """Whether its source shows that no tolerance decides what it returns."""
+    function = callee.function
+    if type(function) is MethodType:
+        function = function.__func__
+    return type(function) is FunctionType and holds_no_bound(function.__code__)
 
 
 def takes_tolerance(callee: Callee) -> bool:

@@ -176,6 +176,8 @@ def calling(fields: Fields, function: Any) -> Any:
     term = _term(fields)
     callee = callees.resolve(function)
     kind = callees.kind_of(callee)
+    if kind is Kind.UNKNOWN and callees.is_plain(callee):
+        kind = Kind.EXACT
     call = origins.current().call = Call(term.id, callee.code)
     if kind not in _READ_KINDS:
         call.is_opaque = kind is not Kind.TEST_CODE

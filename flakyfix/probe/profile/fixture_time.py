@@ -21,7 +21,7 @@ class FixtureTimer:
     def __init__(self) -> None:
         self.seconds: defaultdict[str, float] = defaultdict(float)
         self.used_by: dict[pytest.Item, list[str]] = {}
-        self._keys: dict[object, str] = {}  # by definition, of its latest instance
+        self.keys: dict[object, str] = {}  # by definition, of its latest instance
         self._parameters: dict[str, list[str]] = {}  # by fixture name
         self._running: list[str] = []  # a fixture may ask for another while it runs
         self._since = 0.0
@@ -33,7 +33,7 @@ class FixtureTimer:
         if request.scope == "function":
             yield
             return
-        key = self._keys[fixturedef] = self._key(fixturedef, request)
+        key = self.keys[fixturedef] = self._key(fixturedef, request)
         # Finalizers run last in, first out. So these two enclose the teardown.
         fixturedef.addfinalizer(self._stop)
         self._start(key)
@@ -46,7 +46,7 @@ class FixtureTimer:
         # The request also knows the fixtures that the test asked for while it ran.
         request = getattr(item, "_request", None)
         used = getattr(request, "_fixture_defs", {}).values()
-        self.used_by[item] = [self._keys[each] for each in used if each in self._keys]
+        self.used_by[item] = [self.keys[each] for each in used if each in self.keys]
         yield
 
     def total(self) -> float:

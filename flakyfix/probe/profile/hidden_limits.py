@@ -8,17 +8,16 @@ from __future__ import annotations
 
 import ast
 import inspect
-import textwrap
 import traceback
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
 from itertools import chain, compress, islice
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from ..protocol import SeenDefault
+from ..rewriting import definition_of
 
 _LEAST_LIMIT = 3  # smaller numbers are flags, axes and modes
 # Reading the variables holds the test up, so it is done seldom, and not for all the
@@ -68,7 +67,7 @@ class HiddenLimits:
         self, code: CodeType, seen: tuple[CodeType, ...] = ()
     ) -> Iterator[SeenDefault]:
         """The limits that a function reads from its `**kwargs`, or passes on."""
-        function = _definition(code)
+        function = definition_of(code)
         if function is None or function.args.kwarg is None or code in seen:
             return
         keywords = function.args.kwarg.arg
@@ -96,7 +95,7 @@ class HiddenLimits:
 
     def _left_open(self, code: CodeType, call: ast.Call) -> Iterator[SeenDefault]:
         """The optional parameters that `call` does not fill by position."""
-        function = _definition(code)
+        function = definition_of(code)
         if function is None:
             return
         parameters = function.args
@@ -139,7 +138,7 @@ def _attributes(owner: object) -> dict[str, object]:
 def _copies(code: CodeType, name: str) -> set[str]:
     """The variables and keywords that get `name`, or something else if it is None."""
     found: set[str] = set()
-    function = _definition(code)
+    function = definition_of(code)
     for node in ast.walk(function) if function else ():
         if isinstance(node, ast.If) and _is_asked(name, node.test):
             assignments = [*node.body, *node.orelse]
@@ -161,14 +160,3 @@ def _is_asked(name: str, condition: ast.expr) -> bool:
 def _last_name(node: ast.AST) -> str:
     names = (getattr(node, field, None) for field in ("id", "attr", "arg"))
     return next(filter(None, names), "")
-
-
-@cache
-def _definition(code: CodeType) -> ast.FunctionDef | None:
-    """With the lines of its file. Generated code and lambdas have none."""
-    with suppress(OSError, SyntaxError, ValueError):
-        lines, first = inspect.getsourcelines(code)
-        tree = ast.parse(textwrap.dedent("".join(lines)))
-        if isinstance(tree.body[0], ast.FunctionDef):
-            return ast.increment_lineno(tree.body[0], first - 1)
-    return None

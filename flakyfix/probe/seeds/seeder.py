@@ -27,6 +27,7 @@ from .origins import ProjectFiles, path_in_child
 from .package_imports import PackageImports
 from .patching import replace_method
 from .reports import own_id
+from .shared_draws import SharedDraws
 from .variation import TEST_PHASE, Plan, Variation
 from .written import WrittenSeeds
 
@@ -78,6 +79,7 @@ class Seeder:
         self._is_installed = False
         # By fixture, what its set-up found. That holds for each test that shares it.
         self._fixtures: dict[object, Findings] = {}
+        self.shared_draws = SharedDraws(self._variation)
         self.literal = WrittenSeeds(self._variation)
         self.literal.on_varied = self._children.publish
 
@@ -114,6 +116,7 @@ class Seeder:
             variation.lasting.add(self._children.resolve(variation.findings))
         variation.findings = Findings()
         variation.begin(Plan(phase, seed, tuple(held), tuple(literals)))
+        self.shared_draws.may_repeat = False
         self._children.begin()
         self._launches.begin()
         if phase == TEST_PHASE:
@@ -193,10 +196,12 @@ class Seeder:
         self._check()
         of_test = variation.findings
         variation.findings = self._fixtures.setdefault(fixture, Findings())
+        before = variation.global_states()
         try:
             return original(*args, **kwargs)
         finally:
             self._check()
+            self.shared_draws.follow(fixture, before)
             of_test.add(variation.findings)
             variation.findings = of_test
 

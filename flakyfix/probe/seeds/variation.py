@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, Callable
+from typing import Any, Callable, Optional
 
 from .findings import Findings
 from .imports import watch_import
@@ -19,6 +19,8 @@ from .watching import MAX_WATCHED, GeneratorKind, Watch, state_digest
 ALL_SITES = "*"
 TEST_PHASE = "run"
 # Makes the library's own call, with the seed that it is given.
+# The state of each global generator, and its watch if it holds the run's own numbers.
+GlobalStates = dict[int, tuple[Any, Optional[Watch]]]
 Apply = Callable[[Any], Any]
 
 
@@ -126,6 +128,20 @@ class Variation:
             key: standing.kind.get_state(standing.generator)
             for key, standing in self._standing.items()
         }
+
+    def global_states(self) -> GlobalStates:
+        states = self.save_states()
+        return {key: (states[key], self._watched.get(key)) for key in states}
+
+    def resume(self, states: GlobalStates) -> None:
+        """Go on from `states`, and watch only those that were watched then."""
+        for key, (state, watch) in states.items():
+            standing = self._standing[key]
+            with self.inside_library():
+                standing.kind.set_state(standing.generator, state)
+            self._watched.pop(key, None)
+            if watch is not None:
+                self._watch(watch)
 
     def undo_draws(self, saved: dict[int, Any]) -> None:
         """Take back what the global generators and the packages' have drawn since."""

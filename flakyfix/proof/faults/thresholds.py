@@ -5,12 +5,15 @@ the changed test starts to fail is found by bisection, and the original is then 
 a slightly smaller one. If it catches that, the change has made the test less strict.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from flakyfix.core.findings import Finding
+from flakyfix.core.ranges import is_free_count, with_less_work
 from flakyfix.core.reasons import Reason
+from flakyfix.core.requests import Fault
 from flakyfix.core.trials import Case, Outcome, failed
 from flakyfix.proof.change import Change
 from flakyfix.proof.faults import trying
@@ -29,6 +32,9 @@ _VOTES = 3
 _MARGINS = (1.15, 1.4, 2.0, 4.0)
 # At its true threshold a test fails half of its runs, so half proves nothing here.
 _CLEARLY_MISSED = 1 / 3
+# A tolerance that grows with the root of the work doubles with this many times of it.
+_MORE_WORK = 4
+_CLEARLY_GROWN = 1.5
 
 
 @dataclass(frozen=True)
@@ -44,20 +50,40 @@ def thresholds(
     """One for each term whose bias makes an assertion of the changed test fail."""
     for term in islice(terms_to_bias(change, case), terms):
         for sign in (1, -1):
-            found = _smallest_caught(change, case, term, sign)
+            found = _smallest_caught(change, case, term.plus, sign)
             if found is not None:
                 bias, catch = found
                 crossed = frozenset(each.id for each in catch.checks if each.slack < 0)
                 loss = _loss(change, case, term, bias, reason)
+                if loss and not change.cuts and not _loosens(change, case, term, sign):
+                    loss = None
                 yield Threshold(catch.failed_at, crossed, loss)
                 break
 
 
+def _loosens(change: Change, case: Case, term: Biasable, sign: int) -> bool:
+    """Whether yet more work lets a yet larger bias pass, as a growing tolerance would.
+
+    More work also lets a slight bias pass under a fixed tolerance, which is the price
+    of a cure. A count outgrows an added bias, and an error outgrows a factor, so both
+    kinds of bias have to show it.
+    """
+    if not any(map(is_free_count, change.values)):
+        return True
+    values = with_less_work(change.values, change.knobs, 1 / _MORE_WORK)
+    further = replace(change, values=values, samples=defaultdict(list))
+    for biased in (term.plus, lambda bias: term.times(1 + bias)):
+        now, then = (_smallest_caught(c, case, biased, sign) for c in (change, further))
+        if now and then and then[0] / now[0] < _CLEARLY_GROWN:
+            return False
+    return True
+
+
 def _smallest_caught(
-    change: Change, case: Case, term: Biasable, sign: int
+    change: Change, case: Case, biased: Callable[[float], Fault], sign: int
 ) -> tuple[float, Outcome] | None:
     def catch(power: float, seeds: int) -> Outcome | None:
-        runs = trying.on_other_seeds(change, case, (term.plus(sign * 2**power),), seeds)
+        runs = trying.on_other_seeds(change, case, (biased(sign * 2**power),), seeds)
         return next(filter(failed, runs)) if trying.mostly_fail(runs) else None
 
     low, high = _LOWEST_POWER, _HIGHEST_POWER

@@ -88,15 +88,17 @@ def _jobs(change: Change, looks: _Runs, count: int) -> Iterator[Job]:
         if left >= 0:
             timed.append(case)
         left -= looks[case].total_seconds
-    parts = min(len(timed), change.lab.runs.width)
+    # Neighbours share their fixtures, so each worker gets a run of them.
+    timed.sort(key=lambda case: (case.path, case.order))
+    size = math.ceil(len(timed) / change.lab.runs.width)
     for step in range(count):
         order = [change.setting, None][:: -1 if step % 2 else 1]
         index = TIMING_SEEDS + step
-        for part in range(parts):
+        for start in range(0, len(timed), size):
             yield [
                 (case, Request(values, "guard", index, "timed", as_committed=True))
                 for values in order
-                for case in timed[part::parts]
+                for case in timed[start : start + size]
             ]
 
 
