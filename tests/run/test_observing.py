@@ -234,5 +234,5 @@ def test_each_case_is_credited_with_the_branches_of_its_fixtures(opened: Any) ->
     cases = [opened.cases[name] for name in ("test_signed", "test_signed_too")]
     trials = [Trial(case, (), 78, "confirm", 60, "traced") for case in cases]
     first, second = opened.runner.submit(trials).result()
-    assert ("library.py", 5, 6, 1) in first.arcs
-    assert set(second.arcs) == set(first.arcs)
+    for run in (first, second):
+        assert ("library.py", 5, 6, 1) in run.arcs

@@ -6,6 +6,7 @@ refuses.
 """
 
 import math
+import re
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -36,6 +37,7 @@ _TERMS_FOR_EXACT_TEST = 2
 # After a lesser cut, an error that is scaled to the work catches nearly the same bias.
 _TELLING_CUT = 4
 _MEASURABLE_CUT = 2  # below it, the difference is lost in the noise of the bisection
+_LITERAL = re.compile(r"""'[^']*'|"[^"]*"|\b\d[\d.e_-]*""")
 
 
 @dataclass(frozen=True)
@@ -199,13 +201,23 @@ def _of_unread(change: Change, case: Case, unread: dict[str, str]) -> Finding:
     for compared, threshold in enumerate(found, 1):
         if threshold.loss:
             return threshold.loss
-        unshown.pop(threshold.assertion, None)
+        shown = unshown.pop(threshold.assertion, None)
+        if shown and not change.cuts:
+            unshown = {n: t for n, t in unshown.items() if _form(t) != _form(shown)}
         if not unshown and compared >= _TERMS_TO_COMPARE:
             break
     if not unshown:
         return passes(remark("unread.shown", count=len(unread)))
     detail = remark("unread.unshown", assertion=next(iter(unshown.values())))
     return lacks_evidence(Reason.UNREAD_ASSERTION, detail)
+
+
+def _form(assertion: str) -> str:
+    """Without its place and literals, which no number of the test can move.
+
+    The first of such assertions catches a bias before the others have their turn.
+    """
+    return _LITERAL.sub("", assertion.partition(": ")[2])
 
 
 GUARD = Guard("licence", 3, _sensitivity)  # the name that was released
