@@ -24,6 +24,8 @@ from flakyfix.run.warming import check_warm_start
 
 # Few confirming runs, any saving, and one worker to warm: these keep tests short.
 LENIENT = ("--max-flake", "0.3", "--min-saving", "0", "--jobs", "1")
+# For tests in which the distance from a cliff plays no part. It spares those runs.
+BRIEF = (*LENIENT, "--headroom", "1")
 
 
 class InProcess(Project):

@@ -13,12 +13,13 @@ from projects import REPOSITORY
 
 def main() -> int:
     programs = for_development(".venv", "[dev,dask,github]")
+    workers = 2 * (os.cpu_count() or 1)  # The slow tests spend much time asleep.
     commands = [
         ["ruff", "check", "."],
         ["ruff", "format", "--check", "."],
         ["mypy"],
         ["lint-imports"],
-        ["pytest", "-q", "-n", "auto", "--dist", "worksteal", *sys.argv[1:]],
+        ["pytest", "-q", "-n", str(workers), "--dist", "worksteal", *sys.argv[1:]],
     ]
     env = {
         name: value

@@ -1,6 +1,7 @@
 """A change to verify: each file before and after it, and the knobs that it edits."""
 
 import codecs
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
@@ -136,21 +137,20 @@ class _Pairing:
         self._old = old
         self._old_blocks: dict[Knob, _Block] = {}
         self._new_blocks: dict[Knob, _Block] = {}
+        old_by_path, new_by_path = _by_path(old), _by_path(new)
         for path in revision.differing():
             matcher = SequenceMatcher(
                 None,
                 _lines(revision.before[path]) or [],
                 _lines(revision.after[path]) or [],
             )
-            old_here = [knob for knob in old if knob.path == path]
-            new_here = [knob for knob in new if knob.path == path]
             for index, opcode in enumerate(matcher.get_opcodes()):
                 tag, old_start, old_end, new_start, new_end = opcode
                 block = _Block(path, index, tag != "equal")
-                for knob in old_here:
+                for knob in old_by_path[path]:
                     if old_start < knob.line <= old_end:
                         self._old_blocks[knob] = block
-                for knob in new_here:
+                for knob in new_by_path[path]:
                     if new_start < knob.line <= new_end:
                         self._new_blocks[knob] = block
 
@@ -202,6 +202,13 @@ class _Pairing:
 
     def _share_a_test(self, old: Knob, new: Knob) -> bool:
         return any(self._origins.get(test, test) in old.tests for test in new.tests)
+
+
+def _by_path(knobs: Iterable[Knob]) -> defaultdict[str, list[Knob]]:
+    found = defaultdict(list)
+    for knob in knobs:
+        found[knob.path].append(knob)
+    return found
 
 
 def _read_patch(file: Path) -> bytes:

@@ -63,7 +63,6 @@ class _Verifier:
         workspace, settings = project.workspace, project.settings
         self._project = project
         self._revision = revision
-        self._knobs_only = knobs_only
         self._total = total
         self._before = {path: revision.before[path] or b"" for path in paths}
         self._after = {path: revision.after[path] or b"" for path in paths}
@@ -72,22 +71,25 @@ class _Verifier:
             for path in paths
             if revision.after[path] is not None
         )
-        self._old = scan_of(workspace, paths, self._before)
+        old = scan_of(workspace, paths, self._before)
         self._new = scan_of(workspace, paths)
         for error in self._new.errors:
             if error.path in paths:
                 where = f"{error.path}:{error.line or 1}"
                 raise UserError(error.slug, f"{where}: {error.message}")
         self._change = find_edited(
-            revision, self._old, self._new, paths, settings, knobs_only
+            revision, old, self._new, paths, settings, knobs_only
         )
         self._edited = self._change.old_values
+        # These take all that is needed of the old scan, so that its memory is freed.
+        self._touched = (set(), set()) if knobs_only else self._find_touched(old)
+        self._fewer_sizes = _sizes(old) - _sizes(self._new)
         self._catalogue = project.catalogue
         self._suite = ProjectSuite(project, self._new)
         self._old_lab = project.lab_with(self._reverts)
 
     def run(self) -> Verification:
-        touched_before, touched = self._touched()
+        touched_before, touched = self._touched
         edited = list(self._edited)
         by_knobs = {test for knob in edited for test in knob.tests}
         cases = self._catalogue.cases_of(touched | by_knobs)
@@ -111,16 +113,14 @@ class _Verifier:
         diff = patches.diff(self._before, self._after)
         return Verification((*reviews.values(), *self._absent(absent)), diff)
 
-    def _touched(self) -> tuple[set[str], set[str]]:
+    def _find_touched(self, earlier: Scan) -> tuple[set[str], set[str]]:
         """The tests with a change beyond a knob's digits: as they were, and now."""
-        if self._knobs_only:
-            return set(), set()
-        old_sites = [*_sites(self._old.knobs), *self._change.old_sites]
+        old_sites = [*_sites(earlier.knobs), *self._change.old_sites]
         old = _without_digits(self._before, old_sites)
         new = _without_digits(self._after, _sites(self._change.knobs))
         removed = {path: changed_lines(new[path], old[path]) for path in old}
         added = {path: changed_lines(old[path], new[path]) for path in old}
-        before = set(self._old.tests_touching(removed))
+        before = set(earlier.tests_touching(removed))
         touched = before.union(self._new.tests_touching(added))
         present = self._project.workspace.snapshot.digests
         return before, {test for test in touched if path_of(test) in present}
@@ -175,7 +175,10 @@ class _Verifier:
     def _run_whole_files(
         self, reviews: dict[str, Review], cases: Sequence[Case]
     ) -> None:
-        paths = {case.path for case in cases} | self._files_with_fewer_sizes()
+        # Deleting a size from a parametrize list edits no knob that is left.
+        present = self._project.workspace.snapshot.digests.keys()
+        paths = present & map(path_of, self._fewer_sizes)
+        paths.update(case.path for case in cases)
         paths.update(self._suite.affected_files(list(self._edited)))
         if not paths:
             return
@@ -204,18 +207,6 @@ class _Verifier:
             count = len(whole.after(0).statuses)
             finding = passes(remark("files.as-before", count=count))
             _add_to_all(reviews, files.GUARD, finding)
-
-    def _files_with_fewer_sizes(self) -> set[str]:
-        """Deleting a size from a parametrize list edits no knob that is left."""
-
-        def sizes(scan: Scan) -> Counter[str]:
-            listed = [knob for knob in scan.knobs if knob.form == "parametrize"]
-            return Counter(test for knob in listed for test in knob.tests)
-
-        fewer = sizes(self._old) - sizes(self._new)
-        return {
-            path_of(test) for test in fewer
-        } & self._project.workspace.snapshot.digests.keys()
 
     def _absent(self, tests: set[str]) -> Iterator[Review]:
         """Tests that the change touches, and that pytest does not collect."""
@@ -256,6 +247,12 @@ def _add_to_all(reviews: dict[str, Review], guard: Guard, finding: Finding) -> N
 def _with(review: Review, guard: Guard, finding: Finding) -> Review:
     result = GuardResult(guard.name, guard.part, review.test, finding)
     return replace(review, proof=with_results(review.proof, guard, [result]))
+
+
+def _sizes(scan: Scan) -> Counter[str]:
+    """By test, how many knobs its parametrize lists hold."""
+    listed = [knob for knob in scan.knobs if knob.form == "parametrize"]
+    return Counter(test for knob in listed for test in knob.tests)
 
 
 def _sites(knobs: Sequence[Knob]) -> list[Site]:

@@ -105,7 +105,7 @@ def conftests_above(path: str) -> list[str]:
 
 def is_within(path: str, selected: Iterable[str]) -> bool:
     """Whether `path` is one of the `selected` files, or in one of those folders."""
-    return any(each in (".", path) or path.startswith(f"{each}/") for each in selected)
+    return not {".", path, *folders_above(path)[:-1]}.isdisjoint(selected)
 
 
 def concerns(knob: Knob | Unpassed, selected: Sequence[str]) -> bool:

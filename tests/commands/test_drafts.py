@@ -10,7 +10,7 @@ from unittest import mock
 
 import pytest
 import reports
-from harness import DESCENT, LENIENT, NOISY, NOISY_TEST, InProcess
+from harness import BRIEF, DESCENT, LENIENT, NOISY, NOISY_TEST, InProcess
 from processes import eventually
 
 from flakyfix.commands import finishing, patch_files
@@ -103,7 +103,7 @@ def test_the_command_of_a_draft_finishes_it(project):
     """
     project.commit({"descent.py": DESCENT, "test_it.py": source})
     with mock.patch("flakyfix.tune.loop.Loop._prove", side_effect=BudgetSpent):
-        first = project.json("tune", "test_it.py", *LENIENT)
+        first = project.json("tune", "test_it.py", *BRIEF)
     draft = first["tests"][0]["draft"]
     assert draft["finish"] in project.flakyfix("report").stdout
     second = project.json(*shlex.split(draft["finish"])[1:])

@@ -8,7 +8,7 @@ import subprocess
 from dataclasses import dataclass
 
 import pytest
-from harness import LENIENT, NOISY, InProcess
+from harness import BRIEF, NOISY, InProcess
 from processes import eventually
 
 from flakyfix.core.binomial import upper_bound
@@ -18,7 +18,7 @@ from flakyfix.store.confirmed import confirmed_values
 from flakyfix.store.exports import setting_name
 
 # A confirmation takes 10 runs, or 15 as a second attempt.
-OPTIONS = (*LENIENT, "--headroom", "1", "--jobs", "1")
+OPTIONS = BRIEF
 # With no library code and few values to try, a tuning takes few runs.
 TEST = """\
 import random, time

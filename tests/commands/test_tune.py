@@ -6,6 +6,7 @@ import textwrap
 
 import pytest
 from harness import (
+    BRIEF,
     DESCENT,
     DESCENT_TEST,
     LENIENT,
@@ -28,7 +29,10 @@ def test_a_slow_test_gets_a_patch_that_verify_accepts(project):
     project.git("add", "notes.txt")
     before = state_of(project.write({"notes.txt": "unstaged"}))
     arguments = ["test_mean.py", "--max-flake", "0.1", "--min-saving", "0.01"]
+    arguments += ["--jobs", "8"]
     report = project.json("tune", *arguments)
+    # Runs that start early on the many jobs serve the later stages.
+    assert report["cost"]["runs"]["baseline"] < 2 * 8
     (test,) = report["tests"]
     (change,) = test["changes"]
     assert (report["schema"], report["patch"], test["verdict"], test["reason"]) == (
@@ -73,23 +77,6 @@ def test_a_slow_test_gets_a_patch_that_verify_accepts(project):
     )
 
 
-def test_runs_started_early_on_many_jobs_serve_the_later_stages(project):
-    project.commit({"noisy.py": NOISY, "test_mean.py": NOISY_TEST})
-    arguments = [
-        "test_mean.py",
-        "--max-flake",
-        "0.1",
-        "--min-saving",
-        "0.01",
-        "--jobs",
-        "8",
-    ]
-    report = project.json("tune", *arguments)
-    (test,) = report["tests"]
-    assert test["verdict"] == "faster" and test["flake_bound"] <= 0.1
-    assert report["cost"]["runs"]["baseline"] < 2 * 8
-
-
 def test_the_patch_changes_only_the_literals(project):
     body = "from descent import descend\n# café\n\ndef test_descent():\n"
     body += "\tassert 'é' and descend(steps=1_500) < 0.02"
@@ -107,7 +94,7 @@ def test_the_patch_changes_only_the_literals(project):
         "core.autocrlf": "input",
     }.items():
         project.git("config", key, value)
-    report = project.json("tune", "mes tests", *LENIENT, env={"GIT_DIFF_OPTS": "-u0"})
+    report = project.json("tune", "mes tests", *BRIEF, env={"GIT_DIFF_OPTS": "-u0"})
     project.git("apply", "flakyfix.patch")
     for test, (path, old) in zip(report["tests"], files.items(), strict=True):
         assert (test["verdict"], test["random"], test["flake_bound"]) == (
@@ -120,25 +107,34 @@ def test_the_patch_changes_only_the_literals(project):
         )
 
 
+# With no library code and few values to try, a tuning takes few runs.
+FEW_RUNS = """
+    import math, time
+
+    def test_descent():
+        steps = 1500  # flakyfix: tune 400..1500
+        time.sleep(steps * 1e-4)
+        assert abs(math.exp(1 / steps) - 1) < 0.02
+"""
+
+
 def test_without_forking_from_a_windows_path_and_applied(project):
-    project.commit({"descent.py": DESCENT, "tests/test_it.py": DESCENT_TEST})
+    project.commit({"tests/test_it.py": FEW_RUNS})
     done = project.flakyfix(
-        "tune", "tests\\test_it.py::test_descent", "--no-fork", "--apply", *LENIENT
+        "tune", "tests\\test_it.py::test_descent", "--no-fork", "--apply", *BRIEF
     )
     assert (done.returncode, "applied to your checkout" in done.stdout) == (0, True), (
         done.stderr
     )
-    assert "steps=1500" not in (project.root / "tests/test_it.py").read_text()
+    assert "steps = 1500" not in (project.root / "tests/test_it.py").read_text()
 
 
 def test_apply_refuses_if_the_lines_changed_meanwhile(project):
     file = project.root / "test_it.py"
     meddling = f"import pathlib\nfile = pathlib.Path({str(file)!r})\n"
     meddling += "file.write_text('# edited meanwhile')\n"
-    project.commit(
-        {"descent.py": DESCENT, "test_it.py": DESCENT_TEST, "conftest.py": meddling}
-    )
-    done = project.flakyfix("tune", "test_it.py", "--apply", *LENIENT)
+    project.commit({"test_it.py": FEW_RUNS, "conftest.py": meddling})
+    done = project.flakyfix("tune", "test_it.py", "--apply", *BRIEF)
     assert (done.returncode, "source-changed" in done.stderr) == (2, True)
     assert (
         file.read_text() == "# edited meanwhile"
@@ -179,7 +175,7 @@ def test_a_sibling_in_the_way_narrows_the_edit(project):
             check(0.0009)
     """
     project.commit({"descent.py": DESCENT, "test_it.py": source})
-    (test,) = project.json("tune", "test_it.py::test_rough", *LENIENT)["tests"]
+    (test,) = project.json("tune", "test_it.py::test_rough", *BRIEF)["tests"]
     project.git("apply", "flakyfix.patch")
     expected = (
         textwrap.dedent(source)
@@ -238,7 +234,7 @@ def test_a_sibling_that_needs_the_lesser_count_leaves_the_main_saving(project):
             assert errors()[14] > 0
     """
     project.commit({"swarm.py": library, "test_it.py": source})
-    (test,) = project.json("tune", "test_it.py::test_runs", *LENIENT)["tests"]
+    (test,) = project.json("tune", "test_it.py::test_runs", *BRIEF)["tests"]
     assert any("Turned down" in n and "PARTICLES" in n for n in test["notes"])
     assert [(change["name"], change["new"] <= 400) for change in test["changes"]] == [
         ("STEPS", True)
@@ -302,7 +298,7 @@ def test_each_case_of_a_table_gets_faster(project, rows, count):
             assert abs(mean(samples={count}) - 1) < 0.3
     """
     project.commit({"noisy.py": NOISY, "test_it.py": source})
-    report = project.json("tune", "test_it.py", *LENIENT, "--headroom", "1")
+    report = project.json("tune", "test_it.py", *BRIEF)
     assert [test["speedup"] > 3 for test in report["tests"]] == [True, True]
     project.git("apply", "flakyfix.patch")
     assert "9000" not in (project.root / "test_it.py").read_text()
@@ -319,7 +315,7 @@ def test_rate_and_steps_move_together(project):
     test = "from fit import fit\ndef test_it():\n"
     test += "    assert abs(fit(learning_rate=2e-4, steps=20_000)) < 0.03\n"
     (result,) = project.commit({"fit.py": library, "test_it.py": test}).json(
-        "tune", *LENIENT
+        "tune", *BRIEF
     )["tests"]
     new = {change["name"]: change["new"] for change in result["changes"]}
     assert new["steps"] <= 4000 and new["learning_rate"] >= 1e-3

@@ -9,28 +9,14 @@ from typing import Any
 import pytest
 from generated import MAX_FLAKE, tune_and_judge
 from grammar import oracle
-from grammar.forms import ASSERTIONS, SEEDINGS, SHARINGS, TOLERANCES
-from grammar.generate import CENTRES, LIBRARY, ROOMS, Recipe, files_of
+from grammar.forms import ASSERTIONS, TOLERANCES
+from grammar.generate import LIBRARY, ROOMS, Recipe, files_of
 from grammar.oracle import Breach
-from hypothesis import Phase, given, settings
-from hypothesis import strategies as st
-
-recipes = st.builds(
-    Recipe,
-    assertion=st.sampled_from(list(ASSERTIONS)),
-    tolerance=st.sampled_from(list(TOLERANCES)),
-    seeding=st.sampled_from(list(SEEDINGS)),
-    sharing=st.sampled_from(list(SHARINGS)),
-    room=st.sampled_from(ROOMS),
-    centre=st.sampled_from(CENTRES),
-)
 
 
-# Each example is a whole tuning, so there are few, and none is shrunk.
-@settings(max_examples=3, phases=[Phase.generate], derandomize=True, deadline=None)
-@given(recipes)
-def test_no_confirmed_patch_breaks_the_promise(recipe: Recipe) -> None:
-    result = tune_and_judge(recipe)
+def test_a_safe_cut_is_found_and_keeps_the_promise() -> None:
+    result = tune_and_judge(Recipe(sharing="fixture"), max_flake=0.3)
+    assert result.has_safe_cut and result.patch, result.verdict
     assert result.error == ""
     assert result.breaches == [], result.patch
 

@@ -1,7 +1,7 @@
 """Signs in the source that a number is the point of its test."""
 
 import pytest
-from harness import LENIENT, InProcess, bench
+from harness import BRIEF, InProcess, bench
 from projects import Project
 
 from flakyfix.core.reasons import Reason
@@ -109,7 +109,7 @@ def test_one_test_keeps_the_default_in_use(tmp_path):
     source = "\n\n".join(["from physics import settle\n", *calls])
     project = InProcess.create(tmp_path / "project")
     project.commit({"physics.py": LIBRARY, "test_it.py": source})
-    results = project.json("tune", "test_it.py", *LENIENT)["tests"]
+    results = project.json("tune", "test_it.py", *BRIEF)["tests"]
     assert {(r["verdict"], r["reason"]) for r in results} == {
         ("faster", None),
         ("unconfirmed", "needs-answer"),

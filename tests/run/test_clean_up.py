@@ -8,7 +8,7 @@ import pytest
 from harness import bench
 from projects import Project
 
-from flakyfix.run import process
+from flakyfix.run import worker
 from flakyfix.run.jobs import Warmth
 
 LEDGER = """
@@ -124,7 +124,7 @@ def test_an_ending_hook_sees_what_its_run_took(
 def test_a_hanging_clean_up_is_killed_and_the_pass_stands(
     project: Project, monkeypatch: pytest.MonkeyPatch
 ) -> None:
-    monkeypatch.setattr(process, "CLEAN_UP_SECONDS", 0.5)
+    monkeypatch.setattr(worker, "CLEAN_UP_SECONDS", 0.5)
     source = """
         import atexit, time
         def test_it(): atexit.register(time.sleep, 600)

@@ -35,9 +35,8 @@ def test_a_real_cluster(
 
 
 def check_tuning(project: Project, address: str) -> None:
-    report = project.json(
-        "tune", "test_descent.py", "--scheduler", address, *LENIENT[:4]
-    )
+    options = [*LENIENT[:4], "--headroom", "1", "--scheduler", address]
+    report = project.json("tune", "test_descent.py", *options)
     assert report["tests"][0]["verdict"] == "faster"
     assert report["environment"]["jobs"] == "2"
 

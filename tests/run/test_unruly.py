@@ -135,18 +135,41 @@ def test_a_fork_that_hangs_falls_back_to_fresh_runs(project: Project) -> None:
         assert any("hung" in line for line in opened.said)
 
 
-def test_runs_that_collide_on_a_port_go_one_at_a_time(project: Project) -> None:
+# The second run waits for the third, so that they overlap however slowly they start.
+MEETING = """
+    import os, time
+
+    def arrive():
+        with open({log!r}, "ab", buffering=0) as log:
+            log.write(b".")
+            return log.tell()
+
+    def stay(number):
+        while number == 2 and os.path.getsize({log!r}) < 3:
+            time.sleep(0.01)
+"""
+
+
+@pytest.fixture
+def meeting(project: Project, tmp_path: Path) -> Project:
+    return project.write({"meeting.py": MEETING.format(log=str(tmp_path / "arrivals"))})
+
+
+def test_runs_that_collide_on_a_port_go_one_at_a_time(meeting: Project) -> None:
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
     source = f"""
-        import socket, time
+        import meeting, socket
         def test_it():
             with socket.socket() as server:
-                server.bind(("127.0.0.1", {port}))
-                time.sleep(0.2)
+                try:
+                    server.bind(("127.0.0.1", {port}))
+                finally:
+                    number = meeting.arrive()
+                meeting.stay(number)
     """
-    with bench(project.write({"test_it.py": source}), jobs=2) as opened:
+    with bench(meeting.write({"test_it.py": source}), jobs=2) as opened:
         opened.warm("test_it")
         runs = opened.run("test_it", range(1, 5))
         assert [run.status for run in runs] == ["passed"] * 4
@@ -154,21 +177,20 @@ def test_runs_that_collide_on_a_port_go_one_at_a_time(project: Project) -> None:
 
 
 def test_runs_that_collide_on_a_file_go_one_at_a_time(
-    project: Project, tmp_path: Path
+    meeting: Project, tmp_path: Path
 ) -> None:
     source = f"""
-        import os, pathlib, time
+        import meeting, os, pathlib
         def test_it():
             shared = pathlib.Path({str(tmp_path / "shared")!r})
             shared.write_text(str(os.getpid()))
-            time.sleep(0.6)
+            meeting.stay(meeting.arrive())
             assert shared.read_text() == str(os.getpid())
     """
-    with bench(project.write({"test_it.py": source}), jobs=2) as opened:
-        # This makes both workers, so that their next runs overlap.
-        opened.run("test_it", [8, 9], limit=0.01)
+    with bench(meeting.write({"test_it.py": source}), jobs=2) as opened:
         opened.warm("test_it")
         assert [run.status for run in opened.run("test_it", [1, 2])] == ["passed"] * 2
+        assert opened.runner.colliding == {"test_it.py::test_it"}
 
 
 FAULTY = """
