@@ -5,17 +5,21 @@ coverage.py could do it, but the project's interpreter may not have it.
 
 from __future__ import annotations
 
+import dis
 import inspect
 import sys
 import threading
 from collections import defaultdict
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 from . import sizes
 from .loading import Loader
 
 _OUTSIDE = 0  # the line from which a function is entered, and to which it returns
+_CALLS_TO_EXHAUST = 200
+# Besides jumps, these let a function go on in more than one way.
+_HANDLERS_AND_YIELDS = ("PUSH_EXC_INFO", "YIELD_VALUE", "YIELD_FROM")
 
 # From line -> to line -> hits. Nested, so that no step has to build and hash a tuple.
 _Steps = dict[int, defaultdict[int, int]]
@@ -31,6 +35,9 @@ class Tracer:
         self._loader = loader
         self._steps: dict[str, _Steps | None] = {}  # by file; None if not traced
         self._imports: list[None] = []  # one entry for each that is under way
+        self._calls: dict[int, int] = {}  # by the id of a function's code
+        # Functions without a branch, whose further calls would only slow the run.
+        self._exhausted: dict[int, CodeType] = {}
         self._settrace = sys.settrace
         self._on_call = self._make_call_hook()
 
@@ -74,6 +81,7 @@ class Tracer:
         # cheapest way for them to get at their state.
         steps_by_file, add_file, imports = self._steps, self._add_file, self._imports
         is_function, first_visit = inspect.CO_OPTIMIZED, self._first_visit
+        exhausted, calls = self._exhausted, self._calls
 
         def on_call(frame: FrameType, event: str, argument: object) -> Any:
             code = frame.f_code
@@ -81,7 +89,7 @@ class Tracer:
                 steps = steps_by_file[code.co_filename]
             except KeyError:
                 steps = add_file(code.co_filename)
-            if steps is None or imports:
+            if steps is None or imports or id(code) in exhausted:
                 return None
             if not code.co_flags & is_function or code.co_name == "__getattr__":
                 if _is_import(frame):
@@ -89,6 +97,9 @@ class Tracer:
                 if not code.co_flags & is_function:
                     return None
             next_lines = steps[_OUTSIDE]
+            count = calls[id(code)] = calls.get(id(code), 0) + 1
+            if count == _CALLS_TO_EXHAUST and _is_straight(code):
+                exhausted[id(code)] = code
 
             def on_line(frame: FrameType, event: str, argument: object) -> Any:
                 nonlocal next_lines
@@ -137,6 +148,13 @@ class Tracer:
         if path and path not in self._loader.test_code:
             steps = {_OUTSIDE: defaultdict(int)}
         return self._steps.setdefault(filename, steps)
+
+
+def _is_straight(code: CodeType) -> bool:
+    return not any(
+        each.opcode in dis.hasjrel + dis.hasjabs or each.opname in _HANDLERS_AND_YIELDS
+        for each in dis.get_instructions(code)
+    )
 
 
 def _is_import(frame: FrameType) -> bool:

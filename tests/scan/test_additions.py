@@ -114,6 +114,7 @@ def edited(source, knobs):
     [
         ("sample()", "sample(draws=20)"),
         ("warm()", "warm(draws=20, tune=20)"),
+        ("sample()  # the default model", "sample(draws=20)  # the default model"),
         ("warm(None, 5)", "warm(None, 5, tune=20)"),
         ("net = Net('é')\nnet.fit()", "net = Net('é', max_iter=20)\nnet.fit()"),
         ("Deep().fit()", "Deep(max_iter=20).fit()"),
@@ -176,6 +177,8 @@ def test_a_fixture_is_sliced_at_the_start_of_the_test(found):
         "with pytest.raises(TypeError):\n    sample() + 1",
         # The default is what is checked.
         '"""The default is enough."""\nsample()',
+        "sample()  # with the default number of draws",
+        "sample()  # The default settings have to do.",
         "assert len(sample()) != 1000",
         "size = 1000\nassert len(sample()) < size",
         "sum(sample()) / 1000",

@@ -1,5 +1,6 @@
 """Recognises a default that a test checks, and that has to stay."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from flakyfix.core.knobs import Number, Place
@@ -16,15 +17,22 @@ from flakyfix.scan.facts import (
 from flakyfix.scan.names import words
 
 _SAYS_DEFAULT = frozenset({"default", "defaults"})
+# A comment also speaks of other things that have a default, such as weights.
+_OF_ALL_DEFAULTS = r"defaults|default (param|setting|option|arg|value|config|hyper)"
 
 
-def speaks_of_defaults(code: ReachedCode, scope: Scope) -> bool:
+def speaks_of_defaults(code: ReachedCode, scope: Scope, name: str) -> bool:
     """In the name, docstring or comments of `scope`, or of a test that runs it."""
     tests = code.reach.tests_of(scope)
-    texts = [test.partition("::")[2] for test in tests]
+    titles = [test.partition("::")[2] for test in tests]
     for each in {scope, *(code.reach.tests[test].function for test in tests)}:
-        texts.append(code.description(each))
-    return any(not _SAYS_DEFAULT.isdisjoint(words(text)) for text in texts)
+        title, *comments = code.description(each).split("#")
+        titles.append(title)
+        for comment in map(words, comments):
+            is_named = "default" in comment and not set(words(name)).isdisjoint(comment)
+            if is_named or re.search(_OF_ALL_DEFAULTS, " ".join(comment)):
+                return True
+    return any(not _SAYS_DEFAULT.isdisjoint(words(title)) for title in titles)
 
 
 def is_checked(scopes: Sequence[Scope], callee: str, name: str, value: int) -> bool:

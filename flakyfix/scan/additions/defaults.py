@@ -154,7 +154,7 @@ def _offer(
 ) -> _Offer | None:
     scope, name, value = parameter
     prior = prior_of(name, value, names)
-    if prior is None or default_checks.speaks_of_defaults(code, scope):
+    if prior is None or default_checks.speaks_of_defaults(code, scope, name):
         return None
     if prior is not Prior.COUNT and not scope.is_function:
         return None  # it would change the data or model of a whole module
