@@ -113,10 +113,14 @@ def _takes_fractions(knob: Knob) -> bool:
     return isinstance(knob.value, float) and bool(has_fractions)
 
 
+def _stays_power_of_two(knob: Knob) -> bool:
+    is_size = knob.is_size or knob.kind in ("batch", "chains")
+    return is_size and knob.value > 2 and math.log2(knob.value).is_integer()
+
+
 def _typed_values(knob: Knob) -> list[float]:
     """The values that a person would type. A power of two stays a power of two."""
-    is_size = knob.is_size or knob.kind in ("batch", "chains")
-    if is_size and knob.value > 2 and math.log2(knob.value).is_integer():
+    if _stays_power_of_two(knob):
         return [2**power for power in _POWERS_OF_TWO]
     digits: tuple[float, ...] = _RATE_DIGITS if knob.kind == "rate" else _COUNT_DIGITS
     if knob.is_size and knob.below:
@@ -126,6 +130,16 @@ def _typed_values(knob: Knob) -> list[float]:
 
 def nearest_round(knob: Knob, wanted: float, curing: bool) -> Number:
     return min(round_values(knob, curing), key=lambda v: abs(math.log(v / wanted)))
+
+
+def round_up(knob: Knob, least_wanted: float) -> Number:
+    """Just above a threshold, 550 is round enough, and may cost far less than 600."""
+    values = round_values(knob, curing=False)
+    coarse = min((v for v in values if v >= least_wanted), default=knob.value)
+    step = 5 * 10 ** (math.floor(math.log10(least_wanted)) - 1)
+    fine = math.ceil(least_wanted / step) * step
+    is_free = step > 1 and not _stays_power_of_two(knob) and fine >= values[0]
+    return type(knob.value)(min(fine, coarse)) if is_free else coarse
 
 
 def keeps_order(values: Values) -> bool:
@@ -155,11 +169,17 @@ def changed(values: Values) -> dict[Knob, Number]:
 
 def consistent(values: Values, knobs: Sequence[Knob]) -> bool:
     """A burn-in or split point keeps at most its present share, or a half."""
+    # A knob whose repeats are settled stands in for the one at the same place.
+    new = {(knob.place, knob.name): value for knob, value in values.items()}
+
+    def value_of(knob: Knob) -> Number:
+        return new.get((knob.place, knob.name), knob.value)
+
     for part in knobs:
         for whole in knobs:
             if whole.place not in part.below:
                 continue
-            share = values.get(part, part.value) / values.get(whole, whole.value)
+            share = value_of(part) / value_of(whole)
             present = part.value / whole.value
             if part.is_size:
                 present *= _ROUNDING_OF_SHARE

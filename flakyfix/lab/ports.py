@@ -1,9 +1,9 @@
 """What a tuning needs of the world. The simulation supplies its own of each."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from flakyfix.core.budget import Budget
 from flakyfix.core.edits import Edit
@@ -21,6 +21,9 @@ from flakyfix.core.trials import (
 )
 from flakyfix.lab.discovery import Discovery
 from flakyfix.report.progress import Progress
+
+A = TypeVar("A")
+T = TypeVar("T")
 
 
 class Runs(Protocol):
@@ -41,6 +44,9 @@ class Runs(Protocol):
 
     def submit(self, trials: Sequence[Trial]) -> Pending:
         """One worker runs them in turn. Neighbours share a process if they can."""
+
+    def side_by_side(self, work: Callable[[A], T], items: Sequence[A]) -> list[T]:
+        """As `map`, with as many at a time as there are workers."""
 
     def first_runs(self, trials: Sequence[Trial]) -> list[Outcome]:
         """One for each of some functions, whose later runs so learn to start warm."""

@@ -153,6 +153,7 @@ class WorkerRuns:
     def __init__(self, runner: Runner, fork: bool) -> None:
         self._runner = runner
         self._fork = fork
+        self.side_by_side = runner.side_by_side
 
     @property
     def width(self) -> int:

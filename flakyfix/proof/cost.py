@@ -25,10 +25,10 @@ class ProofCost:
         of_change = runs * (per_function + self._run()) / 2
         return (_RUNS_OF_ORIGINAL * self.before + of_change) / self.width
 
-    def of_confirmation(self, max_flake: float, quick: bool, attempt: int = 0) -> float:
+    def of_confirmation(self, max_flake: float, quick: bool) -> float:
         # A pool makes its runs on the tightest case, and once more on all together.
         share = min(1, 2 * self.functions / self.cases) if quick else 1
-        return runs_needed(max_flake, attempt) * share * self._run() / self.width
+        return runs_needed(max_flake) * share * self._run() / self.width
 
     def _run(self) -> float:
         return self.after + self.cases * _OVERHEAD_SECONDS

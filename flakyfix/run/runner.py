@@ -9,13 +9,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
-from typing import Any, Generic
+from typing import Any, Generic, TypeVar
 
 from flakyfix.core.budget import Budget
 from flakyfix.core.edits import Edit
 from flakyfix.core.errors import BudgetSpent
 from flakyfix.core.trials import Outcome, Stage, Trial
-from flakyfix.run.faults import Recovery
 from flakyfix.run.gate import Gate
 from flakyfix.run.jobs import (
     Backend,
@@ -28,9 +27,12 @@ from flakyfix.run.jobs import (
     Warming,
     Warmth,
 )
+from flakyfix.run.recovery import Recovery
 from flakyfix.run.stored_runs import StoredRuns
 from flakyfix.store.database import Store
 from flakyfix.store.identity import Identity
+
+A = TypeVar("A")
 
 _WAIT_SECONDS = 0.25  # between looks at the deadline, and redraws of the progress
 # Results are read in order. With this many jobs queued for each worker, one slow run at
@@ -164,6 +166,24 @@ class Runner:
         future = self._threads.submit(work, cancel)
         future.add_done_callback(lambda _: self._unfinished.discard(cancel))
         return Ticket(future, cancel, self.while_waiting)
+
+    def side_by_side(self, work: Callable[[A], T], items: Sequence[A]) -> list[T]:
+        """For work that waits for one run after another, and so leaves workers idle."""
+        if len(items) < 2 or self.width == 1:
+            return list(map(work, items))
+        outer = self._waiters.get(threading.get_ident())
+        whole, on_wait = outer or (Budget(math.inf), lambda: None)
+        budget = whole.part(math.inf)
+
+        def in_thread(item: A) -> T:
+            with self.within(budget, on_wait):
+                return work(item)
+
+        with ThreadPoolExecutor(self.width, "flakyfix-beside") as threads:
+            try:
+                return list(threads.map(in_thread, items))
+            finally:
+                budget.interrupt()  # after an error, the other threads have to stop
 
     def use(
         self,

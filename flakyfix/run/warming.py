@@ -52,20 +52,17 @@ def first_runs(runner: Runner, trials: Sequence[Trial], fork: bool) -> list[Outc
     The rest use what those have imported.
     """
     fork = fork and hasattr(os, "fork")
-    outcomes: dict[Trial, Outcome] = {}
-    leading = list({trial.case.path: trial for trial in reversed(trials)}.values())
-    later = [trial for trial in trials if trial not in leading]
-    idle = max(0, runner.width - len(leading))
-    for wave in ([*leading[::-1], *later[:idle]], later[idle:]):
-        jobs = []
-        for trial in wave:
-            stored = _recalled(runner, trial, fork)
-            if stored:
-                outcomes[trial] = stored
-            else:
-                jobs.append(_first_job(runner, trial))
-        for job, done in zip(jobs, _each_done(runner, jobs), strict=True):
-            outcomes[job.trial] = _learn(runner, job, done, fork)
+    leading = {trial.case.path: trial for trial in reversed(trials)}.values()
+    ordered = list(dict.fromkeys([*reversed(leading), *trials]))
+
+    def first_run(trial: Trial) -> Outcome:
+        stored = _recalled(runner, trial, fork)
+        if stored:
+            return stored
+        job = _first_job(runner, trial)
+        return _learn(runner, job, _run(runner, job)[0], fork)
+
+    outcomes = dict(zip(ordered, runner.side_by_side(first_run, ordered), strict=True))
     return [outcomes[trial] for trial in trials]
 
 

@@ -82,7 +82,8 @@ class MarkedProcesses:
 
 
 def _environment(process: psutil.Process) -> dict[str, str]:
-    with suppress(psutil.AccessDenied, psutil.ZombieProcess):
+    """Linux answers for its own threads as if they had ended."""
+    with suppress(psutil.AccessDenied, psutil.NoSuchProcess, ProcessLookupError):
         return process.environ()
     return {}
 

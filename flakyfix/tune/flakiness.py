@@ -44,7 +44,8 @@ def turns_out_seed_dependent(lab: Lab, tuning: Tuning, budget: Budget) -> bool:
 
     Under --quick, such a test can still be cut.
     """
-    if tuning.proof or not lab.settings.quick:
+    is_unfinished = tuning.refusal and tuning.refusal.reason is Reason.BUDGET
+    if tuning.proof or is_unfinished or not lab.settings.quick:
         return False
     blocking = failed_on_other_seeds(tuning)[-1:]
     for case, baseline in lab.baselines.copy().items():

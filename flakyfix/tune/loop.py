@@ -87,6 +87,8 @@ _SEARCH_SECONDS = 3.0
 _TIMES_FOR_A_WITNESS = 1
 # If a cut to this share of the time fails on another seed, little is left to gain.
 _MILD_CUT = 0.25
+# A change that keeps this share of the time meets other seeds only after the last pass.
+_SHARE_THAT_WAITS = 0.5
 # Each further confirmation has less of the 5%, and so takes more runs than the last.
 _MOST_CONFIRMATIONS = 5
 # After a failure in the confirmation, each number keeps this factor away from it.
@@ -185,7 +187,9 @@ class Loop:
         return None
 
     def _is_dear_to_run(self, tried: Tried) -> bool:
-        is_mild = tried.cost > max(_MILD_CUT * self.bench.seconds, CHEAP_SECONDS / 2)
+        is_mild = tried.cost > _SHARE_THAT_WAITS * max(
+            self.bench.seconds, CHEAP_SECONDS
+        )
         return is_mild and not self.is_cure
 
     def consider(self, values: Values) -> Result:
@@ -258,7 +262,11 @@ class Loop:
         self._heeds_margins = False
 
     def has_searched_enough(self) -> bool:
-        return not self.is_cure and self._is_long() and self._is_worth_a_patch()
+        if self.is_cure or not self._is_worth_a_patch():
+            return False
+        if self._witnesses and self.bench.has_just_time_to_prove(self.best):
+            return True
+        return self._is_long()
 
     def _is_long(self) -> bool:
         times = _SEARCH_TIMES + _TIMES_FOR_A_WITNESS * len(self._witnesses)

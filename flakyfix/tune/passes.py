@@ -34,6 +34,7 @@ _TELLING_SHARE = 0.6
 _WORTH_A_COLUMN = 0.6
 _SHARE_FOR_EASY_CASES = 0.25
 _STEP_AFTER_NEAR_MISS = 1.7
+_ROOM_ABOVE_EDGE = 1.05  # of a regime
 _MOST_ROOM = 4  # if this many times the steps do not help, the rate is to blame
 _CURE_STEP = 2
 _MOST_CANDIDATES_TO_RAISE = 8
@@ -57,7 +58,14 @@ def tenth_of_each(search: Search) -> None:
     groups = _groups(search)
     related = {knob for group in groups for knob in group}
     moves = [*groups, *((knob,) for knob in _counts(search) if knob not in related)]
-    moves.sort(key=lambda move: -max(_promise(search, knob) for knob in move))
+
+    def rank(move: Group) -> tuple[bool, float]:
+        is_part_of_named = any(
+            set(move) < set(group) and not group[0].is_candidate for group in groups
+        )
+        return is_part_of_named, -max(_promise(search, knob) for knob in move)
+
+    moves.sort(key=rank)
     if moves and search.bench.profile.fixed_share > _MOSTLY_FIXED:
         moves = _from_first_that_matters(search, moves)
     _each(search, moves, bisects=False)
@@ -236,8 +244,10 @@ def shrink(
     # The shares of the lead that are known to be too little, and to be enough.
     low, high = _largest_rejected_share(search, start, move), 1.0
     factor, results = _between(search, move, start, low, high) or _FIRST_STEP, []
+    is_at_edge = False
     while _has_more_to_gain(search, 1 - (low / high) ** 2):
-        values = moved(search, start, move, factor)
+        values = moved(search, start, move, factor, is_at_edge)
+        is_at_edge = False
         share = values.get(lead, lead.value) / start.get(lead, lead.value)
         if not low < share < high:
             break
@@ -263,11 +273,9 @@ def shrink(
         tried = search.tried.get(values)
         if tried and tried.crossed_at and results[-1] is Result.REJECTED:
             # The run has shown where the regime ends, so there is no need to bisect.
-            edge = tried.crossed_at * lead.value
-            above = [v for v in ranges.round_values(lead, False) if v > edge]
-            if above and low < above[0] / start.get(lead, lead.value) < high:
-                factor = above[0] / start.get(lead, lead.value)
-                low = max(low, edge / start.get(lead, lead.value))
+            edge = tried.crossed_at * lead.value / start.get(lead, lead.value)
+            if low < edge * _ROOM_ABOVE_EDGE < high:
+                low, factor, is_at_edge = max(low, edge), edge * _ROOM_ABOVE_EDGE, True
     return results[0] if results else Result.REJECTED
 
 
@@ -316,13 +324,17 @@ def _fails(search: Search, values: Values) -> bool:
     return bool(tried and tried.failures)
 
 
-def moved(search: Search, start: Values, move: Move, factor: float) -> Values:
+def moved(
+    search: Search, start: Values, move: Move, factor: float, is_at_edge: bool = False
+) -> Values:
     """Round values. A burn-in falls with its count, and a split point follows it."""
     values: dict[Knob, Number] = dict(start)
 
     def put(knob: Knob, by: float) -> float:
         old = start.get(knob, knob.value)
         values[knob] = ranges.nearest_round(knob, old * by, search.is_cure)
+        if is_at_edge and ranges.is_count(knob):
+            values[knob] = ranges.round_up(knob, old * by)
         return values[knob] / old
 
     for knob, direction in move.items():

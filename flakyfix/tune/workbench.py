@@ -178,6 +178,10 @@ class Workbench:
             return cost.of_guards(settings.quick) + last
         return last * max(_LEAST_SHARE_LEFT, 1 - made / runs_needed(settings.max_flake))
 
+    def has_just_time_to_prove(self, best: Tried) -> bool:
+        needed, left = self.seconds_of_proof(best), self.budget.left
+        return _SHARE_FOR_A_PROOF * left < needed < left
+
     def make_way_if_dear(self, best: Tried) -> None:
         """Ends the turn, so that the schedule can weigh the proof against others."""
         allowed = max(_SHARE_FOR_A_PROOF * self.budget.left, self.granted)

@@ -1,9 +1,12 @@
 from dataclasses import replace
 
+import pytest
 from simulated_tests import RATE, STEPS, knob
 
 from flakyfix.core.ranges import (
+    consistent,
     keeps_order,
+    round_up,
     round_values,
     with_less_of_each,
     with_rates_moved,
@@ -36,3 +39,18 @@ def test_headroom_covers_less_work_and_both_sides_of_a_rate():
     found = [*with_less_of_each(change, [], 1.5), *with_rates_moved(change, 1.5)]
     values = [list(setting.values()) for setting in found]
     assert values == [[200, 0.03], [300, 0.045], [300, 0.02]]
+
+
+def test_a_split_point_with_settled_repeats_still_counts_as_moved():
+    rows = knob("n_samples", "work", 12_000)
+    split = replace(knob("rows", "work", 2000), below=(rows.place,), is_size=True)
+    settled = replace(split, echoes=("settled",))
+    assert consistent({rows: 3000, settled: 500}, [rows, split])
+    assert not consistent({rows: 3000}, [rows, split])
+
+
+@pytest.mark.parametrize(
+    ("old", "least", "new"), [(1000, 525, 550), (10_000, 4301, 4500), (4096, 525, 1024)]
+)
+def test_a_value_just_above_a_threshold_is_still_round(old, least, new):
+    assert round_up(replace(knob("n", "work", old), is_size=True), least) == new

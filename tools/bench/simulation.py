@@ -92,6 +92,9 @@ class Cluster:
             self._waiting.append(job)
         return job
 
+    def side_by_side(self, work, items):
+        return list(map(work, items))
+
     def first_runs(self, trials):
         return self.submit(trials).result()
 

@@ -59,6 +59,8 @@ def _steps(stack: Stack) -> tuple[_Step, ...]:
     steps = []
     caller = stack[0]
     for frame in stack:
+        if frame.module == f"{_PROBE_PACKAGE}.branches":
+            break  # what our tracer calls is no call of the test's
         if frame.path:
             caller = frame
         elif _is_worth_naming(frame):

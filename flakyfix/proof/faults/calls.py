@@ -13,13 +13,13 @@ from dataclasses import dataclass
 
 from flakyfix.core.remarks import Remark, remark
 from flakyfix.core.requests import Fault, FaultKind
+from flakyfix.core.syntax import Function
 from flakyfix.core.trials import Wrap
 
 # These belong to the test's own bookkeeping, or to the check.
 _NOT_UNDER_TEST = re.compile(
     r"(^|\.)(pytest|time|warnings|assert\w*|\w*close|approx)\b"
 )
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def calls_in(
             ordinals[callee] += 1
     ranks = {}
     for function in ast.walk(tree):
-        if not isinstance(function, _FUNCTIONS):
+        if not isinstance(function, Function):
             continue
         if any(function.lineno <= line <= (function.end_lineno or 0) for line in lines):
             nodes = [node for each in function.body for node in ast.walk(each)]

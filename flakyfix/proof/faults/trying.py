@@ -9,6 +9,7 @@ from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import remark
 from flakyfix.core.requests import Fault, Request
 from flakyfix.core.trials import Case, Outcome, failed
+from flakyfix.lab.originals import SPREAD_RUNS
 from flakyfix.proof.change import FAULT_SEEDS, Change
 
 Faults = tuple[Fault, ...]  # they are on at the same time
@@ -58,18 +59,16 @@ def original_catches(change: Change, case: Case, faults: Faults) -> bool:
 def loss(change: Change, case: Case, faults: Faults, reason: Reason) -> Finding | None:
     """A witness, if the change mostly misses what the original always catches."""
     after = on_other_seeds(change, case, faults)
-    seeds = _seeds_for_always(change, case)
-    if mostly_fail(after) or not seeds:
+    if mostly_fail(after):
         return None
     first = _varied(change, case, faults)
-    original = of_original(change, case, first)
-    before = change.lab.series(case, original, seeds, lambda run: not _is_catch(run))
-    if not _is_catch(before[-1]):
+    before = _always_caught(change, case, of_original(change, case, first))
+    if not before:
         return None
     detail = remark(
         "faults.missed",
         fault=[fault.description for fault in faults],
-        before=len(before),
+        before=before,
         caught=sum(map(failed, after)),
         runs=len(after),
     )
@@ -89,13 +88,28 @@ def _is_catch(outcome: Outcome) -> bool:
     return outcome.status in ("failed", "errored")
 
 
-def _seeds_for_always(change: Change, case: Case) -> int:
-    """None are enough if the original fails nearly always without a fault."""
-    baseline = change.baseline(case)
+def _always_caught(change: Change, case: Case, request: Request) -> int:
+    """The number of seeds on which the original has caught the faults, or 0.
+
+    Many tests fail on other seeds without any fault, so those seeds are run that way
+    too. The more often the original then fails, the more catches it takes.
+    """
+    baseline, lab = change.baseline(case), change.lab
+
+    def catches(seeds: int) -> bool:
+        runs = lab.series(case, request, seeds, lambda run: not _is_catch(run))
+        return bool(runs) and _is_catch(runs[-1])
+
     seeds = ALWAYS if baseline.is_cheap else _ALWAYS_IF_SLOW
-    if not baseline.failures:
-        return seeds if change.is_random(case) else 1
-    rate = baseline.failures / len(baseline.runs)
+    seeds = seeds if change.is_random(case) else 1
+    if not catches(seeds):
+        return 0
+    sound = baseline.runs
+    if len(sound) < SPREAD_RUNS and change.is_random(case):
+        sound += tuple(lab.series(case, replace(request, faults=()), seeds))
+    rate = sum(map(failed, sound)) / max(1, len(sound))
     if rate**_MOST_SEEDS > _CHANCE_OF_LUCK:
         return 0
-    return max(seeds, math.ceil(math.log(_CHANCE_OF_LUCK) / math.log(rate)))
+    if rate:
+        seeds = max(seeds, math.ceil(math.log(_CHANCE_OF_LUCK) / math.log(rate)))
+    return seeds if catches(seeds) else 0

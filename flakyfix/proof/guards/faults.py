@@ -50,14 +50,19 @@ def check(change: Change) -> Findings:
         # Compiled or installed code may do the work, or the checks may be loose.
         for case in cases:
             runs[case] |= _try(change, [case], sampling.gross(change, case))[case]
-    missed = {case: _missed(change, case, runs[case]) for case in cases}
-    _run_ahead(change, missed)
-    findings = []
-    for case in cases:
-        findings.append(_of_case(change, case, runs[case], missed[case]))
-        if findings[-1].reason:
-            yield case, findings[-1]
-            return
+    refusals: list[tuple[Case, Finding]] = []
+
+    def judge(case: Case) -> Finding | None:
+        if refusals:
+            return None
+        finding = _of_case(change, case, runs[case], _missed(change, case, runs[case]))
+        refusals.extend([(case, finding)] if finding.reason else [])
+        return finding
+
+    findings = list(filter(None, change.lab.runs.side_by_side(judge, cases)))
+    if refusals:
+        yield refusals[0]
+        return
     if any(_caught(runs[case]) for case in cases):
         yield from zip(cases, findings, strict=True)
         return
@@ -126,23 +131,6 @@ def _caught(runs: dict[Fault, Outcome]) -> list[Fault]:
 
 def _missed(change: Change, case: Case, runs: dict[Fault, Outcome]) -> list[Fault]:
     return [f for f, run in runs.items() if not _is_sure(change, case, f, run)]
-
-
-def _run_ahead(change: Change, missed: dict[Case, list[Fault]]) -> None:
-    """Most tests miss their first groups before and after. This uses all workers."""
-    groups = [
-        (case, trying.as_committed(change, case, group))
-        for case, faults in missed.items()
-        for group in _groups(faults)[:_FEWEST_BUNDLES]
-        if change.baseline(case).look.passed
-    ]
-    runs = change.lab.stream(([case], request) for case, request in groups)
-    batches = [
-        ([run.case], trying.of_original(change, run.case, run.request))
-        for run in runs
-        if run.outcome.passed
-    ]
-    list(change.lab.stream(batches))
 
 
 def _of_case(

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from flakyfix.core.file_runs import WholeFiles, newly_failing
 from flakyfix.core.findings import Finding, fails, lacks_evidence, passes
+from flakyfix.core.ids import function_of
 from flakyfix.core.knobs import Values, edits_for
 from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import remark
@@ -58,7 +59,7 @@ def judge(files: WholeFiles) -> Finding:
     own = [
         s
         for t, s in after.statuses.items()
-        if _function(t) in files.reached and t not in dormant
+        if function_of(t) in files.reached and t not in dormant
     ]
     # If nothing is amiss, the slow run before the change can tell nothing more.
     if has_all and set(own) <= {"passed"}:
@@ -88,7 +89,7 @@ def broken_tests(files: WholeFiles) -> dict[str, str | None]:
     first = files.after(0)
     suspects = newly_failing(files.before(0), first)
     gone = [test for test in suspects if test not in {*first.statuses, *first.errors}]
-    blamed = {test for test in suspects if _function(test) in files.reached}
+    blamed = {test for test in suspects if function_of(test) in files.reached}
     blamed.update(gone)
     if set(suspects) - blamed:
         blamed |= _repeatedly_broken(files)
@@ -109,10 +110,6 @@ def _repeatedly_broken(files: WholeFiles) -> set[str]:
         if blamed:
             blamed &= set(newly_failing(files.before(repetition), afters[0]))
     return blamed
-
-
-def _function(test: str) -> str:
-    return test.partition("[")[0]
 
 
 GUARD = Guard("files", 1, check)
