@@ -16,7 +16,7 @@ from .protocol import CaseResult
 
 class _SetUp(NamedTuple):
     tracer: Tracer  # of the case that it ran for
-    hits: Counter[Any]  # of each step from line to line
+    hits: Counter[tuple[str, int, int]]  # of each step from line to line
     operands: list[Any]
     lengths: set[int]
     assertions: AssertionSummary
@@ -67,7 +67,7 @@ class SharedFixtures:
         execution["arcs"] = [(*step, count) for step, count in hits.items()]
 
 
-def _hits(arcs: list[tuple[str, int, int, int]]) -> Counter[Any]:
+def _hits(arcs: list[tuple[str, int, int, int]]) -> Counter[tuple[str, int, int]]:
     return Counter({arc[:3]: arc[3] for arc in arcs})
 
 
