@@ -390,7 +390,7 @@ def more_work(search: Search) -> None:
         work = [k for k in others[:_MOST_CANDIDATES_TO_RAISE] if _is_work(search, k)]
         together = [dict.fromkeys([k, *named], 1) for k in work if named]
         equal = dict.fromkeys(
-            tuple(o for o in others if o.value == k.value) for k in work
+            tuple(o for o in work if o.value == k.value) for k in work
         )
         together += [dict.fromkeys(group, 1) for group in equal if group[1:]]
         _climb(search, [*({knob: 1} for knob in work), *together])

@@ -19,8 +19,8 @@ from flakyfix.tune import flakiness
 @pytest.mark.parametrize("family", simulated_tests.FLAKY_FAMILIES)
 def test_a_flaky_test_is_cured(family):
     tuning = simulations.one_cure(family, seed=1)
-    assert tuning["cured"] == tuning["curable"]
-    assert tuning["rate"] <= 0.01 or not tuning["cured"]
+    assert tuning["patched"] == tuning["curable"]
+    assert tuning["rate"] <= 0.01 or not tuning["patched"]
 
 
 def test_the_limit_is_the_time_added_and_no_multiple():
