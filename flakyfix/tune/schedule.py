@@ -40,10 +40,9 @@ _FIRST_TURNS_OF_SURVEY = (1, 10.0)
 _SHARE_FOR_FILES_AT_ONCE = 0.2
 _RESERVE_FACTOR = 1.5
 _MOST_RESERVED_SHARE = 0.25
-# A first turn is guessed to win this share of its stake, for so many times the stake
-# on one worker and these seconds more.
-_CHANCE_OF_A_CUT = 0.5
-_COST_OVER_STAKE = 24
+# A first turn is guessed to win its stake, for so many times the stake on one worker
+# and these seconds more. The guess is hopeful, since a cheap search corrects it.
+_COST_OVER_STAKE = 12
 _SECONDS_OF_ANY_TURN = 6.0
 # A proof is estimated from runs under the tracer, and may be this much cheaper.
 _ERROR_OF_ESTIMATE = 1.4
@@ -99,9 +98,11 @@ class Schedule:
         self._given_up: list[Tuning] = []  # the budget ended while their files ran
 
     def _first_entry(self, unit: Unit) -> _Entry:
+        return _Entry(_Round.FIRST, unit, worth=unit.stake / self._guessed_cost(unit))
+
+    def _guessed_cost(self, unit: Unit) -> float:
         cost = _COST_OVER_STAKE * unit.stake / self._lab.runs.width
-        worth = _CHANCE_OF_A_CUT * unit.stake / (cost + _SECONDS_OF_ANY_TURN)
-        return _Entry(_Round.FIRST, unit, worth=worth)
+        return cost + _SECONDS_OF_ANY_TURN
 
     def run(self, on_result: Callable[[], object] = lambda: None) -> None:
         with ThreadPoolExecutor(self._lanes, "flakyfix-turn") as lanes:
@@ -143,7 +144,16 @@ class Schedule:
         )
         busy = {case for entry in self._entries() for case in entry.unit.cases}
         is_cutting = any(entry.round is not _Round.CURE for entry in self._entries())
+        # A change that awaits its proof would leave less to gain in its tests.
+        claimed = {
+            case
+            for entry in self._waiting
+            if entry.needed and self._may_fit(entry)
+            for case in entry.unit.cases
+        }
         for entry in self._waiting:
+            if entry.round is _Round.FIRST and not claimed.isdisjoint(entry.unit.cases):
+                continue
             if entry.round is _Round.CURE and is_cutting:
                 break  # a cut that is under way may want the workers, or another turn
             if busy.isdisjoint(entry.unit.cases):
@@ -159,9 +169,7 @@ class Schedule:
         left = self._total.left
         proofs = [e for e in self._entries() if 0 < e.needed < math.inf]
         promised = sum(max(0, e.needed - (e.left_at_start - left) / 2) for e in proofs)
-        wanted = entry.needed or _CHANCE_OF_A_CUT * entry.unit.stake / (
-            entry.worth or 1
-        )
+        wanted = entry.needed or self._guessed_cost(entry.unit)
         return bool(promised) and promised + min(wanted, promised) > left
 
     def _work_for(self, entry: _Entry) -> Callable[[], list[Tuning]] | None:

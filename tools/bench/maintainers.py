@@ -130,12 +130,11 @@ class Release:
 
     def before_and_after(self, measure: Callable[[], float]) -> list[float]:
         before = measure()
-        if not self.patch.exists():
-            return [before, before]
-        self.git("apply", self.patch)
-        after = measure()
-        self.git("apply", "--reverse", self.patch)
-        return [before, after]
+        return [before, self.patched(measure) if self.patch.exists() else before]
+
+    def patched(self, measure: Callable[[], float]) -> float:
+        with Project(self.root).patched(self.patch):
+            return measure()
 
     def failures_on_new_seeds(self, tests: list[str], seeds: int) -> int:
         output = self.pytest("-p", "reseed", "--reseed", seeds, "-rfE", *tests)
@@ -179,13 +178,11 @@ def measure(release: Release, seeds: int, mutant_count: int, survey: bool) -> fl
     changed = [test["id"] for test in report["tests"] if test["verdict"] == "faster"]
     if changed and seeds:
         count = partial(release.failures_on_new_seeds, changed, seeds)
-        old, new = release.step(
-            f"seeds-{seeds}", lambda: release.before_and_after(count)
-        )
-        print(
-            f"  of {seeds * len(changed)} runs on new seeds, "
-            f"{old} fail without the patch and {new} with it"
-        )
+        new = release.step(f"seeds-{seeds}", lambda: release.patched(count))
+        print(f"  of {seeds * len(changed)} runs on new seeds, {new} fail")
+        if new:  # Otherwise the slow originals cannot do better.
+            old = release.step(f"seeds-{seeds}-before", count)
+            print(f"  without the patch, {old} fail")
     if changed and mutant_count:
         arguments = (release.root, release.python, release.patch, changed, mutant_count)
         killed, lost = release.step(
