@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Literal
 
 from flakyfix.config.settings import Settings
-from flakyfix.core.findings import Finding, fails
+from flakyfix.core.findings import Finding, Support, fails
 from flakyfix.core.knobs import Knob, Values
 from flakyfix.core.margins import tightness
 from flakyfix.core.ranges import cut_counts
@@ -170,6 +170,22 @@ class Change:
                 if not run.outcome.passed and run.case not in self.compared:
                     return run
         return None
+
+    def judge_each(
+        self, cases: Iterable[Case], judge: Callable[[Case], Finding]
+    ) -> list[tuple[Case, Finding]]:
+        """Side by side, since each may take many runs in a row. A refusal ends it."""
+        refusals: list[Finding] = []
+
+        def work(case: Case) -> tuple[Case, Finding] | None:
+            if refusals:
+                return None
+            finding = judge(case)
+            if finding.support is Support.FAILED:
+                refusals.append(finding)
+            return case, finding
+
+        return list(filter(None, self.lab.runs.side_by_side(work, list(cases))))
 
     def refusal(
         self, reason: Reason, detail: Remark, case: Case, request: Request

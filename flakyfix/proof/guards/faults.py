@@ -50,21 +50,14 @@ def check(change: Change) -> Findings:
         # Compiled or installed code may do the work, or the checks may be loose.
         for case in cases:
             runs[case] |= _try(change, [case], sampling.gross(change, case))[case]
-    refusals: list[tuple[Case, Finding]] = []
 
-    def judge(case: Case) -> Finding | None:
-        if refusals:
-            return None
-        finding = _of_case(change, case, runs[case], _missed(change, case, runs[case]))
-        refusals.extend([(case, finding)] if finding.reason else [])
-        return finding
+    def judge(case: Case) -> Finding:
+        return _of_case(change, case, runs[case], _missed(change, case, runs[case]))
 
-    findings = list(filter(None, change.lab.runs.side_by_side(judge, cases)))
-    if refusals:
-        yield refusals[0]
-        return
-    if any(_caught(runs[case]) for case in cases):
-        yield from zip(cases, findings, strict=True)
+    findings = change.judge_each(cases, judge)
+    refusals = [(case, finding) for case, finding in findings if finding.reason]
+    if refusals or any(_caught(runs[case]) for case in cases):
+        yield from refusals[:1] or findings
         return
     made = len({fault for case in cases for fault in runs[case]})
     detail = remark("faults.none-caught" if made else "faults.none-made", made=made)

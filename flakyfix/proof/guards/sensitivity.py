@@ -10,6 +10,7 @@ import re
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 from flakyfix.core.check_forms import takes_extreme
@@ -55,11 +56,11 @@ class _Doubt:
 
 
 def _sensitivity(change: Change) -> Findings:
-    if not change.cuts:
-        return
-    for case in _with_own_assertions(change):
-        finding = _of_case(change, case)
-        yield case, finding or passes(remark("sensitivity.kept"))
+    def judge(case: Case) -> Finding:
+        return _of_case(change, case) or passes(remark("sensitivity.kept"))
+
+    if change.cuts:
+        yield from change.judge_each(_with_own_assertions(change), judge)
 
 
 def _with_own_assertions(change: Change) -> Iterator[Case]:
@@ -186,16 +187,17 @@ def _is_harder(checks: Sequence[Check], starved: Sequence[Check]) -> bool:
 
 def _unread(change: Change) -> Findings:
     """A bias shows whether an assertion with an unread bound is as strict as before."""
-    for case in _with_own_assertions(change):
-        runs = [change.baseline(case).look, change.committed[case]]
-        unread = {
-            name: run.reached.get(name, name) for run in runs for name in run.unread
-        }
-        if unread:
-            yield case, _of_unread(change, case, unread)
+    cases = [c for c in _with_own_assertions(change) if _unread_in(change, c)]
+    yield from change.judge_each(cases, partial(_of_unread, change))
 
 
-def _of_unread(change: Change, case: Case, unread: dict[str, str]) -> Finding:
+def _unread_in(change: Change, case: Case) -> dict[str, str]:
+    runs = [change.baseline(case).look, change.committed[case]]
+    return {name: run.reached.get(name, name) for run in runs for name in run.unread}
+
+
+def _of_unread(change: Change, case: Case) -> Finding:
+    unread = _unread_in(change, case)
     unshown = dict(unread)
     found = thresholds(change, case, Reason.LOOSER_TOLERANCE)
     for compared, threshold in enumerate(found, 1):
