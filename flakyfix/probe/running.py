@@ -77,7 +77,7 @@ def run_cases(
         if not is_first:
             sharing.credit(item, result)
         result["execution"]["seconds"] -= fixtures.total() - shared_before
-        if SEEDER.shared_draws.may_repeat:
+        if SEEDER.shared_draws.may_repeat and not is_first:
             are_valid = False
         if are_valid:
             results.append(result)

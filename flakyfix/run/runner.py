@@ -226,6 +226,12 @@ class Runner:
             self.warmings[function] = replace(warming, warmth=warmth)
             self.store.remember(self._warmth_key(function), int(warmth))
 
+    def set_preloads(self, function: str, other: Warming) -> None:
+        with self._lock:
+            self.warmings[function] = replace(
+                self.warmings[function], packages=other.packages, library=other.library
+            )
+
     def stored_warmth_limit(self, function: str) -> Warmth:
         stored = self.store.recall(self._warmth_key(function))
         if stored is None:

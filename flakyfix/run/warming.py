@@ -5,6 +5,7 @@ that assumption, on a trial that may be much cheaper than the original test.
 """
 
 import os
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from enum import Enum, auto
@@ -12,6 +13,7 @@ from functools import partial
 
 from pydantic import TypeAdapter
 
+from flakyfix.core.ids import path_of
 from flakyfix.core.trials import Outcome, Trial, may_be_random
 from flakyfix.run import hash_seeds
 from flakyfix.run.jobs import Done, Job, Warming, Warmth
@@ -35,6 +37,7 @@ _SECONDS_TO_OVERLAP = 10.0
 _SLIGHT_IMPORTS = 0.03
 # These read the bytecode of functions, and may reject the hooks of an observed run.
 _COMPILERS = frozenset({"numba", "torch._dynamo"})
+_ADOPTING = threading.Lock()
 
 
 class _Difference(Enum):
@@ -123,8 +126,20 @@ def _adopt(runner: Runner, trial: Trial, learnt: Warming, fork: bool) -> None:
     if not fork:
         learnt = Warming(draws_hash_seed=learnt.draws_hash_seed)
     warmth = min(learnt.warmth, runner.stored_warmth_limit(function))
-    warming = replace(_sharing_preloads(runner, learnt), warmth=warmth)
-    runner.warmings.setdefault(function, warming)
+    with _ADOPTING:
+        warming = replace(_sharing_preloads(runner, learnt), warmth=warmth)
+        runner.warmings.setdefault(function, warming)
+        _unite_preloads(runner, trial.case.path)
+
+
+def _unite_preloads(runner: Runner, path: str) -> None:
+    """The tests of one file take turns on a worker, which so need not import anew."""
+    own = {f: w for f, w in runner.warmings.copy().items() if path_of(f) == path}
+    packages = dict.fromkeys(name for each in own.values() for name in each.packages)
+    library = dict.fromkeys(name for each in own.values() for name in each.library)
+    united = Warming(packages=tuple(packages), library=tuple(library))
+    for function in own:
+        runner.set_preloads(function, united)
 
 
 def check_warm_starts(runner: Runner, trials: Sequence[Trial], seconds: float) -> None:

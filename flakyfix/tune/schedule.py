@@ -8,6 +8,7 @@ side by side, unless that would leave a proof unfinished.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -17,6 +18,7 @@ from functools import partial
 
 from flakyfix.core.budget import Budget
 from flakyfix.core.errors import BudgetSpent, FileError
+from flakyfix.core.ids import function_of
 from flakyfix.core.knobs import Knob
 from flakyfix.core.reasons import Reason
 from flakyfix.core.records import Tuning, joined
@@ -26,7 +28,7 @@ from flakyfix.lab.ports import Suite
 from flakyfix.report.progress import Progress
 from flakyfix.tune import flakiness, patch
 from flakyfix.tune.turn import Turn
-from flakyfix.tune.units import Unit
+from flakyfix.tune.units import MOST_UNASKED, Unit
 
 _MOST_LANES = 8
 _WAIT_SECONDS = 0.25  # between looks at a Ctrl-C
@@ -44,6 +46,7 @@ _MOST_RESERVED_SHARE = 0.25
 # and these seconds more. The guess is hopeful, since a cheap search corrects it.
 _COST_OVER_STAKE = 12
 _SECONDS_OF_ANY_TURN = 6.0
+_SECONDS_IF_UNTIMED = 0.5
 # A proof is estimated from runs under the tracer, and may be this much cheaper.
 _ERROR_OF_ESTIMATE = 1.4
 
@@ -80,6 +83,9 @@ class Schedule:
     ) -> None:
         self.tunings: list[Tuning] = []
         self._seconds = seconds
+        self._seconds_by_function: dict[str, float] = defaultdict(float)
+        for test, each in seconds.items():
+            self._seconds_by_function[function_of(test)] += each
         self._lab, self._suite, self._progress = lab, suite, progress
         self._total = total.part(math.inf)
         self._turn = partial(Turn, errors=errors, searches_only=searches_only)
@@ -101,8 +107,11 @@ class Schedule:
         return _Entry(_Round.FIRST, unit, worth=unit.stake / self._guessed_cost(unit))
 
     def _guessed_cost(self, unit: Unit) -> float:
-        cost = _COST_OVER_STAKE * unit.stake / self._lab.runs.width
-        return cost + _SECONDS_OF_ANY_TURN
+        """Tests that nobody asked for have to be proved too, and add no stake."""
+        known = self._seconds_by_function
+        unasked = sum(known.get(test, _SECONDS_IF_UNTIMED) for test in unit.unasked)
+        seconds = unit.stake + (unasked if len(unit.unasked) > MOST_UNASKED else 0)
+        return _COST_OVER_STAKE * seconds / self._lab.runs.width + _SECONDS_OF_ANY_TURN
 
     def run(self, on_result: Callable[[], object] = lambda: None) -> None:
         with ThreadPoolExecutor(self._lanes, "flakyfix-turn") as lanes:

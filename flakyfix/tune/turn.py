@@ -19,12 +19,9 @@ from flakyfix.proof.change import Purpose
 from flakyfix.report.progress import Progress
 from flakyfix.tune import flakiness, outcomes, repeats
 from flakyfix.tune.loop import CURE, CUT, Goal, Loop
-from flakyfix.tune.units import Unit, still_free
+from flakyfix.tune.units import MOST_UNASKED, Unit, still_free
 from flakyfix.tune.workbench import Workbench
 
-# A number that reaches this many tests that nobody asked for is dear to prove. Those
-# that were asked for then get a value of their own, if they can.
-_MOST_UNASKED = 8
 _MEANS_NO_CURE = (Reason.NO_KNOBS, Reason.NO_EFFECT, Reason.NO_SAFE_SAVING)
 
 
@@ -98,10 +95,11 @@ class Turn:
     def _knobs_to_cut(self, cases: Sequence[Case]) -> list[Knob]:
         unit, suite = self.unit, self.suite
         if unit.is_own:
-            wanted = [k for k in unit.shared if k in self.blocked or k.kind == "rate"]
+            apart = {*self.blocked, *unit.wide}
+            wanted = [k for k in unit.shared if k in apart or k.kind == "rate"]
             return [*unit.knobs, *suite.narrowed(wanted, cases[0]).values()]
         unasked = len(suite.reached(unit.knobs).cases) - len(unit.cases)
-        if unasked <= _MOST_UNASKED:
+        if unasked <= MOST_UNASKED:
             return list(unit.knobs)
         leading = {case.function: case for case in cases}.values()
         own = [suite.narrowed(unit.knobs, case) for case in leading]

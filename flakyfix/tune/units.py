@@ -8,6 +8,10 @@ from flakyfix.core.knobs import Knob, Values
 from flakyfix.core.ranges import is_free_count, overlaps
 from flakyfix.core.trials import Case
 
+# A number that reaches more tests that nobody asked for is dear to prove. Those that
+# were asked for then get a value of their own, if they can.
+MOST_UNASKED = 8
+
 KnobsByCase = Mapping[Case, Sequence[Knob]]
 
 
@@ -20,6 +24,8 @@ class Unit:
     # finds, and a value of its own for those that cannot change for all their tests.
     is_own: bool = False
     shared: tuple[Knob, ...] = ()
+    wide: tuple[Knob, ...] = ()  # those of `shared` that reach many unasked tests
+    unasked: frozenset[str] = frozenset()  # the other functions that its knobs reach
 
     @property
     def functions(self) -> int:
@@ -50,11 +56,14 @@ def units_of(knobs: KnobsByCase, stakes: Mapping[str, float]) -> list[Unit]:
                 sharing[knob.tests][case] = None
     units = []
     for tests, cases in sharing.items():
-        units.append(unit(cases, _with_companions(_all(knobs, cases), set(tests))))
+        joint = unit(cases, _with_companions(_all(knobs, cases), set(tests)))
+        units.append(replace(joint, unasked=frozenset(tests).difference(functions)))
+    wide = {k for each in units if len(each.unasked) > MOST_UNASKED for k in each.knobs}
     for family in functions.values():
         own = _with_companions(_all(knobs, family), None)
         shared = tuple(knob for knob in _all(knobs, family) if knob not in own)
-        units.append(replace(unit(family, own), is_own=True, shared=shared))
+        dear = tuple(knob for knob in shared if knob in wide)
+        units.append(replace(unit(family, own), is_own=True, shared=shared, wide=dear))
     return sorted(units, key=lambda each: -each.stake)
 
 

@@ -14,7 +14,7 @@ from flakyfix.core.knobs import Knob, Values
 from flakyfix.core.margins import allowances, largest_share_used
 from flakyfix.core.profiles import Profile
 from flakyfix.core.ranges import growth
-from flakyfix.core.records import CHEAP_SECONDS, Baseline, Proof
+from flakyfix.core.records import Baseline, Proof
 from flakyfix.core.trials import Case, Outcome, failed, suite_seconds
 from flakyfix.lab import originals
 from flakyfix.lab.lab import Lab, later
@@ -25,9 +25,12 @@ from flakyfix.proof.guards import regime
 from flakyfix.proof.prove import STRENGTH_PART, first_failure
 from flakyfix.report.progress import Progress
 from flakyfix.tune import samples
+from flakyfix.tune.units import MOST_UNASKED
 
 # A cut whose run takes this many times the original's time is too slow to matter.
 _PATIENCE = 2.0
+# Quicker tests are timed a second time, as are those whose false saving would be dear.
+_SECONDS_TO_LOOK_AGAIN = 3.0
 # If a sample of the tests keeps this share of its time, the rest are not run.
 _SHARE_OF_NO_GAIN = 0.9
 _SHARE_FOR_A_PROOF = 0.3  # of the turn; a dearer one has to be granted
@@ -199,7 +202,9 @@ class Workbench:
         changed = [case for case in cases if self.knobs_reaching(case, self.accepted)]
         if changed:
             return runs | self.change({}, changed).committed
-        if self.purpose == "cut" and suite_seconds(runs) < CHEAP_SECONDS:
+        is_wide = len(self._reached(self.knobs)) - len(self.asked) > MOST_UNASKED
+        is_worth_it = is_wide or suite_seconds(runs) < _SECONDS_TO_LOOK_AGAIN
+        if self.purpose == "cut" and is_worth_it:
             # What the look sets up on first use would seem to be saved by any edit.
             for case, run in self.lab.run(cases, later(originals.LOOK, 1)).items():
                 if run.passed and run.total_seconds < runs[case].total_seconds:

@@ -176,3 +176,16 @@ def test_a_skipped_first_case_leaves_the_others_their_warm_start(project):
                 opened.baseline(f"test_one[{supported}]")
             warming = opened.runner.warmings["test_a.py::test_one"]
             assert warming.warmth == Warmth.COLLECTED
+
+
+def test_the_tests_of_a_file_share_their_imports(project: Project) -> None:
+    source = """
+        def test_one(): import colorsys
+        def test_other(): import wave
+    """
+    with bench(project.write({"test_it.py": source})) as opened:
+        for name in opened.cases:
+            first_run(opened.runner, trial_of(opened, name), fork=True)
+        one, other = opened.runner.warmings.values()
+    assert one.packages == other.packages
+    assert {"colorsys", "wave"} <= set(one.packages)

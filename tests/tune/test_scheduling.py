@@ -178,3 +178,14 @@ def test_a_wrong_edit_costs_only_its_own_test(tmp_path, unfinished):
     )
     assert in_code is tunings[1]
     assert (in_comment.refusal.reason, in_comment.proof) == (Reason.BAD_EDIT, None)
+
+
+def test_a_number_that_reaches_a_great_many_other_tests_comes_last():
+    call = Call({"first": (2, 100), "second": (2, 100), "own": (1, 100)})
+    others = tuple(f"{TEST_FILE}::other{at}" for at in range(500))
+    for each, model in list(call.cluster.models.items())[:2]:
+        asked = (f"{TEST_FILE}::first", f"{TEST_FILE}::second")
+        wide = replace(STEPS, tests=(*asked, *others))
+        call.cluster.models[each] = replace(model, knobs=(wide,))
+    call.run(total=1)
+    assert [len(tuning.cases) for tuning in call.tunings] == [1, 1, 1, 2]
