@@ -23,7 +23,8 @@ _NUMBER = re.compile(r"0x[0-9a-f]+|-?\d[\d.]*(e[-+]?\d+)?")
 _WARNING_CHARACTERS = 80
 _MAX_WARNINGS = 100
 # Frames in these places are not the project's.
-_NOT_THE_PROJECT = ("-packages", str(__package__), f"{os.sep}unittest{os.sep}")
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+_NOT_THE_PROJECT = ("-packages", "<frozen", str(__package__), _STANDARD_LIBRARY)
 
 
 class Ending:

@@ -112,6 +112,7 @@ ENDINGS = """
     def test_surrogate(): raise ValueError(os.fsdecode(b"\\xff.csv"))
     def test_quits(): pytest.exit("enough")
     def test_fails(): assert sign(1) < 0
+    def test_through_python(): import json; json.loads('')
 
     def test_traced():
         for x in (1, 2, 3): sign(x)
@@ -149,6 +150,7 @@ def opened(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Any]:
         ("test_assertions", "failed", "AssertionError: one"),
         ("test_mixed", "errored", "KeyError: 'k'"),
         ("test_surrogate", "errored", "ValueError: \\udcff.csv"),
+        ("test_through_python", "errored", "json.loads('')"),
         ("test_quits", "errored", "exit status"),
         ("test_fails", "failed", "test_endings.py:9: def test_fails()"),
     ],

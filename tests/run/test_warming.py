@@ -180,12 +180,12 @@ def test_a_skipped_first_case_leaves_the_others_their_warm_start(project):
 
 def test_the_tests_of_a_file_share_their_imports(project: Project) -> None:
     source = """
-        def test_one(): import colorsys
-        def test_other(): import wave
+        def test_one(): pass
+        def test_other(): import slow
     """
-    with bench(project.write({"test_it.py": source})) as opened:
+    project.write({"test_it.py": source, "slow.py": "import time; time.sleep(0.1)"})
+    with bench(project) as opened:
         for name in opened.cases:
             first_run(opened.runner, trial_of(opened, name), fork=True)
         one, other = opened.runner.warmings.values()
-    assert one.packages == other.packages
-    assert {"colorsys", "wave"} <= set(one.packages)
+    assert one.library == other.library == ("slow",)
