@@ -276,3 +276,19 @@ def test_the_command(project, monkeypatch, capsys):
     assert "640" not in output()
     assert "1 candidate " in output()
     assert "test_a.py:5:35: 640 is a candidate" in output("--explain")
+
+
+@pytest.mark.parametrize(
+    ("call", "repeats"),
+    [
+        ("make(min_points=400, max_points=400)", 1),
+        ("make(min_points=50, max_points=400)", 0),
+        ("make(max_points=400), make(min_points=400)", 0),
+    ],
+)
+def test_equal_ends_of_a_range_are_one_number(tmp_path, call, repeats):
+    source = f"def test_it():\n    {call}\n"
+    found = scan(tmp_path, {"test_it.py": source})
+    numbers = [*found.knobs, *found.candidates]
+    (knob,) = [each for each in numbers if each.name == "max_points"]
+    assert len(knob.repeats) == repeats

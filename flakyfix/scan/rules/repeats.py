@@ -91,6 +91,8 @@ class Repeats:
     def _is_repeat(self, found: FoundKnob, other: Use, is_near: bool) -> bool:
         if _are_in_different_rows(found.uses[0], other):
             return False
+        if _are_ends_of_one_range(found.uses[0], other):
+            return True
         if self._depends_on_knob(found, other, is_near):
             return True
         # Follow a variable to where it is used. If it also feeds the computation, that
@@ -141,6 +143,14 @@ def _numbers_by_value(scope: Scope) -> dict[Number, list[tuple[Literal, Slot]]]:
 def _are_in_different_rows(own: Use, other: Use) -> bool:
     are_cases = own.has(Flag.CASE) and other.has(Flag.CASE)
     return are_cases and own.slot.path[:1] != other.slot.path[:1]
+
+
+def _are_ends_of_one_range(own: Use, other: Use) -> bool:
+    """`min_length=20, max_length=20` asks for exactly that length."""
+    are_keywords = own.slot.role is other.slot.role is Role.KEYWORD
+    is_one_call = own.scope is other.scope and own.slot.call == other.slot.call
+    differing = set(words(own.slot.label)) ^ set(words(other.slot.label))
+    return are_keywords and is_one_call and differing == {"min", "max"}
 
 
 def _are_matching_sizes(found: FoundKnob, other: FoundKnob) -> bool:
