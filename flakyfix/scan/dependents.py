@@ -10,7 +10,7 @@ import fnmatch
 import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
-from functools import cache
+from functools import cache, partial
 
 from flakyfix.config.pytest_names import PytestNames
 from flakyfix.core.knobs import Knob
@@ -78,6 +78,10 @@ class _Search:
         # The names that `@fixture(name=...)` gives to dependent fixtures.
         self._renamed_fixtures: set[str] = set()
         self._users: set[str] = set()  # files with a dependent statement or import
+        # Each answer takes a pass over all files, and is wanted for each pair of them.
+        self._is_plugin = cache(self._find_if_plugin)
+        self._is_named = cache(self._find_if_named)
+        self._is_test_module = cache(partial(is_test_module, names=names))
 
     def add_line(self, path: str, line: int) -> None:
         parsed = self._outline(path)
@@ -235,9 +239,7 @@ class _Search:
     def _visible_fixtures(self, path: str) -> set[str]:
         """The dependent names that code in `path` could request as fixtures."""
         # A helper's fixture or base class is used wherever it is imported.
-        is_used_elsewhere = not is_test_module(path, self._names) or self._is_named(
-            path
-        )
+        is_used_elsewhere = not self._is_test_module(path) or self._is_named(path)
         visible = set(self._renamed_fixtures)
         for source in self._dependent_files():
             if not self._shares_fixtures(source):
@@ -247,7 +249,7 @@ class _Search:
         return visible
 
     def _shares_fixtures(self, path: str) -> bool:
-        return not is_test_module(path, self._names) or self._is_plugin(path)
+        return not self._is_test_module(path) or self._is_plugin(path)
 
     def _scope(self, path: str) -> str | None:
         """What the paths start with to which a file's hooks and fixtures apply."""
@@ -258,7 +260,7 @@ class _Search:
             return ""
         return None
 
-    def _is_plugin(self, path: str) -> bool:
+    def _find_if_plugin(self, path: str) -> bool:
         for other in self._files:
             if b"pytest_plugins" not in self._read(other):
                 continue
@@ -270,7 +272,7 @@ class _Search:
         # A helper that no file names can only be loaded by `-p` or an entry point.
         return not is_test_module(path, self._names) and not self._is_named(path)
 
-    def _is_named(self, path: str) -> bool:
+    def _find_if_named(self, path: str) -> bool:
         name = posixpath.basename(module_stem(path)).encode(errors="replace")
         return any(name in self._read(other) for other in self._files if other != path)
 
