@@ -12,12 +12,13 @@ from pathlib import Path
 from flakyfix.commands.outputs import require_writable, write_output
 from flakyfix.config import settings
 from flakyfix.core.budget import Budget
+from flakyfix.core.ids import function_of
 from flakyfix.core.results import Report
 from flakyfix.git.checkout import Checkout
 from flakyfix.report import facts, text
 from flakyfix.report.progress import Progress
 from flakyfix.run.durations import Durations
-from flakyfix.store.confirmed import record_confirmed
+from flakyfix.store.confirmed import ConfirmedValue, record_confirmed
 from flakyfix.store.database import Store
 
 LAST_REPORT = "last report"
@@ -110,8 +111,12 @@ def finish(checkout: Checkout, report: Report, options: argparse.Namespace) -> N
     good = [test for test in report.tests if test.verdict in facts.CONFIRMED]
     # In `verify`, a value that one test accepts may be what another rejects.
     if report.command == "tune" or len(good) == len(report.tests):
-        changes = [change for test in good for change in test.changes]
-        record_confirmed(checkout.root, [(c.path, c.name, c.new) for c in changes])
+        values = [
+            ConfirmedValue(c.path, c.name, c.new, function_of(test.id), c.old)
+            for test in good
+            for c in test.changes
+        ]
+        record_confirmed(checkout.root, values)
 
 
 def show(checkout: Checkout, report: Report, options: argparse.Namespace) -> None:

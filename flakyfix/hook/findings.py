@@ -19,7 +19,7 @@ from flakyfix.scan import NumberDecision, Scan, scan
 from flakyfix.scan.layout import is_within
 from flakyfix.scan.names import Names
 from flakyfix.scan.preview import WrittenNumber
-from flakyfix.store.confirmed import confirmed_values
+from flakyfix.store.confirmed import ConfirmedValue, confirmed_values
 
 # Doubling a count is an everyday cure for a flaky test. Five times is worth measuring.
 RAISED_FACTOR = 5
@@ -78,12 +78,18 @@ class Inspection:
             suspects = self._suspects(asked, read=_EVERYWHERE)
         if not suspects:
             return []
-        confirmed = confirmed_values(self._root)
-        by_place = {}
-        for finding in self._findings_among(suspects):
-            knob = finding.knob
-            if (knob.path, knob.name, knob.value) not in confirmed:
-                by_place[knob.path, knob.line, knob.column] = finding
+        current = self._scan_change(suspects)
+        findings = list(self._findings_among(suspects, current))
+        confirmed = {
+            finding
+            for value in confirmed_values(self._root)
+            for finding in _confirmed_by(value, findings, current)
+        }
+        by_place = {
+            (each.knob.path, each.knob.line, each.knob.column): each
+            for each in findings
+            if each not in confirmed
+        }
         return [by_place[place] for place in sorted(by_place)]
 
     def _suspects(
@@ -112,14 +118,17 @@ class Inspection:
             return Slug.CUT
         return None
 
-    def _findings_among(
-        self, suspects: Mapping[ChangedNumber, Slug]
-    ) -> Iterator[WorkFinding]:
+    def _scan_change(self, suspects: Collection[ChangedNumber]) -> Scan:
         contents: dict[str, bytes] = {}
         for comparison in self._numbers.comparisons:
             contents.update(comparison.after)
         current = self._scan([number.new for number in suspects], contents)
         self.errors += [error for error in current.errors if error.path in contents]
+        return current
+
+    def _findings_among(
+        self, suspects: Mapping[ChangedNumber, Slug], current: Scan
+    ) -> Iterator[WorkFinding]:
         knobs = {number: _work_at(current, number.new) for number in suspects}
         changed = {knob for found in knobs.values() for knob in found}
         established = [knob for knob in current.knobs if knob not in changed]
@@ -169,6 +178,33 @@ class Inspection:
             replaced=contents,
             with_candidates=False,
         )
+
+
+def _confirmed_by(
+    confirmed: ConfirmedValue, findings: Sequence[WorkFinding], current: Scan
+) -> list[WorkFinding]:
+    """The findings about the number that was confirmed, and not about a namesake.
+
+    A line would not tell them apart for long, since edits and formatters move it.
+    """
+    path, name, value, test, old = confirmed
+
+    def fits(knob: Knob) -> bool:
+        if (knob.path, knob.name, knob.value) != (path, name, value):
+            return False
+        if not test or test in knob.tests:
+            return True
+        is_extended = test.startswith(knob.tests)
+        return is_extended and current.analysis().reach.origin_of(test) in knob.tests
+
+    fitting = [each for each in findings if fits(each.knob)]
+    if not fitting or not test:
+        return fitting
+    same_move = [each for each in fitting if each.old == old]
+    # The old value differs if the user had changed the number before it was tuned.
+    # A number that has the value without being flagged is the likelier one, though.
+    unflagged = set(filter(fits, current.knobs)) - {each.knob for each in fitting}
+    return same_move or ([] if unflagged else fitting)
 
 
 def _outsized_from(name: str) -> int:

@@ -7,13 +7,22 @@ import json
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from flakyfix.core.knobs import Number
 from flakyfix.git.checkout import STATE_FOLDER
 
-ConfirmedValue = tuple[str, str, Number]  # path, knob name, value
-
 _FILE = "confirmed-1.jsonl"
+
+
+class ConfirmedValue(NamedTuple):
+    """One line of the file. Releases before 0.3.0 wrote only the first three fields."""
+
+    path: str
+    name: str
+    value: Number
+    test: str = ""  # without parameters
+    old: Number | None = None
 
 
 def confirmed_values(root: Path) -> frozenset[ConfirmedValue]:
@@ -24,8 +33,9 @@ def confirmed_values(root: Path) -> frozenset[ConfirmedValue]:
     values = set()
     for line in file.read_bytes().splitlines():
         with suppress(ValueError, TypeError):
-            path, name, value = json.loads(line)
-            values.add((path, name, value))
+            confirmed = ConfirmedValue(*json.loads(line))
+            if isinstance(confirmed.test, str):
+                values.add(confirmed)
     return frozenset(values)
 
 
@@ -33,4 +43,4 @@ def record_confirmed(root: Path, values: Iterable[ConfirmedValue]) -> None:
     """Append the values that are not on record yet."""
     new = set(values) - confirmed_values(root)
     with (root / STATE_FOLDER / _FILE).open("a", encoding="utf-8") as file:
-        file.writelines(json.dumps(value) + "\n" for value in sorted(new))
+        file.writelines(sorted(json.dumps(value) + "\n" for value in new))

@@ -138,7 +138,7 @@ def test_two_clones_cover_each_test_once_and_merge_into_one_patch(job, project):
     assert report["seconds_saved"] == pytest.approx(saving, abs=0.002)
     assert B in page.read_text()
     assert project.json("report") == report
-    assert len(confirmed_values(project.root)) == 2
+    assert {each.test for each in confirmed_values(project.root)} == {A, B}
     project.git("apply", "all.patch")
     assert project.git("diff", "--name-only").split() == ["test_a.py", "test_b.py"]
 

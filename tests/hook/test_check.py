@@ -9,7 +9,7 @@ import pytest
 from projects import Project
 
 from flakyfix.cli import main
-from flakyfix.store.confirmed import record_confirmed
+from flakyfix.store.confirmed import ConfirmedValue, record_confirmed
 
 Check = Callable[..., tuple[int, str]]
 PATH = "tests/test_a.py"
@@ -131,9 +131,46 @@ def test_message_and_strict(project: Project, check: Check) -> None:
         "or add `# flakyfix: keep` to the line.\n",
     )
     assert check("tests") == (0, "")
-    record_confirmed(project.root, [("my tests/test_a.py", "steps", 6000)])
+    record_confirmed(
+        project.root, [ConfirmedValue("my tests/test_a.py", "steps", 6000)]
+    )
     assert slugs(check) == (0, [("work-cut", 50)])
     assert slugs(check, "--strict") == (1, [("work-cut", 50)])
+
+
+TWO_TESTS = """\
+def test_fit():
+    fit(steps={})
+    refit(steps={})
+
+def test_fit_more():
+    fit(steps={})
+"""
+
+
+@pytest.mark.parametrize(
+    ("test", "before", "after", "flagged_lines"),
+    [
+        ("test_fit", (9000, 70, 50), (600, 70, 600), [6]),
+        ("test_fit", (600, 70, 50), (600, 70, 600), [6]),  # it was committed since
+        ("test_fit", (9000, 70, 50), (600, 600, 50), [3]),
+        ("test_fit", (600, 70, 50), (600, 600, 50), [3]),
+        ("test_fit", (20, 70, 50), (600, 70, 50), []),  # raised to 9000, then tuned
+        ("test_fit", (9000, 9000, 50), (600, 600, 50), []),  # they moved together
+        ("test_fit_more", (50, 70, 9000), (600, 70, 600), [2]),
+        ("test_fit__with_jit", (9000, 70, 50), (600, 70, 600), [6]),
+    ],
+)
+def test_a_confirmed_value_excuses_no_other_number(
+    project, check, test, before, after, flagged_lines
+):
+    project.commit({PATH: TWO_TESTS.format(*before)})
+    project.write({PATH: TWO_TESTS.format(*after)})
+    check()  # it makes the state folder
+    value = ConfirmedValue(PATH, "steps", 600, f"{PATH}::{test}", old=9000)
+    record_confirmed(project.root, [value])
+    findings = json.loads(check("--json")[1])["findings"]
+    assert [each["line"] for each in findings] == flagged_lines
 
 
 def test_moved_code_and_the_library_are_not_flagged(

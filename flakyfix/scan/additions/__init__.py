@@ -25,11 +25,10 @@ def added_knobs(
 ) -> tuple[Knob, ...]:
     """The likeliest first. Any of them can be edited together."""
     reach = scan.analysis().reach
-    # Libraries that generate tests extend the function's name.
-    known = [each for each in reach.tests if test.startswith(each)]
-    if not known:
+    function = reach.origin_of(test)
+    if function is None:
         return ()
-    code = ReachedCode(max(known, key=len), reach, scan.files)
+    code = ReachedCode(function, reach, scan.files)
     names = Names(settings)
     if settings.goal == "stable":  # a quick call can be the one that fails
         observation = replace(observation, profile=Profile())

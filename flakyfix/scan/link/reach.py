@@ -41,6 +41,10 @@ class Reach:
         tests = [test for test, hidden in reached.items() if field not in hidden]
         return tuple(sorted(tests))
 
+    def origin_of(self, test: str) -> str | None:
+        """The function behind an id. Libraries that generate tests extend its name."""
+        return max(filter(test.startswith, self.tests), key=len, default=None)
+
     def tests_touching(self, path: str, lines: set[int]) -> set[str]:
         """The tests that run any of these lines of a file."""
         scopes = self.program.files[path].scopes
