@@ -1,15 +1,12 @@
-"""A change to verify: each file before and after it, and the knobs that it edits."""
+"""A change to verify: each file before and after it."""
 
 import codecs
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from difflib import SequenceMatcher
 from pathlib import Path
 
 from flakyfix.config.pytest_names import PytestNames
 from flakyfix.core.errors import UserError
-from flakyfix.core.knobs import Knob, Number
 from flakyfix.edits.data_file import SUFFIXES
 from flakyfix.git import moves, old_tests, patches, transplant
 from flakyfix.git.checkout import Checkout
@@ -100,115 +97,6 @@ class Revision:
 
         untraced = {n.id: old.id for n, old in moved_tests.items() if n not in placed}
         return Revision(before, after, untraced)
-
-    def edited_knobs(
-        self, old: Sequence[Knob], new: Sequence[Knob]
-    ) -> dict[Knob, Number | None]:
-        """The knobs of `new` that the change sets, each with its old value if any.
-
-        `old` comes from a scan of `before`, and `new` from one of `after`.
-        """
-        pairing = _Pairing(self, old, new)
-        edited: dict[Knob, Number | None] = {}
-        for knob, earlier in pairing.earlier_knobs().items():
-            if earlier is None and not knob.is_added:
-                edited[knob] = None
-            elif earlier is not None and earlier.value != knob.value:
-                edited[knob] = earlier.value
-        return edited
-
-
-@dataclass(frozen=True)
-class _Block:
-    """A run of lines in the diff of one file."""
-
-    path: str
-    index: int
-    is_changed: bool
-
-
-class _Pairing:
-    """Finds, for each knob in a changed file, the knob that it was before."""
-
-    def __init__(
-        self, revision: Revision, old: Sequence[Knob], new: Sequence[Knob]
-    ) -> None:
-        self._origins = revision.untraced_origins
-        self._old = old
-        self._old_blocks: dict[Knob, _Block] = {}
-        self._new_blocks: dict[Knob, _Block] = {}
-        old_by_path, new_by_path = _by_path(old), _by_path(new)
-        for path in revision.differing():
-            matcher = SequenceMatcher(
-                None,
-                _lines(revision.before[path]) or [],
-                _lines(revision.after[path]) or [],
-            )
-            for index, opcode in enumerate(matcher.get_opcodes()):
-                tag, old_start, old_end, new_start, new_end = opcode
-                block = _Block(path, index, tag != "equal")
-                for knob in old_by_path[path]:
-                    if old_start < knob.line <= old_end:
-                        self._old_blocks[knob] = block
-                for knob in new_by_path[path]:
-                    if new_start < knob.line <= new_end:
-                        self._new_blocks[knob] = block
-
-    def earlier_knobs(self) -> dict[Knob, Knob | None]:
-        pairs: dict[Knob, Knob | None] = dict.fromkeys(self._new_blocks)
-        free = list(self._old_blocks)
-        # From the surest sign of being the same knob to the weakest.
-        for rule in (self._in_place, self._moved, self._same_role):
-            self._pair(pairs, free, rule)
-        for knob in pairs:
-            # A new argument at a call overrides the default that reached the test.
-            defaults = (old for old in self._old if self._same_role(old, knob))
-            pairs[knob] = pairs[knob] or next(defaults, None)
-        for rule in (self._same_lines, self._renamed):
-            self._pair(pairs, free, rule)
-        return {
-            knob: earlier
-            for knob, earlier in pairs.items()
-            if earlier or self._new_blocks[knob].is_changed
-        }
-
-    def _pair(
-        self,
-        pairs: dict[Knob, Knob | None],
-        free: list[Knob],
-        rule: Callable[[Knob, Knob], bool],
-    ) -> None:
-        for knob in [knob for knob in pairs if pairs[knob] is None]:
-            earlier = next((old for old in free if rule(old, knob)), None)
-            if earlier is not None:
-                free.remove(earlier)
-                pairs[knob] = earlier
-
-    def _in_place(self, old: Knob, new: Knob) -> bool:
-        # The lines alone can mislead: a diff may align one test with another.
-        return self._same_lines(old, new) and self._share_a_test(old, new)
-
-    def _moved(self, old: Knob, new: Knob) -> bool:
-        return old.value == new.value and self._same_role(old, new)
-
-    def _same_role(self, old: Knob, new: Knob) -> bool:
-        return old.name == new.name and self._share_a_test(old, new)
-
-    def _same_lines(self, old: Knob, new: Knob) -> bool:
-        return old.name == new.name and self._old_blocks[old] == self._new_blocks[new]
-
-    def _renamed(self, old: Knob, new: Knob) -> bool:
-        return old.kind == new.kind and self._share_a_test(old, new)
-
-    def _share_a_test(self, old: Knob, new: Knob) -> bool:
-        return any(self._origins.get(test, test) in old.tests for test in new.tests)
-
-
-def _by_path(knobs: Iterable[Knob]) -> defaultdict[str, list[Knob]]:
-    found = defaultdict(list)
-    for knob in knobs:
-        found[knob.path].append(knob)
-    return found
 
 
 def _read_patch(file: Path) -> bytes:

@@ -9,11 +9,27 @@ from flakyfix.core.errors import FileError
 from flakyfix.core.knobs import Number
 from flakyfix.git.branch import common_ancestor
 from flakyfix.hook.change import Changeset
-from flakyfix.hook.pairing import Pairs, pair
 from flakyfix.scan import test_code
 from flakyfix.scan.layout import is_within
+from flakyfix.scan.pairing import Rule, pair
 from flakyfix.scan.preview import Preview, WrittenNumber
 from flakyfix.scan.source import Unreadable
+
+# What a changed number replaces; None for one that is new.
+Pairs = dict[WrittenNumber, WrittenNumber | None]
+
+_RULES = (
+    Rule("path function label shape value"),  # untouched
+    Rule("path function label value"),  # reformatted
+    Rule("path function label shape"),  # changed in place
+    Rule("function label shape value"),  # untouched in a renamed file
+    Rule("label value"),  # moved, or in a renamed function
+    Rule("path function label"),  # changed and reformatted
+    Rule("path value"),  # given a name
+    Rule("function label shape"),  # changed in a renamed file
+    Rule("path label shape"),  # changed in a renamed function
+    Rule("path label", needs_single_match=True),  # changed and moved in its file
+)
 
 
 class Comparison:
@@ -47,7 +63,12 @@ class Comparison:
             self._read_files(self._gone)
 
     def pairs(self) -> Pairs:
-        return pair(self._old, self._new)
+        """The new and changed numbers, without those that only moved, even far."""
+        pairs: Pairs = {}
+        for old, new in pair(self._old, self._new, _RULES):
+            if _value(old) != new.value:
+                pairs[new] = pairs.get(new) or old
+        return pairs
 
     def _read_files(self, paths: Iterable[str]) -> None:
         for path in sorted(paths):

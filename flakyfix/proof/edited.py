@@ -1,6 +1,6 @@
 """The quantities that someone's change sets, for `verify` to review."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from flakyfix.config.settings import Settings
@@ -38,7 +38,7 @@ def find_edited(
     """With `knobs_only`, the knobs of new code do not count as edited."""
     versions = Versions(old, new, paths)
     changes = _Changes(versions, old, new, Names(settings))
-    edited = revision.edited_knobs(old.knobs, new.knobs)
+    edited = dict(changes.rewritten(revision.untraced_origins))
     if knobs_only:
         edited = {knob: was for knob, was in edited.items() if was is not None}
     edited.update(changes.changed())
@@ -60,7 +60,9 @@ class _Changes:
 
     def __init__(self, versions: Versions, old: Scan, new: Scan, names: Names) -> None:
         self._names = names
-        self._added = versions.added
+        self._paths = versions.paths
+        self._unpaired = versions.new
+        self._added = list(filter(versions.is_addition, versions.new))
         self._changed = [
             (before, after)
             for before, after in versions.pairs
@@ -70,6 +72,38 @@ class _Changes:
         self._old = {knob.place: knob for knob in (*old.knobs, *old.candidates)}
         self._new = {knob.place: knob for knob in (*new.knobs, *new.candidates)}
         self._pinned = new.analysis().pinned_lines
+
+    def rewritten(
+        self, old_ids: Mapping[str, str]
+    ) -> Iterator[tuple[Knob, Number | None]]:
+        """The knobs in new places, each with the value that its tests had instead.
+
+        That is a default that it overrides, or a knob that was moved or renamed.
+        """
+        olds = [knob for knob in self._old.values() if not knob.is_candidate]
+        kept = {before.place for before in self._earlier.values()}
+        gone = {knob.place for knob in olds if knob.path in self._paths} - kept
+        for number in self._unpaired:
+            knob = self._new.get(number.place)
+            if knob is None or knob.is_candidate:
+                continue
+            tests = {old_ids.get(test, test) for test in knob.tests}
+            likeness = {
+                old: (old.name == knob.name, old.place in gone, old.value == knob.value)
+                for old in olds
+                if not tests.isdisjoint(old.tests)
+                and (
+                    old.name == knob.name
+                    or (old.kind == knob.kind and old.place in gone)
+                )
+            }
+            was = max(likeness, key=likeness.__getitem__, default=None)
+            if was is None:
+                yield knob, None
+                continue
+            gone.discard(was.place)
+            if was.value != knob.value:
+                yield knob, was.value
 
     def changed(self) -> Iterator[tuple[Knob, Number]]:
         """The numbers that are or were a knob or a candidate, with their old values."""

@@ -1,28 +1,43 @@
-"""Tells which number of a file's old version each number of the new one replaces.
+"""The numbers of some files before and after a change, as two scans see them.
 
-It goes by where a value goes, so a line may have been wrapped or given a keyword.
+They are paired by where a value goes, so a line may have been wrapped or given a
+keyword.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from flakyfix.core.knobs import Place
+from flakyfix.core.knobs import Number, Place
+from flakyfix.core.sites import Site
 from flakyfix.edits.literal import LiteralSite
 from flakyfix.scan import Scan
 from flakyfix.scan.facts import NO_INDEX, Flag, Role, Scope, Slot
+from flakyfix.scan.pairing import Rule, pair
 
-_Unit = tuple[str, ...]  # the names of a scope's classes, and those that it binds
+# A file's path, the names of a scope's classes, and those that it binds.
+_Unit = tuple[str, ...]
+
+_RULES = (
+    Rule("unit outline purpose"),  # no number came or went, so the order tells
+    Rule("unit purpose value"),  # some did, and this one is untouched
+    Rule("unit purpose"),  # some did, and this one was changed
+)
 
 
 class Written(NamedTuple):
     """A number in one version."""
 
-    site: LiteralSite
+    site: Site
     slot: Slot
-    callee: str  # empty outside calls
     tests: tuple[str, ...]
+    unit: _Unit
+    callee: str = ""  # empty outside calls
+    outline: int = 0  # a hash of the purposes of all the unit's numbers, in order
+
+    @property
+    def value(self) -> Number:
+        return self.site.value
 
     @property
     def place(self) -> Place:
@@ -52,88 +67,71 @@ class Written(NamedTuple):
 
 
 class Versions:
-    """The numbers of some files, in a scan before and a scan after a change."""
+    """`pairs` holds the numbers that both versions have, changed or not."""
 
     def __init__(self, old: Scan, new: Scan, paths: Sequence[str]) -> None:
-        self.pairs: list[tuple[Written, Written]] = []  # changed or not
-        # New arguments of calls that were there, and new slices in code that was there.
-        self.added: list[Written] = []
-        for path in paths:
-            earlier = _units(old, path)
-            for unit, scopes in _units(new, path).items():
-                if unit in earlier:
-                    self._compare(old, earlier[unit], new, scopes)
+        self.paths = paths
+        old_units, new_units = _units(old, paths), _units(new, paths)
+        before = [*_in_code(old, old_units), *_in_data(old, paths)]
+        after = [*_in_code(new, new_units), *_in_data(new, paths)]
+        pairs = pair(before, after, _RULES)
+        self.pairs = [(was, number) for was, number in pairs if was is not None]
+        self.new = [number for was, number in pairs if was is None]
+        self._old_units = set(old_units)
+        self._new_calls = _calls(new_units) - _calls(old_units)
 
-    def _compare(
-        self, old: Scan, old_scopes: list[Scope], new: Scan, new_scopes: list[Scope]
-    ) -> None:
-        numbers = _numbers(new, new_scopes)
-        pairs = list(_aligned(_numbers(old, old_scopes), numbers))
-        self.pairs += pairs
-        paired = {number.place for _, number in pairs}
-        for number in numbers:
-            if number.place in paired:
-                continue
-            callee = number.callee
-            is_old_call = _calls(new_scopes, callee) <= _calls(old_scopes, callee)
-            if number.is_data_slice or (callee and is_old_call):
-                self.added.append(number)
+    def is_addition(self, new: Written) -> bool:
+        """Whether it is a new slice in old code, or a new argument of an old call."""
+        is_old_call = bool(new.callee) and (new.unit, new.callee) not in self._new_calls
+        return new.unit in self._old_units and (new.is_data_slice or is_old_call)
 
 
-def _units(scan: Scan, path: str) -> dict[_Unit, list[Scope]]:
+def _units(scan: Scan, paths: Sequence[str]) -> dict[_Unit, list[Scope]]:
     program = scan.analysis().reach.program
     units: dict[_Unit, list[Scope]] = defaultdict(list)
-    if path in program.files:
+    for path in filter(program.files.__contains__, paths):
         for scope in program.files[path].scopes:
-            names = list(scope.binds)
-            owner = program.owner(scope)
-            while owner is not None:
-                names.insert(0, owner.name)
-                owner = program.owner(owner)
-            units[tuple(names)].append(scope)
+            classes = [cls.name for cls in program.owners(scope)]
+            units[path, *classes, *scope.binds].append(scope)
     return units
 
 
-def _numbers(scan: Scan, scopes: Sequence[Scope]) -> list[Written]:
+def _in_code(scan: Scan, units: dict[_Unit, list[Scope]]) -> Iterator[Written]:
     reach = scan.analysis().reach
-    numbers = []
-    for scope in scopes:
-        tests = reach.tests_of(scope)
-        for literal, slot in scope.numbers:
-            callee = ""
-            if slot.call != NO_INDEX and slot.role is not Role.LOOP:
-                callee = scope.calls[slot.call].callee
-            site = LiteralSite(scope.path, *literal)
-            numbers.append(Written(site, slot, callee, tests))
-    return numbers
+    for unit, scopes in units.items():
+        numbers = []
+        for scope in scopes:
+            tests = reach.tests_of(scope)
+            for literal, slot in scope.numbers:
+                callee = ""
+                if slot.call != NO_INDEX and slot.role is not Role.LOOP:
+                    callee = scope.calls[slot.call].callee
+                site = LiteralSite(scope.path, *literal)
+                numbers.append(Written(site, slot, tests, unit, callee))
+        yield from _outlined(numbers)
 
 
-def _calls(scopes: Sequence[Scope], callee: str) -> int:
-    return sum(call.callee == callee for scope in scopes for call in scope.calls)
+def _in_data(scan: Scan, paths: Sequence[str]) -> Iterator[Written]:
+    knobs = scan.analysis().data_knobs
+    for path in paths:
+        yield from _outlined(
+            [
+                Written(knob.sites[0], Slot(Role.ENTRY, knob.name), knob.tests, (path,))
+                for knob in knobs
+                if knob.path == path
+            ]
+        )
 
 
-def _aligned(
-    old: Sequence[Written], new: Sequence[Written]
-) -> Iterator[tuple[Written, Written]]:
-    if [each.purpose for each in old] == [each.purpose for each in new]:
-        yield from zip(old, new, strict=True)
-        return
-    # Numbers came or went. Those that kept their value show where.
-    by_value = SequenceMatcher(
-        None,
-        [(each.purpose, each.site.value) for each in old],
-        [(each.purpose, each.site.value) for each in new],
+def _outlined(numbers: Sequence[Written]) -> list[Written]:
+    outline = hash(tuple(number.purpose for number in numbers))
+    return [number._replace(outline=outline) for number in numbers]
+
+
+def _calls(units: dict[_Unit, list[Scope]]) -> Counter[tuple[_Unit, str]]:
+    return Counter(
+        (unit, call.callee)
+        for unit, scopes in units.items()
+        for scope in scopes
+        for call in scope.calls
     )
-    for _, old_start, old_end, new_start, new_end in by_value.get_opcodes():
-        yield from _of_like_purpose(old[old_start:old_end], new[new_start:new_end])
-
-
-def _of_like_purpose(
-    old: Sequence[Written], new: Sequence[Written]
-) -> Iterator[tuple[Written, Written]]:
-    waiting: dict[Hashable, list[Written]] = defaultdict(list)
-    for number in reversed(old):
-        waiting[number.purpose].append(number)
-    for number in new:
-        if waiting[number.purpose]:
-            yield waiting[number.purpose].pop(), number

@@ -1,8 +1,8 @@
 """Reading a change, and following its tests through renames and moves."""
 
 import codecs
-import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -11,12 +11,14 @@ from hypothesis import strategies as st
 from projects import Project
 
 from flakyfix.config.pytest_names import PytestNames
+from flakyfix.config.settings import Settings
 from flakyfix.core.errors import UserError
-from flakyfix.core.knobs import Knob, Number
-from flakyfix.edits.literal import LiteralSite
+from flakyfix.core.knobs import Number
 from flakyfix.git.checkout import Checkout
 from flakyfix.git.moves import tests_in as defined_in
 from flakyfix.git.revision import Contents, Revision
+from flakyfix.proof.edited import find_edited
+from flakyfix.scan import scan
 
 MEAN = "def test_mean():\n    return abs(mean(steps=3000))\n"
 OTHER = "def test_other():\n    return sorted(letters)\n"
@@ -54,22 +56,13 @@ def result_of(test: str, files: Contents) -> object:
     return found()
 
 
-def knobs_in(files: Contents) -> list[Knob]:
-    """Each `name=number` is a knob of the test that it stands in."""
-    knobs = []
-    for test, node in defined_in(files, PytestNames()).items():
-        lines = (files[test.path] or b"").decode().splitlines()
-        for line in range(node.lineno, (node.end_lineno or 0) + 1):
-            for match in re.finditer(r"(\w+)=(\d+)", lines[line - 1]):
-                name, text = match.groups()
-                site = LiteralSite(test.path, line, match.start(), 0, text, int(text))
-                knobs.append(Knob((site,), name, "work", int(text), (test.id,)))
-    return knobs
-
-
 def edits(revision: Revision) -> list[tuple[str, Number | None, Number]]:
-    edited = revision.edited_knobs(knobs_in(revision.before), knobs_in(revision.after))
-    return [(knob.tests[0], old, knob.value) for knob, old in edited.items()]
+    old, new = (
+        scan(Path(), [], Settings(), replaced={p: s for p, s in side.items() if s})
+        for side in (revision.before, revision.after)
+    )
+    edited = find_edited(revision, old, new, revision.differing(), Settings(), False)
+    return [(knob.tests[0], was, knob.value) for knob, was in edited.old_values.items()]
 
 
 @pytest.mark.parametrize(

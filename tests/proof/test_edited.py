@@ -60,6 +60,13 @@ def edited_by(tmp_path, before, after):
             "x = normal(size=8)\ny = normal(size=8)",
             [("samples", 5000, ["8", "8"])],
         ),
+        (
+            "run(steps=1000)\nrun(steps=100)",
+            "run(steps=100)\nrun(steps=10)",
+            [("steps", 1000, ["100"]), ("steps", 100, ["10"])],
+        ),
+        ("run(steps=900)", "steps = 900\nrun(steps=steps)", []),
+        ("run(steps=900)", "steps = 90\nrun(steps=steps)", [("steps", 900, ["90"])]),
         ("fit(x, 7)", "fit(x, 7, max_iter=3)", [("max_iter", None, ["3"])]),
         ("fit(X, y)", "fit(X[:15], y[:15])", [("rows", None, ["15", "15"])]),
         ("fit(x)", "fit(x)\nother(steps=100)", []),
@@ -73,6 +80,26 @@ def test_edited_quantities(tmp_path, before, after, wanted):
         (knob.name, old, [site.text for site in knob.sites])
         for knob, old in old_values.items()
     ] == wanted
+
+
+@pytest.mark.parametrize(
+    ("path", "change", "wanted"),
+    [
+        ("tests/fit.yml", ("draws: 900", "# Enough.\nseed: 1\ndraws: 90"), (900, 90)),
+        ("tests/test_a.py", ("train()", "train(steps=50)"), (500, 50)),
+    ],
+)
+def test_a_data_file_and_an_overridden_default(tmp_path, path, change, wanted):
+    before = {
+        "tests/fit.yml": "epochs: 40\ndraws: 900\n",
+        "tests/helpers.py": "def train(steps=500):\n    fit('fit.yml', steps)\n",
+        "tests/test_a.py": "from helpers import train\ndef test_a():\n    train()\n",
+    }
+    after = {**before, path: before[path].replace(*change)}
+    old, new = scan(tmp_path / "old", before), scan(tmp_path / "new", after)
+    revision = Revision({path: before[path].encode()}, {path: after[path].encode()})
+    edited = find_edited(revision, old, new, [path], Settings(), knobs_only=True)
+    assert [(was, knob.value) for knob, was in edited.old_values.items()] == [wanted]
 
 
 def test_rows_that_were_equal_may_be_equal_again(tmp_path):

@@ -36,6 +36,11 @@ class Program:
         """The class in whose body `scope` stands."""
         return self.files[scope.path].scopes[scope.owner] if scope.is_member else None
 
+    def owners(self, scope: Scope) -> list[Scope]:
+        """The classes around `scope`, the outermost first."""
+        owner = self.owner(scope)
+        return [] if owner is None else [*self.owners(owner), owner]
+
     def members(self, home: Scope | str) -> Namespace:
         """What a class, or the module at a path, defines itself."""
         return self._namespaces[home]
