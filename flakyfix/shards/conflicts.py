@@ -1,12 +1,26 @@
 """Decides which of the exported changes can go into one patch."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from flakyfix.core.remarks import Remark, remark
 from flakyfix.shards.counts import Counts
 from flakyfix.store.exports import Export, Proposal, TextEdit
 
-Together = Callable[[Proposal, Proposal], bool]
+
+class _Calls:
+    """What the calls that tuned have seen of each other's changes."""
+
+    def __init__(self, exports: Sequence[Export]) -> None:
+        made = [export.proposals for export in exports if not export.only_adds_runs]
+        self._made = [{each.edits for each in own} for own in made]
+        self._patches = [{p.edits for p in own if not p.ran_alone} for own in made]
+
+    def made_both(self, one: Proposal, other: Proposal) -> bool:
+        return any({one.edits, other.edits} <= own for own in self._made)
+
+    def ran_both(self, one: Proposal, other: Proposal) -> bool:
+        """A call runs whole files with its patch, but with each draft alone."""
+        return any({one.edits, other.edits} <= own for own in self._patches)
 
 
 def precedence(proposal: Proposal) -> tuple[int, float, str]:
@@ -17,9 +31,10 @@ def precedence(proposal: Proposal) -> tuple[int, float, str]:
 
 
 def compatible(
-    proven: Sequence[Proposal], together: Together
+    proven: Sequence[Proposal], exports: Sequence[Export]
 ) -> tuple[list[Proposal], list[tuple[Proposal, Remark]]]:
     """Those that were confirmed together or do not meet, and why the others are out."""
+    calls = _Calls(exports)
     accepted: list[Proposal] = []
     left_out = []
     for proposal in proven:
@@ -29,9 +44,10 @@ def compatible(
         strangers = [
             other
             for other in accepted
-            if tested.isdisjoint(other.edits) or not together(proposal, other)
+            if tested.isdisjoint(other.edits) or not calls.made_both(proposal, other)
         ]
-        why = _meeting(proposal, strangers, together)
+        why = _meeting(proposal, strangers, calls)
+        why = why or _unused_default(proposal, accepted, calls)
         if why is None and not tested <= {*proposal.edits, *edits_of(accepted)}:
             why = remark("merge.needs-other")
         if why:
@@ -73,18 +89,12 @@ def rival_drafts(
             yield remark("merge.other-draft", test=draft.test)
 
 
-def share_an_export(exports: Sequence[Export], one: Proposal, other: Proposal) -> bool:
-    """Whether one call has made both changes."""
-    edits = {one.edits, other.edits}
-    return any(edits <= {each.edits for each in e.proposals} for e in exports)
-
-
 def _attempts(proposal: Proposal) -> object:
     return proposal.edits, {tally.attempt for tally in proposal.tallies} - {None}
 
 
 def _meeting(
-    proposal: Proposal, others: Iterable[Proposal], together: Together
+    proposal: Proposal, others: Iterable[Proposal], calls: _Calls
 ) -> Remark | None:
     for other in others:
         common = sorted(_reached(proposal) & _reached(other))
@@ -93,13 +103,39 @@ def _meeting(
         if _overlap(proposal, other):
             return remark("merge.same-place", other=other.test)
         files = sorted(_paths(proposal) & _paths(other))
-        if files and not together(proposal, other):
+        if files and not calls.ran_both(proposal, other):
             return remark("merge.common-file", other=other.test, path=files[0])
     return None
 
 
+def _unused_default(
+    proposal: Proposal, accepted: Sequence[Proposal], calls: _Calls
+) -> Remark | None:
+    """A change must not count on a test that another call gives the same keyword."""
+    patch = [*accepted, proposal]
+    for relying in patch:
+        for keyword, tests in ((r.keyword, set(r.tests)) for r in relying.reliances):
+            takers = [each for each in patch if tests & _given(each, keyword)]
+            strangers = [each for each in takers if not calls.made_both(relying, each)]
+            if strangers and not tests.difference(
+                *(_given(t, keyword) for t in takers)
+            ):
+                other = strangers[0] if relying is proposal else relying
+                return remark("merge.common-default", other=other.test, name=keyword)
+    return None
+
+
+def _given(proposal: Proposal, keyword: str) -> set[str]:
+    """The test functions that it gives this keyword."""
+    changes = (change for result in proposal.results for change in result.changes)
+    if any(change.narrowed and change.name == keyword for change in changes):
+        return {tally.case.function for tally in proposal.tallies}
+    return set()
+
+
 def _paths(proposal: Proposal) -> set[str]:
-    return {tally.case.path for tally in proposal.tallies}
+    reached = (tally.case.path for tally in proposal.tallies)
+    return {*reached, *proposal.files, *(edit.path for edit in proposal.edits)}
 
 
 def _reached(proposal: Proposal) -> set[str]:

@@ -4,6 +4,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from flakyfix.core.knobs import edits_for
 from flakyfix.core.reasons import Reason
@@ -13,11 +14,12 @@ from flakyfix.core.remarks import remark
 from flakyfix.core.results import Report
 from flakyfix.core.shards import Shard
 from flakyfix.core.trials import Case, Outcome
-from flakyfix.lab.project import Project
+from flakyfix.lab.project import Project, ProjectSuite, scan_for
 from flakyfix.lab.reporter import Reporter
 from flakyfix.proof.bound import seeds_of
 from flakyfix.proof.guards import confirmation
 from flakyfix.report.remarks import words
+from flakyfix.shards.defaults import reliances
 from flakyfix.shards.imports import differences, origin_of
 from flakyfix.store.exports import (
     Attempt,
@@ -44,6 +46,7 @@ class Exporter:
         save: Callable[[Export], None],
     ) -> None:
         self.origin = origin_of(project.workspace, project.settings)
+        self._project = project
         self._workspace = project.workspace
         self.reporter = reporter
         self.shard = shard
@@ -80,10 +83,26 @@ class Exporter:
                 self._proposals[tuning] = self._proposal(tuning, set(tuned.cases))
             proposals.append(self._proposals[tuning].model_copy(update={"step": step}))
         plain = [test for test in report.tests if is_plain(test) and not test.draft]
-        return self.write(replace(report, tests=plain), proposals, split, finished)
+        return self._write(replace(report, tests=plain), proposals, split, finished)
 
-    def write(
-        self, report: Report, proposals: Sequence[Proposal], split: str, finished: bool
+    def of_added_runs(
+        self, proposals: Sequence[Proposal], split: str, finished: bool
+    ) -> Export:
+        report = self.reporter.of_results([])
+        return self._write(report, proposals, split, finished, only_adds_runs=True)
+
+    @cached_property
+    def _suite(self) -> ProjectSuite:
+        """Unlike the tuning's own, it counts the tests that this call changes too."""
+        return ProjectSuite(self._project, scan_for(self._workspace, set()))
+
+    def _write(
+        self,
+        report: Report,
+        proposals: Sequence[Proposal],
+        split: str,
+        finished: bool,
+        only_adds_runs: bool = False,
     ) -> Export:
         export = Export(
             schema=1,
@@ -102,6 +121,7 @@ class Exporter:
             proposals=tuple(proposals),
             attempts=tuple((time, each) for each, time in self._attempts.items()),
             failures=tuple(self._failures),
+            only_adds_runs=only_adds_runs,
         )
         self._save(export)
         return export
@@ -121,13 +141,21 @@ class Exporter:
                 *(describe.along_with(t, done) for t in others),
             ]
         tested = edits_for({**proof.base, **proof.values})
-        return Proposal(
+        proposal = Proposal(
             edits=tuple(map(TextEdit.of, edits_for(proof.values))),
             tested_edits=tuple(map(TextEdit.of, tested)),
             step=0,
             tallies=tuple(tallies),
             results=tuple(results),
+            ran_alone=not tuning.confirmed,
         )
+        if not tallies:  # `merge` cannot confirm it
+            return proposal
+        surroundings = {
+            "files": tuple(self._suite.affected_files(list(proof.values))),
+            "reliances": tuple(reliances(proof, self._project.lab, self._suite)),
+        }
+        return proposal.model_copy(update=surroundings)
 
     def _tally(self, test: ReachedTest, proof: Proof) -> Tally:
         charge = test.attempt

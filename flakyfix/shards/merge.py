@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from flakyfix.core.binomial import count_of
@@ -39,9 +38,8 @@ def merge(root: Path, exports: Sequence[Export], finish: str) -> Patches:
         for result in proposal.results:
             results[result.id] = merged.ruled_out(result, failure)
 
-    together = partial(combining.share_an_export, exports)
     proven = [proposal for proposal in standing if _is_proven(proposal, counts)]
-    accepted, left_out = combining.compatible(proven, together)
+    accepted, left_out = combining.compatible(proven, exports)
     unproven = [proposal for proposal in standing if not _is_proven(proposal, counts)]
     drafts, lost_drafts = combining.best_drafts(unproven, accepted, counts)
     notes = list(_incomplete(exports))

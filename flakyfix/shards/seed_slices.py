@@ -121,8 +121,7 @@ class _Slices:
         for proposal in self._proposals:
             self._note_stored_failures(proposal)
         proposals = list(map(self._with_own_runs, self._proposals))
-        report = self._exporter.reporter.of_results([])
-        return self._exporter.write(report, proposals, self._split, finished)
+        return self._exporter.of_added_runs(proposals, self._split, finished)
 
     def _lab(self, proposal: Proposal) -> Lab:
         """The change takes the place of the original, which is never run."""

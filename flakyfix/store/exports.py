@@ -129,6 +129,13 @@ class Tally(_Record):
         return self
 
 
+class Reliance(_Record):
+    """A change adds `keyword`, and counts on one of `tests` to use the default."""
+
+    keyword: str
+    tests: tuple[str, ...]  # functions
+
+
 class Proposal(_Record):
     """A change against which nothing spoke. `merge` decides if it is confirmed."""
 
@@ -140,6 +147,10 @@ class Proposal(_Record):
     tallies: tuple[Tally, ...]
     # The tuned test's first. With tallies, they read as they would once confirmed.
     results: Annotated[tuple[TestResult, ...], Field(min_length=1)]
+    # Exports of 0.2.0 lack the rest.
+    files: tuple[str, ...] = ()  # the test files that have to pass whole with it
+    ran_alone: bool = False  # those files ran without the other changes of its call
+    reliances: tuple[Reliance, ...] = ()
 
     @property
     def test(self) -> str:
@@ -196,6 +207,7 @@ class Export(_Record):
     proposals: tuple[Proposal, ...]
     attempts: tuple[tuple[float, Attempt], ...]  # each with the start of its call
     failures: tuple[Failure, ...]
+    only_adds_runs: bool = False  # its proposals are imported, perhaps from many calls
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

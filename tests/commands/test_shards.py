@@ -260,6 +260,70 @@ def test_two_calls_changes_that_meet_in_a_file_are_not_merged(project, first, se
     assert merged(project, first)[0]["diff"].count("diff --git") == 2
 
 
+def test_a_file_that_both_changes_only_affect_keeps_them_apart(project, first, second):
+    assert first["proposals"][0]["files"] == ["test_a.py"]
+    second["proposals"][0]["files"].append("test_a.py")
+    assert merged(project, first, second)[0]["diff"].count("diff --git") == 1
+
+
+@pytest.mark.parametrize("cause", ["ran_alone", "only_adds_runs"])
+def test_one_export_does_not_show_that_drafts_ran_together(
+    project, first, second, cause
+):
+    second["proposals"][0]["files"].append("test_a.py")
+    first["proposals"] += second["proposals"]
+    first["attempts"] += second["attempts"]
+    (first["proposals"][0] if cause == "ran_alone" else first)[cause] = True
+    assert merged(project, first)[0]["diff"].count("diff --git") == 1
+
+
+def test_files_that_share_a_generator_go_to_one_shard(project):
+    project.commit({"conftest.py": "import random\nrandom.seed(1)\n"})
+    assert project.json("tune", *OPTIONS, "--shard", "2/2")["tests"] == []
+
+
+HALVE = """
+    import time
+
+    def halve(start, n_steps=None):
+        if n_steps is None:
+            n_steps = 3000
+        for _ in range(n_steps):
+            start = start / 2
+            time.sleep(0)
+        return start
+"""
+HALVE_TEST = """
+    from halving import halve
+
+    def test_halve():
+        assert abs(halve(1.0)) < 1e-12
+"""
+
+
+def test_two_shards_do_not_both_give_up_a_default(tmp_path):
+    project = InProcess.create(tmp_path / "project")
+    files = {"halving.py": HALVE, "test_a.py": HALVE_TEST, "test_b.py": HALVE_TEST}
+    project.commit(files)
+    exports = []
+    for index in (1, 2):
+        shard = ("--shard", f"{index}/2", "--export", str(tmp_path))
+        assert project.json("tune", *OPTIONS, *shard)["patch"]
+        exports.append(json.loads((tmp_path / f"shard-{index}-of-2.json").read_text()))
+    report, _ = merged(project, *exports)
+    assert report["diff"].count("n_steps=") == 1
+    assert "that uses the default of n_steps" in report["notes"][0]
+
+    first, second = (export["proposals"][0] for export in exports)
+    # One as a user of the parameter, and one as a test that ran the filling line.
+    relied_on = {"keyword": "n_steps", "tests": ["test_b.py::test_halve"]}
+    assert first["reliances"] == [relied_on, relied_on]
+    for proposal in (first, second):
+        del proposal["reliances"][1:]
+        proposal["reliances"][0]["tests"].append("test_c.py::test_left_alone")
+    assert merged(project, *exports)[0]["diff"].count("n_steps=") == 2
+
+
 def test_a_change_goes_with_the_one_that_it_was_tested_with(project, first, second):
     proposal = second["proposals"][0]
     proposal["tested_edits"] += first["proposals"][0]["edits"]
