@@ -47,14 +47,14 @@ DRAWS = [
     "__import__('imported_late').seeded.random()",
     "library.in_executor(library.draw, 1)",
     "library.in_executor(default_rng, 1).random()",
-    "library.in_pool('fork', plain.draw, None)",
+    "sum(library.in_pool('fork', plain.draw, None))",
     "library.in_fork(random.random)",
     "float(library.python('import random; print(random.Random(1).random())'))",
 ]
 # The same for those that take a new interpreter, and are run less often.
 SPAWNED_DRAWS = [
-    "library.in_pool('spawn', plain.draw, 1)",
-    "library.in_pool('forkserver', plain.draw, None)",
+    "sum(library.in_pool('spawn', plain.draw, 1))",
+    "sum(library.in_pool('forkserver', plain.draw, None))",
     "float(library.python(DRAW, env={**os.environ, 'PYTHONPATH': 'elsewhere'}))",
     "float(subprocess.getoutput(f'{sys.executable} -c \"{DRAW}\" | cat'))",
 ]
@@ -119,11 +119,20 @@ PLAIN = """
 
     def draw(seed):
         return random.Random(seed).random()
+
+    def keep(shared):
+        global barrier
+        barrier = shared
+
+    def beside_the_other_worker(function, argument):
+        barrier.wait()
+        return function(argument)
 """
 LIBRARY = """
     import multiprocessing, os, random, subprocess, sys
     from concurrent.futures import ProcessPoolExecutor
     import numpy as np
+    import plain
 
     def draw(random_state):
         return np.random.RandomState(random_state).rand()
@@ -164,8 +173,12 @@ LIBRARY = """
             return next(executor.map(function, [argument]))
 
     def in_pool(method, function, argument):
-        with multiprocessing.get_context(method).Pool(2) as pool:
-            return pool.apply(function, [argument])
+        # Each worker has numbers of its own, and the system decides which one takes a
+        # task. So each gets exactly one, and only the order of the results is open.
+        context = multiprocessing.get_context(method)
+        with context.Pool(2, plain.keep, [context.Barrier(2)]) as pool:
+            tasks = [(function, argument)] * 2
+            return pool.starmap(plain.beside_the_other_worker, tasks)
 
     def in_fork(function):
         reader, writer = os.pipe()
@@ -226,6 +239,7 @@ TESTS = f"""
         assert run(seed=seed) == plain.draw(123456789)
         assert library.python(DRAW) != library.python(DRAW)
         assert library.in_fork(random.random) != library.in_fork(random.random)
+        assert len(set(library.in_pool("fork", plain.draw, None))) == 2
         code = "import sitecustomize; print(sitecustomize.OWNER)"
         assert library.python(code) == "user\\n"
 
@@ -272,6 +286,12 @@ HYPOTHESIS_TESTS = """
         collect()
         assert sum(numbers) / 2**40 < 9
 """
+# Each draws its number on import: in test code, or in the library that that imports.
+FROZEN_IN_A_FORK = {
+    "test_seeded": ("X = random.Random(0).random()", Warmth.LIBRARY),
+    "test_global": ("X = random.random()", Warmth.LIBRARY),
+    "test_imported": ("from data import X", Warmth.PACKAGES),
+}
 
 
 @pytest.fixture(scope="module")
@@ -281,6 +301,7 @@ def opened(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Any]:
     outside.write({"imported_late.py": INSTALLED})
     project = Project.create(tmp_path_factory.mktemp("seeds"))
     project.write({"test_seeds.py": TESTS, "library.py": LIBRARY, "plain.py": PLAIN})
+    project.write({"test_hypothesis.py": HYPOTHESIS_TESTS})
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", str(outside.root), prepend=os.pathsep)
         with bench(project) as opened:
@@ -379,35 +400,32 @@ def test_one_held_line_restores_hard_coded_values(
     assert (held.status, held.drawn, held.unvaried) == ("passed", drawn, ())
 
 
-def test_hypothesis_varies_and_repeats_without_its_database(project: Project) -> None:
-    with bench(project.write({"test_it.py": HYPOTHESIS_TESTS})) as opened:
-        opened.warm("test_examples")
-        runs = opened.run("test_examples", [1, 2])
-        runs += opened.run("test_examples", [1], mode="traced")
+def test_hypothesis_varies_and_repeats_without_its_database(opened: Any) -> None:
+    runs = opened.run("test_examples", [1, 2])
+    runs += opened.run("test_examples", [1], mode="traced")
     first, second, again = values(runs)
     assert first == again != second
 
 
-@pytest.mark.parametrize(
-    ("files", "warmth"),
-    [
-        ({"test_it.py": "X = random.Random(0).random()"}, Warmth.LIBRARY),
-        ({"test_it.py": "X = random.random()"}, Warmth.LIBRARY),
-        (
-            {"test_it.py": "from data import X", "data.py": "X = random.random()"},
-            Warmth.PACKAGES,
-        ),
-    ],
-)
-def test_what_a_fork_would_freeze_still_varies(
-    project: Project, files: dict[str, str], warmth: Warmth
-) -> None:
-    test = "def test_it(): assert X < 2"
-    for name, source in files.items():
-        project.write({name: f"import random\n{source}\n{test}"})
+@pytest.fixture(scope="module")
+def drawing_on_import(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Any]:
+    project = Project.create(tmp_path_factory.mktemp("imports"))
+    project.write({"data.py": "import random\nX = random.random()"})
+    for name, (source, _) in FROZEN_IN_A_FORK.items():
+        test = f"import random\n{source}\ndef {name}(): assert X < 2"
+        project.write({f"{name}.py": test})
     with bench(project) as opened:
-        assert opened.warm("test_it").warmth == warmth
-        runs = opened.run("test_it", [1, 2])
+        yield opened
+
+
+@pytest.mark.parametrize("name", FROZEN_IN_A_FORK)
+def test_what_a_fork_would_freeze_still_varies(
+    drawing_on_import: Any, name: str
+) -> None:
+    _, warmth = FROZEN_IN_A_FORK[name]
+    drawing_on_import.runner.warmings.clear()  # each case learns for itself
+    assert drawing_on_import.warm(name).warmth == warmth
+    runs = drawing_on_import.run(name, [1, 2])
     first, second = values(runs)
     assert first != second
     assert all(run.drawn for run in runs)

@@ -54,6 +54,7 @@ TORCH_TESTS = """
 JAX_TESTS = """
     import jax
     import jax.numpy as jnp
+    from jax.experimental.random import stateful_rng
 
     def number(seed):
         return jax.random.key_data(jax.random.key(seed))[1] / 2.0**32
@@ -66,13 +67,10 @@ JAX_TESTS = """
         assert bool(number(jnp.array(1)) == expected)
         assert bool(jax.jit(number)(1) == expected)
         assert bool(jax.vmap(number)(jnp.arange(2, dtype="uint32"))[1] == expected)
+        assert float(stateful_rng(1).random()) < 2
 
     def test_narrow_seed():
         assert float(jax.jit(lambda each: jax.random.PRNGKey(each)[1])(jnp.int8(1))) < 2
-
-    def test_stateful():
-        from jax.experimental.random import stateful_rng
-        assert float(stateful_rng(1).random()) < 2
 """
 KERAS_TESTS = """
     import os
@@ -156,11 +154,10 @@ def test_torch(project: Project) -> None:
 
 def test_jax(project: Project) -> None:
     with project_using("jax", project, JAX_TESTS) as opened:
-        assert_all_bounded_values_differ(opened.run("test_keys", [1, 2]), 3)
-        assert_all_bounded_values_differ(opened.run("test_stateful", [1, 2]), 1)
+        assert_all_bounded_values_differ(opened.run("test_keys", [1, 2]), 4)
         (run,) = opened.run("test_narrow_seed")
     assert (run.error, run.drawn, run.hidden) == ("", False, ())
-    assert run.unvaried == ("a traced JAX value at test_it.py:17",)
+    assert run.unvaried == ("a traced JAX value at test_it.py:19",)
 
 
 def test_keras(project: Project) -> None:
