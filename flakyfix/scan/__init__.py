@@ -76,6 +76,13 @@ class Scan:
 
         return narrow(knob, test, self.analysis().reach, self.files)
 
+    def affected_files(self, knobs: Sequence[Knob]) -> list[str]:
+        """The test modules that could use the knobs, also beyond this scan's paths."""
+        from flakyfix.scan.dependents import affected_files
+
+        names = self._settings.pytest_names
+        return affected_files(knobs, self.files, names, self._cache)
+
     def unpassed_counts(self) -> list[Unpassed]:
         """The library's defaults that the tests in the paths could override."""
         key = key_of(b"unpassed", self._key().encode())

@@ -1,296 +1,286 @@
 """The test modules that could use a knob: a generous guess, made without running any.
 
-A top-level name is *dependent* if its statement holds a site of the knob, or mentions
-another dependent name. Dependence spreads from file to file through imports and
-fixtures until nothing changes. Only files whose text mentions a dependent module or
-fixture are parsed.
+`link/reach.py` goes from each test to the code that it names. This goes the other way
+through the same `Program`, and also counts the uses that the source only hints at, such
+as `getattr(helpers, name)`. Only files whose text mentions a dependent module or
+fixture are loaded.
 """
 
-import fnmatch
 import posixpath
+import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
+from typing import Literal
 
 from flakyfix.config.pytest_names import PytestNames
+from flakyfix.core.ids import path_of
 from flakyfix.core.knobs import Knob
-from flakyfix.core.syntax import tree_of
-from flakyfix.probe.reach.mentions import IMPORTERS, NAMESPACES, RUNS_TEXT
+from flakyfix.probe.reach.mentions import (
+    IMPORTERS,
+    MUTATING_METHODS,
+    NAMESPACES,
+    RUNS_TEXT,
+)
+from flakyfix.scan.cache import Cache
 from flakyfix.scan.data.mentions import Line, possible_readers
-from flakyfix.scan.definitions import EVERYTHING, Definition, Outline, outline
-from flakyfix.scan.layout import Modules, module_stem
+from flakyfix.scan.facts import ANY_FIXTURE, Facts, Scope, first_part, last_part
+from flakyfix.scan.files import Files
+from flakyfix.scan.layout import Modules, is_collected, module_stem
+from flakyfix.scan.link.collection import Collector
+from flakyfix.scan.link.program import Program
+from flakyfix.scan.selection import imported_names, load_with_imports
 
-_DEFAULT_TEST_FILES = ("test_*.py", "*_test.py")
-_DEFAULT_NAMES = PytestNames()
+# What can depend on a knob: a top-level scope with all that is in it, or an aspect of a
+# file. That is any of its "names", what its "import" sets off, or any of its "tests".
+_Node = Scope | tuple[Literal["names", "import", "tests"], str]
+
+_DOTTED_NAME = re.compile(r"\.*[^\W\d]\w*(?:\.\w+)*")
+# A string of nothing but names. They may be those of modules or fixtures.
+_QUOTED_NAMES = re.compile(r"""(?<=["'])[\w., ]+(?=["'])""")
+_COMPUTED_IMPORT = re.compile(
+    rf"""\b(?:{"|".join(IMPORTERS)})\((?!\s*["'][\w.]+["']\s*\))"""
+)
 # Code that mentions one of these can get at any name of its module.
 _REFLECTION = {*NAMESPACES, *RUNS_TEXT, "sys.modules"}
-# A file with one of these may use a module or a fixture without spelling its name.
-_COMPUTED_NAMES = {*IMPORTERS, "getfixturevalue"}
+# pytest acts on these names although no test mentions them.
+_AUTOMATIC_NAME = re.compile(
+    r"pytest_(?!plugins).*|pytestmark|(?i:set_?up|tear_?down).*"
+)
 
 
 def affected_files(
-    knobs: Iterable[Knob],
-    test_code: Collection[str],
-    read: Callable[[str], bytes],
-    names: PytestNames = _DEFAULT_NAMES,
+    knobs: Sequence[Knob], files: Files, names: PytestNames, facts_cache: Cache
 ) -> list[str]:
     """The test modules that could use a site of `knobs`, sorted by path."""
-    search = _Search(test_code, read, names)
-    files: set[str] = set()
-    for knob in knobs:
-        files.update(test.partition("::")[0] for test in knob.tests)
-        for site in knob.sites:
-            lines: Iterable[Line] = [(site.path, site.line)]
-            if not site.path.endswith(".py"):
-                lines = possible_readers(site.path, test_code, read)
-            for line in lines:
-                search.add_line(*line)
-    search.spread()
-    return sorted(files | search.test_modules())
+    lines: set[Line] = set()
+    for site in (site for knob in knobs for site in knob.sites):
+        if site.path.endswith(".py"):
+            lines.add((site.path, site.line))
+        else:
+            lines.update(possible_readers(site.path, files.tests, files.read))
+
+    modules = Modules(files.tests)
+    loaded: dict[str, Facts] = {}
+    suspects = {path for path, _ in lines}
+    while True:
+        load_with_imports(suspects, loaded, files, modules, facts_cache)
+        graph = _Graph(Program(loaded, modules), files, names)
+        graph.spread(lines, unreadable=[p for p in suspects if loaded[p].error])
+        further = set(graph.possible_users(files.tests - suspects))
+        if not further:
+            known = {path_of(test) for knob in knobs for test in knob.tests}
+            return sorted(known.union(graph.test_modules()))
+        suspects |= further
 
 
-def is_test_module(path: str, names: PytestNames) -> bool:
-    name = posixpath.basename(path)
-    if name == "conftest.py":
-        return False
-    if names.file_patterns(path):
-        return True
-    return any(fnmatch.fnmatchcase(name, glob) for glob in _DEFAULT_TEST_FILES)
+class _Graph:
+    """What depends on what, among the loaded files."""
 
-
-class _Search:
-    """The dependent names of each file, as far as they are known."""
-
-    def __init__(
-        self,
-        test_code: Collection[str],
-        read: Callable[[str], bytes],
-        names: PytestNames,
-    ) -> None:
-        self._files = sorted(test_code)
-        self._read = cache(read)
+    def __init__(self, program: Program, files: Files, names: PytestNames) -> None:
+        self._program = program
+        self._files = files
         self._names = names
-        self._modules = Modules(test_code)
-        self._outlines: dict[str, Outline | None] = {}
-        self._dependent: defaultdict[str, set[str]] = defaultdict(set)
-        # The dependent names that pytest acts on unasked, such as autouse fixtures.
-        self._automatic: defaultdict[str, set[str]] = defaultdict(set)
-        # The names that `@fixture(name=...)` gives to dependent fixtures.
-        self._renamed_fixtures: set[str] = set()
-        self._users: set[str] = set()  # files with a dependent statement or import
-        # Each answer takes a pass over all files, and is wanted for each pair of them.
-        self._is_plugin = cache(self._find_if_plugin)
+        self._is_test_module = cache(partial(is_collected, names=names))
         self._is_named = cache(self._find_if_named)
-        self._is_test_module = cache(partial(is_test_module, names=names))
-
-    def add_line(self, path: str, line: int) -> None:
-        parsed = self._outline(path)
-        if parsed is None:
-            self._add_whole_file(path)
-            return
-        for definition in parsed.definitions:
-            if line in definition.lines:
-                self._add(path, definition, parsed)
-
-    def spread(self) -> None:
-        size = None
-        while size != self._size():
-            size = self._size()
-            for path in self._candidates():
-                self._visit(path)
-
-    def test_modules(self) -> set[str]:
-        scopes = [self._scope(path) for path, names in self._automatic.items() if names]
-        folders = tuple(scope for scope in scopes if scope is not None)
-        return {
-            path
-            for path in self._files
-            if is_test_module(path, self._names)
-            and (path in self._users or path.startswith(folders))
+        self._users: dict[_Node, set[_Node]] = defaultdict(set)
+        self._dependent: set[_Node] = set()
+        self._plugins = {
+            plugin
+            for path, facts in program.files.items()
+            for name in facts.plugins
+            for plugin in program.modules.find(name, path)
         }
-
-    def _size(self) -> int:
-        sets = [*self._dependent.values(), *self._automatic.values()]
-        return sum(map(len, sets)) + len(self._users) + len(self._renamed_fixtures)
-
-    def _dependent_files(self) -> list[str]:
-        return [path for path, names in self._dependent.items() if names]
-
-    def _candidates(self) -> list[str]:
-        """The files whose text suggests that they may use a dependent name."""
-        words = set()
-        for path in self._dependent_files():
-            words.add(posixpath.basename(module_stem(path)))
-            if path.endswith("__init__.py"):
-                words.add("from .")
-            if self._shares_fixtures(path):
-                words.update(self._dependent[path], _COMPUTED_NAMES)
-        words.update(self._renamed_fixtures)
-        words.discard(EVERYTHING)
-        encoded = [word.encode(errors="replace") for word in words]
-        return [
+        self._helpers = [
             path
-            for path in self._files
-            if self._dependent[path]
-            or any(word in self._read(path) for word in encoded)
+            for path in program.files
+            if path in self._plugins or not self._is_test_module(path)
         ]
+        # By name, what may be a fixture for other files, and the file that offers it.
+        self._fixtures: dict[str, list[tuple[str, Scope]]] = defaultdict(list)
+        for path in self._helpers:
+            for name, scope in self._fixtures_in(path):
+                self._fixtures[name].append((path, scope))
+        for path in program.files:
+            self._add_file(path)
 
-    def _visit(self, path: str) -> None:
-        parsed = self._outline(path)
-        if parsed is None:
-            self._add_whole_file(path)
-            return
-        self._follow_imports(path, parsed)
-        fixtures = self._visible_fixtures(path)
-        for definition in parsed.definitions:
-            if self._depends(path, definition, parsed, fixtures):
-                self._add(path, definition, parsed)
+    def spread(self, lines: Iterable[Line], unreadable: Iterable[str]) -> None:
+        """An `unreadable` file may be valid in a newer Python, and do anything."""
+        pending: list[_Node] = [("import", path) for path in unreadable]
+        for path, line in lines:
+            scopes = self._program.files[path].scopes
+            around = [each for each in scopes if each.first <= line <= each.last]
+            # The first scope has the heads of top-level blocks, but no span of lines.
+            pending += map(self._top, around or scopes[:1])
+        while pending:
+            node = pending.pop()
+            if node not in self._dependent:
+                self._dependent.add(node)
+                pending += self._users[node]
 
-    def _follow_imports(self, path: str, parsed: Outline) -> None:
-        for imported in parsed.imports:
-            sources, rest = self._modules.split(imported.origin, path)
+    def possible_users(self, paths: Iterable[str]) -> Iterator[str]:
+        """Those whose text suggests that they use something dependent."""
+        sources = [p for p in self._program.files if ("names", p) in self._dependent]
+        words = set(map(_module_name, sources))
+        if not set(sources).isdisjoint(self._helpers):
+            words.update(IMPORTERS, ["getfixturevalue"])
+        for name, offers in self._fixtures.items():
+            if any(scope in self._dependent for _, scope in offers):
+                words.add(name)
+        # A relative import does not name the package.
+        packages = tuple(_folder_of(p) for p in sources if p.endswith("__init__.py"))
+        for path in paths:
+            if path.startswith(packages) or self._mentions(path, words):
+                yield path
+
+    def test_modules(self) -> Iterator[str]:
+        active = [path for path in self._helpers if ("import", path) in self._dependent]
+        folders = tuple(_folder_of(path) for path in active if self._acts_unasked(path))
+        for path in filter(self._is_test_module, self._files.tests):
+            if ("tests", path) in self._dependent or path.startswith(folders):
+                yield path
+
+    def _add(self, user: _Node, used: Iterable[_Node]) -> None:
+        for node in used:
+            self._users[self._top(node)].add(self._top(user))
+
+    def _top(self, node: _Node) -> _Node:
+        if isinstance(node, Scope) and node.is_member:
+            return self._program.owners(node)[0]
+        return node
+
+    def _add_file(self, path: str) -> None:
+        program, facts = self._program, self._program.files[path]
+        visible = program.visible(path)
+        self._add(("import", path), filter(self._is_automatic, facts.scopes))
+        for origin in imported_names(facts):
+            sources, _ = program.modules.split(origin, path)
+            self._add(("import", path), [("import", each) for each in sources])
+        own: list[_Node] = [("import", path), *facts.scopes]
+        self._add(("names", path), own)
+        self._add(("tests", path), own)
+        for name in {*visible, *facts.imports}:
+            self._add(("names", path), self._meanings(path, name))
+            is_test = self._names.is_function(name) or self._names.is_class(name)
+            if is_test or name in facts.imports:
+                self._add(("tests", path), program.lookup(path, name))
+        for test in Collector(program, self._names).tests_in(path):
+            self._add(("tests", path), [test.function, *test.classes])
+
+        lines = self._files.read(path).splitlines()
+        fixtures = list(self._fixtures_in(path))
+        for scope in facts.scopes:
+            code = b"\n".join(lines[max(scope.first - 1, 0) : scope.last])
+            self._add_scope(scope, code.decode(errors="replace"), fixtures)
+
+    def _add_scope(
+        self, scope: Scope, code: str, own_fixtures: Sequence[tuple[str, Scope]]
+    ) -> None:
+        program, path = self._program, scope.path
+        quoted = set(_DOTTED_NAME.findall(" ".join(_QUOTED_NAMES.findall(code))))
+        mentioned = {*scope.references, *scope.bases, *quoted}
+        if ">>>" in code or not RUNS_TEXT.isdisjoint(scope.references):
+            mentioned.update(_DOTTED_NAME.findall(code))
+        for name in mentioned:
+            self._add(scope, self._meanings(path, name))
+        if not _REFLECTION.isdisjoint(scope.references):
+            self._add(scope, [("names", path)])
+        if _COMPUTED_IMPORT.search(code):
+            self._add(scope, [("names", helper) for helper in self._helpers])
+
+        asked = {*scope.parameters, *scope.keyword_only, *scope.requests, *quoted}
+        if ANY_FIXTURE in asked:
+            asked = {*self._fixtures, *dict(own_fixtures)}
+        self._add(scope, [fixture for name, fixture in own_fixtures if name in asked])
+        for name in asked.intersection(self._fixtures):
+            offers = self._fixtures[name]
+            self._add(
+                scope, [each for home, each in offers if self._serves(home, path)]
+            )
+
+        # A decorator like `@register`, or a call at import, may keep what it is given.
+        called = scope.decorators
+        if scope.is_statement:
+            called = [call.callee for call in scope.calls]
+        keepers = [each for name in called for each in program.lookup(path, name)]
+        for keeper in (scope, *keepers):
+            for container in self._changed_by(keeper):
+                self._add(container, [scope])
+
+    def _meanings(self, path: str, name: str) -> Sequence[_Node]:
+        """A module, or an unknown name in it, may lead to all of its names."""
+        program = self._program
+        if found := program.lookup(path, name):
+            return found
+        head, dot, rest = name.partition(".")
+        meanings: list[_Node] = []
+        for origin in program.files[path].imports.get(head, [head]):
+            sources, inner = program.modules.split(origin + dot + rest, path)
             for source in sources:
-                if source == path:
-                    continue
-                if EVERYTHING in self._dependent[source]:
-                    self._add_whole_file(path)
-                elif imported.name == "*" and not rest:
-                    self._dependent[path] |= self._dependent[source]
-                    self._add_automatic(path, self._automatic[source])
-                elif rest and rest[0] in self._dependent[source]:
-                    self._dependent[path].add(imported.name)
-                    self._users.add(path)
-                    if rest[0] in self._automatic[source]:
-                        self._add_automatic(path, {imported.name})
+                named = program.lookup(source, ".".join(inner)) if inner else ()
+                meanings += named or [("names", source)]
+        return meanings
 
-    def _depends(
-        self, path: str, definition: Definition, parsed: Outline, fixtures: set[str]
-    ) -> bool:
-        own = self._dependent[path]
-        roots = {mention.partition(".")[0] for mention in definition.mentions}
-        if own & (roots | definition.words) or fixtures & definition.words:
-            return True
-        if own and definition.mentions & _REFLECTION:
-            return True
-        if definition.computes_fixture and (fixtures or own):
-            return True
-        if definition.computes_import and self._has_dependent_helper():
-            return True
-        origins = set(definition.words)
-        for imported in parsed.imports:
-            if imported.name in roots:
-                origins.update(_through(imported.name, imported.origin, definition))
-        return any(self._is_dependent(origin, path) for origin in origins)
+    def _changed_by(self, scope: Scope) -> Iterator[Scope]:
+        """The definitions of the module-level objects that it changes in place."""
+        callees = [call.callee for call in scope.calls]
+        filled = [first_part(c) for c in callees if last_part(c) in MUTATING_METHODS]
+        outer = set(map(first_part, scope.references))
+        for name in outer.intersection([*scope.mutates, *filled]):
+            definitions = self._program.lookup(scope.path, name)
+            yield from (each for each in definitions if not each.is_function)
 
-    def _is_dependent(self, origin: str, importer: str) -> bool:
-        """Whether a dotted name is a dependent name, or a module that has one."""
-        sources, rest = self._modules.split(origin, importer)
-        for source in sources:
-            names = self._dependent[source]
-            if names and (not rest or rest[0] == "__dict__"):
-                return True
-            if rest and (rest[0] in names or EVERYTHING in names):
-                return True
-            if rest and self._is_dependent_import(source, rest):
-                return True
-        return False
+    def _fixtures_in(self, path: str) -> Iterator[tuple[str, Scope]]:
+        """An alias, a factory or an unknown decorator may make a fixture too."""
+        for name, definitions in self._program.visible(path).items():
+            for scope in definitions:
+                if scope.decorators or (scope.is_statement and scope.references):
+                    yield from ((each, scope) for each in {name, scope.fixture} if each)
 
-    def _is_dependent_import(self, path: str, parts: list[str]) -> bool:
-        """Whether `parts` lead through a module that `path` imports to a dependent."""
-        parsed = self._outlines.get(path)
-        if parsed is None:
+    def _is_automatic(self, scope: Scope) -> bool:
+        """Whether it acts on tests that do not name it, as `lib.steps = 5` does."""
+        if scope.is_member:
             return False
-        for imported in parsed.imports:
-            if imported.name == parts[0]:
-                origin = ".".join([imported.origin, *parts[1:]])
-                sources, rest = self._modules.split(origin, path)
-                for source in sources:
-                    names = self._dependent[source]
-                    if names and (not rest or rest[0] in names):
-                        return True
-        return False
+        if scope.autouse or any(map(_AUTOMATIC_NAME.fullmatch, scope.binds)):
+            return True
+        members = self._program.members(scope.path)
+        changes_others = any(scope not in members.get(n, ()) for n in scope.mutates)
+        return scope.is_statement and (changes_others or not scope.first)
 
-    def _add(self, path: str, definition: Definition, parsed: Outline) -> None:
-        changed = set(definition.changes)
-        module_names: set[str] = set()
-        for other in parsed.definitions:
-            module_names |= other.defines - other.changes
-            # A decorator such as `@register` may keep what it is given.
-            if other.defines & definition.calls_at_import:
-                changed |= other.changes
-        self._users.add(path)
-        self._dependent[path] |= definition.defines | (changed & module_names)
-        self._renamed_fixtures |= definition.fixture_names
-        if definition.is_automatic:
-            self._add_automatic(path, definition.defines)
-        # Setting another module's attribute at import, as in `lib.config.steps = N`.
-        if EVERYTHING in definition.defines or definition.defines - module_names:
-            self._add_whole_file(path)
+    def _acts_unasked(self, helper: str) -> bool:
+        """A helper that no file names can only be loaded by `-p` or an entry point."""
+        is_declared = _is_for_folder(helper) or helper in self._plugins
+        return is_declared or not self._is_named(helper)
 
-    def _add_automatic(self, path: str, names: set[str]) -> None:
-        if names:
-            self._automatic[path] |= names
-            self._users.add(path)
-
-    def _add_whole_file(self, path: str) -> None:
-        self._dependent[path].add(EVERYTHING)
-        self._add_automatic(path, {EVERYTHING})
-
-    def _visible_fixtures(self, path: str) -> set[str]:
-        """The dependent names that code in `path` could request as fixtures."""
-        # A helper's fixture or base class is used wherever it is imported.
-        is_used_elsewhere = not self._is_test_module(path) or self._is_named(path)
-        visible = set(self._renamed_fixtures)
-        for source in self._dependent_files():
-            if not self._shares_fixtures(source):
-                continue
-            if is_used_elsewhere or path.startswith(self._scope(source) or ""):
-                visible |= self._dependent[source]
-        return visible
-
-    def _shares_fixtures(self, path: str) -> bool:
-        return not self._is_test_module(path) or self._is_plugin(path)
-
-    def _scope(self, path: str) -> str | None:
-        """What the paths start with to which a file's hooks and fixtures apply."""
-        name = posixpath.basename(path)
-        if name in ("conftest.py", "__init__.py"):
-            return path.removesuffix(name)
-        if self._is_plugin(path):
-            return ""
-        return None
-
-    def _find_if_plugin(self, path: str) -> bool:
-        for other in self._files:
-            if b"pytest_plugins" not in self._read(other):
-                continue
-            parsed = self._outline(other)
-            if parsed is None:
-                return True
-            if any(path in self._modules.find(name, other) for name in parsed.plugins):
-                return True
-        # A helper that no file names can only be loaded by `-p` or an entry point.
-        return not is_test_module(path, self._names) and not self._is_named(path)
+    def _serves(self, helper: str, path: str) -> bool:
+        """Code that other files import runs with their fixtures, wherever they are."""
+        if path.startswith(_folder_of(helper)) or not self._is_test_module(path):
+            return True
+        return self._is_named(path)
 
     def _find_if_named(self, path: str) -> bool:
-        name = posixpath.basename(module_stem(path)).encode(errors="replace")
-        return any(name in self._read(other) for other in self._files if other != path)
+        name = [_module_name(path)]
+        return any(self._mentions(other, name) for other in self._files.tests - {path})
 
-    def _has_dependent_helper(self) -> bool:
-        return not all(is_test_module(p, self._names) for p in self._dependent_files())
+    def _mentions(self, path: str, words: Iterable[str]) -> bool:
+        text = self._files.read(path)
+        encoded = (word.encode(errors="replace") for word in words)
+        # The plain search is much quicker, and rules out most.
+        return any(
+            word in text and re.search(rb"(?<!\w)%b(?!\w)" % re.escape(word), text)
+            for word in encoded
+        )
 
-    def _outline(self, path: str) -> Outline | None:
-        """None for a file that this Python cannot parse. The project's own may."""
-        if path not in self._outlines:
-            tree = tree_of(self._read(path))
-            self._outlines[path] = outline(tree, self._names) if tree else None
-        return self._outlines[path]
+
+def _module_name(path: str) -> str:
+    return posixpath.basename(module_stem(path))
 
 
-def _through(alias: str, origin: str, definition: Definition) -> list[str]:
-    """The full names of what `definition` gets from the import that binds `alias`."""
-    return [
-        origin + mention.removeprefix(alias)
-        for mention in definition.mentions
-        if mention.partition(".")[0] == alias
-    ]
+def _is_for_folder(helper: str) -> bool:
+    return posixpath.basename(helper) in ("conftest.py", "__init__.py")
+
+
+def _folder_of(helper: str) -> str:
+    """What the paths start with to which a helper's hooks and fixtures may apply."""
+    is_local = _is_for_folder(helper)
+    return helper.removesuffix(posixpath.basename(helper)) if is_local else ""

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from flakyfix.config.pytest_names import PytestNames
 from flakyfix.config.settings import Settings
 from flakyfix.core.knobs import Knob
 from flakyfix.edits import data_file
@@ -61,6 +62,13 @@ def holds_tests(path: str, settings: Settings) -> bool:
     if _is_test_module(path, settings) or _is_declared(path, settings):
         return True
     return bool(settings.pytest_names.file_patterns(path))
+
+
+def is_collected(path: str, names: PytestNames) -> bool:
+    """Whether pytest collects the file without being told its name."""
+    defaults = PytestNames(python_files=("test_*.py", "*_test.py"))
+    patterns = defaults.file_patterns(path) or names.file_patterns(path)
+    return bool(patterns) and not is_conftest(path)
 
 
 def _is_own_python(path: str) -> bool:

@@ -57,10 +57,7 @@ def analyse(
     wanted |= _modules_naming([path for path in named if is_within(path, paths)], named)
     wanted |= _possible_users(wanted, files)
     while True:
-        while wanted:
-            new = load(wanted, files, cache)
-            loaded.update(new)
-            wanted = _needed_by(new, files, modules) - loaded.keys()
+        load_with_imports(wanted, loaded, files, modules, cache)
         program = Program(dict(sorted(loaded.items())), modules)
         reach = Reach(program, collected, settings.pytest_names)
         finder = Finder(reach, library, names, with_candidates=with_candidates)
@@ -77,6 +74,20 @@ def analyse(
             return finder
 
 
+def load_with_imports(
+    wanted: set[str],
+    loaded: dict[str, Facts],
+    files: Files,
+    modules: Modules,
+    cache: Cache,
+) -> None:
+    """Add to `loaded` the `wanted` files, and all the test code that they need."""
+    while wanted := wanted - loaded.keys():
+        new = load(wanted, files, cache)
+        loaded.update(new)
+        wanted = _needed_by(new, files, modules)
+
+
 def _modules_naming(paths: Iterable[str], named: Mapping[str, list[Line]]) -> set[str]:
     return {module for path in paths for module, _ in named.get(path, ())}
 
@@ -86,13 +97,13 @@ def _needed_by(loaded: dict[str, Facts], files: Files, modules: Modules) -> set[
     needed: set[str] = set()
     for path, facts in loaded.items():
         needed.update(files.tests.intersection(conftests_above(path)))
-        for origin in _imported_names(facts):
+        for origin in imported_names(facts):
             imported, _ = modules.split(origin, path)
             needed.update(imported)
     return needed
 
 
-def _imported_names(facts: Facts) -> Iterator[str]:
+def imported_names(facts: Facts) -> Iterator[str]:
     for origins in facts.imports.values():
         yield from origins
     yield from facts.star_imports

@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 
 from flakyfix.config.pytest_names import PytestNames
 from flakyfix.core.syntax import tree_of
-from flakyfix.scan.dependents import is_test_module
+from flakyfix.scan.layout import is_collected
 
 _SEEDS = re.compile(r"\w*seed\w*\(|\b(default_rng|RandomState|Random|Generator)\(\w")
 _RUNS_ONCE = re.compile(
@@ -36,7 +36,7 @@ def files_sharing_a_generator(
     return {
         path
         for path in test_code
-        if is_test_module(path, names)
+        if is_collected(path, names)
         and any(map(PurePosixPath(path).is_relative_to, seeded))
     }
 

@@ -6,7 +6,6 @@ from scanning import scan
 from flakyfix.core.edits import apply
 from flakyfix.core.knobs import edits_for
 from flakyfix.edits.numbers_only import differ_in_numbers_only
-from flakyfix.scan.dependents import affected_files
 
 SETTINGS = {
     "json": '{"note": "é, epochs: 40, x",\r\n "fit": {"epochs":«40», "seed": 40},\r\n'
@@ -76,4 +75,4 @@ def test_every_reader_is_reached(tmp_path):
     [knob] = found(tmp_path, files, paths=["tests/test_a.py"])
     assert knob.tests == ("tests/test_a.py::test_it", "tests/test_b.py::test_it")
     code = [path for path in files if path.endswith(".py")]
-    assert affected_files([knob], code, lambda p: files[p].encode()) == code[:3]
+    assert scan(tmp_path, files).affected_files([knob]) == code[:3]

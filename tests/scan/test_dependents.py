@@ -1,13 +1,15 @@
 """Which test modules could use a number, judged from the source alone."""
 
 import textwrap
+from pathlib import Path
 
 import pytest
 
 from flakyfix.config.pytest_names import PytestNames
+from flakyfix.config.settings import Settings
 from flakyfix.core.knobs import Knob
 from flakyfix.edits.literal import LiteralSite
-from flakyfix.scan.dependents import affected_files
+from flakyfix.scan import scan
 
 HELPERS = """
     import pytest
@@ -46,9 +48,9 @@ def affected(files: dict[str, str], names: PytestNames | None = None) -> list[st
     offset = sources[path].index("4000")
     line = sources[path].count("\n", 0, offset) + 1
     knob = Knob((LiteralSite(path, line, 1, offset, "4000", 4000),), "n", "work", 4000)
-    return affected_files(
-        [knob], sources, lambda path: sources[path].encode(), names or PytestNames()
-    )
+    contents = {path: text.encode() for path, text in sources.items()}
+    settings = Settings(pytest_names=names or PytestNames(), test_paths=("*",))
+    return scan(Path(), [], settings, replaced=contents).affected_files([knob])
 
 
 @pytest.mark.parametrize(
@@ -94,6 +96,15 @@ def test_a_user_of_a_helper_is_found_and_a_bystander_is_not(user: str) -> None:
             ["asks", "idle", "marked"],
         ),
         ("import lib\nlib.config.steps = 4000", ["asks", "idle", "marked"]),
+        ("data = make_fixture(4000)", ["asks", "marked"]),
+        (
+            "N = 4000\nif N:\n    lib.config.steps = N",
+            ["asks", "idle", "marked"],
+        ),
+        (
+            "N = {}\ndef fill(): N['n'] = 4000\n@fixture\ndef data(): return N",
+            ["asks", "marked"],
+        ),
         ("def unused(): return 4000", []),
     ],
 )

@@ -21,7 +21,7 @@ IMPORTERS = frozenset(
 ANY_NAME = "any name"
 
 _MAIN_GUARD = "__name__ == '__main__'"
-_MUTATING_METHODS = {"add", "append", "extend", "insert", "setdefault", "update"}
+MUTATING_METHODS = {"add", "append", "extend", "insert", "setdefault", "update"}
 
 
 def mentions(nodes: Iterable[ast.AST]) -> set[str]:
@@ -55,7 +55,7 @@ def _spells_its_name(call: ast.Call) -> bool:
 
 def filled_by(call: ast.Call) -> ast.expr | None:
     """`CASES` for `CASES.append(...)`. None for a call that fills no container."""
-    if isinstance(call.func, ast.Attribute) and call.func.attr in _MUTATING_METHODS:
+    if isinstance(call.func, ast.Attribute) and call.func.attr in MUTATING_METHODS:
         return call.func.value
     return None
 

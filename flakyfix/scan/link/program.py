@@ -20,7 +20,7 @@ class Program:
 
     def __init__(self, files: Mapping[str, Facts], modules: Modules) -> None:
         self.files = files
-        self._modules = modules
+        self.modules = modules
         self._namespaces: dict[Scope | str, Namespace] = {}
         for path, facts in files.items():
             self._namespaces[path] = {}
@@ -100,7 +100,7 @@ class Program:
         serving = [each for each in conftests_above(path) if each in self.files]
         for declaring in (path, *serving):
             for plugin in self.files[declaring].plugins:
-                serving += self._modules.find(plugin, declaring)
+                serving += self.modules.find(plugin, declaring)
         return [each for each in serving if each in self.files and each != path]
 
     def _define(self, scope: Scope) -> None:
@@ -138,7 +138,7 @@ class Program:
         sources = [path]
         for source in sources:  # the list grows meanwhile
             for module in self.files[source].star_imports:
-                for found in self._modules.find(module, source):
+                for found in self.modules.find(module, source):
                     if found in self.files and found not in sources:
                         sources.append(found)
         return sources
@@ -168,14 +168,14 @@ class Program:
         for length in range(1, len(parts) + 1):
             for origin in facts.imports.get(".".join(parts[:length]), ()):
                 full_name = ".".join([origin, *parts[length:]])
-                modules, rest = self._modules.split(full_name, path)
+                modules, rest = self.modules.split(full_name, path)
                 if rest:
                     for module in modules:
                         yield from self._search(module, rest, seen)
 
         if not defined:
             for starred in facts.star_imports:
-                for module in self._modules.find(starred, path):
+                for module in self.modules.find(starred, path):
                     yield from self._search(module, parts, seen)
 
     def _ancestry(self, cls: Scope) -> list[Scope]:
