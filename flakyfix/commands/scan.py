@@ -17,10 +17,10 @@ from typing import NamedTuple, TypeVar
 from flakyfix.config import settings
 from flakyfix.core.errors import FileError, UserError
 from flakyfix.core.knobs import Knob
+from flakyfix.core.source import collector_paused
 from flakyfix.git.checkout import Checkout
 from flakyfix.scan import NumberDecision, Scan, Unpassed, scan, test_code
 from flakyfix.scan.layout import concerns, folders_above, is_within
-from flakyfix.scan.source import collector_paused
 
 # A shared helper can reach hundreds of tests. `--json` lists them all.
 _TESTS_SHOWN = 3

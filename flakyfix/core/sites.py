@@ -1,8 +1,9 @@
 """The places that spell a knob. Each kind of edit is one module of `edits/`.
 
-Such a module defines a frozen dataclass that derives from `Site`, and whose fields are
-numbers, strings or tuples of those. Nothing else has to list it. A new form of edit
-also needs an `undo` there, which `edits/numbers_only.py` describes.
+Such a module makes its sites with `EditedFile.spliced`, or defines a frozen dataclass
+that derives from `Site`, and whose fields are numbers, strings or tuples of those.
+Nothing else has to list it. A new form of edit also needs an `undo` there, which
+`edits/numbers_only.py` describes.
 """
 
 from abc import ABC, abstractmethod

@@ -39,3 +39,19 @@ def root_of(node: ast.AST | None) -> str:
     while isinstance(node, ast.Attribute | ast.Subscript):
         node = node.value
     return node.id if isinstance(node, ast.Name) else ""
+
+
+def argument(call: ast.Call, position: int | None, name: str) -> ast.expr | None:
+    if position is not None and position < len(call.args):
+        return call.args[position]
+    return next((each.value for each in call.keywords if each.arg == name), None)
+
+
+def defaults_of(given: ast.arguments) -> dict[str, ast.expr]:
+    """By the name of the parameter. They belong to the last of the positional ones."""
+    positional = reversed([*given.posonlyargs, *given.args])
+    pairs = [
+        *zip(positional, reversed(given.defaults), strict=False),
+        *zip(given.kwonlyargs, given.kw_defaults, strict=True),
+    ]
+    return {each.arg: default for each, default in pairs if default is not None}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from flakyfix.core.edits import Edit
 from flakyfix.core.sites import Number, Site
-from flakyfix.edits.spelling import spell
+from flakyfix.edits.spelling import respelled
 
 SUFFIXES = (".json", ".toml", ".yaml", ".yml")
 # All that follows a key, in any of these formats. Only a parser can rule out a string.
@@ -17,10 +17,7 @@ NUMBER = re.compile(
 @dataclass(frozen=True)
 class DataSite(Site):
     def edits(self, value: Number) -> tuple[Edit, ...]:
-        if value == self.value:
-            return ()
-        new = spell(self.text, self.value, value)
-        return (Edit(self.path, self.offset, self.text.encode(), new.encode()),)
+        return respelled(self, value)
 
 
 def without_numbers(content: bytes) -> bytes:

@@ -1,15 +1,13 @@
 """A number that stands in the source."""
 
 import ast
-import re
 from dataclasses import dataclass
 
 from flakyfix.core.edits import Edit
 from flakyfix.core.sites import Number, Site
-from flakyfix.edits.spelling import spell
+from flakyfix.edits.spelling import DECIMAL, respelled
 
 CASTS = ("int", "float")
-_NUMBER_IN_STRING = re.compile(r"(?:\d[\d_]*\.?[\d_]*|\.\d[\d_]*)(?:[eE][-+]?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -17,16 +15,13 @@ class LiteralSite(Site):
     """`text` is replaced by the new value, spelled in the same style."""
 
     def edits(self, value: Number) -> tuple[Edit, ...]:
-        if value == self.value:
-            return ()
-        new = spell(self.text, self.value, value)
-        return (Edit(self.path, self.offset, self.text.encode(), new.encode()),)
+        return respelled(self, value)
 
 
 def undo(old: ast.AST, new: ast.AST) -> ast.AST:
     match old, new:
         case ast.Constant(str(old_text)), ast.Constant(str(new_text)):
-            words = _NUMBER_IN_STRING.split
+            words = DECIMAL.split
             return old if words(old_text) == words(new_text) else new
     return old if is_number(old) and is_number(new) else new
 

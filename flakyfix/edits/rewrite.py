@@ -1,36 +1,84 @@
 """A value that gets a new place in the source, such as a local or a column of cases."""
 
 import ast
-from dataclasses import dataclass
-from typing import ClassVar
+import builtins
+import keyword
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
-from flakyfix.core.edits import Edit
-from flakyfix.core.sites import Number, Site
-from flakyfix.core.syntax import Function, last_name
+from flakyfix.core.edits import apply
+from flakyfix.core.knobs import Knob
+from flakyfix.core.sites import Site
+from flakyfix.core.syntax import Function, argument, last_name
+from flakyfix.edits.buffer import EditedFile, Located, Splice, Unclean
 from flakyfix.edits.literal import CASTS, is_number
-from flakyfix.edits.spelling import spell
+from flakyfix.edits.numbers_only import differ_in_numbers_only
 
-# Stands for the new value in a template. Python source cannot hold this character.
-VALUE = "\0"
+_LOOKS_LIKE_A_DIGIT = frozenset("lIO")  # linters refuse these names
 
 
-@dataclass(frozen=True)
-class RewriteSite(Site):
-    """`text` and `value` are those of the number that the new one overrides."""
+class Rewrite(EditedFile):
+    """A file with the changes so far to the function that spans some lines."""
 
-    # A byte offset, the text that stands there, and the template that replaces it.
-    splices: tuple[tuple[int, str, str], ...]
+    def __init__(
+        self, path: str, data: bytes, span: tuple[int, int], knob: Knob
+    ) -> None:
+        super().__init__(path, data)
+        function = self.function_at(span)
+        if function is None:
+            raise Unclean  # the test is made by an assignment
+        self.function = function
+        self.splices: list[Splice] = []
+        self._knob = knob
 
-    is_added: ClassVar[bool] = True
+    def body_nodes(self) -> Iterator[ast.AST]:
+        for statement in self.function.body:
+            yield from ast.walk(statement)
 
-    def edits(self, value: Number) -> tuple[Edit, ...]:
-        if value == self.value:
-            return ()
-        number = spell(self.text, self.value, value)
-        return tuple(
-            Edit(self.path, offset, old.encode(), new.replace(VALUE, number).encode())
-            for offset, old, new in self.splices
-        )
+    def insert(self, index: int, new: str) -> None:
+        self.splices.append(Splice(index, index, new))
+
+    def replace(self, node: ast.expr, new: str) -> None:
+        self.splices.append(Splice(self.start(node), self.end(node), new))
+
+    def free_name(self, wanted: str, taken: Iterable[str] = ()) -> str:
+        """`wanted` in lower case, or a name like it, that hides nothing in use."""
+        used = {*taken, *dir(builtins), *keyword.kwlist, *_LOOKS_LIKE_A_DIGIT}
+        used.update(names_in(self.function))
+        plain = re.sub(r"\W+", "_", wanted, flags=re.ASCII).strip("_").lower()
+        choices = [plain, f"n_{plain}", f"own_{plain}"]
+        if plain.startswith(("n_", "num_")) or isinstance(self._knob.value, float):
+            choices.remove(f"n_{plain}")
+        for name in choices:
+            if plain and name.isidentifier() and name not in used:
+                return name
+        raise Unclean
+
+    def site(self, at: Located) -> Site:
+        """The splices as a site, if they change nothing but a number."""
+        knob = self._knob
+        site = self.spliced(at, knob.text, knob.value, self.splices)
+        edited = apply(self.data, site.edits(knob.value + 1))
+        if not differ_in_numbers_only(self.data, edited):
+            raise Unclean
+        # Other knobs refer to this one by the place of the number that it replaces.
+        return replace(site, offset=self.locate(self.start(at)).offset)
+
+
+def names_in(tree: ast.AST) -> Iterator[str]:
+    """Each mention of a variable, whether it is read or bound."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name):
+            yield node.id
+        elif isinstance(node, ast.arg):
+            yield node.arg
+        elif isinstance(node, ast.alias):
+            yield node.asname or node.name.partition(".")[0]
+        elif isinstance(node, ast.Global | ast.Nonlocal):
+            yield from node.names
+        elif name := getattr(node, "name", None) or getattr(node, "rest", None):
+            yield name  # of a definition, an exception or a pattern
 
 
 def undo(old: ast.AST, new: ast.AST) -> ast.AST:
@@ -99,9 +147,8 @@ def _take_out_column(decorator: ast.expr, name: str) -> bool:
     """Remove the last column of a `parametrize`, if it is `name` and holds numbers."""
     if not isinstance(decorator, ast.Call) or last_name(decorator) != "parametrize":
         return False
-    arguments = dict(zip(("argnames", "argvalues"), decorator.args, strict=False))
-    arguments |= {each.arg or "": each.value for each in decorator.keywords}
-    names, rows = arguments.get("argnames"), arguments.get("argvalues")
+    names = argument(decorator, 0, "argnames")
+    rows = argument(decorator, 1, "argvalues")
     if not isinstance(rows, ast.List | ast.Tuple) or _last_column(names) != name:
         return False
     cells = list(map(_cells, rows.elts))

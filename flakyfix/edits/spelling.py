@@ -3,7 +3,8 @@
 import re
 from decimal import Decimal
 
-from flakyfix.core.sites import Number
+from flakyfix.core.edits import Edit
+from flakyfix.core.sites import Number, Site
 
 # Nobody writes `10**1` or `3 * 10**0`, and no count needs more than 64 bits.
 _EXPONENTS = range(2, 64)
@@ -11,7 +12,7 @@ _EXPONENTS = range(2, 64)
 _MIN_PLAIN = 1e-9
 _MAX_PLAIN = 1e16
 
-_DECIMAL = re.compile(r"(?:\d[\d_]*\.?[\d_]*|\.\d[\d_]*)(?:[eE][-+]?\d+)?")
+DECIMAL = re.compile(r"(?:\d[\d_]*\.?[\d_]*|\.\d[\d_]*)(?:[eE][-+]?\d+)?")
 _FLOAT_SIGN = re.compile(r"[.eE]")
 _CAST = re.compile(
     r"(?P<opening>(?P<type>int|float)\s*\(\s*)(?P<inner>[^()]+?)(?P<closing>\s*\))"
@@ -22,6 +23,14 @@ _SCIENTIFIC = re.compile(
     r"[\d_]*(?P<point>\.?)(?P<decimals>[\d_]*)"
     r"(?P<letter>[eE])(?P<sign>[-+]?)(?P<exponent>\d+)"
 )
+
+
+def respelled(site: Site, value: Number) -> tuple[Edit, ...]:
+    """The edit of a number that stands in its file. None if it has that value."""
+    if value == site.value:
+        return ()
+    new = spell(site.text, site.value, value)
+    return (Edit(site.path, site.offset, site.text.encode(), new.encode()),)
 
 
 def spell(old: str, old_value: Number, value: Number) -> str:
@@ -88,7 +97,7 @@ def _as_product(old: str, value: int) -> str | None:
 
 def _float_like(old: str, value: float) -> str:
     cast = _CAST.fullmatch(old)
-    if cast is None or cast["type"] != "float" or not _DECIMAL.fullmatch(cast["inner"]):
+    if cast is None or cast["type"] != "float" or not DECIMAL.fullmatch(cast["inner"]):
         return _as_scientific(old, value) or _as_decimal(old, value)
     if value.is_integer() and not _FLOAT_SIGN.search(cast["inner"]):  # float(2)
         inner = _int_like(cast["inner"], int(value))

@@ -208,6 +208,10 @@ class Checkout:
         except GitFailed:
             return None
 
+    def on_disk(self, path: str) -> bytes | None:
+        file = self.root / path
+        return file.read_bytes() if file.is_file() else None
+
     def changed_since(self, commit: str | None, deleted: bool = False) -> list[str]:
         """Files that may differ from `commit`, untracked ones included.
 

@@ -41,10 +41,6 @@ class Commit:
     message: str
     changes: tuple[FileChange, ...]  # only those that the query asked about
 
-    @property
-    def subject(self) -> str:
-        return self.message.partition("\n")[0]
-
 
 def commits_defining(
     checkout: Checkout, start: str, path: str, function: str

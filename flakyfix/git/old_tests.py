@@ -28,7 +28,7 @@ def place_old_tests(
     for old_path, new_path in sorted(routes, key=lambda route: route[0] == route[1]):
         tests = routes[old_path, new_path]
         if old_path == new_path:
-            files[new_path] = _renamed(files[old_path] or b"", tests)
+            files[new_path] = _renamed(files[old_path] or b"", tests, names)
         else:
             _move(files, old_path, new_path, tests, names)
     return files, tests_in(files, names).keys() & moved.keys()
@@ -43,7 +43,9 @@ def _move(
 ) -> None:
     source = files[old_path] or b""
     staying = tests_in({old_path: source}, names).keys() - set(tests.values())
-    leaving = _renamed(transplant.without_tests(source, old_path, staying), tests)
+    leaving = _renamed(
+        transplant.without_tests(source, old_path, staying), tests, names
+    )
     arriving = functions_in(new_path, parse(leaving))
     if not arriving.keys() >= tests.keys():
         return
@@ -54,7 +56,9 @@ def _move(
         files[old_path] = transplant.without_tests(source, old_path, [*tests.values()])
 
 
-def _renamed(source: bytes, tests: Mapping[Address, Address]) -> bytes:
+def _renamed(
+    source: bytes, tests: Mapping[Address, Address], names: PytestNames
+) -> bytes:
     """`source` with the new names of the functions, and of whole classes."""
     class_names: defaultdict[str, set[str]] = defaultdict(set)
     for new, old in tests.items():
@@ -66,23 +70,14 @@ def _renamed(source: bytes, tests: Mapping[Address, Address]) -> bytes:
         for old_class, new_class in zip(old.classes, new.classes, strict=True):
             class_names[old_class].add(new_class)
     for old_class, (new_class, *others) in class_names.items():
-        if not others and _can_rename_class(source, old_class, new_class, tests):
+        moving = {test.name for test in tests if new_class in test.classes}
+        present = functions_in("", parse(source))
+        is_taken = any(new_class in each.classes for each in present)
+        own = {each.name for each in present if old_class in each.classes}
+        # A test that stays in the class would lose its address.
+        if not (others or is_taken or any(map(names.is_function, own - moving))):
             source = transplant.with_name_replaced(source, old_class, new_class)
     return source
-
-
-def _can_rename_class(
-    source: bytes, old_class: str, new_class: str, tests: Mapping[Address, Address]
-) -> bool:
-    """Not if the name is taken, or if a test of the class keeps its address."""
-    moving = {test.name for test in tests if new_class in test.classes}
-    for function in functions_in("", parse(source)):
-        if new_class in function.classes:
-            return False
-        is_test = PytestNames().is_function(function.name)
-        if old_class in function.classes and is_test and function.name not in moving:
-            return False
-    return True
 
 
 def module_words(paths: Mapping[str, str]) -> set[str]:

@@ -23,12 +23,7 @@ def committed_address(
     changed = checkout.changed_since("HEAD", deleted=True)
 
     def present(path: str) -> bytes | None:
-        file = checkout.root / path
-        if path == test.path:
-            return source
-        if file.is_file():
-            return file.read_bytes()
-        return None
+        return source if path == test.path else checkout.on_disk(path)
 
     return _earlier_address(checkout, "HEAD", test, changed, present)
 

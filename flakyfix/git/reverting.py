@@ -26,7 +26,8 @@ def edits_between(path: str, present: bytes, wanted: bytes) -> list[Edit]:
     old, new = present.splitlines(keepends=True), wanted.splitlines(keepends=True)
     offsets = [0, *accumulate(map(len, old))]
     edits = []
-    for tag, start, end, new_start, new_end in _opcodes(old, new):
+    hunks = SequenceMatcher(None, old, new).get_opcodes()
+    for tag, start, end, new_start, new_end in hunks:
         if tag != "equal":
             removed, added = b"".join(old[start:end]), b"".join(new[new_start:new_end])
             edits.append(Edit(path, offsets[start], removed, added))
@@ -47,7 +48,8 @@ def _merged(ours: bytes, base: bytes, theirs: bytes) -> bytes | None:
 def _with_hunks_reversed(present: bytes, before: bytes, after: bytes) -> bytes | None:
     """git calls it a conflict when a mere neighbour of a changed line has changed."""
     lines, old, new = (text.splitlines(True) for text in (present, before, after))
-    for tag, old_start, old_end, start, end in reversed(_opcodes(old, new)):
+    hunks = SequenceMatcher(None, old, new).get_opcodes()
+    for tag, old_start, old_end, start, end in reversed(hunks):
         if tag == "equal":
             continue
         position = _locate(new, start, end, lines)
@@ -72,9 +74,3 @@ def _locate(
         if len(places) == 1:
             return places[0] + start - first
     return None
-
-
-def _opcodes(
-    old: list[bytes], new: list[bytes]
-) -> list[tuple[str, int, int, int, int]]:
-    return list(SequenceMatcher(None, old, new).get_opcodes())

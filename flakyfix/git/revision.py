@@ -25,20 +25,16 @@ class Revision:
 
     before: Contents
     after: Contents
-    # From `following_moves`: the old id of each moved test that keeps it in `before`.
+    # New id -> old id, for the moved tests whose old code could not be put at the new.
     untraced_origins: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of_checkout(cls, checkout: Checkout, ref: str | None) -> "Revision":
         """The files on disk against HEAD, or against where HEAD left `ref`."""
-        base = checkout.commit("HEAD")
-        if ref:
-            base = checkout.fork_point(ref)
+        base = checkout.fork_point(ref) if ref else checkout.commit("HEAD")
         changed = checkout.changed_since(base, deleted=True)
         paths = [path for path in changed if path.endswith((".py", *SUFFIXES))]
-        before: Contents = dict.fromkeys(paths)
-        if base:
-            before = {path: checkout.content(base, path) for path in paths}
+        before = {p: checkout.content(base, p) if base else None for p in paths}
         return cls(before, _on_disk(checkout, paths))
 
     @classmethod
@@ -119,12 +115,7 @@ def _read_patch(file: Path) -> bytes:
 
 
 def _on_disk(checkout: Checkout, paths: Iterable[str]) -> Contents:
-    files: Contents = dict.fromkeys(paths)
-    for path in files:
-        file = checkout.root / path
-        if file.is_file():
-            files[path] = file.read_bytes()
-    return files
+    return {path: checkout.on_disk(path) for path in paths}
 
 
 def _only_in(side: Contents, other: Contents, paths: Iterable[str]) -> dict[str, bytes]:

@@ -7,6 +7,7 @@ import ast
 import re
 from collections.abc import Collection, Iterable
 
+from flakyfix.core.source import span_of
 from flakyfix.core.syntax import Function
 from flakyfix.git.moves import Address, functions_in, parse
 
@@ -167,8 +168,8 @@ def _is_automatic(node: ast.stmt) -> bool:
 
 def _span(node: ast.stmt) -> slice:
     """The statement's lines, with its decorators, as indices from 0."""
-    parts = [node, *getattr(node, "decorator_list", [])]
-    return slice(min(part.lineno for part in parts) - 1, node.end_lineno)
+    first, last = span_of(node)
+    return slice(first - 1, last)
 
 
 def _replace_lines(lines: list[bytes], node: ast.stmt, text: bytes) -> None:

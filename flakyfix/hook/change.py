@@ -3,9 +3,9 @@
 import os
 from dataclasses import dataclass
 
+from flakyfix.core.source import MAX_BYTES
 from flakyfix.git.branch import being_merged, range_bases
 from flakyfix.git.checkout import Checkout, git, names
-from flakyfix.scan.source import MAX_BYTES
 
 
 @dataclass(frozen=True)

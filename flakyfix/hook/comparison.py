@@ -7,13 +7,13 @@ from typing import NamedTuple
 from flakyfix.config.settings import Settings
 from flakyfix.core.errors import FileError
 from flakyfix.core.knobs import Number
+from flakyfix.core.source import Unreadable
 from flakyfix.git.branch import common_ancestor
 from flakyfix.hook.change import Changeset
 from flakyfix.scan import test_code
 from flakyfix.scan.layout import is_within
 from flakyfix.scan.pairing import Rule, pair
 from flakyfix.scan.preview import Preview, WrittenNumber
-from flakyfix.scan.source import Unreadable
 
 # What a changed number replaces; None for one that is new.
 Pairs = dict[WrittenNumber, WrittenNumber | None]

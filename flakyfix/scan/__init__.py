@@ -5,6 +5,7 @@
     rules/     say which numbers are knobs, and what ties them to other numbers
     data/      finds knobs in the JSON, TOML and YAML files that tests read
     finder.py  applies the rules to every number, and makes the knobs
+    additions/ finds knobs that the source lacks, once a run has shown their place
 
 The analysis and libcst are imported on first use. A cached scan, and the commit hook
 on most changes, need neither, and take less time than those imports.
@@ -19,12 +20,12 @@ from typing import TYPE_CHECKING
 from flakyfix.config.settings import Settings
 from flakyfix.core.errors import FileError
 from flakyfix.core.knobs import Knob
+from flakyfix.core.source import collector_paused
 from flakyfix.scan.cache import Cache, key_of
 from flakyfix.scan.facts import NumberDecision, Unpassed
 from flakyfix.scan.files import Files
 from flakyfix.scan.knob_json import from_json, to_json
 from flakyfix.scan.layout import concerns, is_test_data, is_within, test_code
-from flakyfix.scan.source import collector_paused
 
 if TYPE_CHECKING:
     from flakyfix.scan.finder import Finder
@@ -153,7 +154,7 @@ class Scan:
         return key_of(b"scan", request.encode(), *contents)
 
     def analysis(self) -> "Finder":
-        """For the modules of this package that work out further edits."""
+        """All that the scanner knows. After a cached scan, it is made only now."""
         from flakyfix.scan.selection import analyse
 
         with self._lock:

@@ -5,14 +5,12 @@ statistical model. So the word counts only in set phrases.
 """
 
 import ast
-import io
 import re
-import tokenize
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 
+from flakyfix.core.source import comments_in, span_of
 from flakyfix.core.syntax import Function
 
 # Characters of a sentence that are quoted to the user.
@@ -161,15 +159,13 @@ def cited_issues(text: str) -> tuple[str, ...]:
 def _comments(source: bytes, function: Function) -> Iterator[tuple[int, str]]:
     """Each run of comment lines as one text, with the number of its first line."""
     lines = source.splitlines(keepends=True)
-    first = min(node.lineno for node in [function, *function.decorator_list])
+    first, last = span_of(function)
     while first > 1 and lines[first - 2].lstrip().startswith(b"#"):
         first -= 1
-    code = b"".join(lines[first - 1 : function.end_lineno]).decode(errors="replace")
-    comments = []
-    with suppress(tokenize.TokenError, SyntaxError):
-        for token in tokenize.generate_tokens(io.StringIO(code).readline):
-            if token.type == tokenize.COMMENT:
-                comments.append((first + token.start[0] - 1, token.string[1:].strip()))
+    code = b"".join(lines[first - 1 : last]).decode(errors="replace")
+    comments = [
+        (first + at - 1, text.strip()) for at, text in comments_in(code).items()
+    ]
     # Within a run of lines, the line number and the index grow together.
     for _, run in groupby(enumerate(comments), lambda pair: pair[1][0] - pair[0]):
         numbers, texts = zip(*(comment for _, comment in run), strict=True)

@@ -31,6 +31,7 @@ _SOURCES = (
     "core/knobs.py",
     "core/parsing.py",
     "core/sites.py",
+    "core/source.py",
     "core/syntax.py",
     "edits/*.py",
 )

@@ -5,7 +5,7 @@ import math
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from flakyfix.core.syntax import Function, last_name
+from flakyfix.core.syntax import Function, argument, last_name
 
 
 class CaseList(NamedTuple):
@@ -47,12 +47,6 @@ def case_lists(function: Function) -> dict[int, CaseList]:
 def callee_name(node: ast.AST) -> str:
     """`param` for `pytest.param(...)`; empty for anything but a call."""
     return last_name(node) if isinstance(node, ast.Call) else ""
-
-
-def argument(call: ast.Call, position: int | None, name: str) -> ast.expr | None:
-    if position is not None and position < len(call.args):
-        return call.args[position]
-    return next((each.value for each in call.keywords if each.arg == name), None)
 
 
 def divisions(

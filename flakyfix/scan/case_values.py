@@ -8,23 +8,22 @@ from dataclasses import replace
 
 from flakyfix.core.knobs import Knob
 from flakyfix.core.sites import Site
+from flakyfix.core.source import span_of
+from flakyfix.core.syntax import argument
+from flakyfix.edits.buffer import VALUE, Located, Splice, Unclean
 from flakyfix.edits.literal import LiteralSite
-from flakyfix.edits.rewrite import VALUE
+from flakyfix.edits.rewrite import Rewrite, names_in
 from flakyfix.scan import Scan
-from flakyfix.scan.additions.editing import Located, Unclean
 from flakyfix.scan.case_lists import (
     CaseList,
     Division,
     KeptRows,
-    argument,
     callee_name,
     case_lists,
     divisions,
 )
 from flakyfix.scan.facts import Scope, last_part
 from flakyfix.scan.link.reach import Reach
-from flakyfix.scan.rewriting import Rewrite, Splice, names_in
-from flakyfix.scan.source import span_of
 
 _COMMA_ENDS_LINE = re.compile(r",[ \t]*(?:#.*)?\n")
 # As `ids`, these can spell the new column too. A function of the project's may not.
@@ -36,8 +35,8 @@ def ways_to_keep(
 ) -> list[Division]:
     """The rows to keep for the cases at the positions `kept`, the best choice first."""
     with suppress(Unclean):
-        scope = _function(knob, test, scan.analysis().reach)
-        return divisions(Rewrite(scope, knob, scan.files).function, ids, kept)
+        _, rewrite = _function(scan, knob, test)
+        return divisions(rewrite.function, ids, kept)
     return []
 
 
@@ -48,8 +47,7 @@ def per_case(scan: Scan, knob: Knob, test: str, kept_rows: KeptRows) -> Knob | N
     """
     reach = scan.analysis().reach
     with suppress(Unclean):
-        scope = _function(knob, test, reach)
-        rewrite = Rewrite(scope, knob, scan.files)
+        scope, rewrite = _function(scan, knob, test)
         case_list = case_lists(rewrite.function).get(kept_rows.decorator)
         if case_list is None or not _takes_column(rewrite, case_list, scope, reach):
             return None
@@ -63,8 +61,9 @@ def per_case(scan: Scan, knob: Knob, test: str, kept_rows: KeptRows) -> Knob | N
     return None
 
 
-def _function(knob: Knob, test: str, reach: Reach) -> Scope:
+def _function(scan: Scan, knob: Knob, test: str) -> tuple[Scope, Rewrite]:
     """The test's, if the knob lies in it and nothing but pytest calls it."""
+    reach = scan.analysis().reach
     if knob.tests != (test,) or test not in reach.tests:
         raise Unclean
     scope = reach.tests[test].function
@@ -72,16 +71,14 @@ def _function(knob: Knob, test: str, reach: Reach) -> Scope:
         raise Unclean
     if reach.tests_of(scope) != (test,) or reach.references.readers(scope):
         raise Unclean
-    return scope
+    return scope, Rewrite(scope.path, scan.files.read(scope.path), scope.span, knob)
 
 
 def _takes_column(
     rewrite: Rewrite, case_list: CaseList, scope: Scope, reach: Reach
 ) -> bool:
     call = case_list.call
-    first, last = span_of(call)
-    directives = reach.program.files[scope.path].directives
-    if any(each.first <= last and first <= each.last for each in directives):
+    if reach.program.files[scope.path].is_directed(*span_of(call)):
         return False
     if any(each.arg is None for each in call.keywords):
         return False

@@ -1,14 +1,12 @@
 """Finds the comments that quote a number, and would be wrong after it is edited."""
 
 import ast
-import io
 import re
-import tokenize
 from collections.abc import Iterator
 
 from flakyfix.core.sites import Site
+from flakyfix.core.source import Source, Unreadable, comments_in, span_of
 from flakyfix.core.syntax import Function
-from flakyfix.scan.source import Source, Unreadable, span_of
 
 _NUMBER = re.compile(
     r"""
@@ -32,7 +30,7 @@ def quoting_comments(source: bytes, site: Site) -> list[int]:
         file = Source(source)
     except Unreadable:
         return []
-    comments = _comments(file.text)
+    comments = comments_in(file.text)
     first, last = _surroundings(file.tree, site.line)
     lines = file.text.split("\n")
     while first - 1 in comments and lines[first - 2].lstrip().startswith("#"):
@@ -42,16 +40,6 @@ def quoting_comments(source: bytes, site: Site) -> list[int]:
         for line, text in comments.items()
         if first <= line <= last and _quotes(text, site)
     ]
-
-
-def _comments(text: str) -> dict[int, str]:
-    """By line, without the `#` and without directives, whose ranges stay valid."""
-    comments = {}
-    for token in tokenize.generate_tokens(io.StringIO(text).readline):
-        if token.type == tokenize.COMMENT:
-            comment, _, _ = token.string[1:].partition("flakyfix: tune")
-            comments[token.start[0]] = comment
-    return comments
 
 
 def _surroundings(parent: ast.AST, line: int) -> tuple[int, int]:
@@ -69,6 +57,7 @@ def _surroundings(parent: ast.AST, line: int) -> tuple[int, int]:
 
 
 def _quotes(comment: str, site: Site) -> bool:
+    comment, _, _ = comment.partition("flakyfix: tune")  # a range stays valid
     is_spelled_alike = re.search(rf"(?<![\w.]){re.escape(site.text)}(?!\w)", comment)
     is_formula = not _NUMBER.fullmatch(site.text)  # such as `10**4`
     return site.value in _numbers(comment) or bool(is_formula and is_spelled_alike)

@@ -1,7 +1,7 @@
 """What counts as a written number: constant expressions, and options in strings.
 
 The rules are free of any syntax tree. The full scan applies them to libcst's, and the
-hook's quick outline to `ast`'s, so the two see the same numbers.
+hook's quick list (preview.py) to `ast`'s, so the two see the same numbers.
 """
 
 import operator

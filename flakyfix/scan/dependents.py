@@ -109,7 +109,7 @@ class _Graph:
         pending: list[_Node] = [("import", path) for path in unreadable]
         for path, line in lines:
             scopes = self._program.files[path].scopes
-            around = [each for each in scopes if each.first <= line <= each.last]
+            around = [each for each in scopes if each.holds(path, line)]
             # The first scope has the heads of top-level blocks, but no span of lines.
             pending += map(self._top, around or scopes[:1])
         while pending:
@@ -152,7 +152,8 @@ class _Graph:
     def _add_file(self, path: str) -> None:
         program, facts = self._program, self._program.files[path]
         visible = program.visible(path)
-        self._add(("import", path), filter(self._is_automatic, facts.scopes))
+        automatic = [scope for scope in facts.scopes if self._is_automatic(scope)]
+        self._add(("import", path), automatic)
         for origin in imported_names(facts):
             sources, _ = program.modules.split(origin, path)
             self._add(("import", path), [("import", each) for each in sources])

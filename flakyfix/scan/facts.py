@@ -192,6 +192,13 @@ class Scope:
         """Whether it stands in the body of a class."""
         return self.owner != NO_INDEX
 
+    @property
+    def span(self) -> tuple[int, int]:
+        return self.first, self.last
+
+    def holds(self, path: str, line: int) -> bool:
+        return self.path == path and self.first <= line <= self.last
+
     def uses_with_attributes(self, variable: str) -> list[Slot]:
         """The uses of `variable` and of `variable.anything`."""
         found = []
@@ -233,6 +240,12 @@ class Facts:
     plugins: list[str] = field(default_factory=list)  # from `pytest_plugins`
     directives: list[Directive] = field(default_factory=list)
     error: tuple[int | None, str, str] | None = None  # line, slug, message
+
+    def is_directed(self, first: int, last: int) -> bool:
+        """Whether a directive governs any of these lines."""
+        return any(
+            each.first <= last and first <= each.last for each in self.directives
+        )
 
     def to_json(self) -> dict[str, Any]:
         return {**vars(self), "scopes": [_scope_to_json(each) for each in self.scopes]}

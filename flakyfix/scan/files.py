@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from flakyfix.config.settings import Settings
+from flakyfix.core.source import MAX_BYTES
 from flakyfix.scan.layout import is_test_data, test_code
-from flakyfix.scan.source import MAX_BYTES
 
 
 class Files:

@@ -167,7 +167,7 @@ class Finder:
                 found.knob, peers=peers.of(place), below=sizes.get(place, ())
             )
             if knob.kind != "rate":  # only counts are repeated, or limited by others
-                scopes = self._scopes_of(knob.tests)
+                scopes = self.reach.scopes_of(knob.tests)
                 found = found._replace(knob=knob)
                 knob = limits.limited(found, scopes)
                 knob = self._with_repeats(knob, repeats.of(found, scopes))
@@ -196,10 +196,6 @@ class Finder:
             return False
         field = _overridable_field(use.scope, use.slot)
         return set(knob.tests).issuperset(self.reach.tests_of(use.scope, field))
-
-    def _scopes_of(self, tests: Sequence[str]) -> list[Scope]:
-        scopes = (scope for test in tests for scope in self.reach.scopes[test])
-        return list(dict.fromkeys(scopes))
 
 
 def _kind_of(number: ClassifiedNumber, tune: Directive) -> Kind:

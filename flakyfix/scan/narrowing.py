@@ -7,9 +7,8 @@ from dataclasses import replace
 
 from flakyfix.core.knobs import Knob
 from flakyfix.core.sites import Site
-from flakyfix.edits.keyword import KeywordSite
-from flakyfix.scan.additions.editing import EditedFile, Unclean
-from flakyfix.scan.additions.keywords import keyword_site
+from flakyfix.edits.buffer import EditedFile, Unclean
+from flakyfix.edits.keyword import KeywordSite, keyword_site
 from flakyfix.scan.facts import Flag, Role, Scope, Slot
 from flakyfix.scan.files import Files
 from flakyfix.scan.link.reach import Reach
@@ -46,10 +45,10 @@ def _with_site(knob: Knob, site: Site, test: str, reach: Reach) -> Knob | None:
     function = reach.tests[test].function
 
     def is_run(path: str, line: int) -> bool:
-        return any(_holds(scope, path, line) for scope in reach.scopes[test])
+        return any(scope.holds(path, line) for scope in reach.scopes[test])
 
     def are_own(sites: Iterable[Site]) -> bool:
-        return all(_holds(function, each.path, each.line) for each in sites)
+        return all(function.holds(each.path, each.line) for each in sites)
 
     joined = [each for each in knob.sites[1:] if is_run(each.path, each.line)]
     if not are_own(joined):
@@ -69,10 +68,6 @@ def _with_site(knob: Knob, site: Site, test: str, reach: Reach) -> Knob | None:
     )
 
 
-def _holds(scope: Scope, path: str, line: int) -> bool:
-    return scope.path == path and scope.first <= line <= scope.last
-
-
 def _keyword_site(
     knob: Knob,
     helper: Scope,
@@ -90,16 +85,15 @@ def _keyword_site(
     if not callee or caller.uses[callee][0].flags & Flag.RAISES:
         return None
 
-    file = EditedFile(caller.path, files)
+    file = EditedFile(caller.path, files.read(caller.path))
     calls = [
         call
         for call in file.calls.values()
-        if _holds(caller, file.path, call.lineno) and ast.unparse(call.func) == callee
+        if caller.holds(file.path, call.lineno) and ast.unparse(call.func) == callee
     ]
     if len(calls) != 1 or _may_pass(calls[0], parameter, caller, reach):
         return None
-    directives = reach.program.files[caller.path].directives
-    if any(each.first <= calls[0].lineno <= each.last for each in directives):
+    if reach.program.files[caller.path].is_directed(calls[0].lineno, calls[0].lineno):
         return None
     with suppress(Unclean):
         site = keyword_site(file, calls[0], parameter, knob.value)

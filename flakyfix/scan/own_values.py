@@ -6,14 +6,14 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from flakyfix.core.knobs import Knob
+from flakyfix.core.sites import Site
+from flakyfix.core.source import Source, span_of
 from flakyfix.core.syntax import Function
-from flakyfix.edits.rewrite import VALUE, RewriteSite
-from flakyfix.scan.additions.editing import Unclean
+from flakyfix.edits.buffer import VALUE, Unclean
+from flakyfix.edits.rewrite import Rewrite, names_in
 from flakyfix.scan.facts import Flag, Scope, first_part, last_part
 from flakyfix.scan.files import Files
 from flakyfix.scan.link.reach import Reach
-from flakyfix.scan.rewriting import Rewrite, names_in
-from flakyfix.scan.source import Source, span_of
 
 _ONE_TOKEN = re.compile(r"[\w.]+(?:[eE][-+]\d+)?")
 # In these, `5 * 1000` binds as a name does.
@@ -22,7 +22,7 @@ _TAKE_ANY_EXPRESSION = (ast.Call, ast.keyword, ast.Assign, ast.Dict, ast.List)
 
 def own_value(
     knob: Knob, constant: Scope, test: str, reach: Reach, files: Files
-) -> RewriteSite | None:
+) -> Site | None:
     """The number in place of a single use, or else a local for all the uses."""
     function = reach.tests[test].function
     if reach.tests_of(function) != (test,):
@@ -32,9 +32,10 @@ def own_value(
     names = _names_in_test(constant, test, reach)
     if not names or _may_come_another_way(constant, test, reach):
         return None
+    source = files.read(function.path)
     for write in (_write_number, _write_local):
         with suppress(Unclean):
-            rewrite = Rewrite(function, knob, files)
+            rewrite = Rewrite(function.path, source, function.span, knob)
             uses = _uses(rewrite, names, function, reach)
             write(rewrite, uses, knob)
             return rewrite.site(uses[0])
@@ -112,9 +113,8 @@ def _uses(
     if len(uses) != sum(function.references[name] for name in names):
         raise Unclean
     facts = reach.program.files[function.path]
-    for directive in facts.directives:
-        if any(directive.first <= use.lineno <= directive.last for use in uses):
-            raise Unclean
+    if any(facts.is_directed(use.lineno, use.lineno) for use in uses):
+        raise Unclean
     mentions = list(names_in(rewrite.tree))
     for head in set(map(first_part, names)):
         replaced = sum(first_part(ast.unparse(use)) == head for use in uses)

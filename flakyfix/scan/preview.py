@@ -11,8 +11,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from flakyfix.core.knobs import Number
+from flakyfix.core.source import Source, lines_of, span_of
+from flakyfix.core.syntax import defaults_of, last_name
 from flakyfix.scan import constants
-from flakyfix.scan.source import Source, span_of
 
 # The start of a line is enough to recognise it, and generated lines can be huge.
 _SHAPE_LENGTH = 300
@@ -128,8 +129,7 @@ def _numbers_in_string(
         return
     options = [(each.digits, each.name) for each in constants.options_in(f'"{text}"')]
     # `ast` joins adjacent strings, so the number may be on any of their lines.
-    first, last = span_of(node)
-    lines = range(first, last + 1)[:_MAX_COMMAND_LINES]
+    lines = lines_of(node)[:_MAX_COMMAND_LINES]
     for digits, name in options or [(text, label)]:
         value = constants.option_value(digits)
         if value is not None:
@@ -142,7 +142,7 @@ def _labels_of_children(node: ast.AST) -> _Labels:
     if isinstance(node, ast.Dict):
         return dict(zip(node.values, map(_name, node.keys), strict=True))
     if isinstance(node, ast.arguments):
-        return _labels_of_defaults(node)
+        return {default: name for name, default in defaults_of(node).items()}
     if isinstance(node, ast.List | ast.Tuple):  # ["--epochs", "10"]
         flags = [constants.option_name(_name(item)) for item in node.elts]
         return dict(zip(node.elts[1:], flags, strict=False))
@@ -153,21 +153,10 @@ def _labels_of_children(node: ast.AST) -> _Labels:
     return {}
 
 
-def _labels_of_defaults(node: ast.arguments) -> _Labels:
-    # The defaults belong to the last of the positional parameters.
-    positional = [*node.posonlyargs, *node.args]
-    with_default = positional[len(positional) - len(node.defaults) :]
-    defaults = [*node.defaults, *node.kw_defaults]
-    names = [parameter.arg for parameter in (*with_default, *node.kwonlyargs)]
-    return dict(zip(defaults, names, strict=True))
-
-
 def _name(node: ast.AST | None) -> str:
     """`steps` for `steps`, `x.steps`, `x["steps"]` and `"steps"`."""
-    if isinstance(node, ast.Name):
-        return node.id
-    if isinstance(node, ast.Attribute):
-        return node.attr
+    if isinstance(node, ast.Name | ast.Attribute):
+        return last_name(node)
     if isinstance(node, ast.Subscript):
         return _name(node.slice)
     if isinstance(node, ast.Constant) and isinstance(node.value, str):

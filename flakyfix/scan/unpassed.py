@@ -4,10 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from flakyfix.core.source import decoded
 from flakyfix.scan.facts import Call, Scope, Unpassed, last_part
 from flakyfix.scan.files import Files
 from flakyfix.scan.finder import Finder
-from flakyfix.scan.source import decoded
 
 # Below this, a default leaves too little to save for a keyword to be worth adding.
 _MIN_DEFAULT = 10

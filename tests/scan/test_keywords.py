@@ -1,13 +1,12 @@
 """Where a new keyword goes in a call."""
 
 import pytest
-from scanning import scan
 
 from flakyfix.core.edits import apply
 from flakyfix.core.knobs import Knob, edits_for
+from flakyfix.edits.buffer import EditedFile
+from flakyfix.edits.keyword import keyword_site
 from flakyfix.edits.numbers_only import verify_edits
-from flakyfix.scan.additions.editing import EditedFile
-from flakyfix.scan.additions.keywords import keyword_site
 
 LONG = "x" * 90
 
@@ -30,9 +29,9 @@ LONG = "x" * 90
         ("f(\n  a,\n  **k,\n)", "f(\n  a,\n  m=5,\n  n=5,\n  **k,\n)"),
     ],
 )
-def test_the_smallest_diff(tmp_path, before, after, newline):
+def test_the_smallest_diff(before, after, newline):
     source = f"{before}\n".replace("\n", newline).encode()
-    file = EditedFile("test_a.py", scan(tmp_path, {"test_a.py": source}).files)
+    file = EditedFile("test_a.py", source)
     [call] = file.calls.values()
     knobs = [Knob((keyword_site(file, call, n, 50),), n, "work", 50) for n in "mn"]
     edits = edits_for(dict.fromkeys(knobs, 5))

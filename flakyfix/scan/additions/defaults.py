@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 from flakyfix.core.knobs import Knob
 from flakyfix.core.profiles import Observation, Profile, SeenDefault
+from flakyfix.core.source import lines_of
 from flakyfix.core.syntax import last_name
+from flakyfix.edits.buffer import EditedFile, Unclean
+from flakyfix.edits.keyword import keyword_site
 from flakyfix.scan.additions import default_checks
 from flakyfix.scan.additions.default_names import Prior, prior_of, without_second_limits
-from flakyfix.scan.additions.editing import EditedFile, Unclean, lines_of
-from flakyfix.scan.additions.keywords import keyword_site
 from flakyfix.scan.additions.reached import ReachedCode
 from flakyfix.scan.additions.shares import share_of
 from flakyfix.scan.facts import Scope

@@ -3,7 +3,7 @@
 import ast
 import re
 
-from flakyfix.scan.additions.editing import EditedFile
+from flakyfix.edits.buffer import EditedFile
 from flakyfix.scan.facts import Scope
 from flakyfix.scan.files import Files
 from flakyfix.scan.link.reach import Reach
@@ -25,28 +25,25 @@ class ReachedCode:
 
     def file(self, path: str) -> EditedFile:
         if path not in self._edited:
-            self._edited[path] = EditedFile(path, self._files)
+            self._edited[path] = EditedFile(path, self._files.read(path))
         return self._edited[path]
 
     def scope_at(self, path: str, line: int) -> Scope | None:
         """None if the test does not run that line, as with another test's data."""
         for scope in self.scopes:
-            is_around = scope.path == path and scope.first <= line <= scope.last
-            if is_around and not scope.is_class:
+            if scope.holds(path, line) and not scope.is_class:
                 return scope
         return None
 
     def scopes_beside(self, scope: Scope) -> list[Scope]:
         """All that runs for any of the tests that run `scope`."""
-        tests = self.reach.tests_of(scope)
-        scopes = (each for test in tests for each in self.reach.scopes[test])
-        return list(dict.fromkeys(scopes))
+        return self.reach.scopes_of(self.reach.tests_of(scope))
 
     def description(self, scope: Scope) -> str:
         """What its author says of it: its name, docstring and comments."""
         file = self.file(scope.path)
         texts = [scope.name]
-        function = file.function_of(scope)
+        function = file.function_at(scope.span)
         if function is not None:
             texts.append(ast.get_docstring(function) or "")
         for line in range(scope.first, scope.last + 1):

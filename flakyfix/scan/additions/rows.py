@@ -15,9 +15,10 @@ from dataclasses import dataclass
 from flakyfix.core.knobs import Knob
 from flakyfix.core.profiles import Observation, SeenValue
 from flakyfix.core.sites import Site
+from flakyfix.core.source import lines_of
 from flakyfix.core.syntax import Function, root_of
-from flakyfix.scan.additions import slices
-from flakyfix.scan.additions.editing import EditedFile, Unclean, lines_of
+from flakyfix.edits import slice as slices
+from flakyfix.edits.buffer import EditedFile, Unclean
 from flakyfix.scan.additions.reached import ReachedCode
 from flakyfix.scan.additions.shares import changed_variables
 from flakyfix.scan.names import words
@@ -55,7 +56,7 @@ def rows_knob(code: ReachedCode, observation: Observation) -> Knob | None:
     if not observation.values:
         return None
     file = code.file(code.function.path)
-    function = file.function_of(code.function)
+    function = file.function_at(code.function.span)
     if function is None or _asks_for_all(code):
         return None
     by_span = {value.span: value for value in observation.values}

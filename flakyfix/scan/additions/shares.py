@@ -4,8 +4,9 @@ import ast
 from collections.abc import Sequence
 
 from flakyfix.core.profiles import Profile
+from flakyfix.core.source import lines_of
 from flakyfix.core.syntax import root_of
-from flakyfix.scan.additions.editing import EditedFile, lines_of
+from flakyfix.edits.buffer import EditedFile
 from flakyfix.scan.facts import Scope
 
 # For a result that leaves its function, as a fixture's does: it may govern any share.
@@ -16,7 +17,7 @@ def share_of(
     file: EditedFile, scope: Scope, calls: Sequence[ast.Call], profile: Profile
 ) -> float:
     """That of the calls, and of all statements that use what came from them."""
-    function = file.function_of(scope)
+    function = file.function_at(scope.span)
     if function is None or not profile.lines:
         return _UNKNOWN_SHARE
     sources = {file.statement_of(call) for call in calls}

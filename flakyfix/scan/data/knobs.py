@@ -65,10 +65,9 @@ def _knob(entry: Entry, line: bytes, names: Names) -> Knob | None:
     knob = Knob((entry.site,), name, meaning.kind or "work", value, form="file")
     directive = directive_in(line.decode(errors="replace"), entry.site.line)
     if directive:
-        is_tuned = directive.verb is Verb.TUNE
-        return (
-            replace(knob, low=directive.low, high=directive.high) if is_tuned else None
-        )
+        if directive.verb is not Verb.TUNE:
+            return None
+        return replace(knob, low=directive.low, high=directive.high)
     if any(map(_holds_results, sections)) or never_candidate(name):
         return None
     if meaning.kind == "rate" or not 1 < value <= MAX_AMOUNT:

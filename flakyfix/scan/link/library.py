@@ -12,6 +12,7 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from flakyfix.core.parsing import parse
+from flakyfix.core.syntax import defaults_of
 from flakyfix.scan.facts import last_part
 from flakyfix.scan.files import Files
 from flakyfix.scan.layout import module_stem
@@ -160,14 +161,9 @@ def _base_name(base: ast.expr) -> str:
 def _signature(function: ast.FunctionDef) -> Signature:
     given = function.args
     names = [each.arg for each in (*given.posonlyargs, *given.args)]
-    # The defaults belong to the last of the positional parameters.
-    written = dict(zip(reversed(names), reversed(given.defaults), strict=False))
-    for parameter, default in zip(given.kwonlyargs, given.kw_defaults, strict=True):
-        if default is not None:
-            written[parameter.arg] = default
     defaults = {
         name: node.value
-        for name, node in written.items()
+        for name, node in defaults_of(given).items()
         if isinstance(node, ast.Constant) and type(node.value) is int
     }
     if names and names[0] in ("self", "cls"):

@@ -1,7 +1,7 @@
 """Which tests run each piece of test code. Where that is unsure, more tests."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from flakyfix.config.pytest_names import PytestNames
 from flakyfix.scan.facts import ANY_FIXTURE, Scope
@@ -40,6 +40,9 @@ class Reach:
         reached = self._reached.get(scope, {})
         tests = [test for test, hidden in reached.items() if field not in hidden]
         return tuple(sorted(tests))
+
+    def scopes_of(self, tests: Iterable[str]) -> list[Scope]:
+        return list(dict.fromkeys(each for test in tests for each in self.scopes[test]))
 
     def origin_of(self, test: str) -> str | None:
         """The function behind an id. Libraries that generate tests extend its name."""

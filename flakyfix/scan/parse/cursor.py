@@ -9,9 +9,9 @@ import re
 import libcst as cst
 
 from flakyfix.core.knobs import Number
+from flakyfix.core.source import Source, Unreadable
 from flakyfix.scan.facts import Literal
 from flakyfix.scan.parse.nodes import code_of
-from flakyfix.scan.source import Source, Unreadable
 
 # Everything up to the next number or string.
 _GAP = re.compile(

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import libcst as cst
 
+from flakyfix.core.source import Source, Unreadable, too_deep
 from flakyfix.scan.facts import (
     NO_INDEX,
     Facts,
@@ -25,7 +26,6 @@ from flakyfix.scan.parse.nodes import callee_of, dotted
 from flakyfix.scan.parse.simple_statements import SimpleStatements
 from flakyfix.scan.parse.slots import inside
 from flakyfix.scan.parse.walker import Walker
-from flakyfix.scan.source import Source, Unreadable, too_deep
 
 # libcst's messages can list every token that it expected.
 _MAX_REASON_LENGTH = 200

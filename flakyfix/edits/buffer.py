@@ -1,16 +1,21 @@
-"""One file of test code, as the code that finds places for edits sees it."""
+"""One file of test code, in which every kind of edit finds its place."""
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
+from flakyfix.core.edits import Edit
 from flakyfix.core.profiles import Span
+from flakyfix.core.sites import Number, Site
+from flakyfix.core.source import Source, span_of
 from flakyfix.core.syntax import Function
-from flakyfix.scan.facts import Scope
-from flakyfix.scan.files import Files
-from flakyfix.scan.source import Position, Source, span_of
+from flakyfix.edits.spelling import spell
 
 Located = ast.expr | ast.stmt | ast.arg | ast.keyword
+# Stands for the new value in a template. Python source cannot hold this character.
+VALUE = "\0"
 
 _LINE_END = re.compile(rb"\r\n?|\n")
 _GROUPED_DIGITS = re.compile(r"\b\d+_\d{3}\b")
@@ -20,15 +25,40 @@ class Unclean(Exception):
     """The edit cannot be made as a maintainer would make it."""
 
 
-class EditedFile:
+class Splice(NamedTuple):
+    """Replaces a part of `EditedFile.text`. `new` may hold VALUE."""
+
+    start: int
+    end: int
+    new: str
+
+
+@dataclass(frozen=True)
+class SplicedSite(Site):
+    """A number that the source lacks. `text` and `value` are what holds without it."""
+
+    # A byte offset, the text that stands there, and the template that replaces it.
+    splices: tuple[tuple[int, str, str], ...]
+
+    is_added: ClassVar[bool] = True
+
+    def edits(self, value: Number) -> tuple[Edit, ...]:
+        if value == self.value:
+            return ()
+        number = spell(self.text, self.value, value)
+        return tuple(
+            Edit(self.path, offset, old.encode(), new.replace(VALUE, number).encode())
+            for offset, old, new in self.splices
+        )
+
+
+class EditedFile(Source):
     """An index is into `text`, whose lines end in a plain newline."""
 
-    def __init__(self, path: str, files: Files) -> None:
+    def __init__(self, path: str, data: bytes) -> None:
+        super().__init__(data)
         self.path = path
-        self._data = files.read(path)
-        self._source = Source(self._data)
-        self.text = self._source.text
-        self.tree = self._source.tree
+        self.data = data
         self._lines = self.text.split("\n")
         self.parents = {
             child: node
@@ -49,16 +79,13 @@ class EditedFile:
         return self.path, node.lineno, node.col_offset, end_line, end_column
 
     def start(self, node: Located) -> int:
-        return self._index(node.lineno, node.col_offset)
+        return self._index_of(node.lineno, node.col_offset)
 
     def end(self, node: Located) -> int:
-        return self._index(node.end_lineno or 0, node.end_col_offset or 0)
+        return self._index_of(node.end_lineno or 0, node.end_col_offset or 0)
 
     def line_start(self, line: int) -> int:
-        return self._source.index(line, 0)
-
-    def locate(self, index: int) -> Position:
-        return self._source.locate(index)
+        return self.index(line, 0)
 
     def line(self, line: int) -> str:
         return self._lines[line - 1]
@@ -73,7 +100,7 @@ class EditedFile:
     def newline(self, line: int) -> str:
         """The line ending that the file has there."""
         offset = self.locate(self.line_start(line)).offset
-        ending = _LINE_END.search(self._data, offset) or _LINE_END.search(self._data)
+        ending = _LINE_END.search(self.data, offset) or _LINE_END.search(self.data)
         return ending[0].decode() if ending else "\n"
 
     def spelled(self, number: float) -> str:
@@ -93,8 +120,8 @@ class EditedFile:
     def statement_of(self, node: ast.expr) -> ast.stmt:
         return next(each for each in self.ancestors(node) if isinstance(each, ast.stmt))
 
-    def function_of(self, scope: Scope) -> Function | None:
-        return self._functions.get((scope.first, scope.last))
+    def function_at(self, span: tuple[int, int]) -> Function | None:
+        return self._functions.get(span)
 
     def statements(
         self, function: Function
@@ -108,11 +135,29 @@ class EditedFile:
         for statement in sorted(nodes, key=self.start):
             yield statement, nodes[statement]
 
-    def _index(self, line: int, utf8_column: int) -> int:
+    def spliced(
+        self, at: Located, text: str, value: Number, splices: Iterable[Splice]
+    ) -> SplicedSite:
+        """A site that reports show `at` a node. Its offset is the first splice's."""
+        # Edits at one offset have no order, so those are joined.
+        merged: list[Splice] = []
+        for splice in sorted(splices, key=lambda each: (each.start, each.end)):
+            if merged and merged[-1].start == splice.start:
+                splice = splice._replace(new=merged.pop().new + splice.new)
+            merged.append(splice)
+        newline = self.newline(at.lineno)
+        in_bytes = []
+        for start, end, new in merged:
+            offset = self.locate(start).offset
+            old = self.data[offset : self.locate(end).offset]
+            # Edits are written in UTF-8, which the file need not be.
+            if not (old.isascii() and new.isascii()):
+                raise Unclean
+            in_bytes.append((offset, old.decode(), new.replace("\n", newline)))
+        line, column, _ = self.locate(self.start(at))
+        place = (self.path, line, column, in_bytes[0][0])
+        return SplicedSite(*place, text, value, tuple(in_bytes))
+
+    def _index_of(self, line: int, utf8_column: int) -> int:
         before = self.line(line).encode()[:utf8_column]
-        return self._source.index(line, len(before.decode(errors="ignore")))
-
-
-def lines_of(node: ast.stmt | ast.expr) -> range:
-    first, last = span_of(node)
-    return range(first, last + 1)
+        return self.index(line, len(before.decode(errors="ignore")))

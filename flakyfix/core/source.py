@@ -202,3 +202,18 @@ def span_of(node: ast.stmt | ast.expr) -> tuple[int, int]:
     """The first and last line of a node, its decorators included."""
     parts = (node, *getattr(node, "decorator_list", ()))
     return min(part.lineno for part in parts), node.end_lineno or node.lineno
+
+
+def lines_of(node: ast.stmt | ast.expr) -> range:
+    first, last = span_of(node)
+    return range(first, last + 1)
+
+
+def comments_in(code: str) -> dict[int, str]:
+    """By line, without the `#`. In broken code, those up to the mistake."""
+    comments = {}
+    with contextlib.suppress(tokenize.TokenError, SyntaxError):
+        for token in tokenize.generate_tokens(io.StringIO(code).readline):
+            if token.type == tokenize.COMMENT:
+                comments[token.start[0]] = token.string[1:]
+    return comments
