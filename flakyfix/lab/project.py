@@ -37,7 +37,6 @@ from flakyfix.run.workspace import Workspace, open_workspace
 from flakyfix.scan import Scan, scan, test_code
 from flakyfix.scan.comments import quoting_comments
 from flakyfix.scan.default_users import default_users
-from flakyfix.scan.dependents import affected_files
 from flakyfix.scan.named_bugs import find_named_bug
 from flakyfix.scan.shared_generators import files_sharing_a_generator
 
@@ -188,7 +187,7 @@ class ProjectSuite:
         self._scan = scan
         self.read = project.workspace.snapshot.read
         self.cases_in = project.catalogue.cases_in
-        self._affected = cache(self._find_affected)
+        self._affected = cache(scan.affected_files)
         self._sharing = cache(self._find_sharing)
         # By keyword, the tests that some change of this call may add it to.
         self._with_keyword: dict[str, set[str]] = defaultdict(set)
@@ -298,10 +297,6 @@ class ProjectSuite:
     @cached_property
     def _test_code(self) -> frozenset[str]:
         return test_code(self._workspace.snapshot.sources, self._settings)
-
-    def _find_affected(self, knobs: tuple[Knob, ...]) -> list[str]:
-        names = self._settings.pytest_names
-        return affected_files(knobs, self._test_code, self.read, names)
 
     def _find_sharing(self, paths: tuple[str, ...]) -> set[str]:
         names = self._settings.pytest_names
