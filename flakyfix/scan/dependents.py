@@ -228,8 +228,10 @@ class _Graph:
         filled = [first_part(c) for c in callees if last_part(c) in MUTATING_METHODS]
         outer = set(map(first_part, scope.references))
         for name in outer.intersection([*scope.mutates, *filled]):
-            definitions = self._program.lookup(scope.path, name)
-            yield from (each for each in definitions if not each.is_function)
+            for each in self._program.lookup(scope.path, name):
+                # A statement's `mutates` also has the function that it merely calls.
+                if not (scope.is_statement and each.is_function):
+                    yield each
 
     def _fixtures_in(self, path: str) -> Iterator[tuple[str, Scope]]:
         """An alias, a factory or an unknown decorator may make a fixture too."""

@@ -141,6 +141,23 @@ def test_an_autouse_fixture_of_a_plugin_reaches_every_module() -> None:
     assert affected(files) == ["b/test_far.py"]
 
 
+@pytest.mark.parametrize(
+    "helper",
+    [
+        "def train(): fit(train.n)\ndef prepare(): train.n = 4000",
+        "def train(): fit(N)\ndef prepare():\n    global N\n    N = 4000",
+        "for n in [4000]:\n    train = partial(fit, n)",
+    ],
+)
+def test_a_number_that_is_set_from_elsewhere(helper: str) -> None:
+    files = {
+        "zoo.py": helper,
+        "test_user.py": "from zoo import train\ndef test(): train()",
+        "test_idle.py": "def test(): pass",
+    }
+    assert affected(files) == ["test_user.py"]
+
+
 def test_a_registry_carries_the_number() -> None:
     registry = """
         MODELS = []
