@@ -1,4 +1,4 @@
-"""Why a test gets no confirmed change. report/reasons.py has the words for each."""
+"""Why a test gets no confirmed change. report/reasons.toml has their words."""
 
 from enum import StrEnum
 

@@ -8,7 +8,8 @@ import sys
 import time
 from collections.abc import Callable
 from http import HTTPStatus
-from typing import NamedTuple, TypeVar
+from itertools import count
+from typing import TypeVar
 
 from github import Auth, Github, GithubException, RateLimitExceededException
 from requests import RequestException
@@ -30,6 +31,7 @@ MAX_WAIT_SECONDS = 15 * 60
 _PAGE_SIZE = 100
 # An answer may quote the whole request.
 _ANSWER_CHARACTERS = 500
+_RUN_AGAIN = "Run this job again: that is always safe."
 
 
 class Forbidden(UserError):
@@ -53,13 +55,6 @@ class Missing(UserError):
             answer,
             "Check GITHUB_REPOSITORY, and that the token can see it.",
         )
-
-
-class _Failure(NamedTuple):
-    """A failed request: the error to give, and how long to wait if that can help."""
-
-    error: UserError
-    wait: float | None = None
 
 
 class Client:
@@ -100,19 +95,22 @@ def token() -> str:
 
 def call(request: Callable[[], _Answer]) -> _Answer:
     """Make a request that is safe to repeat, again after a limit or a server error."""
-    attempt = 0
-    while True:
-        attempt += 1
+    for attempt in count(1):
+        wait: float | None = PAUSE_SECONDS * attempt
         try:
             return request()
-        except GithubException as exception:
-            error, wait = _diagnose(exception, attempt)
         except RequestException as exception:
-            error, wait = _outage(f"GitHub did not answer: {exception}", attempt)
+            message = f"GitHub did not answer: {exception}"
+            error = UserError("github-failed", message, _RUN_AGAIN)
+        except GithubException as exception:
+            error = _error_of(exception)
+            if exception.status < HTTPStatus.INTERNAL_SERVER_ERROR:
+                wait = _rate_limit_wait(exception)
         if wait is None or wait > MAX_WAIT_SECONDS or attempt == ATTEMPTS:
-            raise error
+            break
         print(f"flakyfix: {error.slug}; trying again in {wait:.0f} s.", file=sys.stderr)
         time.sleep(wait)
+    raise error
 
 
 def create_once(
@@ -136,19 +134,17 @@ def create_once(
     return call(attempt)
 
 
-def _diagnose(exception: GithubException, attempt: int) -> _Failure:
-    answer = _answer(exception)
-    wait = _rate_limit_wait(exception)
+def _error_of(exception: GithubException) -> UserError:
+    answer, wait = _answer(exception), _rate_limit_wait(exception)
     if wait is not None:
-        remedy = f"Run this job again in {wait:.0f} s."
-        return _Failure(UserError("rate-limited", answer, remedy), wait)
+        return UserError("rate-limited", answer, f"Run this job again in {wait:.0f} s.")
     if exception.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
-        return _outage(answer, attempt)
+        return UserError("github-failed", answer, _RUN_AGAIN)
     if exception.status == HTTPStatus.FORBIDDEN:
-        return _Failure(Forbidden(answer))
+        return Forbidden(answer)
     if exception.status == HTTPStatus.NOT_FOUND:
-        return _Failure(Missing(answer))
-    return _Failure(UserError("github-failed", answer))
+        return Missing(answer)
+    return UserError("github-failed", answer)
 
 
 def _answer(exception: GithubException) -> str:
@@ -180,9 +176,3 @@ def _rate_limit_wait(exception: GithubException) -> float | None:
     if is_spent and reset.isdecimal():
         return max(float(reset) - time.time(), 0) + 1
     return RATE_LIMIT_SECONDS
-
-
-def _outage(message: str, attempt: int) -> _Failure:
-    remedy = "Run this job again: that is always safe."
-    error = UserError("github-failed", message, remedy)
-    return _Failure(error, PAUSE_SECONDS * attempt)

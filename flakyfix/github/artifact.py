@@ -3,20 +3,19 @@
 The pull request's code could write to it, so reading trusts nothing.
 """
 
-import math
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, is_dataclass, replace
+import json
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 import pydantic
 
-from flakyfix.core.errors import UserError
 from flakyfix.core.results import SCHEMA, Report
-from flakyfix.github.validation import CommitId, PullNumber, problem
+from flakyfix.github.event import CommitId, PullNumber
 from flakyfix.report import bot, marks, stored
+from flakyfix.report.patch import diff_in
+from flakyfix.store import untrusted
 
 Command = Literal["tune", "verify"]
 
@@ -28,9 +27,12 @@ REPORTS = ("tune.json", "tune.html", "verify.json", "verify.html")
 MAX_JSON_BYTES = 32_000_000
 MAX_PATCH_BYTES = 2_000_000
 
-# No count is larger, and a much larger one overflows when it is divided.
-_LARGEST_WHOLE_NUMBER = 2**64
-_PATCH_HEADER = re.compile(rb"(?:#.*\n|\n)*+")
+_blamed_on = partial(
+    untrusted.blamed_on,
+    slug="bad-artifact",
+    remedy="Give --from the folder that `run --out` wrote, with the same version of"
+    " flakyfix.",
+)
 
 
 class Manifest(pydantic.BaseModel, frozen=True, strict=True):
@@ -66,7 +68,8 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
 
 def read(folder: Path) -> Artifact:
     """Raises `bad-artifact` for a file that is missing, too large or invalid."""
-    with _reading(folder / MANIFEST, MAX_JSON_BYTES) as content:
+    with _blamed_on(folder / MANIFEST):
+        content = untrusted.content_of(folder / MANIFEST, MAX_JSON_BYTES)
         manifest = Manifest.model_validate_json(content)
     reports = {command: _report(folder, command) for command in set(manifest.finished)}
 
@@ -94,56 +97,26 @@ def read(folder: Path) -> Artifact:
 
 
 def _diff(path: Path) -> bytes:
-    with _reading(path, MAX_PATCH_BYTES) as content:
+    with _blamed_on(path):
+        content = untrusted.content_of(path, MAX_PATCH_BYTES)
         if path.name == PATCH and marks.is_draft(content):
             raise ValueError("it holds a draft, which is not confirmed")
-        diff = _PATCH_HEADER.sub(b"", content, count=1)
+        diff = diff_in(content)
         if not diff.startswith((b"diff --git ", b"--- ")):
             raise ValueError("it holds no diff")
         return diff
 
 
 def _report(folder: Path, command: Command) -> Report:
-    with _reading(folder / f"{command}.json", MAX_JSON_BYTES) as content:
-        report = stored.load(content)
+    file = folder / f"{command}.json"
+    with _blamed_on(file):
+        report = stored.load(untrusted.content_of(file, MAX_JSON_BYTES))
         origin = (report.tool, report.command, report.schema)
         if origin != ("flakyfix", command, SCHEMA):
             raise ValueError(
                 f"it is not the output of `flakyfix {command}` with schema {SCHEMA}"
             )
-        _check_numbers(report)
+        # The numbers are checked only now, since loading also accepts them as strings.
+        # One that is infinite or huge could not be formatted.
+        untrusted.parsed(json.dumps(report, default=vars, allow_nan=False))
         return report
-
-
-def _check_numbers(value: object) -> None:
-    """Refuse any number in `value` that the reports could not format."""
-    if is_dataclass(value):
-        value = vars(value)
-    if isinstance(value, dict):
-        value = list(value.values())
-    if isinstance(value, list | tuple):
-        for item in value:
-            _check_numbers(item)
-    elif isinstance(value, int) and abs(value) > _LARGEST_WHOLE_NUMBER:
-        raise ValueError("a number is out of range")
-    elif isinstance(value, float) and not math.isfinite(value):
-        raise ValueError("a number is not finite")
-
-
-@contextmanager
-def _reading(path: Path, limit: int) -> Iterator[bytes]:
-    """Give a file's bytes, and turn whatever is wrong with them into one error."""
-    try:
-        # A link could point at a file of this job's, such as one that holds its token.
-        if path.is_symlink() or not path.is_file():
-            raise ValueError("it is missing, or not a plain file")
-        if path.stat().st_size > limit:
-            raise ValueError(f"it is larger than {limit:,} bytes")
-        yield path.read_bytes()
-    except ValueError as error:
-        raise UserError(
-            "bad-artifact",
-            f"Cannot use {path}: {problem(error)}.",
-            "Give --from the folder that `run --out` wrote, with the same version of"
-            " flakyfix.",
-        ) from None

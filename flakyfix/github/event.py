@@ -7,11 +7,17 @@ import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated, Any
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import AliasPath, BaseModel, Field, TypeAdapter
 
 from flakyfix.core.errors import UserError
-from flakyfix.github.validation import CommitId, PullNumber, problem
+from flakyfix.store.untrusted import problem
+
+# SHA-1 or SHA-256. Nothing else may reach git's command line.
+CommitId = Annotated[str, Field(pattern=r"^(?:[0-9a-f]{40}|[0-9a-f]{64})$")]
+# GitHub's API takes a 32-bit number.
+PullNumber = Annotated[int, Field(gt=0, lt=2**31)]
 
 # These run a branch of the repository itself.
 BRANCH_EVENTS = ("schedule", "workflow_dispatch", "push")
@@ -31,7 +37,7 @@ class Event:
     pull: int | None = None  # `workflow_run` does not give it for a fork
     head_repository: str | None = None
     head_branch: str | None = None
-    run_id: int | None = None
+    run_id: int = 0  # if it is not known
 
     @classmethod
     def read(cls) -> "Event":
@@ -41,10 +47,13 @@ class Event:
         try:
             payload = json.loads(Path(path).read_bytes())
             if name == "workflow_run":
-                return _of_workflow_run(payload)
+                return cls(**dict(_WorkflowRun.model_validate(payload)))
+            run_id = int(os.environ.get("GITHUB_RUN_ID") or 0)
             if name.startswith("pull_request"):
-                return _of_pull_request(name, payload)
-            return _of_branch(name)
+                pull = _PullRequest.model_validate(payload)
+                return cls(name, run_id=run_id, **dict(pull))
+            head = TypeAdapter(CommitId).validate_python(variable("GITHUB_SHA"))
+            return cls(name, head, head_branch=_own_branch(), run_id=run_id)
         except (OSError, ValueError, RecursionError) as error:
             message = f"{path} does not hold a {name} event: {problem(error)}"
             raise UserError("bad-event", message) from None
@@ -81,72 +90,27 @@ def add_to_step_summary(markdown: str) -> None:
             summary.write(markdown)
 
 
-# The parts of GitHub's payloads that the bot reads.
+def _own_branch() -> str | None:
+    """None for a tag."""
+    ref = os.environ.get("GITHUB_REF", "")
+    return ref.removeprefix("refs/heads/") if ref.startswith("refs/heads/") else None
 
 
-class _Branch(BaseModel, strict=True):
-    sha: CommitId
-    ref: str | None = None
+def _at(path: str, **options: Any) -> Any:
+    """A field of `Event`, and where GitHub's payload has it."""
+    return Field(validation_alias=AliasPath(*path.split(".")), **options)
 
 
 class _PullRequest(BaseModel, strict=True):
-    number: PullNumber
-    head: _Branch
-    base: _Branch
-
-
-class _PullRequestPayload(BaseModel):
-    pull_request: _PullRequest
-
-
-class _Repository(BaseModel, strict=True):
-    full_name: str
+    head: CommitId = _at("pull_request.head.sha")
+    base: CommitId = _at("pull_request.base.sha")
+    base_branch: str | None = _at("pull_request.base.ref", default=None)
+    pull: PullNumber = _at("pull_request.number")
 
 
 class _WorkflowRun(BaseModel, strict=True):
-    id: int
-    event: str
-    head_sha: CommitId
-    head_branch: str
-    head_repository: _Repository
-
-
-class _WorkflowRunPayload(BaseModel):
-    workflow_run: _WorkflowRun
-
-
-def _of_workflow_run(payload: object) -> Event:
-    run = _WorkflowRunPayload.model_validate(payload).workflow_run
-    return Event(
-        name=run.event,
-        head=run.head_sha,
-        head_repository=run.head_repository.full_name,
-        head_branch=run.head_branch,
-        run_id=run.id,
-    )
-
-
-def _of_pull_request(name: str, payload: object) -> Event:
-    pull = _PullRequestPayload.model_validate(payload).pull_request
-    return Event(
-        name=name,
-        head=pull.head.sha,
-        base=pull.base.sha,
-        base_branch=pull.base.ref,
-        pull=pull.number,
-        run_id=_own_run_id(),
-    )
-
-
-def _of_branch(name: str) -> Event:
-    head = TypeAdapter(CommitId).validate_python(variable("GITHUB_SHA"))
-    ref = os.environ.get("GITHUB_REF", "")
-    branch = None  # for a tag
-    if ref.startswith("refs/heads/"):
-        branch = ref.removeprefix("refs/heads/")
-    return Event(name=name, head=head, head_branch=branch, run_id=_own_run_id())
-
-
-def _own_run_id() -> int | None:
-    run_id = os.environ.get("GITHUB_RUN_ID")
-    return int(run_id) if run_id else None
+    name: str = _at("workflow_run.event")
+    head: CommitId = _at("workflow_run.head_sha")
+    head_repository: str = _at("workflow_run.head_repository.full_name")
+    head_branch: str = _at("workflow_run.head_branch")
+    run_id: int = _at("workflow_run.id")

@@ -12,7 +12,6 @@ from matplotlib.axes import Axes
 from flakyfix.core.results import Assertion, Candidate
 from flakyfix.report import margins
 from flakyfix.report.axes import GREY, Floats, drawable, fit_scale, new_axes, to_svg
-from flakyfix.report.margins import Margin
 
 _BLUE = "#1f6feb"
 _RED = "#cf222e"
@@ -43,13 +42,12 @@ def spread(assertion: Assertion) -> bytes:
 
     Empty if no run had a finite value.
     """
-    drawn = [margin for margin in margins.of(assertion) if margin.points]
+    measured = margins.of(assertion).items()
+    drawn = {when: runs for when, each in measured if (runs := margins.points(each))}
     if not drawn:
         return b""
-    label, rows = _against_one_bound(drawn)
-    names: list[str] = ["runs"]
-    if assertion.after:
-        names = [margin.when for margin in drawn]
+    label, rows = _against_one_bound([drawable(runs).T for runs in drawn.values()])
+    names = list(drawn) if assertion.after else ["runs"]
     colours = [GREY, _BLUE][-len(rows) :]
     everything = np.concatenate([np.append(row.values, row.bound) for row in rows])
 
@@ -65,18 +63,9 @@ def spread(assertion: Assertion) -> bytes:
         return to_svg(axes)
 
 
-def with_margin(tried: Sequence[Candidate]) -> list[Candidate]:
-    """The settings whose margin is a number that can be drawn."""
-    return [
-        candidate
-        for candidate in tried
-        if candidate.margin is not None and margins.is_real_share(candidate.margin)
-    ]
-
-
 def candidates(tried: Sequence[Candidate]) -> bytes:
     """Each setting by its time and margin, or by its failures if no margin was read."""
-    shown = with_margin(tried)
+    shown = [candidate for candidate in tried if candidate.margin is not None]
     with new_axes(_SEARCH_INCHES) as axes:
         if shown:
             _draw_settings(axes, shown, [each.margin or 0 for each in shown])
@@ -99,12 +88,11 @@ def candidates(tried: Sequence[Candidate]) -> bytes:
         return to_svg(axes)
 
 
-def _against_one_bound(drawn: list[Margin]) -> tuple[str, list[_Row]]:
-    """The axis label and the rows.
+def _against_one_bound(pairs: list[Floats]) -> tuple[str, list[_Row]]:
+    """The axis label and the rows, from each row's values and bounds.
 
     Where the bound differs from run to run, each value is relative to its own.
     """
-    pairs = [drawable(margin.points).T for margin in drawn]
     if all(np.ptp(bounds) == 0 for _, bounds in pairs):
         rows = [_Row(values, float(bounds[0])) for values, bounds in pairs]
         return "value in each run", rows

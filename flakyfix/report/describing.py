@@ -31,7 +31,7 @@ from flakyfix.core.results import (
     Verdict,
 )
 from flakyfix.core.trials import Case, Outcome, Stage, shows_randomness
-from flakyfix.report.reasons import EXPLANATIONS
+from flakyfix.report.reasons import refused
 from flakyfix.report.remarks import words
 from flakyfix.report.spreads import assertions
 
@@ -71,7 +71,7 @@ class Describer:
             facts = {"seed": found.replayed_seed, "status": run.status}
             message = words(remark("note.replayed", **facts, error=run.error))
             result = replace(result, message=message.strip())
-        return _refused(_noted(result, found.notes), found.refusal)
+        return refused(_noted(result, found.notes), found.refusal)
 
     def tuning(self, tuning: Tuning) -> TestResult:
         """The result of its first test, with all the evidence."""
@@ -81,12 +81,12 @@ class Describer:
             tuning_seconds=round(tuning.spent_seconds, 1),
         )
         if tuning.proof is None:
-            return self._with_witness(_refused(result, tuning.refusal), tuning)
+            return self._with_witness(refused(result, tuning.refusal), tuning)
         result = _noted(result, list(self._steps_back(tuning, tuning.proof.values)))
         if tuning.confirmed:
             result = self._with_change(result, tuning.proof)
             return replace(result, verdict=_verdict_of_change(tuning))
-        return _refused(self._with_draft(result, tuning, tuning.proof), _lack(tuning))
+        return refused(self._with_draft(result, tuning, tuning.proof), _lack(tuning))
 
     def beside(self, case: Case, tuning: Tuning) -> TestResult:
         """Another test of a tuning that has no confirmed change."""
@@ -94,7 +94,7 @@ class Describer:
         if tuning.draft or (tuning.rejections and refusal.reason is not Reason.BUDGET):
             reason = refusal.reason if tuning.draft else Reason.SHARED_KNOB
             refusal = Refusal(reason, remark("tune.see", test=tuning.case.id))
-        return _refused(self._original(case), refusal)
+        return refused(self._original(case), refusal)
 
     def along_with(self, test: ReachedTest, source: Tuning) -> TestResult:
         """A test that a change reaches, with its own part of the evidence."""
@@ -129,7 +129,7 @@ class Describer:
             result = self._with_replay(result, cause.finding)
         elif proof.unfinished:
             refusal = refusal or Refusal(Reason.BUDGET)
-        result = _refused(_noted(result, review.notes), refusal)
+        result = refused(_noted(result, review.notes), refusal)
         verdict = _VERDICTS_OF_REVIEW[review.decision]
         return replace(result, verdict=verdict, changes=changes)
 
@@ -228,9 +228,7 @@ class Describer:
         changed = self._with_change(result, draft)
         before, after = changed.seconds, changed.seconds_after
         if before is None or after is None:
-            # A cut saves against the traced look, and a cure against the usual time.
-            look = test.baseline.look.total_seconds
-            before = test.baseline.seconds if tuning.is_cure else look
+            before = test.baseline.seconds
             after = before - tuning.savings.get(tuning.case, 0)
         described = Draft(
             speedup=round(before / after, 3) if after > 0 else None,
@@ -301,20 +299,6 @@ def _lack(tuning: Tuning) -> Refusal:
 
 def _verdict_of_change(tuning: Tuning) -> Verdict:
     return "stabilised" if tuning.is_cure else "faster"
-
-
-def _refused(result: TestResult, refusal: Refusal | None) -> TestResult:
-    if refusal is None:
-        return result
-    verdict, sentence, remedy = EXPLANATIONS[refusal.reason]
-    return replace(
-        result,
-        verdict=verdict,
-        reason=refusal.reason.value,
-        message=f"{sentence}\n{words(refusal.detail)}".strip(),
-        detail=words(refusal.detail, brief=True).strip(),
-        remedy=remedy,
-    )
 
 
 def _noted(result: TestResult, notes: Sequence[Remark]) -> TestResult:

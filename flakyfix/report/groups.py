@@ -15,7 +15,7 @@ from flakyfix.report import wording
 
 # `measure` is asked for each case's figures, so it gets a few screens of them.
 MEASURED_CASES_SHOWN_APART = 20
-# Beyond a screen of functions that got no change for one reason, the rest is noise.
+# More functions than this, with no change and for one reason, are shown as one.
 QUIET_FUNCTIONS_SHOWN_APART = 10
 
 _Item = TypeVar("_Item")

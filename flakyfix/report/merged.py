@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from flakyfix.core.findings import FailureCount
 from flakyfix.core.reasons import Reason
-from flakyfix.core.remarks import Remark, remark
+from flakyfix.core.remarks import Refusal, Remark, remark
 from flakyfix.core.results import Confirmation, Draft, Guard, TestResult
-from flakyfix.report.reasons import EXPLANATIONS
+from flakyfix.report.reasons import refused
 from flakyfix.report.remarks import words
 from flakyfix.store.exports import Failure
 
@@ -68,6 +68,7 @@ def left_out(result: TestResult, why: Remark) -> TestResult:
     return replace(
         _refused(result, Reason.SHARED_KNOB, why),
         message=words(remark("merge.left-out", test=result.id, why=why)),
+        detail="",
         remedy=words(remark("merge.tune-again")),
     )
 
@@ -104,13 +105,9 @@ def _passed(test: str, count: FailureCount) -> Guard:
 
 def _refused(result: TestResult, reason: Reason, why: Remark) -> TestResult:
     """Only what was seen of the original stays."""
-    verdict, sentence, remedy = EXPLANATIONS[reason]
-    return TestResult(
+    original = TestResult(
         result.id,
-        verdict,
-        reason.value,
-        f"{sentence}\n{words(why)}",
-        remedy,
+        "unchanged",
         runs=result.baseline_runs,
         failures=result.baseline_failures,
         random=result.random,
@@ -125,3 +122,4 @@ def _refused(result: TestResult, reason: Reason, why: Remark) -> TestResult:
         checks_little=result.checks_little,
         unvaried=result.unvaried,
     )
+    return refused(original, Refusal(reason, why))

@@ -121,7 +121,8 @@ def _confirmed(tests: list[TestResult]) -> Row:
     unvaried = sorted({seed for test in tests for seed in test.unvaried})
     if unvaried:
         lines.append(Fact("seeds", facts.unvaried(unvaried)))
-    return _row(tests, "stabilised" * (tests[0].verdict == "stabilised"), lines)
+    is_cure = tests[0].verdict == "stabilised"
+    return _row(tests, "stabilised" if is_cure else "", lines)
 
 
 def _draft(tests: list[TestResult]) -> Row:
@@ -149,7 +150,7 @@ def _other(tests: list[TestResult]) -> Row:
 
 def _why(test: TestResult) -> Iterator[Fact]:
     sentence, _, detail = test.message.strip().partition("\n")
-    # Results that were merged, or stored by an earlier release, have no short detail.
+    # Results that an earlier release stored have no short detail.
     details = [sentence, *(test.detail or gist(detail)).split("\n")]
     if test.verdict == "rejected":
         details += map(gist, guards.sentences(test, "failed")[:1])

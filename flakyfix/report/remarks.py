@@ -28,8 +28,8 @@ def words(remark: Remark | None, brief: bool = False) -> str:
 
 
 @cache
-def sentences() -> dict[str, dict[str, str]]:
-    text = files(__package__).joinpath("remarks.toml").read_text(encoding="utf-8")
+def sentences(file: str = "remarks.toml") -> dict[str, dict[str, Any]]:
+    text = files(__package__).joinpath(file).read_text(encoding="utf-8")
     return tomllib.loads(text)
 
 

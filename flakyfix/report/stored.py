@@ -13,8 +13,4 @@ def load(content: str | bytes) -> Report:
     pydantic's own JSON parser refuses a lone surrogate, which is what Python makes
     of a file name that is not UTF-8. The standard library's reads it.
     """
-    try:
-        document = json.loads(content)
-    except RecursionError:
-        raise ValueError("it is nested too deeply") from None
-    return TypeAdapter(Report).validate_python(document)
+    return TypeAdapter(Report).validate_python(json.loads(content))

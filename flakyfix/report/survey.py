@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from flakyfix.core.surveys import Prospect, Survey, SurveyedTest
-from flakyfix.report import marks, wording
-from flakyfix.report.escaping import inert, one_line, printable
-from flakyfix.report.templates import template
+from flakyfix.report import wording
+from flakyfix.report.escaping import inert, one_line
+from flakyfix.report.templates import filled
 from flakyfix.report.text import table_row
 
 # These fill a screen. --verbose and JSON have all tests.
@@ -104,8 +104,8 @@ def text(survey: Survey, verbose: bool = False) -> str:
 def page(survey: Survey) -> str:
     """It loads nothing, and runs no script."""
     shown = rows(survey)
-    content = template("survey.html.jinja").render(
-        opening=marks.PAGE_OPENING,
+    return filled(
+        "survey.html.jinja",
         survey=survey,
         rows=shown,
         longest=max((row.test.seconds for row in shown), default=0) or 1,
@@ -114,7 +114,6 @@ def page(survey: Survey) -> str:
         saving=saving,
         time=time,
     )
-    return printable(content)
 
 
 def time(test: SurveyedTest) -> str:
@@ -147,8 +146,5 @@ def _details(test: SurveyedTest) -> Iterator[str]:
         yield one_line(f"time goes to {', '.join(calls)}")
     if test.cost_seconds is not None:
         costs = test.draft_seconds, test.quick_seconds, test.cost_seconds
-        yield "a draft takes about {}, --quick {}, the proof {}".format(*_times(costs))
-
-
-def _times(seconds: Sequence[float | None]) -> list[str]:
-    return [wording.duration(max(1, each or 0)) for each in seconds]
+        draft, quick, proof = (wording.duration(max(1, each or 0)) for each in costs)
+        yield f"a draft takes about {draft}, --quick {quick}, the proof {proof}"

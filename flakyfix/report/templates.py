@@ -1,13 +1,11 @@
-"""Loads the templates of the pages, with every value escaped."""
+"""Fills the templates of the pages, with every value escaped."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from jinja2 import Template
+from flakyfix.report import marks
+from flakyfix.report.escaping import printable
 
 
-def template(name: str, **filters: Callable[..., Any]) -> "Template":
+def filled(name: str, /, **values: object) -> str:
+    """The whole page. It can always be encoded as UTF-8."""
     import jinja2  # only a page needs it
 
     environment = jinja2.Environment(
@@ -17,5 +15,5 @@ def template(name: str, **filters: Callable[..., Any]) -> "Template":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(filters)
-    return environment.get_template(name)
+    template = environment.get_template(name)
+    return printable(template.render(opening=marks.PAGE_OPENING, **values))

@@ -154,5 +154,6 @@ def _files_written(report: Report) -> Iterator[str]:
         yield f"The change is applied to your checkout. The patch is in {report.patch}."
     else:
         # The path must not be taken for an option.
-        path = shlex.quote("./" * report.patch.startswith("-") + report.patch)
+        prefix = "./" if report.patch.startswith("-") else ""
+        path = shlex.quote(prefix + report.patch)
         yield f"To apply the patch, run this from the repository root: git apply {path}"

@@ -24,7 +24,7 @@ class _Calls:
 
 
 def precedence(proposal: Proposal) -> tuple[int, float, str]:
-    """A change comes after those that it was tested with. Else, the best is first."""
+    """Changes go by their saving, but after any that they were tested on top of."""
     step = proposal.step if proposal.tested_edits != proposal.edits else 0
     saving = sum(tally.timing.saving for tally in proposal.tallies if tally.timing)
     return step, -saving, proposal.setting
@@ -33,7 +33,7 @@ def precedence(proposal: Proposal) -> tuple[int, float, str]:
 def compatible(
     proven: Sequence[Proposal], exports: Sequence[Export]
 ) -> tuple[list[Proposal], list[tuple[Proposal, Remark]]]:
-    """Those that were confirmed together or do not meet, and why the others are out."""
+    """The changes that can go into one patch, and why each other one is left out."""
     calls = _Calls(exports)
     accepted: list[Proposal] = []
     left_out = []
@@ -60,7 +60,7 @@ def compatible(
 def best_drafts(
     unproven: Sequence[Proposal], accepted: Sequence[Proposal], counts: Counts
 ) -> tuple[list[Proposal], list[tuple[Proposal, Remark]]]:
-    """One for each test at most, the most advanced, and none that the patch edits."""
+    """Each test's draft that is nearest to its proof, unless another edit is there."""
 
     def progress(proposal: Proposal) -> tuple[bool, int]:
         return not proposal.tallies, sum(s.lacking for s in counts.standings(proposal))

@@ -12,7 +12,7 @@ from flakyfix.core.trials import Outcome, Seeding
 from flakyfix.proof.bound import Bound, distinct_runs, seeds_of
 from flakyfix.store.exports import Attempt, Export, Failure, Proposal, Run, Tally
 
-# The share of a later attempt would soon round to zero.
+# Each attempt's share of the 5% is half the last one's, and must not round to zero.
 _LAST_NUMBER = 1000
 
 

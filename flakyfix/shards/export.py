@@ -222,7 +222,7 @@ def _attempt(charge: Charge) -> Attempt:
 
 
 def _failures(tuning: Tuning) -> Iterator[Failure]:
-    """A setting that a later round has proven was rejected on too little evidence."""
+    """The settings that it rejected, but for one that it went on to propose."""
     for values, cause in tuning.rejections:
         is_proposed = tuning.proof is not None and tuning.proof.values == values
         if cause.finding.reason and not is_proposed:

@@ -86,14 +86,10 @@ def read_exports(
         )
         terms = exports[files[0]].origin.terms
         _refuse(file, str(files[0]), _term_differences(export.origin.terms, terms))
-        try:
+        with export_files.blamed_on(file):
             for proposal in export.proposals:
                 check(proposal.edits)
                 check(proposal.tested_edits)
-        except ValueError as error:
-            raise export_files.bad_export(file, str(error)) from None
-        except UserError as error:
-            raise export_files.bad_export(file, error.message.rstrip(".")) from None
     return _largest_agreeing_group(exports)
 
 

@@ -87,7 +87,7 @@ def merge(root: Path, exports: Sequence[Export], finish: str) -> Patches:
 
 
 def _plain_results(exports: Sequence[Export]) -> dict[str, TestResult]:
-    """Of several for one test, the last that the budget did not cut short."""
+    """Each test's latest result, but a finished one before any that ran out of time."""
     tests = [test for export in exports for test in export.tests]
     tests.sort(key=lambda test: (test.reason != Reason.BUDGET, test.runs > 0))
     return {test.id: _recounted(test) for test in tests}
@@ -101,7 +101,7 @@ def _recounted(test: TestResult) -> TestResult:
 
 
 def _blocking_guards(proposal: Proposal) -> list[str]:
-    """Those that stand in the way, whatever the confirmation's count."""
+    """The guards that have not passed, and that more confirming runs cannot mend."""
     guards = proposal.results[0].guards
     return [
         g.name for g in guards if not g.passed and g.name != confirmation.GUARD.name

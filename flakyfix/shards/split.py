@@ -6,8 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from scipy.cluster.hierarchy import DisjointSet
-
 from flakyfix.core.budget import Budget
 from flakyfix.core.ids import path_of
 from flakyfix.core.knobs import Place
@@ -41,7 +39,7 @@ def choose_share(
 
     def own_cases(knobs: KnobsByCase, seconds: Mapping[str, float]) -> list[Case]:
         nonlocal split
-        together = _files_that_meet(project, knobs) if shard.count > 1 else ()
+        together = _files_that_meet(project, knobs)
         split = split_tests(knobs, seconds, shard.count, together)
         return [case for case in knobs if split.shards[case.id] == shard.index]
 
@@ -76,6 +74,8 @@ def split_tests(
 
     Each set of files in `together` goes to one shard.
     """
+    if count == 1:
+        return Split({case.id: 1 for case in knobs})
     with_knobs = {case.id for case, own in knobs.items() if own}
 
     def load(group: Sequence[str]) -> tuple[float, bool, int]:
@@ -99,6 +99,8 @@ def _groups(knobs: KnobsByCase, together: Iterable[set[str]]) -> list[list[str]]
 
     A file has to pass with all its changes, which only one call can show.
     """
+    from scipy.cluster.hierarchy import DisjointSet  # slow to import
+
     reached: dict[Place, set[str]] = {}
     for case, own in knobs.items():
         for knob in own:

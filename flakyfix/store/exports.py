@@ -14,7 +14,7 @@ from flakyfix.core.trials import Case, HiddenSource, Seeding
 from flakyfix.store.identity import digest, plain_edits
 
 FORMAT = 1
-# The seeds of a later attempt would be those of another stage.
+# The seeds of any further attempt would run into those of the next stage.
 _MOST_ATTEMPTS = 50
 _WITHOUT_CHANGE = ("unchanged", "unconfirmed", "refused")
 
@@ -114,7 +114,8 @@ class Tally(_Record):
     sample_runs: Count  # made before the confirmation
     sample_failures: Count = 0  # of a test that fails as often without the change
     attempt: Attempt | None  # None if the test gets no failure bound
-    is_tightest: bool  # a case with a bound of its own is, too
+    # Whether it is the nearest to failing of the cases that share its bound, or alone.
+    is_tightest: bool
     runs: tuple[Run, ...]
 
     @model_validator(mode="after")

@@ -8,7 +8,7 @@ from simulated_tests import STEPS
 
 from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import remark
-from flakyfix.report.reasons import EXPLANATIONS
+from flakyfix.report.reasons import explanation
 from flakyfix.report.remarks import sentences, words
 
 # Their keys are made from the values of a type.
@@ -54,5 +54,5 @@ def test_a_users_text_is_not_taken_for_a_format():
 def test_every_reason_is_in_the_manual():
     manual = (REPOSITORY / "docs/results.md").read_text(encoding="utf-8")
     for reason in Reason:
-        verdict, sentence, remedy = EXPLANATIONS[reason]
+        verdict, sentence, remedy = explanation(reason)
         assert f"| `{reason}` | {verdict} | {sentence} | {remedy} |" in manual

@@ -108,7 +108,10 @@ def test_only_the_closest_assertions_are_plotted(
 
 def test_a_removed_line_is_not_taken_for_a_file_header() -> None:
     diff = reports.DIFF.replace("-    loss = fit(steps=4000)", "--- steps=4000")
-    assert "--- steps=4000" in Page(Report(diff=diff)).text
+    page = html.render(Report(diff=diff * 2))
+    assert page.count('<span class="file">tests/test_fit.py</span>') == 2
+    assert page.count('<span class="removed">--- steps=4000</span>') == 2
+    assert "diff --git" not in page
 
 
 @pytest.mark.parametrize(
