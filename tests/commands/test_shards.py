@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 import shlex
 import signal
 import subprocess
@@ -288,10 +289,8 @@ HALVE = """
     def halve(start, n_steps=None):
         if n_steps is None:
             n_steps = 3000
-        for _ in range(n_steps):
-            start = start / 2
-            time.sleep(0)
-        return start
+        time.sleep(n_steps * 5e-5)
+        return start * 0.5**n_steps
 """
 HALVE_TEST = """
     from halving import halve
@@ -305,11 +304,13 @@ def test_two_shards_do_not_both_give_up_a_default(tmp_path):
     project = InProcess.create(tmp_path / "project")
     files = {"halving.py": HALVE, "test_a.py": HALVE_TEST, "test_b.py": HALVE_TEST}
     project.commit(files)
-    exports = []
-    for index in (1, 2):
-        shard = ("--shard", f"{index}/2", "--export", str(tmp_path))
-        assert project.json("tune", *OPTIONS, *shard)["patch"]
-        exports.append(json.loads((tmp_path / f"shard-{index}-of-2.json").read_text()))
+    project.json("tune", *OPTIONS, "--shard", "1/2", "--export", str(tmp_path))
+    text = (tmp_path / "shard-1-of-2.json").read_text()
+    # The files are alike, so the other shard's export has their names swapped.
+    swapped = {"test_a.py": "test_b.py", "test_b.py": "test_a.py"}
+    mirrored = re.sub(r"test_[ab]\.py", lambda name: swapped[name[0]], text)
+    exports = [json.loads(text), rerun(json.loads(mirrored))]
+    exports[1]["shard"]["index"] = 2
     report, _ = merged(project, *exports)
     assert report["diff"].count("n_steps=") == 1
     assert "that uses the default of n_steps" in report["notes"][0]

@@ -13,17 +13,20 @@ from projects import Project
 
 job = jobs.job
 
-LENIENT = ["--python", sys.executable, "--", "--min-saving", "0.001"]
+LENIENT = ["--python", sys.executable, "--", "--min-saving", "0.001", "--jobs", "1"]
 HOSTILE_ID = "`a` | <script> @name ::error::"
 
 
 def a_test(steps: int, label: str = "plain") -> str:
     """It has no randomness, so that few runs settle it. It needs about 100 steps."""
     return f"""
+        import time
+
         import pytest
 
 
         def descend(n_steps):
+            time.sleep(n_steps * 2e-5)
             error = 0.5
             for _ in range(n_steps):
                 error -= error * error
@@ -57,12 +60,12 @@ def test_a_pull_request_from_a_fork(job: Job, project: Project) -> None:
     base = project.git("rev-parse", "HEAD").strip()
     project.git("switch", "-q", "-c", "feature")
     project.commit(
-        {"test_cut.py": a_test(10), "test_new.py": a_test(1_000_000, HOSTILE_ID)}
+        {"test_cut.py": a_test(10), "test_new.py": a_test(5_000, HOSTILE_ID)}
     )
     head = project.git("rev-parse", "HEAD").strip()
     # GitHub's default checkout: the merge into a base that has since moved on.
     project.git("switch", "-q", "main")
-    project.commit({"test_later.py": a_test(1_000_000)})
+    project.commit({"test_later.py": a_test(5_000)})
     project.git("merge", "-q", "--no-ff", "--no-edit", "feature")
 
     # It is one commit deep, and this runner writes CRLF.

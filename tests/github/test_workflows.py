@@ -38,7 +38,10 @@ STAND_INS = {
 }
 # It has no randomness, so that few runs settle it. It needs about 100 steps.
 SLOW_TEST = """
+    import time
+
     def descend(n_steps):
+        time.sleep(n_steps * 2e-5)
         error = 0.5
         for _ in range(n_steps):
             error -= error * error
@@ -46,7 +49,7 @@ SLOW_TEST = """
 
 
     def test_descent():
-        assert descend(n_steps=1_000_000) < 0.01
+        assert descend(n_steps=5_000) < 0.01
 """
 
 
@@ -55,7 +58,7 @@ def runner(job, project):
     project.commit(
         {
             "test_a.py": SLOW_TEST,
-            "test_b.py": SLOW_TEST.replace("1_000_000", "120"),  # it is quick already
+            "test_b.py": SLOW_TEST.replace("5_000", "120"),  # it has no room
             "pyproject.toml": "[tool.flakyfix]\nmin-saving = 0.001\njobs = 1\n",
         }
     )
@@ -87,7 +90,7 @@ def test_the_weekly_workflow_opens_one_pull_request(job, runner):
     slow, quick = report["tests"]
     assert (slow["verdict"], quick["changes"]) == ("faster", [])
     new = slow["changes"][0]["new"]
-    assert f"::test_descent` | `n_steps` 1000000 → {new} |" in shown
+    assert f"::test_descent` | `n_steps` 5000 → {new} |" in shown
     assert f"n_steps={new:_})" in remote.git("show", "flakyfix/tune:test_a.py")
 
     # The next run takes the survey, and each shard's own store, from the cache.

@@ -19,6 +19,9 @@ from flakyfix.store import export_files
 from flakyfix.store.connection import VERSION
 from flakyfix.store.database import Store
 from flakyfix.store.exports import setting_name
+from flakyfix.store.functions import Functions
+from flakyfix.store.identity import Identity
+from flakyfix.store.ledger import Ledger
 
 DATA = Path(__file__).parent / "data"
 TEST = "test_walk.py::test_error"
@@ -199,10 +202,14 @@ def test_failures_and_attempts_outlast_damage(project, release, is_migrated, tab
     rows(released, f"DROP TABLE {table}")
     if not is_migrated:
         rows(released, "PRAGMA user_version = 0")
-    with workspace_of(released) as workspace:
-        workspace.runner.store.recall("a note")
-        assert workspace.ledger.old_failures(TEST, candidate(500)) == failures
-        assert workspace.ledger.peek(TEST, candidate(500)) == number
+    functions = Functions(
+        lambda path: (released.root / path).read_bytes(), ["test_walk.py"]
+    )
+    with closing(Store(released.root / ".flakyfix", print)) as store:
+        store.recall("a note")
+        ledger = Ledger(store, Identity("", repr), functions)
+        assert ledger.old_failures(TEST, candidate(500)) == failures
+        assert ledger.peek(TEST, candidate(500)) == number
     assert (released.root / ".flakyfix/store.damaged").exists()
 
 
