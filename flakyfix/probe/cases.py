@@ -13,6 +13,7 @@ from .endings import MAX_ERROR_CHARACTERS, local_text, skip_reason
 from .loading import Loader
 from .protocol import ListedCase, Listing
 from .reach.unused_code import unused_code
+from .whole_suite import case_id
 
 # Parameters may be whole data sets. Settings lie near the top and near the start.
 _MAX_DEPTH = 6
@@ -61,10 +62,12 @@ class CaseList:
         cases: list[ListedCase] = []
         ids_by_function: defaultdict[str, list[str]] = defaultdict(list)
         for item in self.items:
-            case_id, function = self._names(item)
+            name = case_id(item, self._loader)
+            parents = name[: len(name) - len(item.name)]
+            function = parents + getattr(item, "originalname", item.name)
             unused, skips = unused_code(item) if with_unused_code else ([], False)
             case = ListedCase(
-                id=case_id,
+                id=name,
                 function=function,
                 position=len(ids_by_function[function]),
                 family="",
@@ -75,18 +78,11 @@ class CaseList:
                 order=selected.get(id(item), len(selected)),
             )
             cases.append(case)
-            ids_by_function[function].append(case_id)
+            ids_by_function[function].append(name)
         digests = {name: _digest(ids) for name, ids in ids_by_function.items()}
         for case in cases:
             case["family"] = digests[case["function"]]
         return cases
-
-    def _names(self, item: pytest.Item) -> tuple[str, str]:
-        """The ids of the case and of its function, from the repository's root."""
-        path = self._loader.relative(str(item.path)) or item.path
-        case_id = f"{path}::{item.nodeid.partition('::')[2]}"
-        parents = case_id[: len(case_id) - len(item.name)]
-        return case_id, parents + getattr(item, "originalname", item.name)
 
 
 def _is_unconditional(mark: pytest.Mark) -> bool:
@@ -101,10 +97,8 @@ def _digest(ids: list[str]) -> str:
 
 
 def _parameter_numbers(item: pytest.Item) -> list[float]:
-    callspec = getattr(item, "callspec", None)
-    if callspec is None:
-        return []
-    return sorted(set(_numbers_in(callspec.params, _MAX_DEPTH)))
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    return sorted(set(_numbers_in(parameters, _MAX_DEPTH)))
 
 
 def _numbers_in(value: object, depth: int) -> Iterator[float]:

@@ -21,18 +21,17 @@ class ExitHandlerWatch:
     its forks took. So runs must not fork from a process that has one.
     """
 
-    def __init__(self, is_project_file: Callable[[str], object]) -> None:
-        self.seen = False
-        self._is_project_file = is_project_file
-        self._register = atexit.register
+    seen = False
 
-    def install(self) -> None:
-        atexit.register = self._noting_register
+    def install(self, is_project_file: Callable[[str], object]) -> None:
+        register = atexit.register
 
-    def _noting_register(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if self._is_project_file(sys._getframe(1).f_code.co_filename):
-            self.seen = True
-        return self._register(function, *args, **kwargs)
+        def noting_register(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+            if is_project_file(sys._getframe(1).f_code.co_filename):
+                self.seen = True
+            return register(function, *args, **kwargs)
+
+        atexit.register = noting_register
 
 
 def forget_inherited_handlers() -> None:

@@ -14,6 +14,8 @@ from warnings import WarningMessage
 import pytest
 from _pytest.runner import runtestprotocol
 
+from .introspection import PROBE_PACKAGE, is_installed
+
 # Every outcome is stored, and its error may be shown in a report.
 MAX_ERROR_CHARACTERS = 2000
 _MAX_MESSAGE_CHARACTERS = 600  # so that an exception and its causes all fit
@@ -22,9 +24,6 @@ _MAX_CAUSES = 2
 _NUMBER = re.compile(r"0x[0-9a-f]+|-?\d[\d.]*(e[-+]?\d+)?")
 _WARNING_CHARACTERS = 80
 _MAX_WARNINGS = 100
-# Frames in these places are not the project's.
-_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
-_NOT_THE_PROJECT = ("-packages", "<frozen", str(__package__), _STANDARD_LIBRARY)
 
 
 class Ending:
@@ -48,9 +47,8 @@ class Ending:
         is_timely = name not in ("ResourceWarning", "PytestUnraisableExceptionWarning")
         if is_timely and len(self.warnings) < _MAX_WARNINGS:
             text = " ".join(str(warning_message.message).split())
-            self.warnings[f"{name}: {_NUMBER.sub('N', text)[:_WARNING_CHARACTERS]}"] = (
-                None
-            )
+            start = _NUMBER.sub("N", text)[:_WARNING_CHARACTERS]
+            self.warnings[f"{name}: {start}"] = None
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(
@@ -68,7 +66,7 @@ class Ending:
         if self.error or not report.failed or call.excinfo is None:
             return
         errors = _ungrouped(call.excinfo.value)
-        unexpected = [error for error in errors if not _is_assertion(error)]
+        unexpected = [error for error in errors if not is_assertion(error)]
         if unexpected:
             self.status, error = "errored", unexpected[0]
         else:
@@ -98,7 +96,7 @@ def local_text(text: str, tree: str) -> str:
     return text.replace(tree + os.sep, "")
 
 
-def _is_assertion(error: BaseException) -> bool:
+def is_assertion(error: BaseException) -> bool:
     return isinstance(error, (AssertionError, pytest.fail.Exception))
 
 
@@ -134,7 +132,7 @@ def _raising_line(frames: TracebackType) -> str:
 
 
 def _is_project_file(filename: str) -> bool:
-    return not any(part in filename for part in _NOT_THE_PROJECT)
+    return not is_installed(filename) and PROBE_PACKAGE not in filename
 
 
 def _message(error: BaseException) -> str:

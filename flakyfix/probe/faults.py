@@ -17,7 +17,7 @@ from contextlib import suppress
 from types import CodeType, FunctionType
 from typing import Any, Callable
 
-from .loading import Loader
+from .loading import Loader, module_namespaces
 from .protocol import Splice, Wrap
 from .rewriting import FAULTS_ALIAS
 
@@ -33,7 +33,8 @@ def switch_on(splices: Sequence[Splice], wraps: Sequence[Wrap], loader: Loader) 
         own = [each for each in splices if each[0] == path]
         for _, offset, length, new in sorted(own, reverse=True):
             source = source[:offset] + new.encode("latin-1") + source[offset + length :]
-        modules = list(_modules_from(path, loader))
+        imported = [each[1:] for each in module_namespaces()]
+        modules = [each for each in imported if loader.relative(each[0]) == path]
         sound = [loader.compile(filename, path) for filename, _ in modules]
         loader.faulty[path] = source  # for a module that the test imports later
         # The amounts stay out of the code, so that it is compiled only once.
@@ -81,19 +82,6 @@ def _each_number(value: Any, change: Callable[[Any], Any]) -> Any:
 
 def _is_array(value: Any) -> bool:
     return hasattr(type(value), "__array__") and bool(getattr(value, "shape", ()))
-
-
-def _modules_from(path: str, loader: Loader) -> Iterator[tuple[str, object]]:
-    """The file name and the globals of each module that was made from `path`."""
-    for module in list(sys.modules.values()):
-        try:
-            # Plain attribute access would make a lazy module load.
-            namespace = object.__getattribute__(module, "__dict__")
-        except AttributeError:
-            continue
-        filename = namespace.get("__file__")
-        if isinstance(filename, str) and loader.relative(filename) == path:
-            yield filename, namespace
 
 
 def _changed_code(old: CodeType, new: CodeType) -> Iterator[tuple[CodeType, CodeType]]:

@@ -11,7 +11,7 @@ from .checks import conditions, predicates, roles, traits, uninstrumented
 from .checks.bindings import Bindings
 from .checks.term_hooks import TermRewriter
 from .checks.terms import NEGATED, WHOLE, Position, Term
-from .rewriting import ALIAS, Function, hook_call, is_compiler, last_name
+from .rewriting import ALIAS, FUNCTIONS, Function, hook_call, is_compiler, last_name
 from .seeds.seed_literals import SeedMarker
 
 
@@ -72,7 +72,7 @@ def _rewrite_assertions(tree: ast.Module, path: str) -> None:
     _ScopeRewriter(file, (), module).rewrite()
     # Lambdas come last, so that the texts of assertions hold no hooks.
     if any(isinstance(node, ast.Lambda) for node in nodes):
-        _LambdaRewriter(file, module).visit(tree)
+        _rewrite_lambdas(tree, file, module)
     uninstrumented.report_uses(tree, path, compiled, aliases)
 
 
@@ -88,10 +88,10 @@ class _ScopeRewriter(ast.NodeTransformer):
 
     def rewrite(self) -> None:
         self.generic_visit(self._scope.node)
-        predicates.rewrite_stores(self._terms, self._aliases)
+        predicates.rewrite_stores(self._terms)
 
     def visit(self, node: ast.AST) -> ast.AST:
-        if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
+        if isinstance(node, (*FUNCTIONS, ast.ClassDef)):
             if node not in self._file.compiled:
                 names = (*self._names, node.name)
                 _ScopeRewriter(self._file, names, self._scope.inner[node]).rewrite()
@@ -179,24 +179,15 @@ def _reporting_error(statement: ast.stmt) -> ast.stmt:
     return ast.copy_location(ast.Try([statement], [handler], [], []), statement)
 
 
-class _LambdaRewriter(ast.NodeVisitor):
-    """Rewrites the lambdas that return a condition."""
-
-    def __init__(self, file: _File, module: Bindings) -> None:
-        self._file = file
-        self._module = module
-
-    def generic_visit(self, node: ast.AST) -> None:
-        if isinstance(node, ast.Call) and is_compiler(node):
+def _rewrite_lambdas(node: ast.AST, file: _File, module: Bindings) -> None:
+    """Rewrites those that return a condition, unless a compiler may get them."""
+    if node in file.compiled or (isinstance(node, ast.Call) and is_compiler(node)):
+        return
+    if isinstance(node, ast.Lambda):
+        terms = TermRewriter(
+            file.path, "<lambda>", Bindings(node, module), file.aliases
+        )
+        if predicates.rewrite_lambda(terms, node):
             return
-        if node not in self._file.compiled:
-            super().generic_visit(node)
-
-    def visit_Lambda(self, node: ast.Lambda) -> None:
-        scope = Bindings(node, self._module)
-        aliases = self._file.aliases
-        if predicates.is_condition(node.body, scope, aliases):
-            terms = TermRewriter(self._file.path, "<lambda>", scope, aliases)
-            predicates.rewrite_lambda(terms, node)
-        else:
-            self.generic_visit(node)
+    for child in ast.iter_child_nodes(node):
+        _rewrite_lambdas(child, file, module)

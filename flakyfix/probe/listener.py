@@ -23,6 +23,7 @@ from .protocol import (
     Setup,
     WorkRequest,
 )
+from .seeds.callers import ProjectFiles
 from .seeds.seeder import SEEDER
 
 
@@ -33,7 +34,7 @@ class Listener:
         self.loader = loader
         self.pid = os.getpid()
         self.import_timer = ImportTimer(self._is_test_file)
-        self._exit_handlers = cleanup.ExitHandlerWatch(loader.relative)
+        self._exit_handlers = cleanup.ExitHandlerWatch()
         self._watching = False
         self._interruptible = True
 
@@ -76,8 +77,9 @@ class Listener:
         if not self._watching:
             self._watching = True
             self.import_timer.install()
-            self._exit_handlers.install()
-        SEEDER.install(self.loader)
+            loader = self.loader
+            self._exit_handlers.install(loader.relative)
+            SEEDER.install(loader.tree, ProjectFiles(loader.relative, loader.test_code))
         SEEDER.begin(phase, seeds["seed"], seeds["held"], seeds["literals"])
 
     def state(self) -> Preloaded:

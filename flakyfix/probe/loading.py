@@ -7,25 +7,28 @@ import hashlib
 import marshal
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
-from types import CodeType, ModuleType
+from types import CodeType
 from typing import Any, cast
 
+from .imports import Finder
 from .instrument import instrument
+from .introspection import own_attributes, path_inside
 from .outside import OutsideImports
-from .redirects import Redirects, path_inside
+from .redirects import Redirects
 from .rewriting import WrappedCall, wrap_calls
 
 _KEEP_ASSERTS = 0  # levels of `compile(optimize=...)`
 _AS_INTERPRETER = -1
 
 
-class Loader:
+class Loader(Finder):
     """A finder at the front of `sys.meta_path`, and the compiler of worktree files."""
 
     def __init__(self, layout: Mapping[str, Any]) -> None:
+        super().__init__()
         self.tree: str = layout["tree"]
         self.test_code = frozenset(layout["test_code"])
         self.instrumenting = False
@@ -40,7 +43,6 @@ class Loader:
         self._redirects = Redirects(self._checkout, self.tree, self._packages)
         self._outside = OutsideImports(self._checkout, os.path.dirname(self.tree))
         self._relative: dict[str, str | None] = {}
-        self._asking: set[str] = set()
         self._path_at_start: list[str] = []
 
     def install(self) -> None:
@@ -111,32 +113,11 @@ class Loader:
             output.write(marshal.dumps(code))
         return code
 
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        if name in self._asking:
-            return None  # another finder asks all the others, as this one does
-        self._asking.add(name)
-        try:
-            spec = self._ask_other_finders(name, path, target)
-        finally:
-            self._asking.discard(name)
+    def _pass_on(self, name: str, spec: ModuleSpec | None) -> ModuleSpec | None:
         spec = self._redirects.apply(name, spec)
-        if spec is None:
-            return None
-        if spec.has_location and spec.origin:
+        if spec is not None and spec.has_location and spec.origin:
             self._outside.note(os.fspath(spec.origin))
         return spec
-
-    def _ask_other_finders(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None
-    ) -> ModuleSpec | None:
-        for finder in list(sys.meta_path):
-            if finder is not self and hasattr(finder, "find_spec"):
-                spec = finder.find_spec(name, path, target)
-                if spec is not None:
-                    return spec
-        return None
 
     def _is_library(self, filename: str) -> bool:
         path = self.relative(filename)
@@ -171,13 +152,15 @@ class Loader:
         return compile(program, filename, "exec", dont_inherit=True, optimize=optimize)
 
 
-def _imported_modules() -> list[tuple[str, str]]:
-    found = []
+def module_namespaces() -> Iterator[tuple[str, str, Mapping[str, Any]]]:
+    """The name, file and globals of each imported module that has a file."""
     for name, module in list(sys.modules.items()):
-        with suppress(AttributeError):
-            # Plain attribute access would make a lazy module load.
-            attributes = object.__getattribute__(module, "__dict__")
-            file = attributes.get("__file__")
-            if isinstance(file, str) and attributes.get("__name__") == name:
-                found.append((name, file))
-    return found
+        namespace = own_attributes(module)
+        if isinstance(namespace.get("__file__"), str):
+            yield name, namespace["__file__"], namespace
+
+
+def _imported_modules() -> list[tuple[str, str]]:
+    """Without the aliases in `sys.modules`, which cannot be imported by their names."""
+    found = module_namespaces()
+    return [(name, file) for name, file, own in found if own.get("__name__") == name]

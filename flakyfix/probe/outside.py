@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
-from .redirects import path_inside
+from .introspection import path_inside
 
 LOG = os.path.join(".flakyfix", "outside-imports-1.jsonl")  # as run/dependencies.py
 # Enough for a library's tables and settings. Every fresh run pays for reading these.

@@ -18,7 +18,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Union
 
 if TYPE_CHECKING:  # the driver imports this module, and has no use for the others
-    from .checks.hooks import AssertionSummary
+    from .checks.assertion_record import AssertionSummary
     from .seeds.seeder import RandomnessSummary
 
 # The signal that asks a process to give up its work and clean up. Tests and event

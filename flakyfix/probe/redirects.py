@@ -7,13 +7,7 @@ import sys
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import spec_from_file_location
 
-
-def path_inside(path: str, folder: str) -> str | None:
-    """`path` relative to `folder`, or None if it does not lie below it."""
-    prefix = folder + os.sep
-    if os.path.normcase(path).startswith(os.path.normcase(prefix)):
-        return path[len(prefix) :]
-    return None
+from .introspection import path_inside
 
 
 class Redirects:

@@ -5,22 +5,33 @@ from __future__ import annotations
 import ast
 import copy
 import inspect
+import operator
 import re
 import textwrap
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from types import CodeType
-from typing import Any, TypeVar, Union
+from typing import Any, Callable, TypeVar, Union
 
 # The global name under which instrumented code finds the hooks.
 ALIAS = "_flakyfix_"
 FAULTS_ALIAS = f"{ALIAS}faults_"  # and faulty code finds faults.py under this one
 
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 Function = Union[ast.FunctionDef, ast.AsyncFunctionDef]
 WrappedCall = tuple[str, int, int]  # a callee, which of its calls, and a fault's number
 Node = TypeVar("Node", bound=ast.AST)
 
+# The comparisons that may hold a bound.
+COMPARISONS: dict[type[ast.cmpop], Callable[[Any, Any], Any]] = {
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+}
 # These compile a function's bytecode or trace it, and reject calls of our hooks.
 _COMPILER = re.compile(
     r"(^|\.)(\w?jit|filter_jit|script|script_method|(gu)?vectorize|cfunc)($|\.)"
@@ -30,13 +41,16 @@ _COMPILER = re.compile(
 
 def hook_call(name: str, at: ast.expr, *arguments: Any) -> ast.expr:
     """A call of one of the hooks. Arguments that are not nodes become constants."""
-    nodes = []
-    for argument in arguments:
-        if not isinstance(argument, ast.expr):
-            argument = ast.Constant(argument)
-        nodes.append(argument)
-    hook = ast.Attribute(ast.Name(ALIAS, ast.Load()), name, ast.Load())
-    return ast.copy_location(ast.Call(hook, nodes, []), at)
+    nodes = [a if isinstance(a, ast.expr) else ast.Constant(a) for a in arguments]
+    return ast.copy_location(ast.Call(lookup(f"{ALIAS}.{name}"), nodes, []), at)
+
+
+def lookup(dotted: str) -> ast.expr:
+    """The expression that reads a dotted name."""
+    owner, _, name = dotted.rpartition(".")
+    if not owner:
+        return ast.Name(name, ast.Load())
+    return ast.Attribute(lookup(owner), name, ast.Load())
 
 
 def is_compiled(node: Function) -> bool:
@@ -80,8 +94,7 @@ def wrap_calls(tree: ast.Module, source: bytes, wraps: Sequence[WrappedCall]) ->
         # A hook has the same place as the call that it reports.
         if not dotted_name(node.func).startswith(ALIAS):
             arguments = [copy.copy(node), ast.Constant(numbers[_span(node)])]
-            module = ast.Name(FAULTS_ALIAS, ast.Load())
-            node.func = ast.Attribute(module, "wrapped", ast.Load())
+            node.func = lookup(f"{FAULTS_ALIAS}.wrapped")
             node.args, node.keywords = arguments, []
     ast.fix_missing_locations(tree)
 
@@ -116,6 +129,12 @@ def last_name(node: ast.AST) -> str:
     if isinstance(node, ast.Name):
         return node.id
     return ""
+
+
+def bound_names(tree: ast.AST) -> set[str]:
+    """The variables that are assigned or deleted anywhere in `tree`."""
+    names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
+    return {name.id for name in names if not isinstance(name.ctx, ast.Load)}
 
 
 @cache

@@ -14,9 +14,12 @@ import pytest
 from .cases import CaseList
 from .listener import Listener
 from .overrides import Overrides
-from .profile.discovery import Discovery
+from .profile.callees import seen_calls
+from .profile.profiles import profile_of
+from .profile.sampling import Sampler
+from .profile.sightings import seen_values
 from .protocol import CollectRequest, Preloaded, WorkRequest
-from .running import Observers, run_cases, time_cases
+from .running import CaseRunner
 
 
 class Session:
@@ -28,13 +31,14 @@ class Session:
         self._cases = CaseList(listener.loader)
         self._pid = listener.pid  # of the process that starts the session and ends it
         self._listed = False
-        self._discovery: Discovery | None = None
+        self._sampler = Sampler(listener.loader)
 
     def main(self) -> int:
         overrides = Overrides(seeded=self._request["setup"]["seeds"] is not None)
         plugins = [self, self._cases, overrides]
         if self._request["observe"]:
-            self._discovery = Discovery(self._listener.loader, self._request["observe"])
+            self._listener.loader.observed_test = self._request["observe"]
+            self._sampler.start()  # now, so as to cover the import of test modules
         exit_code = pytest.main(self._request["args"], plugins=plugins)
         if not self._listed:
             self._listener.reply_last(self._cases.empty_listing())
@@ -46,7 +50,7 @@ class Session:
         with_unused_code = self._request["with_unused_code"]
         listing["cases"] = self._cases.cases(session.items, with_unused_code)
         listing["state"] = self._state(session.config)
-        observers = Observers(session.config)
+        runner = CaseRunner(session.config, self._listener)
         self._listed = True
         self._listener.reply(listing)
 
@@ -54,7 +58,7 @@ class Session:
             request = self._listener.next_work()
             if self._is_fork():
                 session.config.add_cleanup = atexit.register  # type: ignore[method-assign,assignment]
-            self._work(request, observers)
+            self._work(request, runner)
         except BaseException:
             if not self._is_fork():
                 raise
@@ -65,16 +69,21 @@ class Session:
         gc.freeze()  # pytest collects garbage several times as it ends
         return True
 
-    def _work(self, request: WorkRequest, observers: Observers) -> None:
+    def _work(self, request: WorkRequest, runner: CaseRunner) -> None:
         if request["op"] == "run":
             items = [self._cases.items[index] for index in request["indices"]]
-            reply = run_cases(items, request, self._listener, observers)
-            if self._discovery is not None:
-                reply["observed"] = self._discovery.finish()
+            reply = runner.run(items, request)
+            if self._request["observe"]:
+                sampler = self._sampler
+                sampler.stop()
+                reply["observed"] = {
+                    "profile": profile_of(sampler.seconds, sampler.costs),
+                    "calls": seen_calls(self._listener.loader, sampler.hidden_limits),
+                    "values": seen_values(),
+                }
             self._listener.reply_last(reply)
         elif request["op"] == "time":
-            items = [self._cases.items[index] for index in request["indices"]]
-            time_cases(items, self._listener)
+            runner.time([self._cases.items[index] for index in request["indices"]])
 
     def _is_fork(self) -> bool:
         return self._listener.pid != self._pid

@@ -13,13 +13,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from .checks.uninstrumented import compiled_functions
-from .rewriting import copied, is_compiler
+from .rewriting import FUNCTIONS, bound_names, copied, is_compiler, lookup
 
 # The global name under which rewritten code finds `sightings.py`.
 SIGHTINGS = "_flakyfix_sightings_"
 # The attribute of a node that holds its hook's name and key. Copies keep it.
 _MARK = "flakyfix_mark"
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _LOOPS = (ast.For, ast.AsyncFor, ast.While, ast.comprehension)
 # Fields that allow no call, or whose calls serve all the cases of a test at once.
 _SKIPPED_FIELDS = ("annotation", "returns", "pattern", "decorator_list", "type_params")
@@ -32,7 +31,7 @@ def mark(tree: ast.Module, path: str, test: str) -> None:
     standard = _standard_names(tree)
     for function in nodes:
         # Libraries that generate tests extend the function's name.
-        if isinstance(function, _FUNCTIONS) and test.startswith(function.name):
+        if isinstance(function, FUNCTIONS) and test.startswith(function.name):
             _mark_values(function, path, compiled, standard)
     for node in nodes:
         if isinstance(node, ast.Call):
@@ -63,12 +62,7 @@ def _mark_values(
 ) -> None:
     # A loop's own variables are most of what it reads, and hooks would slow it.
     loops = [node for node in ast.walk(function) if isinstance(node, _LOOPS)]
-    changing = {
-        node.id
-        for loop in loops
-        for node in ast.walk(loop)
-        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
-    }
+    changing = {name for loop in loops for name in bound_names(loop)}
     for node in _hookable(function, compiled):
         root = _root(node)
         is_read = isinstance(getattr(node, "ctx", None), ast.Load)
@@ -88,7 +82,7 @@ def _root(node: ast.AST) -> ast.Name | None:
 
 
 def _standard_names(tree: ast.Module) -> set[str]:
-    """Python's own hold no data and no default of interest, and fill tight loops."""
+    """Builtins and standard modules. They hold no data, and hooks would slow loops."""
     modules = getattr(sys, "stdlib_module_names", ())  # Python 3.10
     names = set(dir(builtins))
     for node in tree.body:
@@ -96,12 +90,8 @@ def _standard_names(tree: ast.Module) -> set[str]:
             plain = [alias.name for alias in node.names if alias.asname is None]
             names.update(name for name in plain if name in modules)
     # A test may use such a name for its own, as with `input` or `filter`.
-    for inner in ast.walk(tree):
-        if isinstance(inner, ast.Name) and isinstance(inner.ctx, ast.Store):
-            names.discard(inner.id)
-        elif isinstance(inner, ast.arg):
-            names.discard(inner.arg)
-    return names
+    parameters = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
+    return names - bound_names(tree) - parameters
 
 
 def _mark(node: Any, hook: str, path: str) -> None:
@@ -121,12 +111,9 @@ class _Hooks(ast.NodeTransformer):
         hook, key = getattr(node, _MARK)
         if self._guarded and _root(node):
             hooked: Any = _Hooks(guarded=False).visit(copied(node, {}))
-            settled = ast.Compare(ast.Constant(key), [ast.In()], [_member("SETTLED")])
+            keys = lookup(f"{SIGHTINGS}.SETTLED")
+            settled = ast.Compare(ast.Constant(key), [ast.In()], [keys])
             return ast.copy_location(ast.IfExp(settled, node, hooked), node)
         self.generic_visit(node)
-        call = ast.Call(_member(hook), [ast.Constant(key), node], [])
+        call = ast.Call(lookup(f"{SIGHTINGS}.{hook}"), [ast.Constant(key), node], [])
         return ast.copy_location(call, node)
-
-
-def _member(name: str) -> ast.expr:
-    return ast.Attribute(ast.Name(SIGHTINGS, ast.Load()), name, ast.Load())

@@ -11,6 +11,8 @@ import re
 from types import FrameType
 from typing import Any
 
+from .introspection import own_attributes
+
 _TEXT = re.compile(r"""'[^']*'|"[^"]*"|#.*""")
 _DIVIDES = re.compile(
     r"//|%|divmod\(|ceil\(|reshape\(|split\(|range\((?:\([^()]*\)|[^(),])*,.*,"
@@ -50,11 +52,7 @@ def _size(frame: FrameType, text: str) -> int | None:
 
 def _attribute(owner: object, name: str) -> object:
     """Without a call of a property or of `__getattr__`."""
-    try:
-        own = object.__getattribute__(owner, "__dict__")
-    except AttributeError:
-        own = {}
-    namespaces = [own, *map(vars, type(owner).__mro__)]
+    namespaces = [own_attributes(owner), *map(vars, type(owner).__mro__)]
     return next((each[name] for each in namespaces if name in each), None)
 
 

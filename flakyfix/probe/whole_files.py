@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Generator
 from typing import Any, Literal, TypedDict
@@ -10,6 +9,7 @@ from typing import Any, Literal, TypedDict
 import pytest
 from _pytest.runner import runtestprotocol
 
+from .endings import is_assertion, local_text
 from .loading import Loader
 from .whole_suite import case_id, repository_path, run_pytest
 
@@ -84,9 +84,7 @@ class _Results:
         self, call: pytest.CallInfo[None]
     ) -> Generator[None, Any, None]:
         report = (yield).get_result()
-        if not report.failed or call.excinfo is None:
-            return
-        if not call.excinfo.errisinstance((AssertionError, pytest.fail.Exception)):
+        if report.failed and call.excinfo and not is_assertion(call.excinfo.value):
             self._fail("errored", report)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -103,5 +101,5 @@ class _Results:
             self.errors[self._running] = self._text(report)
 
     def _text(self, report: pytest.TestReport | pytest.CollectReport) -> str:
-        text = str(report.longrepr).replace(self._loader.tree + os.sep, "")
+        text = local_text(str(report.longrepr), self._loader.tree)
         return text[-_MAX_ERROR:].encode(errors="backslashreplace").decode()

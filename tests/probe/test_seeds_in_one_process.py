@@ -10,17 +10,14 @@ from projects import Project
 # Leads the seeder through a whole pytest session, and prints each test's summary.
 DRIVER = """
     import json, os, sys
+    from flakyfix.probe.seeds.callers import ProjectFiles
     from flakyfix.probe.seeds.seeder import SEEDER
 
-    class Worktree:
-        tree = os.getcwd()
-        test_code = {"test_it.py"}
+    def relative(filename):
+        folder, name = os.path.split(filename)
+        return name if folder == os.getcwd() and name != "driver.py" else None
 
-        def relative(self, filename):
-            folder, name = os.path.split(filename)
-            return name if folder == self.tree and name != "driver.py" else None
-
-    SEEDER.install(Worktree())
+    SEEDER.install(os.getcwd(), ProjectFiles(relative, {"test_it.py"}))
     SEEDER.begin("import", 1, [], [])
     import pytest
 

@@ -8,11 +8,10 @@ from collections import Counter, deque
 from types import FrameType
 from typing import Any, NamedTuple, TypedDict
 
-import pytest
-
+from ..endings import is_assertion
 from ..rewriting import ALIAS
 from . import origins
-from .operands import Reading, Span
+from .operands import Reading, Spread
 from .origins import Origin
 from .terms import Position, Term, is_negated, is_required
 
@@ -27,7 +26,6 @@ _ERRORS_KEPT = 8
 _FINGERPRINTS = 2**53
 # Runs that agree on this many values of one assertion will agree on the rest.
 _MIXES_PER_TERM = 1000
-_FAILURES = (AssertionError, pytest.fail.Exception)
 # An error that ends in one of these modules was reported as a failure.
 _TEST_RUNNERS = ("_pytest.runner", "_pytest.unittest", "unittest.case")
 
@@ -117,23 +115,20 @@ class Record:
         is_read = not origin.is_unread
         if origin.skipped and not all(map(is_required, origin.skipped.values())):
             is_read = False
-        for (_, position), (term, span) in origin.comparisons.items():
-            check = _check_of(term, span, position)
+        for (_, position), (term, spread) in origin.comparisons.items():
+            check = _check_of(term, spread, position)
             if not passed:
                 is_read &= self._note(check, self._failed_checks)
             else:
                 is_read &= self._note_passed(check, is_required(position))
         if not is_read:
             self.mark_unread(assertion)
-        if passed:
-            self._failing = ""
-        else:
-            self._failing = assertion.id
+        self._failing = "" if passed else assertion.id
 
     def note_error(self, error: BaseException | None) -> None:
         """Links an exception to the assertion that has just failed, if one has."""
         assertion, self._failing = self._failing, ""
-        if not assertion or not isinstance(error, _FAILURES):
+        if not assertion or error is None or not is_assertion(error):
             return
         # An error passes through the outer assertions too. The innermost one counts.
         if not any(error is known for _, known in self._errors):
@@ -164,7 +159,7 @@ class Record:
         }
 
     def _failed_at(self) -> str:
-        """A traceback starts at the frame that caught it."""
+        """The assertion whose error a test runner caught. A traceback starts there."""
         for assertion, error in self._errors:
             if error.__traceback__ is not None:
                 module = error.__traceback__.tb_frame.f_globals.get("__name__")
@@ -208,9 +203,9 @@ class Record:
         return True
 
 
-def _check_of(term: Term, span: Span, position: Position) -> _Check:
+def _check_of(term: Term, spread: Spread, position: Position) -> _Check:
     """Picks the element of a comparison that decides the assertion."""
-    worst, best, upper = span
+    worst, best, upper = spread
     if is_negated(position):
         worst, best, upper = best, worst, not upper
         term = term._replace(text=f"not {term.text}")

@@ -7,11 +7,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..rewriting import last_name
+from ..rewriting import FUNCTIONS, last_name
 from . import roles
 from .terms import IN_ALL, IN_ANY, NEGATED, WHOLE, Position, within
 
-_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_SCOPES = (*FUNCTIONS, ast.ClassDef)
 _UPDATES = {ast.BitAnd: IN_ALL, ast.Mult: IN_ALL, ast.BitOr: IN_ANY, ast.Add: WHOLE}
 _COLLECTING_METHODS = ("append", "extend", "add")
 
@@ -84,9 +84,7 @@ class Bindings:
         """The nearest scope that binds a name."""
         if name in self.sources or name in self._unfollowed or name in self.functions:
             return self
-        if self.outer is None:
-            return None
-        return self.outer.owner_of(name)
+        return self.outer.owner_of(name) if self.outer else None
 
     def is_given(self, name: str) -> bool:
         """Whether the name is a parameter, a loop variable or the like."""
@@ -116,9 +114,7 @@ class Bindings:
 
     def _read_inner_scope(self, node: ast.AST) -> None:
         # A method does not see the names of its class.
-        outer: Bindings | None = self
-        if isinstance(self.node, ast.ClassDef):
-            outer = self.outer
+        outer = self.outer if isinstance(self.node, ast.ClassDef) else self
         inner = self.inner[node] = Bindings(node, outer)
         if isinstance(node, ast.FunctionDef):
             self.functions[node.name] = inner
@@ -176,7 +172,7 @@ class Bindings:
 
     @staticmethod
     def _add(stores: list[Store], new: Store) -> None:
-        """Adds the test of an `if`. With both its sides, it alone decides."""
+        """Adds the test of an `if`. If both branches store, the test is the value."""
         for index, old in enumerate(stores):
             if old.holder is new.holder:
                 if old.join != new.join and old.negated == new.negated:
@@ -201,8 +197,7 @@ class Bindings:
 
 
 def _any_bounded(branches: tuple[Branch, ...]) -> bool:
-    tests = [branch.statement.test for branch in branches]
-    return any(roles.is_ordering(node) for test in tests for node in ast.walk(test))
+    return roles.holds_ordering(*(branch.statement.test for branch in branches))
 
 
 def _assigned_names(node: ast.Assign) -> Iterator[str]:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from ..rewriting import ALIAS
 from . import closeness, roles
-from .operands import Span, Unreadable
+from .operands import Spread, Unreadable
 from .plain_functions import holds_no_bound
 
 # Decorators and partials are rarely stacked deeper, and a mock would never end.
@@ -147,7 +147,7 @@ def operands_of(callee: Callee, args: tuple[Any, ...]) -> tuple[Any, ...]:
 
 def read_closeness(
     callee: Callee, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> Span | None:
+) -> Spread | None:
     kwargs = {**callee.kwargs, **kwargs}
     module = getattr(callee.function, "__module__", None) or ""
     if module in ("math", "cmath"):

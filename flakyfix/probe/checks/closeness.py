@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from . import operands
-from .operands import Span, Tolerance, Unreadable
+from .operands import Spread, Tolerance, Unreadable
 
 # Each table gives the (relative, absolute) tolerance that its library defaults to.
 _TORCH_DEFAULTS = {
@@ -29,7 +29,7 @@ _UNITTEST_PLACES = 7
 _LEVELS_SEARCHED = 6
 
 
-def of_math(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Span | None:
+def of_math(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Spread | None:
     """For `math.isclose` and `cmath.isclose`."""
     relative = kwargs.get("rel_tol", _MATH_DEFAULT[0])
     absolute = kwargs.get("abs_tol", _MATH_DEFAULT[1])
@@ -42,7 +42,7 @@ def _as_number(number: Any) -> Any:
     return number if isinstance(number, complex) else float(number)
 
 
-def of_builtin(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Span | None:
+def of_builtin(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Spread | None:
     """For torch's `isclose` and `allclose`, which have no signature."""
     names = ("input", "other", "rtol", "atol", "equal_nan")
     given = {**dict(zip(names, args)), **kwargs}
@@ -54,7 +54,7 @@ def of_builtin(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Span | None:
     return _within(given["input"], given["other"], tolerance)
 
 
-def of_arguments(package: str, given: Mapping[str, Any]) -> Span | None:
+def of_arguments(package: str, given: Mapping[str, Any]) -> Spread | None:
     """For a function that is known by its parameters. `given` has all of them."""
     values = list(given.values())
     if "trees" in given:  # chex
@@ -98,7 +98,7 @@ def _tolerance(
     return Tolerance(relative, given["atol"], equal_nan=equal_nan)
 
 
-def _of_torch_defaults(actual: Any, expected: Any, equal_nan: bool) -> Span | None:
+def _of_torch_defaults(actual: Any, expected: Any, equal_nan: bool) -> Spread | None:
     def tolerance_of(one: Any, other: Any) -> Tolerance:
         if operands.is_integral(one):
             return Tolerance()
@@ -108,7 +108,7 @@ def _of_torch_defaults(actual: Any, expected: Any, equal_nan: bool) -> Span | No
     return operands.closeness(actual, expected, tolerance_of)
 
 
-def _of_pandas(left: Any, right: Any, given: Mapping[str, Any]) -> Span | None:
+def _of_pandas(left: Any, right: Any, given: Mapping[str, Any]) -> Spread | None:
     """An argument that was left out is a marker object in newer versions."""
     if given.get("check_exact") is True:
         return None
@@ -155,7 +155,7 @@ def _is_approx(operand: Any) -> bool:
     return kind.__name__.startswith("Approx") and kind.__module__.startswith("_pytest")
 
 
-def of_approx(actual: Any, approx: Any) -> Span | None:
+def of_approx(actual: Any, approx: Any) -> Spread | None:
     relative, absolute = _APPROX_DEFAULT
     if approx.abs is not None:
         # An absolute tolerance alone turns the relative one off.
@@ -166,7 +166,7 @@ def of_approx(actual: Any, approx: Any) -> Span | None:
     return _within(actual, approx.expected, tolerance)
 
 
-def _within(actual: Any, expected: Any, tolerance: Tolerance) -> Span | None:
+def _within(actual: Any, expected: Any, tolerance: Tolerance) -> Spread | None:
     return operands.closeness(actual, expected, lambda one, other: tolerance)
 
 

@@ -68,54 +68,45 @@ def read_equality(
 ) -> None:
     with _reading(origin, term, [left, right]):
         pairs = closeness.approximations(left, right)
-        span = operands.widest(closeness.of_approx(*pair) for pair in pairs)
-        origin.add(term, span, within(position, IN_ALL))
+        spread = operands.widest(closeness.of_approx(*pair) for pair in pairs)
+        origin.add(term, spread, within(position, IN_ALL))
+
+
+def _sides(term: Term, left: Any, right: Any, is_less: bool) -> tuple[Any, Any, bool]:
+    """The value, its bound, and whether that is an upper one."""
+    return (right, left, not is_less) if term.bound_first else (left, right, is_less)
 
 
 def read_ordering(
     origin: Origin, term: Term, left: Any, right: Any, left_is_less: bool
 ) -> None:
     with _reading(origin, term, [left, right]):
-        value, bound, upper = left, right, left_is_less
-        if term.bound_first:
-            value, bound, upper = right, left, not left_is_less
+        value, bound, upper = _sides(term, left, right, left_is_less)
         if term.compares_sizes and all(map(operands.is_integral, (value, bound))):
             origin.add(term, None)
         else:
             origin.add(term, operands.ordering(value, bound, upper))
 
 
-def _read_floats(
-    origin: Origin, term: Term, left: float, right: float, left_is_less: bool
-) -> None:
-    """As `read_ordering`, but cheaper: floats can neither warn nor fail."""
-    _mix(term, (left, right))
-    if term.bound_first:
-        origin.add(term, operands.of_floats(right, left, not left_is_less))
-    else:
-        origin.add(term, operands.of_floats(left, right, left_is_less))
-
-
-def read_operator(
-    origin: Origin, term: Term, symbol: str, left: Any, right: Any
-) -> None:
-    is_equality = symbol in ("==", "!=")
+def read_operator(origin: Origin, term: Term, name: str, left: Any, right: Any) -> None:
+    """Plain values can neither warn nor fail, so they take a cheaper way."""
+    is_equality, left_is_less = name in ("eq", "ne"), name in ("lt", "le")
     if is_equality and type(left) in _PLAIN and type(right) in _PLAIN:
         _mix(term, (left, right))
         origin.add(term, None)
-    elif isinstance(left, float) and isinstance(right, float) and not is_equality:
-        _read_floats(origin, term, float(left), float(right), symbol.startswith("<"))
-    elif symbol == "==":
-        read_equality(origin, term, left, right)
-    elif symbol == "!=":
-        read_equality(origin, term, left, right, NEGATED)
+    elif is_equality:
+        read_equality(origin, term, left, right, WHOLE if name == "eq" else NEGATED)
+    elif isinstance(left, float) and isinstance(right, float):
+        left, right = float(left), float(right)
+        _mix(term, (left, right))
+        origin.add(term, operands.of_floats(*_sides(term, left, right, left_is_less)))
     elif isinstance(left, (list, tuple)) and isinstance(right, (list, tuple)):
         # Sequences are ordered as words are, which suits versions and shapes.
         read_exact(origin, term, [left, right])
         if any(isinstance(item, float) for item in (*left, *right)):
             origin.add_unread()
     else:
-        read_ordering(origin, term, left, right, symbol.startswith("<"))
+        read_ordering(origin, term, left, right, left_is_less)
 
 
 def read_call(
@@ -135,8 +126,8 @@ def read_call(
         read_ordering(origin, term, values[0], values[1], kind is Kind.UPPER)
     elif kind in (Kind.CLOSE, Kind.NOT_CLOSE):
         with _reading(origin, term, values):
-            span = callees.read_closeness(callee, args, kwargs)
-            origin.add(term, span, _position_of_elements(callee, kind))
+            spread = callees.read_closeness(callee, args, kwargs)
+            origin.add(term, spread, _position_of_elements(callee, kind))
     elif kind is Kind.EXACT and not any(map(callees.is_tolerance, kwargs)):
         if len(values) == 2 and "not" not in callee.name.lower():
             read_equality(origin, term, values[0], values[1])

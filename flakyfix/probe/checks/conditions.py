@@ -6,7 +6,7 @@ import ast
 import re
 from collections.abc import Iterator, Mapping
 
-from ..rewriting import dotted_name, last_name
+from ..rewriting import FUNCTIONS, dotted_name, last_name
 from . import roles
 from .terms import IN_ALL, IN_ANY, NEGATED, WHOLE, Position, within
 
@@ -46,11 +46,8 @@ _EQUALITY_ASSERTIONS = frozenset(
 
 
 def aliases_of(nodes: list[ast.AST]) -> dict[str, str]:
-    aliases = {}
-    for node in nodes:
-        if isinstance(node, ast.alias) and node.asname:
-            aliases[node.asname] = node.name
-    return aliases
+    imported = [node for node in nodes if isinstance(node, ast.alias)]
+    return {node.asname: node.name for node in imported if node.asname}
 
 
 def called_name(call: ast.Call, aliases: Aliases) -> str:
@@ -111,7 +108,7 @@ def _contents(node: ast.expr) -> list[ast.expr] | None:
 
 def _is_selection(node: ast.Subscript) -> bool:
     """Whether it takes a part of a condition, and is not itself picked by a bound."""
-    if any(roles.is_ordering(inner) for inner in ast.walk(node.slice)):
+    if roles.holds_ordering(node.slice):
         return False
     return isinstance(node.value, (ast.Name, ast.Compare))
 
@@ -119,7 +116,7 @@ def _is_selection(node: ast.Subscript) -> bool:
 def _is_filtered(node: ast.ListComp | ast.SetComp | ast.DictComp) -> bool:
     """Whether it picks items by a bound, so that its emptiness may be the point."""
     filters = [test for generator in node.generators for test in generator.ifs]
-    return any(roles.is_ordering(inner) for test in filters for inner in ast.walk(test))
+    return roles.holds_ordering(*filters)
 
 
 def _unstarred(node: ast.expr) -> ast.expr:
@@ -142,10 +139,9 @@ def _compared_with_truth(node: ast.Compare) -> list[Placed] | None:
 
 def _beside_truth(left: ast.expr, right: ast.expr) -> Placed | None:
     for condition, other in ((left, right), (right, left)):
-        if roles.truth_literal(other) is True:
-            return condition, WHOLE
-        if roles.truth_literal(other) is False:
-            return condition, NEGATED
+        truth = roles.truth_literal(other)
+        if truth is not None:
+            return condition, WHOLE if truth else NEGATED
     return None
 
 
@@ -225,7 +221,7 @@ def escapes_from_failure(nodes: list[ast.AST], aliases: Aliases) -> set[ast.If]:
     """Each `if ...: break` or `if ...: return` that is the way round a failure."""
     escapes: set[ast.If] = set()
     for node in nodes:
-        if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
+        if isinstance(node, FUNCTIONS):
             if is_failure(node.body[-1], aliases):
                 escapes.update(_ifs_ending_in(node.body, (ast.Return,)))
         elif isinstance(node, (ast.For, ast.While)):

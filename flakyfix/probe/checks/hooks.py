@@ -9,12 +9,11 @@ from __future__ import annotations
 import functools
 import operator
 import sys
-from typing import Any, Callable
+from typing import Any
 
 from ..seeds.seeder import SEEDER
 from . import callees, comparisons, operands, origins, roles
-from .assertion_record import RECORD as RECORD
-from .assertion_record import AssertionSummary as AssertionSummary
+from .assertion_record import RECORD
 from .callees import Callee, Kind
 from .origins import STATE, Call, Origin
 from .origins import begin as begin
@@ -22,14 +21,6 @@ from .terms import WHOLE, Position, Term, is_negated
 
 Fields = tuple[Any, ...]
 
-_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "==": operator.eq,
-    "!=": operator.ne,
-}
 _READ_KINDS = (Kind.UPPER, Kind.LOWER, Kind.CLOSE, Kind.NOT_CLOSE, Kind.EXACT)
 _TRUTH_ASSERTIONS = ("assertTrue", "assertFalse", "assert_")
 
@@ -91,9 +82,8 @@ def watch_if_assertion(fields: Fields, function: Any) -> Any:
     callee = callees.resolve(function)
     if callee.code is not None:
         return function
-    if roles.names_assertion(callee.name):
-        return watch(fields, function)
-    if roles.names_check(callee.name) and callees.takes_tolerance(callee):
+    is_check = roles.names_check(callee.name) and callees.takes_tolerance(callee)
+    if is_check or roles.names_assertion(callee.name):
         return watch(fields, function)
     return function
 
@@ -136,13 +126,12 @@ def always_unread(fields: Fields) -> None:
 # The terms of a condition.
 
 
-def compare(
-    fields: Fields, symbol: str, left: Any, right: Any, is_continued: bool
-) -> Any:
+def compare(fields: Fields, name: str, left: Any, right: Any, is_chained: bool) -> Any:
+    """`name` is that of a function of `operator`, such as "lt"."""
     __tracebackhide__ = True
-    result = _OPERATORS[symbol](left, right)
-    comparisons.read_operator(origins.current(), _term(fields), symbol, left, right)
-    if is_continued:
+    result = getattr(operator, name)(left, right)
+    comparisons.read_operator(origins.current(), _term(fields), name, left, right)
+    if is_chained:
         STATE.middle = [right]
     return result
 
@@ -211,10 +200,7 @@ def called(fields: Fields, result: Any) -> Any:
         return other(fields, result)
     if not call.origin.is_explained or not _may_be_boolean(result):
         return other(fields, result)
-    if call.code is None:
-        origin.include(call.origin, term.position)
-    else:
-        origin.include(call.origin, term.position, caller=term.id)
+    origin.include(call.origin, term.position, caller=term.id if call.code else "")
     return result
 
 

@@ -35,7 +35,7 @@ class Reading(NamedTuple):
         return distance / (abs(self.bound) or 1.0)
 
 
-class Span(NamedTuple):
+class Spread(NamedTuple):
     """The elements of a comparison that are nearest to failing it, and farthest."""
 
     worst: Reading
@@ -53,59 +53,61 @@ class Tolerance:
     symmetric: bool = False  # `relative` is of the larger operand, not the expected
     equal_nan: bool = False
 
-    def noted_on(self, span: Span | None) -> Span | None:
+    def noted_on(self, spread: Spread | None) -> Spread | None:
         """A relative tolerance gives another bound for each expected value."""
         parts = (self.relative, self.absolute)
         are_numbers = all(isinstance(part, _NUMBERS) for part in parts)
-        if span is None or not are_numbers or not self.relative:
-            return span
+        if spread is None or not are_numbers or not self.relative:
+            return spread
         rule = float(self.relative), float(self.absolute)
-        worst, best = span.worst._replace(rule=rule), span.best._replace(rule=rule)
-        return Span(worst, best, span.upper)
+        worst, best = spread.worst._replace(rule=rule), spread.best._replace(rule=rule)
+        return Spread(worst, best, spread.upper)
 
 
-def widest(spans: Iterable[Span | None]) -> Span | None:
-    """Joins spans of one direction. None stands for a comparison without a bound."""
-    found = [span for span in spans if span is not None]
+def widest(spreads: Iterable[Spread | None]) -> Spread | None:
+    """Joins spreads of one direction. None stands for a comparison without a bound."""
+    found = [spread for spread in spreads if spread is not None]
     if not found:
         return None
     upper = found[0].upper
-    worst = max((span.worst for span in found), key=lambda each: each.excess(upper))
-    best = min((span.best for span in found), key=lambda each: each.excess(upper))
-    return Span(worst, best, upper)
+    worst = max((spread.worst for spread in found), key=lambda each: each.excess(upper))
+    best = min((spread.best for spread in found), key=lambda each: each.excess(upper))
+    return Spread(worst, best, upper)
 
 
-def ordering(value: Any, bound: Any, upper: bool) -> Span | None:
+def ordering(value: Any, bound: Any, upper: bool) -> Spread | None:
     """For `value < bound`, element by element. An infinite bound is no bound."""
     if isinstance(value, _NUMBERS) and isinstance(bound, _NUMBERS):
         return of_floats(float(value), float(bound), upper)  # type: ignore[arg-type]
-    spans = []
+    spreads = []
     for one, other in _leaf_pairs(value, bound):
         if isinstance(one, _NUMBERS) and isinstance(other, _NUMBERS):
-            spans.append(ordering(one, other, upper))
+            spreads.append(ordering(one, other, upper))
         else:
             values, bounds, visible = _broadcast(one, other)
-            spans.append(_extremes(values, bounds, visible, upper))
-    return widest(spans)
+            spreads.append(_extremes(values, bounds, visible, upper))
+    return widest(spreads)
 
 
 def closeness(
     actual: Any, expected: Any, tolerance_of: Callable[[Any, Any], Tolerance]
-) -> Span | None:
+) -> Spread | None:
     """For `abs(actual - expected) <= tolerance`, through any nesting."""
-    spans = []
+    spreads = []
     for one, other in _leaf_pairs(actual, expected):
         tolerance = tolerance_of(one, other)
         parts = (one, other, tolerance.relative, tolerance.absolute)
         if all(isinstance(part, _NUMBERS) for part in parts):
-            span = _close_numbers(complex(one), complex(other), tolerance)
+            spread = _close_numbers(complex(one), complex(other), tolerance)
         else:
-            span = _close_arrays(one, other, tolerance)
-        spans.append(tolerance.noted_on(span))
-    return widest(spans)
+            spread = _close_arrays(one, other, tolerance)
+        spreads.append(tolerance.noted_on(spread))
+    return widest(spreads)
 
 
-def _close_numbers(actual: complex, expected: complex, rule: Tolerance) -> Span | None:
+def _close_numbers(
+    actual: complex, expected: complex, rule: Tolerance
+) -> Spread | None:
     both_nan = actual != actual and expected != expected
     if both_nan and rule.equal_nan:
         return None
@@ -125,7 +127,7 @@ def _close_numbers(actual: complex, expected: complex, rule: Tolerance) -> Span 
     return of_floats(abs(actual - expected), bound, upper=True)
 
 
-def _close_arrays(left: Any, right: Any, rule: Tolerance) -> Span | None:
+def _close_arrays(left: Any, right: Any, rule: Tolerance) -> Spread | None:
     numpy = _numpy()
     actual, expected, visible = _broadcast(left, right)
     with numpy.errstate(all="ignore"):
@@ -144,14 +146,14 @@ def _close_arrays(left: Any, right: Any, rule: Tolerance) -> Span | None:
         return _extremes(abs(actual - expected), bounds, visible & ~is_exact, True)
 
 
-def of_floats(value: float, bound: float, upper: bool) -> Span | None:
+def of_floats(value: float, bound: float, upper: bool) -> Spread | None:
     if not math.isfinite(bound):
         return None
     reading = Reading(value, bound)
-    return Span(reading, reading, upper)
+    return Spread(reading, reading, upper)
 
 
-def _extremes(values: Any, bounds: Any, counted: Any, upper: bool) -> Span | None:
+def _extremes(values: Any, bounds: Any, counted: Any, upper: bool) -> Spread | None:
     numpy = _numpy()
     values, bounds, counted = numpy.broadcast_arrays(values, bounds, counted)
     counted = counted & numpy.isfinite(bounds)
@@ -164,7 +166,7 @@ def _extremes(values: Any, bounds: Any, counted: Any, upper: bool) -> Span | Non
         excess = -excess
     excess[numpy.isnan(excess)] = math.inf
     worst, best = excess.argmax(), excess.argmin()
-    return Span(
+    return Spread(
         Reading(float(values[worst]), float(bounds[worst])),
         Reading(float(values[best]), float(bounds[best])),
         upper,

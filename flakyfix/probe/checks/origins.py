@@ -12,7 +12,7 @@ from types import CodeType
 from typing import Any
 
 from . import operands
-from .operands import Span
+from .operands import Spread
 from .terms import WHOLE, Position, Term, within
 
 
@@ -21,19 +21,21 @@ class Origin:
 
     def __init__(self) -> None:
         # A term that is evaluated many times takes the room of one.
-        self.comparisons: dict[tuple[str, Position], tuple[Term, Span]] = {}
+        self.comparisons: dict[tuple[str, Position], tuple[Term, Spread]] = {}
         # By id, the terms with a bound that `and` or `or` did not evaluate.
         self.skipped: dict[str, Position] = {}
         self.is_explained = False  # whether any term has reported
         self.is_unread = False  # whether a term may hold a bound that was not read
         self.call: Call | None = None  # the term that is being called now
 
-    def add(self, term: Term, span: Span | None, position: Position = WHOLE) -> None:
-        """Adds a term that was understood. Without a span, it holds no bound."""
+    def add(
+        self, term: Term, spread: Spread | None, position: Position = WHOLE
+    ) -> None:
+        """Adds a term that was understood. Without a spread, it holds no bound."""
         self.is_explained = True
         self.is_unread |= term.hides_bound
-        if span is not None:
-            self._add_span(term, span, within(term.position, position))
+        if spread is not None:
+            self._add_spread(term, spread, within(term.position, position))
 
     def add_unread(self) -> None:
         self.is_explained = self.is_unread = True
@@ -44,17 +46,17 @@ class Origin:
         self.is_unread |= other.is_unread
         for name, inner in other.skipped.items():
             self.skipped[name] = within(position, inner)
-        for (_, inner), (term, span) in other.comparisons.items():
+        for (_, inner), (term, spread) in other.comparisons.items():
             if caller:
                 # Two calls of one helper may have different bounds.
                 term = term._replace(id=f"{caller} > {term.id}")
-            self._add_span(term, span, within(position, inner))
+            self._add_spread(term, spread, within(position, inner))
 
-    def _add_span(self, term: Term, span: Span, position: Position) -> None:
+    def _add_spread(self, term: Term, spread: Spread, position: Position) -> None:
         key = (term.id, position)
         if key in self.comparisons:
-            span = operands.widest([self.comparisons[key][1], span]) or span
-        self.comparisons[key] = (term, span)
+            spread = operands.widest([self.comparisons[key][1], spread]) or spread
+        self.comparisons[key] = (term, spread)
 
 
 class Call:

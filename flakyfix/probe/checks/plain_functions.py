@@ -25,11 +25,10 @@ def holds_no_bound(code: CodeType) -> bool:
     calls = [last_name(node.func) for node in nodes if isinstance(node, ast.Call)]
     deciding = [node.value for node in nodes if isinstance(node, ast.Return)]
     deciding += [getattr(node, "test", None) for node in nodes]
+    others = [name for name in calls if name not in _HARMLESS_CALLS]
     return (
-        not any(isinstance(n, ast.expr) and roles.is_ordering(n) for n in nodes)
-        and all(
-            c in _HARMLESS_CALLS or roles.EXACT_PREDICATE.fullmatch(c) for c in calls
-        )
+        not roles.holds_ordering(function)
+        and all(map(roles.EXACT_PREDICATE.fullmatch, others))
         and all(map(_is_exact, filter(None, deciding)))
     )
 

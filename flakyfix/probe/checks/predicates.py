@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import re
+from typing import Any
 
 from ..rewriting import copied, hook_call
 from . import conditions, roles
@@ -21,14 +22,10 @@ _PREDICATE_NAME = re.compile(
 )
 
 
-def is_condition(node: ast.expr, scope: Bindings, aliases: conditions.Aliases) -> bool:
-    """Whether the source suggests that an expression gives booleans."""
-    return _is_condition(node, scope, aliases, set())
-
-
 def _is_condition(
     node: ast.expr, scope: Bindings, aliases: conditions.Aliases, seen: set[ast.AST]
 ) -> bool:
+    """Whether the source suggests that an expression gives booleans."""
     if node in seen:
         return False
     seen.add(node)
@@ -51,14 +48,14 @@ def _is_condition(
     return False
 
 
-def rewrite_stores(rewriter: TermRewriter, aliases: conditions.Aliases) -> None:
+def rewrite_stores(rewriter: TermRewriter) -> None:
     """Makes the names that a scope's assertions read, and its returns, report."""
-    scope = rewriter.scope
+    scope, aliases = rewriter.scope, rewriter.aliases
     done: set[str] = set()
     _rewrite_names(rewriter, done, only_if_awaited=False)
     if not isinstance(scope.node, ast.FunctionDef) or not scope.returns_are_followed:
         return
-    if not any(is_condition(store.value, scope, aliases) for store in scope.returns):
+    if not any(_is_condition(s.value, scope, aliases, set()) for s in scope.returns):
         return
     for store in scope.returns:
         hook = "deciding" if isinstance(store.holder, ast.If) else "returning"
@@ -66,8 +63,12 @@ def rewrite_stores(rewriter: TermRewriter, aliases: conditions.Aliases) -> None:
     _rewrite_names(rewriter, done, only_if_awaited=True)
 
 
-def rewrite_lambda(rewriter: TermRewriter, node: ast.Lambda) -> None:
+def rewrite_lambda(rewriter: TermRewriter, node: ast.Lambda) -> bool:
+    """Returns False, and leaves the lambda alone, if it gives no condition."""
+    if not _is_condition(node.body, rewriter.scope, rewriter.aliases, set()):
+        return False
     _rewrite(rewriter, Store(node, node.body), "returning", (), only_if_awaited=True)
+    return True
 
 
 def _rewrite_names(
@@ -91,12 +92,12 @@ def _rewrite(
     arguments: tuple[object, ...],
     only_if_awaited: bool,
 ) -> None:
-    holder = store.holder
-    field = _field_of(holder)
+    holder: Any = store.holder
+    field = {ast.If: "test", ast.Lambda: "body"}.get(type(holder), "value")
     # Not `store.value`: the test of an `if` may have been rewritten for another name.
-    original = getattr(holder, field)
-    if isinstance(holder, ast.Call):
-        original = holder.args[0]
+    original = (
+        holder.args[0] if isinstance(holder, ast.Call) else getattr(holder, field)
+    )
     begin = hook_call("begin", original)
     condition = rewriter.condition(original, store.position)
     value = hook_call(hook, original, *arguments, begin, condition)
@@ -108,8 +109,3 @@ def _rewrite(
         holder.args = [value]
     else:
         setattr(holder, field, value)
-
-
-def _field_of(holder: ast.AST) -> str:
-    fields = {ast.If: "test", ast.Lambda: "body", ast.Call: "args"}
-    return fields.get(type(holder), "value")

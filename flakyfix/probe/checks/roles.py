@@ -80,11 +80,7 @@ def names_assertion(name: str) -> bool:
 
 
 def names_exact_assertion(name: str) -> bool:
-    return bool(_EXACT_ASSERTION.search(name)) and not names_approximation(name)
-
-
-def names_approximation(name: str) -> bool:
-    return bool(_APPROXIMATE.search(name))
+    return bool(_EXACT_ASSERTION.search(name)) and not _APPROXIMATE.search(name)
 
 
 def names_check(name: str) -> bool:
@@ -96,6 +92,10 @@ def is_ordering(node: ast.AST) -> bool:
     if not isinstance(node, ast.Compare):
         return False
     return any(isinstance(operator, _ORDERINGS) for operator in node.ops)
+
+
+def holds_ordering(*trees: ast.AST) -> bool:
+    return any(is_ordering(node) for tree in trees for node in ast.walk(tree))
 
 
 def truth_literal(node: ast.AST | None) -> bool | None:

@@ -7,21 +7,13 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from ..rewriting import copied, hook_call, last_name
+from ..rewriting import COMPARISONS, copied, hook_call, last_name
 from . import conditions, roles, traits
 from .bindings import Bindings
 from .terms import IN_ALL, WHOLE, Position, Term, within
 
 # Enough to recognise an assertion in a report, which also gives its line.
 _LONGEST_TEXT = 160
-_SYMBOLS = {
-    ast.Lt: "<",
-    ast.LtE: "<=",
-    ast.Gt: ">",
-    ast.GtE: ">=",
-    ast.Eq: "==",
-    ast.NotEq: "!=",
-}
 # A name that is read, and is neither called nor a keyword.
 _VARIABLE = re.compile(r"(?<![\w.])[A-Za-z_][\w.]*(?![\w.(=])")
 _NUMBER = re.compile(r"(?:int\(|float\()?[\d.][\d.e+* -]*\)?")
@@ -45,7 +37,7 @@ class TermRewriter:
         self.names_read: list[str] = []
         self._path = path
         self._name = name
-        self._aliases = aliases
+        self.aliases = aliases
         self._uses: Counter[str] = Counter()
 
     def term(self, node: ast.expr, text: str, position: Position = WHOLE) -> Term:
@@ -84,7 +76,8 @@ class TermRewriter:
         term = self.term(call, ast.unparse(call), position)
         operands = call.args[:2]
         if len(operands) == 2:
-            term = self._with_sides(term, operands[0], operands[1])
+            left, right = operands
+            term = self._with_sides(term, left, right, roles.bound_is_left(left, right))
         elif isinstance(call.func, ast.Attribute):
             operands = [call.func.value, *operands]
         term = self._with_operands(term, operands)
@@ -97,7 +90,7 @@ class TermRewriter:
         return f"{self._path}::{self._name}: {name}"
 
     def condition(self, node: ast.expr, position: Position = WHOLE) -> ast.expr:
-        parts = conditions.parts_of(node, self._aliases)
+        parts = conditions.parts_of(node, self.aliases)
         if parts is None:
             return self._leaf(node, position)
         rewritten: dict[ast.AST, ast.AST] = {}
@@ -128,14 +121,14 @@ class TermRewriter:
             values[index] = hook_call("not_skipped", value, name, values[index])
 
     def _leaves(self, node: ast.expr) -> list[ast.expr]:
-        return [leaf for leaf, _ in conditions.terms_of(node, self._aliases)]
+        return [leaf for leaf, _ in conditions.terms_of(node, self.aliases)]
 
     def _cannot_loosen(self, leaf: ast.expr) -> bool:
         return traits.is_exact(leaf) or traits.has_fixed_bound(leaf, self.scope)
 
     def _leaf(self, node: ast.expr, position: Position) -> ast.expr:
         if isinstance(node, ast.Compare):
-            if all(type(operator) in _SYMBOLS for operator in node.ops):
+            if all(type(operator) in COMPARISONS for operator in node.ops):
                 return self._comparison(node, position)
         elif isinstance(node, ast.Call):
             return self._call(node, position)
@@ -177,10 +170,8 @@ class TermRewriter:
             left, right = operands[index : index + 2]
             link = ast.Compare(left, [operator], [right])
             term = self.term(node, ast.unparse(link), position)
-            if is_chain:
-                term = self._with_sides(term, left, right, bound_first=index == 0)
-            else:
-                term = self._with_sides(term, left, right)
+            bound_first = index == 0 if is_chain else roles.bound_is_left(left, right)
+            term = self._with_sides(term, left, right, bound_first)
             term = self._with_operands(term, [left, right])
             term = term._replace(fixed=traits.has_fixed_bound(link, self.scope))
             # The operand that two links share is evaluated only once.
@@ -188,25 +179,17 @@ class TermRewriter:
             if index > 0:
                 first = hook_call("middle", node)
             is_continued = index + 1 < len(node.ops)
-            symbol = _SYMBOLS[type(operator)]
-            arguments = (tuple(term), symbol, first, second, is_continued)
+            name = COMPARISONS[type(operator)].__name__
+            arguments = (tuple(term), name, first, second, is_continued)
             links.append(hook_call("compare", node, *arguments))
         if is_chain:
             return ast.copy_location(ast.BoolOp(ast.And(), links), node)
         return links[0]
 
     def _with_sides(
-        self,
-        term: Term,
-        left: ast.expr,
-        right: ast.expr,
-        bound_first: bool | None = None,
+        self, term: Term, left: ast.expr, right: ast.expr, bound_first: bool
     ) -> Term:
-        if bound_first is None:
-            bound_first = roles.bound_is_left(left, right)
-        value, bound = left, right
-        if bound_first:
-            value, bound = right, left
+        value, bound = (right, left) if bound_first else (left, right)
         return term._replace(
             role=traits.role(value, self.scope),
             bound_first=bound_first,

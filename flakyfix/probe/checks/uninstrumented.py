@@ -9,7 +9,14 @@ from __future__ import annotations
 import ast
 import posixpath
 
-from ..rewriting import Function, hook_call, is_compiled, is_compiler, last_name
+from ..rewriting import (
+    FUNCTIONS,
+    Function,
+    hook_call,
+    is_compiled,
+    is_compiler,
+    last_name,
+)
 from . import conditions, roles, traits
 from .terms import Term
 
@@ -19,7 +26,7 @@ def compiled_functions(nodes: list[ast.AST]) -> list[Function]:
     functions = []
     passed: set[str] = set()
     for node in nodes:
-        if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
+        if isinstance(node, FUNCTIONS):
             functions.append(node)
         elif isinstance(node, ast.Call) and is_compiler(node):
             passed.update(map(last_name, node.args))
@@ -33,10 +40,7 @@ def standing_report(term: Term) -> ast.stmt:
 
 
 def report_uses(
-    tree: ast.Module,
-    path: str,
-    compiled: list[Function],
-    aliases: conditions.Aliases,
+    tree: ast.Module, path: str, compiled: list[Function], aliases: conditions.Aliases
 ) -> None:
     terms = {}
     for function in compiled:
@@ -82,7 +86,7 @@ class _UseReporter(ast.NodeTransformer):
     def visit(self, node: ast.AST) -> ast.AST:
         if node in self._compiled:
             return node
-        is_function = isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef))
+        is_function = isinstance(node, FUNCTIONS)
         self._depth += is_function
         self.generic_visit(node)
         self._depth -= is_function

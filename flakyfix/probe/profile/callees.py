@@ -39,7 +39,7 @@ def seen_calls(loader: Loader, hidden: HiddenLimits) -> list[SeenCall]:
 def _library_defaults(
     definitions: list[Definition], loader: Loader, hidden: HiddenLimits
 ) -> dict[str, SeenDefault]:
-    """The scan finds the defaults of test code. Those of Python's own set no work."""
+    """Without those of test code, which the scan finds, or of Python and pytest."""
     standard = getattr(sys, "stdlib_module_names", ())  # Python 3.10
     found: list[SeenDefault] = []
     for definition in definitions:

@@ -12,6 +12,7 @@ from io import FileIO
 from os import listdir
 from types import CodeType, FrameType
 
+from ..introspection import outwards
 from ..protocol import CostKind, SampledCost
 
 # By the start of `module.function`. Running compiled code leaves none of these frames.
@@ -89,9 +90,8 @@ class Costs:
         return sorted(costs, key=lambda cost: -cost["share"])
 
     def _kinds(self, innermost: FrameType) -> Iterator[CostKind]:
-        frame: FrameType | None = innermost
         is_in_pool = False
-        while frame is not None:
+        for frame in outwards(innermost):
             name = f"{frame.f_globals.get('__name__')}.{frame.f_code.co_name}"
             is_in_pool |= name.startswith(_POOLS)
             yield from _kinds_of_function(name)
@@ -99,7 +99,6 @@ class Costs:
                 request = frame.f_locals.get("request")
                 if getattr(request, "scope", "") == "function":
                     yield "fixture"
-            frame = frame.f_back
         if is_in_pool:  # which sleeps while it waits for results
             if self._children.are_starting():
                 yield "workers"

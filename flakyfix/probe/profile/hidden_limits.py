@@ -8,16 +8,15 @@ from __future__ import annotations
 
 import ast
 import inspect
-import traceback
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import chain, compress, islice
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
+from ..introspection import outwards, own_attributes
 from ..protocol import SeenDefault
-from ..rewriting import definition_of
+from ..rewriting import definition_of, last_name
 
 _LEAST_LIMIT = 3  # smaller numbers are flags, axes and modes
 # Reading the variables holds the test up, so it is done seldom, and not for all the
@@ -43,8 +42,7 @@ class HiddenLimits:
         if self._unsampled < _PAUSE_SECONDS:
             return
         seconds, self._unsampled = self._unsampled, 0.0
-        stack = [frame for frame, _ in islice(traceback.walk_stack(innermost), depth)]
-        frames = stack[::-1][:_MOST_FRAMES]
+        frames = list(islice(outwards(innermost), depth))[::-1][:_MOST_FRAMES]
         for caller, frame in zip(frames, frames[1:]):
             self._calls[caller.f_code].add((caller.f_lineno, frame.f_code))
             self._codes.add(frame.f_code)
@@ -127,12 +125,10 @@ def _numbers(frame: FrameType) -> Iterator[tuple[str, int]]:
 
 
 def _attributes(owner: object) -> dict[str, object]:
-    """Without a call of any of the project's code."""
-    if type(owner).__dictoffset__ and not issubclass(type(owner), ModuleType):
-        with suppress(AttributeError, TypeError):
-            own = object.__getattribute__(owner, "__dict__")
-            return own.copy() if type(own) is dict else {}
-    return {}
+    """A copy of an instance's own, since the test goes on in another thread."""
+    kind = type(owner)
+    is_instance = kind.__dictoffset__ and not issubclass(kind, (type, ModuleType))
+    return dict(own_attributes(owner)) if is_instance else {}
 
 
 def _copies(code: CodeType, name: str) -> set[str]:
@@ -143,20 +139,18 @@ def _copies(code: CodeType, name: str) -> set[str]:
         if isinstance(node, ast.If) and _is_asked(name, node.test):
             assignments = [*node.body, *node.orelse]
             plain = [each for each in assignments if isinstance(each, ast.Assign)]
-            targets = [a.targets[0] for a in plain if _last_name(a.value) == name]
-            found.update(map(_last_name, targets))
+            targets = [a.targets[0] for a in plain if last_name(a.value) == name]
+            found.update(map(last_name, targets))
         elif isinstance(node, (ast.Assign, ast.keyword)):
             value = node.value
             asked = value.test if isinstance(value, ast.IfExp) else value
             if isinstance(value, (ast.IfExp, ast.BoolOp)) and _is_asked(name, asked):
-                found.update(map(_last_name, getattr(node, "targets", [node])))
+                if isinstance(node, ast.keyword):
+                    found.add(node.arg or "")
+                else:
+                    found.update(map(last_name, node.targets))
     return found
 
 
 def _is_asked(name: str, condition: ast.expr) -> bool:
-    return any(_last_name(node) == name for node in ast.walk(condition))
-
-
-def _last_name(node: ast.AST) -> str:
-    names = (getattr(node, field, None) for field in ("id", "attr", "arg"))
-    return next(filter(None, names), "")
+    return any(last_name(node) == name for node in ast.walk(condition))

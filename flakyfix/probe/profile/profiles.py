@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from ..introspection import PROBE_PACKAGE
 from ..protocol import SampledCall, SampledProfile
 from .costs import Costs
 from .sampling import Frame, Stack
 
-_PROBE_PACKAGE = __name__.rsplit(".", 2)[0]
 # A call with this share says little, so the calls within it are listed too.
 _NEARLY_ALL = 0.8
 # Smaller shares are within the error of a few hundred samples.
@@ -59,7 +59,7 @@ def _steps(stack: Stack) -> tuple[_Step, ...]:
     steps = []
     caller = stack[0]
     for frame in stack:
-        if frame.module == f"{_PROBE_PACKAGE}.branches":
+        if frame.module == f"{PROBE_PACKAGE}.branches":
             break  # what our tracer calls is no call of the test's
         if frame.path:
             caller = frame
@@ -71,7 +71,7 @@ def _steps(stack: Stack) -> tuple[_Step, ...]:
 def _is_worth_naming(frame: Frame) -> bool:
     name = frame.code.co_name
     is_anonymous = name.startswith("<")  # a lambda or a comprehension
-    is_machinery = frame.module.startswith((f"{_PROBE_PACKAGE}.", "importlib."))
+    is_machinery = frame.module.startswith((f"{PROBE_PACKAGE}.", "importlib."))
     return not (is_anonymous or is_machinery or name in _WRAPPERS)
 
 

@@ -7,18 +7,18 @@ import gc
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import NamedTuple
 
+from ..introspection import IMPORT_SYSTEM, outwards
 from ..loading import Loader
 from .costs import Costs
+from .hidden_limits import HiddenLimits
 
 # Each sample holds the test up, so the pauses grow with the length of the run.
 _SHORTEST_PAUSE = 0.002
 _LONGEST_PAUSE = 0.05
 _PAUSE_PER_SECOND = 0.01
-_IMPORT_SYSTEM = "<frozen importlib"
 
 
 class Frame(NamedTuple):
@@ -37,13 +37,10 @@ Stack = tuple[Frame, ...]  # from the outermost frame of test code inwards
 class Sampler:
     """Counts the time of test code and all that it calls, but for imports."""
 
-    def __init__(
-        self, loader: Loader, on_sample: Callable[[FrameType, int, float], None]
-    ) -> None:
-        """`on_sample` gets the innermost frame, the stack's depth and its seconds."""
-        self._on_sample = on_sample
+    def __init__(self, loader: Loader) -> None:
         self.seconds: defaultdict[Stack, float] = defaultdict(float)
         self.costs = Costs()
+        self.hidden_limits = HiddenLimits()
         self._loader = loader
         self._thread = _thread.get_ident()
         self._running = _thread.allocate_lock()
@@ -84,17 +81,17 @@ class Sampler:
                 self.seconds[stack] += seconds
                 own = [(each.path, each.line, each.code) for each in stack if each.path]
                 self.costs.sample(frame, own, seconds)
-                self._on_sample(frame, len(stack), seconds)
+                self.hidden_limits.sample(frame, len(stack), seconds)
         finally:
             if was_collecting:
                 gc.enable()
 
-    def _stack(self, frame: FrameType | None) -> Stack:
+    def _stack(self, innermost: FrameType | None) -> Stack:
         frames: list[Frame] = []
         outermost = 0
-        while frame is not None:
+        for frame in outwards(innermost):
             code = frame.f_code
-            if not outermost and code.co_filename.startswith(_IMPORT_SYSTEM):
+            if not outermost and code.co_filename.startswith(IMPORT_SYSTEM):
                 return ()
             module = str(frame.f_globals.get("__name__", ""))
             path = self._loader.relative(code.co_filename) or ""
@@ -106,5 +103,4 @@ class Sampler:
                 outermost = len(frames)
             else:
                 frames.append(Frame(code, module))
-            frame = frame.f_back
         return tuple(reversed(frames[:outermost]))

@@ -11,14 +11,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from .mentions import (
-    ANY_NAME,
-    FUNCTIONS,
-    filled_by,
-    lines_of,
-    mentions,
-    without_main_guard,
-)
+from ..rewriting import FUNCTIONS, Function
+from .mentions import ANY_NAME, filled_by, lines_of, mentions, without_main_guard
 
 Line = tuple[str, int]  # a repository path and a line number
 
@@ -202,9 +196,7 @@ def _statements(path: str, body: list[ast.stmt], holder: str) -> Iterator[_State
             yield _plain_statement(path, node, holder)
 
 
-def _definition(
-    path: str, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
-) -> _Statement:
+def _definition(path: str, node: Function | ast.ClassDef) -> _Statement:
     header: list[ast.AST] = [*node.decorator_list]
     if isinstance(node, ast.ClassDef):
         header += node.keywords

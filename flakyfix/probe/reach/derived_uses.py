@@ -17,7 +17,7 @@ from .mentions import LOOKUPS, NAMESPACES
 _TEXT_FILES = ("<string>", "<doctest")
 
 
-class Tracer:
+class UseTracer:
     """Calls `on_use` when test code mentions a derived name or runs a site's line."""
 
     def __init__(

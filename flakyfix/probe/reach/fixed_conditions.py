@@ -11,17 +11,14 @@ from contextlib import suppress
 from types import FunctionType, ModuleType
 from typing import Any, Callable
 
+from ..rewriting import COMPARISONS
+
 # A global number, string or boolean is left out, as it may say what is installed.
 _IDENTITIES = (type, FunctionType, enum.Enum)
 # None is left out too: it often stands for a package that is missing here.
 _PLAIN = (bool, int, float, str)
 _COMPARISONS: dict[type[ast.cmpop], Callable[[Any, Any], object]] = {
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
+    **COMPARISONS,
     ast.Is: operator.is_,
     ast.IsNot: operator.is_not,
     ast.In: lambda item, group: item in group,

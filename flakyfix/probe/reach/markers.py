@@ -8,6 +8,7 @@ does not import pytest.
 from __future__ import annotations
 
 import ast
+import builtins
 import math
 import operator
 import os
@@ -21,26 +22,12 @@ FLAG_VARIABLE = "FLAKYFIX_MARKER_USED"
 _OPENING = "__import__(bytes({}).decode()).reach.markers.mark_for_flakyfix("
 _FUNCTION = "mark_for_flakyfix"
 
-_CONVERSIONS: dict[str, Callable[..., Any]] = {
-    "abs": abs,
-    "bool": bool,
-    "ceil": math.ceil,
-    "complex": complex,
-    "float": float,
-    "floor": math.floor,
-    "format": format,
-    "hash": hash,
-    "index": operator.index,
-    "int": int,
-    "invert": operator.invert,
-    "neg": operator.neg,
-    "pos": operator.pos,
-    "repr": repr,
-    "round": round,
-    "str": str,
-    "trunc": math.trunc,
+# The special methods of a number, by the module that has a function for each.
+_FORWARDED = {
+    builtins: "abs bool complex divmod float format hash int repr round str",
+    math: "ceil floor trunc",
+    operator: "eq ne lt le gt ge index invert neg pos",
 }
-_COMPARISONS = "eq ne lt le gt ge".split()
 _ARITHMETIC = "add sub mul truediv floordiv mod pow lshift rshift and or xor".split()
 
 _listener: Callable[[], None] | None = None
@@ -126,14 +113,12 @@ def _forward(name: str, operation: Callable[..., Any], swapped: bool = False) ->
 
 def _forward_operators() -> None:
     """Python looks operators up on the class, past `__getattribute__`."""
-    for name, conversion in _CONVERSIONS.items():
-        _forward(name, conversion)
-    for name in _COMPARISONS:
-        _forward(name, getattr(operator, name))
+    for module, names in _FORWARDED.items():
+        for name in names.split():
+            _forward(name, getattr(module, name))
     for name in _ARITHMETIC:
         _forward(name, getattr(operator, f"__{name}__"))
         _forward(f"r{name}", getattr(operator, f"__{name}__"), swapped=True)
-    _forward("divmod", divmod)
     _forward("rdivmod", divmod, swapped=True)
 
 

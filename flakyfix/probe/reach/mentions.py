@@ -6,8 +6,6 @@ import ast
 import re
 from collections.abc import Iterable, Iterator
 
-FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
-
 # With these, code gets at a name that it does not spell.
 NAMESPACES = frozenset({"globals", "locals", "vars"})
 RUNS_TEXT = frozenset({"exec", "eval"})

@@ -15,17 +15,20 @@ import threading
 import traceback
 from collections.abc import Generator, Iterator
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, TypedDict
 
 import pytest
 from _pytest.runner import runtestprotocol
 
+from ..introspection import belongs_to
 from ..loading import Loader
+from ..seeds.callers import frames_outside
 from ..whole_suite import case_id, repository_path, run_pytest
 from . import markers
 from .derived import Derived, Line, derive, possible_callers
-from .derived_uses import Tracer
+from .derived_uses import UseTracer
 
 # Functions of pytest and dataclasses that merely spell a value, for a case's id or for
 # a class's docstring. That is no use of it.
@@ -136,8 +139,8 @@ class _Observer:
         if self._origins:
             self._derived = derive(sources, self._origins, self._called_at_import)
         pending = self._sort_out(self._possible_users(sources))
-        tracer = Tracer(self._derived, self._loader, self._on_use)
-        for item, following in zip(pending, [*pending[1:], None]):
+        tracer = UseTracer(self._derived, self._loader, self._on_use)
+        for item, following in zip_longest(pending, pending[1:]):
             uses = self._count_uses()
             with tracer.active():
                 item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
@@ -161,17 +164,13 @@ class _Observer:
         yield
         self._may_interrupt = False
 
-    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_call(self) -> Iterator[None]:
-        self._may_interrupt = True
-        yield
-        self._may_interrupt = False
+    pytest_runtest_call = pytest_runtest_setup
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, None]:
         uses = self._count_uses()
         outcome = yield
-        # It got through in spite of a use, as in a thread, and its result is cached.
+        # A use in a thread does not stop the fixture, whose result is then cached.
         is_shared = fixturedef.scope != "function"
         if is_shared and outcome.excinfo is None and self._count_uses() > uses:
             self._used_fixtures.add(fixturedef.argname)
@@ -285,10 +284,7 @@ class _Observer:
 
 def _is_asked_by_fixture_cache() -> bool:
     """pytest compares a shared fixture's parameter with the one before it."""
-    frame = inspect.currentframe()
-    while frame and frame.f_globals.get("__package__") == __package__:
-        frame = frame.f_back
-    return frame is not None and frame.f_globals.get("__name__") == "_pytest.fixtures"
+    return belongs_to(next(frames_outside()), "_pytest.fixtures")
 
 
 def _is_caused_by_marker(error: BaseException) -> bool:

@@ -16,10 +16,11 @@ from types import FunctionType
 import pytest
 
 from ..protocol import UnusedSpan
-from ..rewriting import last_name
+from ..rewriting import FUNCTIONS, bound_names, last_name
 from .fixed_conditions import Names, Undecided
+from .mentions import lines_of
 
-_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+_SCOPES = (*FUNCTIONS, ast.Lambda, ast.ClassDef)
 _ITERATING = ("parametrize", "list", "sorted", "tuple")
 
 
@@ -37,7 +38,7 @@ def unused_code(item: pytest.Item) -> tuple[list[UnusedSpan], bool]:
     definition = source.functions.get(code.co_firstlineno)
     if definition is None or definition.name != code.co_name:
         return [], False
-    rebound = _bound_names(definition)
+    rebound = bound_names(definition)
     fixed = {name: value for name, value in parameters.items() if name not in rebound}
     local = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
     reader = _Reader(source, definition, Names(fixed, local, function.__globals__))
@@ -59,21 +60,13 @@ def _direct_parameters(item: pytest.Item) -> dict[str, object]:
     return direct
 
 
-def _bound_names(function: ast.FunctionDef) -> set[str]:
-    names = set()
-    for node in ast.walk(function):
-        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
-            names.add(node.id)
-    return names
-
-
 class _Source:
     def __init__(self, path: str) -> None:
         self._lines = linecache.getlines(path)
         self.tree = ast.parse("".join(self._lines))
         # By the line at which Python says that they start.
         self.functions = {
-            min([node.lineno, *(each.lineno for each in node.decorator_list)]): node
+            lines_of(node).start: node
             for node in ast.walk(self.tree)
             if isinstance(node, ast.FunctionDef)
         }
@@ -182,26 +175,21 @@ class _Reader:
 
     def _table_read_only_by(self, lookup: ast.Subscript, name: str) -> ast.expr | None:
         """Its value, if this test has no other way to get at it than such a lookup."""
-        others = set(_mentions(self._function, name))
-        for node in ast.walk(self._function):
+        nodes = list(ast.walk(self._function))
+        others: set[ast.AST] = {n for n in nodes if getattr(n, "id", None) == name}
+        for node in nodes:
             if isinstance(node, ast.Subscript) and ast.dump(node) == ast.dump(lookup):
                 others.discard(node.value)
         for decorator in self._function.decorator_list:
             others.difference_update(_read_for_keys(decorator))
         statements = self._function.body
-        if name not in _bound_names(self._function):
+        if name not in bound_names(self._function):
             others.update(self._source.outside_tests[name])
             statements = self._source.tree.body
         for statement in statements:
             if isinstance(statement, ast.Assign) and others == set(statement.targets):
                 return statement.value
         return None
-
-
-def _mentions(tree: ast.AST, name: str) -> Iterator[ast.expr]:
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Name) and node.id == name:
-            yield node
 
 
 def _read_for_keys(decorator: ast.expr) -> Iterator[ast.expr]:

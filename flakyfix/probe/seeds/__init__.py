@@ -1,1 +1,1 @@
-"""The parts behind `seeds.SEEDER`. docs/observed.md says what they do."""
+"""Gives each run random numbers of its own. `seeder.SEEDER` leads the other parts."""

@@ -6,7 +6,6 @@ import json
 import os
 import threading
 import time
-from dataclasses import asdict, dataclass, replace
 
 from .findings import CHILD_PROCESS, Findings
 from .reports import PID_RANGE, Report, ReportFolder
@@ -19,25 +18,6 @@ STARTUP_SCRIPT = os.path.join(_STARTUP_FOLDER, "sitecustomize.py")
 _MAX_ISSUED = 32
 
 
-@dataclass(frozen=True)
-class Inheritance:
-    """What a child process is told through its environment."""
-
-    plan: Plan
-    tree: str
-    folder: str
-    series: int  # counts the phases, so that each numbers its children from 0
-    issued: list[tuple[int, int]]  # see `Shift.issued`
-
-    @classmethod
-    def from_environment(cls) -> Inheritance:
-        fields = json.loads(os.environ[PLAN_VARIABLE])
-        plan = fields.pop("plan")
-        for name in ("held", "literals", "lineage"):
-            plan[name] = tuple(plan[name])
-        return cls(Plan(**plan), **fields)
-
-
 class Children:
     """Both ends of the exchange, since a child may have children of its own."""
 
@@ -45,11 +25,11 @@ class Children:
         self.is_child = False
         self.has_reported_draw = False
         self._variation = variation
-        self._tree = ""
+        self.tree = ""
         self._temporary = ""
         self._folder = ReportFolder("")
         self._owner = 0  # the process that the folder is for
-        self._series = 0
+        self._series = 0  # counts the phases, so that each numbers its children from 0
         self._retired: set[int] = set()
         self._last_written: object = None
         self._writing = threading.RLock()
@@ -57,19 +37,20 @@ class Children:
     def install(self, tree: str) -> None:
         import tempfile  # not at the top, as a child process does not need it
 
-        self._tree = tree
+        self.tree = tree
         # `gettempdir` would fix the folder before a conftest.py can choose another.
         self._temporary = os.environ.get("TMPDIR") or tempfile.gettempdir()
 
-    def install_in_child(self, inherited: Inheritance) -> Plan:
-        """Become a child, and return the plan for this process."""
+    def install_in_child(self) -> None:
+        """Become a child, and follow what the parent has published."""
+        published = json.loads(os.environ[PLAN_VARIABLE])
+        plan, self.tree, folder, self._series, issued = published
         self.is_child = True
-        self._tree = inherited.tree
-        self._folder = ReportFolder(inherited.folder)
-        self._series = inherited.series
-        number = self._folder.claim_number(inherited.series)
-        # Forks are numbered from 0 upwards by their parent.
-        return replace(inherited.plan, lineage=(-1 - number,))
+        self._folder = ReportFolder(folder)
+        # Forks are numbered from 0 upwards by their parent, so these count downwards.
+        lineage = (-1 - self._folder.claim_number(self._series),)
+        self._variation.begin(Plan(*plan)._replace(lineage=lineage))
+        self._variation.shift.issued.update(issued)
 
     def enter_fork(self) -> None:
         self.is_child = True
@@ -93,12 +74,10 @@ class Children:
 
     def publish(self) -> None:
         """Put the plan where new children find it."""
-        variation = self._variation
-        issued = list(variation.shift.issued.items())[-_MAX_ISSUED:]
-        inherited = Inheritance(
-            variation.plan, self._tree, self._folder.path, self._series, issued
-        )
-        os.environ[PLAN_VARIABLE] = json.dumps(asdict(inherited))
+        plan, shift = self._variation.plan, self._variation.shift
+        issued = list(shift.issued.items())[-_MAX_ISSUED:]
+        published = plan, self.tree, self._folder.path, self._series, issued
+        os.environ[PLAN_VARIABLE] = json.dumps(published)
         os.environ["PYTHONPATH"] = with_startup(os.environ.get("PYTHONPATH", ""))
 
     def report(self, findings: Findings, is_final: bool) -> None:
@@ -144,7 +123,7 @@ def with_startup(python_path: str) -> str:
 
 def _is_running(pid: int) -> bool:
     if os.name != "posix":
-        return True  # there, signal 0 is no harmless question
+        return True  # On Windows, `os.kill` with signal 0 would interrupt the process.
     try:
         os.kill(pid % PID_RANGE, 0)
     except OSError:

@@ -6,10 +6,9 @@ import re
 import sys
 from typing import Any
 
+from ..imports import ImportWatcher
 from .findings import COMPILED_CODE, DEVICE
-from .imports import ImportWatcher
 from .libraries import torch_random
-from .patching import replace_method
 from .variation import Variation
 
 # Such as rand, drand48, arc4random and gsl_rng_uniform.
@@ -27,7 +26,7 @@ class CompiledGenerators:
         self._marks: dict[str, object] = {}
 
     def install(self, imports: ImportWatcher) -> None:
-        imports.when_imported("ctypes", self._patch_ctypes)
+        imports.intercept("ctypes:CDLL.__getitem__", self._look_up)
         imports.when_imported("numba._helperlib", lambda module: self.check())
 
     def check(self) -> None:
@@ -77,20 +76,15 @@ class CompiledGenerators:
         self._c_table = (ctypes.c_char * _TABLE_BYTES).from_address(address)
         self.mark()
 
-    def _patch_ctypes(self, ctypes: Any) -> None:
-        variation = self._variation
-
-        def look_up(
-            original: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-        ) -> Any:
-            function = original(*args, **kwargs)
-            is_random = _RANDOM_FUNCTION.search(str(args[1]))
-            if is_random and not variation.is_installed_code(variation.files.origin()):
-                # ctypes keeps the function, so later tests do not look it up again.
-                variation.lasting.hidden.add(COMPILED_CODE)
-            return function
-
-        replace_method(ctypes.CDLL, "__getitem__", look_up)
+    def _look_up(self, original: Any, library: Any, name: object) -> Any:
+        function = original(library, name)
+        if (
+            _RANDOM_FUNCTION.search(str(name))
+            and not self._variation.is_installed_code()
+        ):
+            # ctypes keeps the function, so later tests do not look it up again.
+            self._variation.lasting.hidden.add(COMPILED_CODE)
+        return function
 
 
 def _numba_states() -> object:

@@ -1,14 +1,14 @@
-"""Notices system entropy. It needs no varying: it is new in every run."""
+"""Notices system entropy. It is new in every run, so it need not be varied."""
 
 from __future__ import annotations
 
 import os
 import random
-from types import FrameType
 from typing import Any
 
-from .origins import Origin, Source, belongs_to, is_standard_library
-from .patching import replace_function
+from ..introspection import belongs_to, is_standard_library
+from .callers import Caller, Source
+from .patching import intercept
 from .variation import Variation
 
 # These only pass entropy on, so it is their caller that asked for it.
@@ -18,34 +18,27 @@ _NAME_MAKERS = ("uuid1", "uuid4", "token_bytes", "token_hex", "token_urlsafe")
 
 
 def patch(variation: Variation) -> None:
-    def read(original: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def read(original: Any, /, *args: Any, **kwargs: Any) -> Any:
         if not (variation.findings.drawn or variation.is_inside_library):
-            origin = variation.files.origin()
-            if not variation.is_installed_code(origin) and _is_for_the_test(origin):
+            caller = variation.files.caller()
+            if not variation.is_installed_code(caller) and _is_for_the_test(caller):
                 variation.findings.drawn = True
         return original(*args, **kwargs)
 
-    replace_function(os, "urandom", read)
-    replace_function(random, "_urandom", read)
+    intercept(os, "urandom", read)
+    intercept(random, "_urandom", read)
     if hasattr(os, "getrandom"):
-        replace_function(os, "getrandom", read)
+        intercept(os, "getrandom", read)
 
 
-def _is_for_the_test(origin: Origin) -> bool:
+def _is_for_the_test(caller: Caller) -> bool:
     """Whether the entropy is meant as random numbers, and not for housekeeping."""
-    if origin.source is Source.OTHER and origin.passes_through("_pytest"):
+    if caller.source is Source.OTHER and caller.passes_through("_pytest"):
         return False
-    asker = _asker(origin)
+    askers = (each for each in caller.between if not belongs_to(each, *_INTERMEDIARIES))
+    asker = next(askers, None)  # None for the project's own code
     if asker is None or belongs_to(asker, "__main__"):
         return True
-    if is_standard_library(asker):
+    if is_standard_library(asker.f_code.co_filename):
         return False
-    return not any(frame.f_code.co_name in _NAME_MAKERS for frame in origin.callers)
-
-
-def _asker(origin: Origin) -> FrameType | None:
-    """The frame that asked for entropy, or None if that is the project's own code."""
-    for frame in origin.callers:
-        if not belongs_to(frame, *_INTERMEDIARIES):
-            return frame
-    return None
+    return not any(frame.f_code.co_name in _NAME_MAKERS for frame in caller.between)

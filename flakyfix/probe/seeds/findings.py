@@ -31,14 +31,8 @@ class Findings:
     forwarded: set[int] = field(default_factory=set)
 
     def add(self, other: Findings) -> None:
-        self.drawn |= other.drawn
-        self.sites.update(other.sites)
-        self.hidden |= other.hidden
-        self.unvaried |= other.unvaried
-        self.children |= other.children
-        self.unused |= other.unused
-        self.defined |= other.defined
-        self.forwarded |= other.forwarded
+        for name, value in vars(other).items():
+            vars(self)[name] |= value
 
     def unused_seeds(self) -> list[int]:
         """The ids of the seeds that vary only if they are varied in the source."""

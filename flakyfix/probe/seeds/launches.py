@@ -9,12 +9,12 @@ import random
 import sys
 from typing import Any, Callable
 
+from ..imports import ImportWatcher
+from ..introspection import PROBE_PACKAGE, belongs_to
 from .children import PLAN_VARIABLE, STARTUP_SCRIPT, Children, with_startup
 from .compiled import CompiledGenerators
 from .findings import CHILD_PROCESS
-from .imports import ImportWatcher
-from .origins import Origin, belongs_to, is_probe
-from .patching import replace_function, replace_method
+from .patching import Handler
 from .reports import id_of
 from .variation import Variation
 
@@ -53,69 +53,52 @@ class Launches:
         self._forks = itertools.count()
 
     def install(self, imports: ImportWatcher) -> None:
-        handlers = {
-            "fork": self._fork,
-            "forkpty": self._fork,
-            "posix_spawn": self._posix_spawn,
-            "posix_spawnp": self._posix_spawn,
-            "system": self._system,
-            "_exit": self._exit,
+        handlers: dict[str, Handler] = {
+            "os:fork": self._fork,
+            "os:forkpty": self._fork,
+            "os:posix_spawn": self._posix_spawn,
+            "os:posix_spawnp": self._posix_spawn,
+            "os:system": self._system,
+            "os:_exit": self._exit,
+            "subprocess:Popen.__init__": self._popen,
+            "multiprocessing.process:BaseProcess.start": self._start_process,
+            "multiprocessing.connection:_ConnectionBase.send": self._send,
+            "multiprocessing.connection:_ConnectionBase.send_bytes": self._send,
+            "concurrent.interpreters:create": self._create_interpreter,
         }
-        for name, handler in handlers.items():
-            if hasattr(os, name):
-                replace_function(os, name, handler)
+        for target, handler in handlers.items():
+            # Windows lacks some functions of `os`.
+            if not target.startswith("os:") or hasattr(os, target.removeprefix("os:")):
+                imports.intercept(target, handler)
         atexit.register(self._report, True)
-        imports.when_imported("subprocess", self._patch_subprocess)
-        imports.when_imported("multiprocessing.process", self._patch_process)
-        imports.when_imported("multiprocessing.connection", self._patch_connection)
-        imports.when_imported("concurrent.interpreters", self._patch_interpreters)
 
     def begin(self) -> None:
         self._forks = itertools.count()
 
-    def _patch_subprocess(self, module: Any) -> None:
-        replace_method(module.Popen, "__init__", self._popen)
-
-    def _patch_process(self, module: Any) -> None:
-        replace_method(module.BaseProcess, "start", self._start_process)
-
-    def _patch_connection(self, module: Any) -> None:
-        for name in ("send", "send_bytes"):
-            replace_method(module._ConnectionBase, name, self._send)
-
-    def _patch_interpreters(self, module: Any) -> None:
-        replace_function(module, "create", self._create_interpreter)
-
-    def _create_interpreter(
-        self, original: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Any:
+    def _create_interpreter(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
         """It has generators of its own, and so is treated like a child process."""
         interpreter = original(*args, **kwargs)
         interpreter.exec(f"__import__('runpy').run_path({STARTUP_SCRIPT!r})")
-        self._expect_report(id_of(interpreter.id), self._variation.files.origin())
+        self._expect_report(id_of(interpreter.id))
         return interpreter
 
-    def _fork(
-        self, original: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Any:
-        caller = sys._getframe(2)  # past the function that `replace_function` made
+    def _fork(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
+        frame = sys._getframe(2)  # past the function that `intercept` made
         self._variation.check_draws()
         self._compiled.check()
-        if is_probe(caller):
+        if belongs_to(frame, PROBE_PACKAGE):
             return self._fork_next_run(original)
         number = next(self._forks)
         result = original(*args, **kwargs)
-        pid = result
-        if isinstance(result, tuple):  # forkpty returns the terminal too
-            pid = result[0]
+        pid = result[0] if isinstance(result, tuple) else result  # as from forkpty
         if pid == 0:
             self._children.enter_fork()
             self._variation.enter_fork(number)
             self._compiled.mark()
             # Of all generators, Python seeds only this one anew in a forked child.
             self._variation.restart(vars(random)["_inst"])
-        elif not belongs_to(caller, "multiprocessing"):
-            self._expect_report(pid, self._variation.files.origin())
+        elif not belongs_to(frame, "multiprocessing"):
+            self._expect_report(pid)
         return result
 
     def _fork_next_run(self, fork: Callable[[], int]) -> int:
@@ -128,9 +111,7 @@ class Launches:
             self._compiled.mark()
         return pid
 
-    def _popen(
-        self, original: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Any:
+    def _popen(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
         # Tests often copy the environment and set a PYTHONPATH of their own. One that
         # was cleared on purpose is left as it is.
         environment = kwargs.get("env")
@@ -142,61 +123,51 @@ class Launches:
         original(*args, **kwargs)
         process = args[0]
         if not _is_housekeeping_command(process.args):
-            self._expect_report(process.pid, self._variation.files.origin())
+            self._expect_report(process.pid)
 
     def _finds_startup(self) -> bool:
         python_path = os.environ.get("PYTHONPATH", "")
         return python_path == with_startup(python_path)
 
-    def _posix_spawn(
-        self, original: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Any:
+    def _posix_spawn(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
         pid = original(*args, **kwargs)
-        origin = self._variation.files.origin()
-        if not origin.passes_through("subprocess"):
-            self._expect_report(pid, origin)
+        if not self._variation.files.caller().passes_through("subprocess"):
+            self._expect_report(pid)
         return pid
 
-    def _system(
-        self, original: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Any:
+    def _system(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
         # There is no process id by which to tell whether all that ran has reported.
         is_harmless = bool(args) and _is_housekeeping_command(args[0])
-        if not (is_harmless or self._is_housekeeping(self._variation.files.origin())):
+        if not (is_harmless or self._is_housekeeping()):
             self._variation.findings.hidden.add(CHILD_PROCESS)
         return original(*args, **kwargs)
 
-    def _start_process(
-        self, original: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Any:
+    def _start_process(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
         can_report = PLAN_VARIABLE in os.environ and self._finds_startup()
         original(*args, **kwargs)
-        origin = self._variation.files.origin()
-        if not (can_report and origin.passes_through(*_POOLS)):
-            self._expect_report(args[0].pid, origin)
+        caller = self._variation.files.caller()
+        if not (can_report and caller.passes_through(*_POOLS)):
+            self._expect_report(args[0].pid)
 
-    def _send(
-        self, original: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Any:
+    def _send(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
         self._report(False)
         return original(*args, **kwargs)
 
-    def _exit(
-        self, original: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Any:
+    def _exit(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
         try:
             self._report(True)
         finally:
             original(*args, **kwargs)
 
-    def _expect_report(self, pid: int, origin: Origin) -> None:
-        if not self._is_housekeeping(origin):
+    def _expect_report(self, pid: int) -> None:
+        if not self._is_housekeeping():
             self._variation.findings.children.add(pid)
 
-    def _is_housekeeping(self, origin: Origin) -> bool:
-        if self._variation.is_installed_code(origin):
+    def _is_housekeeping(self) -> bool:
+        caller = self._variation.files.caller()
+        if self._variation.is_installed_code(caller):
             return True
-        return origin.passes_through(*_HOUSEKEEPING_MODULES)
+        return caller.passes_through(*_HOUSEKEEPING_MODULES)
 
 
 def _is_housekeeping_command(command: Any) -> bool:

@@ -8,37 +8,30 @@ from __future__ import annotations
 
 import threading
 from importlib.machinery import ModuleSpec
-from typing import Any
 
-from .imports import ImportWatcher, watch_import
-from .variation import Variation
+from ..imports import ImportWatcher, watch_import
+from .variation import GlobalStates, Variation
 
 
-class PackageImports:
+def undo_draws_of_imports(variation: Variation, imports: ImportWatcher) -> None:
     """Watches only the outermost import, which covers all those that it causes."""
 
-    def __init__(self, variation: Variation, imports: ImportWatcher) -> None:
-        self._variation = variation
-        self._imports = imports
-
-    def install(self) -> None:
-        self._imports.on_found = self._found
-
-    def _found(self, spec: ModuleSpec) -> None:
-        if not spec.has_location or self._variation.files.relative(spec.origin or ""):
-            return
-        saved: dict[int, Any] = {}
+    def found(spec: ModuleSpec) -> None:
+        saved: GlobalStates = {}
         threads: list[threading.Thread] = []
 
         def start() -> None:
-            self._imports.on_found = None
+            imports.on_found = None
             threads.extend(threading.enumerate())
-            saved.update(self._variation.save_states())
+            saved.update(variation.global_states())
 
         def end() -> None:
-            self.install()
+            imports.on_found = found
             # Another thread may have drawn meanwhile, and its draws have to stand.
             if len(threads) == 1:
-                self._variation.undo_draws(saved)
+                variation.undo_draws(saved)
 
-        watch_import(spec, on_end=end, on_start=start)
+        if spec.has_location and not variation.files.relative(spec.origin or ""):
+            watch_import(spec, on_end=end, on_start=start)
+
+    imports.on_found = found

@@ -4,40 +4,22 @@ from __future__ import annotations
 
 import functools
 import gc
-from types import ModuleType
 from typing import Any, Callable
 
-# Takes the original function, and the arguments and keywords of one call to it.
-Handler = Callable[[Any, "tuple[Any, ...]", "dict[str, Any]"], Any]
+# Takes the original function, and then the arguments of one call to it.
+Handler = Callable[..., Any]
 
 
-def replace_function(module: ModuleType, name: str, handler: Handler) -> None:
-    replacement = _calling(handler, getattr(module, name))
-    # pickle finds a function by these, as when it is sent to a pool.
-    replacement.__module__ = module.__name__
-    replacement.__qualname__ = name
-    setattr(module, name, replacement)
-
-
-def replace_method(owner: type, name: str, handler: Handler) -> None:
-    """Replace a method for all instances, old and new. `self` is the first argument."""
+def intercept(owner: Any, name: str, handler: Handler) -> None:
+    """Replace a module's function, or a method for all instances, old and new."""
     replacement = _calling(handler, getattr(owner, name))
+    if not isinstance(owner, type):
+        # pickle finds a function by these, as when it is sent to a pool.
+        replacement.__module__, replacement.__qualname__ = owner.__name__, name
     try:
         setattr(owner, name, replacement)
     except TypeError:
         _set_on_compiled_type(owner, name, replacement)
-
-
-def split_seed(
-    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], keyword: str = "seed"
-) -> tuple[Any, Callable[[Any], Any]]:
-    """The seed of a call, and a function that makes the same call with another seed.
-
-    The seed is the first argument, or is passed as `keyword`.
-    """
-    if args:
-        return args[0], lambda seed: function(seed, *args[1:], **kwargs)
-    return kwargs.get(keyword), lambda seed: function(**{**kwargs, keyword: seed})
 
 
 def stand_in(
@@ -55,7 +37,7 @@ def stand_in(
 
     def call(cls: type, /, *args: Any, **kwargs: Any) -> Any:
         if make is not None and cls is substitute:
-            return make(original, args, kwargs)
+            return make(original, *args, **kwargs)
         return original_meta.__call__(cls, *args, **kwargs)
 
     def is_subclass(cls: type, other: type) -> bool:
@@ -84,7 +66,7 @@ def stand_in(
 def _calling(handler: Handler, original: Any) -> Any:
     @functools.wraps(original, updated=())
     def replacement(*args: Any, **kwargs: Any) -> Any:
-        return handler(original, args, kwargs)
+        return handler(original, *args, **kwargs)
 
     return replacement
 

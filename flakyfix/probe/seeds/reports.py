@@ -7,7 +7,7 @@ import json
 import os
 import sys
 from contextlib import suppress
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from .findings import Findings
 
@@ -36,8 +36,7 @@ def _launcher() -> int | None:
     return None
 
 
-@dataclass(frozen=True)
-class Report:
+class Report(NamedTuple):
     findings: Findings
     is_final: bool  # False while the child may still draw
 

@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from ..rewriting import ALIAS, hook_call, is_compiled, last_name
+from ..rewriting import ALIAS, Function, hook_call, is_compiled, last_name
 from .written import Place
 
 # Such as `seed`, `DATA_SEED` and `random_state`, but not a count or switch of seeds.
@@ -31,14 +31,8 @@ class SeedMarker(ast.NodeTransformer):
         self._only_passed_on = _names_only_passed_on(node)
         return self.generic_visit(node)
 
-    def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
-        return self._visit_scope(node)
-
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         return node if is_compiled(node) else self._visit_scope(node)
-
-    def visit_AsyncFunctionDef(self, node: ast.AsyncFunctionDef) -> ast.AST:
-        return self._visit_scope(node)
 
     def visit_arguments(self, node: ast.arguments) -> ast.AST:
         self.generic_visit(node)
@@ -77,13 +71,13 @@ class SeedMarker(ast.NodeTransformer):
             node.func = self._hook("passed", node.func, tuple(places))
         return node
 
-    def _visit_scope(
-        self, node: ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
-    ) -> ast.AST:
+    def _visit_scope(self, node: Function | ast.ClassDef) -> ast.AST:
         self._scope.append(node.name)
         self.generic_visit(node)
         self._scope.pop()
         return node
+
+    visit_ClassDef = visit_AsyncFunctionDef = _visit_scope
 
     def _assigned(self, target: ast.expr, value: ast.expr) -> ast.expr:
         if isinstance(target, ast.Subscript) and _is_seed_key(target.slice):
@@ -104,10 +98,7 @@ class SeedMarker(ast.NodeTransformer):
         scope = ".".join(self._scope)
         self._marks_in_scope[scope] += 1
         key = f"{scope} {self._marks_in_scope[scope]}"
-        call = hook_call("seed_literal", value, value, key, *more)
-        assert isinstance(call, ast.Call)
-        call.func = ast.copy_location(ast.Attribute(call.func, name, ast.Load()), value)
-        return call
+        return hook_call(f"seed_literal.{name}", value, value, key, *more)
 
 
 def _names_only_passed_on(module: ast.Module) -> set[str]:

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Collection, Sequence
-from functools import lru_cache, partial
-from typing import Any, Protocol, TypedDict
+from collections.abc import Sequence
+from functools import cache, partial
+from typing import Any, TypedDict
 
+from ..imports import ImportWatcher
 from . import entropy
-from .children import Children, Inheritance
+from .callers import ProjectFiles, path_in_child
+from .children import Children
 from .compiled import CompiledGenerators
 from .findings import Findings
-from .imports import ImportWatcher
 from .launches import Launches
 from .libraries import (
-    hypothesis_examples,
     jax_random,
     keras_random,
     numpy_random,
@@ -23,9 +23,7 @@ from .libraries import (
     tensorflow_random,
     torch_random,
 )
-from .origins import ProjectFiles, path_in_child
-from .package_imports import PackageImports
-from .patching import replace_method
+from .package_imports import undo_draws_of_imports
 from .reports import own_id
 from .shared_draws import SharedDraws
 from .variation import TEST_PHASE, Plan, Variation
@@ -39,20 +37,10 @@ _LIBRARIES = {
     "jax.experimental.random": jax_random.patch,
     "keras.src.random.seed_generator": keras_random.patch,
     "tensorflow": tensorflow_random.patch,
-    "hypothesis.internal.conjecture.engine": hypothesis_examples.patch,
 }
+_HYPOTHESIS_RUNNER = "hypothesis.internal.conjecture.engine:ConjectureRunner.__init__"
 # Every run's summary is stored, and only the first few places are ever used or shown.
 _MAX_LISTED = 50
-
-
-class Worktree(Protocol):
-    """What the seeder needs to know of the probe's loader."""
-
-    @property
-    def tree(self) -> str: ...
-    @property
-    def test_code(self) -> Collection[str]: ...
-    def relative(self, filename: str) -> str | None: ...
 
 
 class RandomnessSummary(TypedDict):
@@ -83,13 +71,11 @@ class Seeder:
         self.literal = WrittenSeeds(self._variation)
         self.literal.on_varied = self._children.publish
 
-    def install(self, loader: Worktree) -> None:
+    def install(self, tree: str, files: ProjectFiles) -> None:
         """Patch the libraries, before any code takes a reference to their functions."""
-        if self._is_installed:
-            return
-        self._children.install(loader.tree)
-        self._patch(ProjectFiles(loader.relative, loader.test_code))
-        self._imports.when_imported("_pytest.fixtures", self._patch_fixtures)
+        self._children.install(tree)
+        self._patch(files)
+        self._imports.intercept("_pytest.fixtures:FixtureDef.execute", self._execute)
 
     def install_in_child(self) -> None:
         """Follow the plan of the test that started this process or interpreter."""
@@ -98,10 +84,8 @@ class Seeder:
         command = " ".join(getattr(sys, "orig_argv", ()))
         if "resource_tracker import main" in command:
             return  # it draws nothing, and would race the workers for their numbers
-        inherited = Inheritance.from_environment()
-        self._variation.begin(self._children.install_in_child(inherited))
-        self._variation.shift.issued.update(inherited.issued)
-        relative = lru_cache(maxsize=None)(partial(path_in_child, inherited.tree))
+        self._children.install_in_child()
+        relative = cache(partial(path_in_child, self._children.tree))
         self._patch(ProjectFiles(relative, test_code=()))
         if own_id() == os.getpid():  # A process has only one C library.
             self._compiled.watch_c_library()
@@ -115,7 +99,7 @@ class Seeder:
         if variation.plan.phase != TEST_PHASE:
             variation.lasting.add(self._children.resolve(variation.findings))
         variation.findings = Findings()
-        variation.begin(Plan(phase, seed, tuple(held), tuple(literals)))
+        variation.begin(Plan(phase, seed, held, literals))
         self.shared_draws.may_repeat = False
         self._children.begin()
         self._launches.begin()
@@ -152,10 +136,11 @@ class Seeder:
     def _patch(self, files: ProjectFiles) -> None:
         self._is_installed = True
         self._variation.files = files
-        self._imports.install()
+        sys.meta_path.insert(0, self._imports)
         for name, patch in _LIBRARIES.items():
             self._imports.when_imported(name, partial(patch, self._variation))
-        PackageImports(self._variation, self._imports).install()
+        self._imports.intercept(_HYPOTHESIS_RUNNER, _without_database)
+        undo_draws_of_imports(self._variation, self._imports)
         entropy.patch(self._variation)
         self._compiled.install(self._imports)
         self._launches.install(self._imports)
@@ -182,28 +167,27 @@ class Seeder:
         found.hidden |= self._compiled.in_use()
         self._children.report(found, is_final)
 
-    def _patch_fixtures(self, fixtures: Any) -> None:
-        replace_method(fixtures.FixtureDef, "execute", self._execute_fixture)
-
-    def _execute_fixture(
-        self, original: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Any:
+    def _execute(self, original: Any, fixture: Any, request: Any) -> Any:
         """pytest calls this for each test that uses a fixture, even a cached one."""
-        fixture = args[0]
         if fixture.scope == "function":
-            return original(*args, **kwargs)
+            return original(fixture, request)
         variation = self._variation
         self._check()
         of_test = variation.findings
         variation.findings = self._fixtures.setdefault(fixture, Findings())
         before = variation.global_states()
         try:
-            return original(*args, **kwargs)
+            return original(fixture, request)
         finally:
             self._check()
             self.shared_draws.follow(fixture, before)
             of_test.add(variation.findings)
             variation.findings = of_test
+
+
+def _without_database(original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Hypothesis would otherwise replay one run's failure in the next."""
+    return original(*args, **{**kwargs, "database_key": None})
 
 
 SEEDER = Seeder()

@@ -5,33 +5,31 @@ from __future__ import annotations
 import itertools
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import Any, Callable, Optional
+from dataclasses import dataclass
+from typing import Any, Callable, NamedTuple, Optional
 
+from ..imports import watch_import
+from .callers import Caller, ProjectFiles, Source
 from .findings import Findings
-from .imports import watch_import
-from .origins import Origin, ProjectFiles, Source
 from .shift import Shift, UnshiftableError, derive_seed
 from .watching import MAX_WATCHED, GeneratorKind, Watch, state_digest
 
 ALL_SITES = "*"
 TEST_PHASE = "run"
-# Makes the library's own call, with the seed that it is given.
 # The state of each global generator, and its watch if it holds the run's own numbers.
 GlobalStates = dict[int, tuple[Any, Optional[Watch]]]
-Apply = Callable[[Any], Any]
+Apply = Callable[[Any], Any]  # makes the library's own call with a given seed
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     """What to vary in one phase of a run."""
 
     phase: str = ""
     seed: int = 0
-    held: tuple[str, ...] = ()
-    literals: tuple[int, ...] = ()
+    held: Sequence[str] = ()
+    literals: Sequence[int] = ()
     # Empty in the test's own process. It gives each child numbers of its own.
     lineage: tuple[int, ...] = ()
 
@@ -73,7 +71,7 @@ class Variation:
         self.findings = Findings()  # of the part of the run that is going on
         self.lasting = Findings()  # those that hold for every test in this process
         self.has_made_generator = False
-        self.on_seed: Callable[[Any, Origin], None] = lambda seed, origin: None
+        self.on_seed: Callable[[Any, Caller], None] = lambda seed, caller: None
         self._standing: dict[int, _Standing] = {}
         self._watched: dict[int, Watch] = {}
         self._varied_states: set[int] = set()
@@ -83,7 +81,7 @@ class Variation:
 
     @property
     def is_inside_library(self) -> bool:
-        """Whether this is a library's own work on a seed that is dealt with already."""
+        """Whether a library is at work on a seed that we have chosen already."""
         return self._thread.inside_library
 
     def begin(self, plan: Plan) -> None:
@@ -105,7 +103,7 @@ class Variation:
 
     def enter_fork(self, number: int) -> None:
         """Carry on in a test's forked child, with the parent's generators."""
-        self.plan = replace(self.plan, lineage=(*self.plan.lineage, number))
+        self.plan = self.plan._replace(lineage=(*self.plan.lineage, number))
         self.findings = Findings()
         self.lasting = Findings()
 
@@ -121,17 +119,13 @@ class Variation:
         """Give a global generator the seed of this phase and process."""
         self._restart(self._standing[id(generator)])
 
-    def save_states(self) -> dict[int, Any]:
-        """The states of the global generators and the packages', for `undo_draws`."""
+    def global_states(self) -> GlobalStates:
+        """Those of the global generators, and of the installed packages' own."""
         self.check_draws()
         return {
-            key: standing.kind.get_state(standing.generator)
+            key: (standing.kind.get_state(standing.generator), self._watched.get(key))
             for key, standing in self._standing.items()
         }
-
-    def global_states(self) -> GlobalStates:
-        states = self.save_states()
-        return {key: (states[key], self._watched.get(key)) for key in states}
 
     def resume(self, states: GlobalStates) -> None:
         """Go on from `states`, and watch only those that were watched then."""
@@ -143,18 +137,16 @@ class Variation:
             if watch is not None:
                 self._watch(watch)
 
-    def undo_draws(self, saved: dict[int, Any]) -> None:
+    def undo_draws(self, saved: GlobalStates) -> None:
         """Take back what the global generators and the packages' have drawn since."""
         for key, standing in list(self._standing.items()):
             watch = self._watched.get(key)
             if watch is None or not watch.has_moved():
                 continue
-            if key not in saved:
+            if key in saved:
+                self.resume({key: (saved[key][0], watch)})
+            else:
                 self._restart(standing)
-                continue
-            with self.inside_library():
-                standing.kind.set_state(standing.generator, saved[key])
-            self._watch(watch)
 
     def seed_generator(
         self,
@@ -167,18 +159,18 @@ class Variation:
         """Seed `generator`, or without one, the new one that `apply` returns."""
         if self.is_inside_library:
             return apply(seed)
-        origin = self.files.origin()
+        caller = self.files.caller()
         self._stop_watching(generator)
-        is_installed = self.is_installed_code(origin)
+        is_installed = self.is_installed_code(caller)
         is_varied = False
         if not is_installed:
-            seed, is_varied = self._choose(seed, origin)
+            seed, is_varied = self._choose(seed, caller)
         with self.inside_library():
             result = apply(seed)
         if generator is None:
             generator = generator_in(result)
         if is_installed:
-            self._adopt(generator, kind, seed, origin)
+            self._adopt(generator, kind, seed, caller)
         else:
             self._note_seeded(generator, kind, is_varied)
         return result
@@ -187,53 +179,54 @@ class Variation:
         """Seed something whose state cannot be read or reset, such as a JAX key."""
         if self.is_inside_library:
             return apply(seed)
-        origin = self.files.origin()
-        if not self.is_installed_code(origin):
-            seed, is_varied = self._choose(seed, origin)
+        caller = self.files.caller()
+        if not self.is_installed_code(caller):
+            seed, is_varied = self._choose(seed, caller)
             self.findings.drawn |= is_varied and is_draw
-        elif is_draw and not self.plan.holds(origin.site):
-            self.lasting.unvaried.add(f"a seed fixed on import at {origin.site}")
+        elif is_draw and not self.plan.holds(caller.site):
+            self.lasting.unvaried.add(f"a seed fixed on import at {caller.site}")
         with self.inside_library():
             return apply(seed)
 
     def set_state(
         self, generator: Any, kind: GeneratorKind, apply: Callable[[], Any]
     ) -> Any:
-        """Restore a state. That is no draw, and must not hide those before it."""
+        """Restore a state. That is no draw, but the draws before it still count."""
         if self.is_inside_library or self.findings.drawn:
             return apply()
-        origin = self.files.origin()
+        caller = self.files.caller()
         self._stop_watching(generator)
         with self.inside_library():
             result = apply()
         if self._may_be_varied(state_digest(generator, kind)):
             self._watch(Watch(generator, kind))
-        elif not (self.plan.held or self.is_installed_code(origin)):
-            self.findings.unvaried.add(f"a stored generator state at {origin.site}")
+        elif not (self.plan.held or self.is_installed_code(caller)):
+            self.findings.unvaried.add(f"a stored generator state at {caller.site}")
         elif not self.plan.held and id(generator) in self._standing:
             self.restart(generator)
         return result
 
-    def is_installed_code(self, origin: Origin) -> bool:
-        """Whether this is a package or a plugin that is setting itself up."""
-        if origin.source is Source.OTHER:
+    def is_installed_code(self, caller: Caller | None = None) -> bool:
+        """Whether the caller is a package or a plugin that is setting itself up."""
+        caller = caller or self.files.caller()
+        if caller.source is Source.OTHER:
             return self.plan.phase != TEST_PHASE
-        return origin.source is Source.PACKAGE_IMPORT
+        return caller.source is Source.PACKAGE_IMPORT
 
-    def _choose(self, seed: Any, origin: Origin) -> tuple[Any, bool]:
+    def _choose(self, seed: Any, caller: Caller) -> tuple[Any, bool]:
         """The seed to use, and whether it differs from run to run."""
         if seed is None:
             return self.plan.seed_for(next(self._unseeded)), True
-        self.on_seed(seed, origin)
-        if self.plan.holds(origin.site):
-            self.findings.sites[origin.site] = None
+        self.on_seed(seed, caller)
+        if self.plan.holds(caller.site):
+            self.findings.sites[caller.site] = None
             return self.shift.undo(seed), False
         try:
             varied = self.shift.apply(seed)
         except UnshiftableError:
-            self.findings.unvaried.add(f"{_describe(seed)} at {origin.site}")
+            self.findings.unvaried.add(f"{_describe(seed)} at {caller.site}")
             return seed, False
-        self.findings.sites[origin.site] = None
+        self.findings.sites[caller.site] = None
         return varied, True
 
     def _note_seeded(self, generator: Any, kind: GeneratorKind, varied: bool) -> None:
@@ -252,16 +245,16 @@ class Variation:
                 self.findings.drawn = True
 
     def _adopt(
-        self, generator: Any, kind: GeneratorKind, seed: Any, origin: Origin
+        self, generator: Any, kind: GeneratorKind, seed: Any, caller: Caller
     ) -> None:
         """Take over an installed package's generator, once the package is imported.
 
         Until then it keeps its seed: a table that is drawn on import is a constant.
         """
-        imports = origin.unfinished_imports()
+        imports = caller.unfinished_imports()
         standing = self._standing.get(id(generator))
         if standing is None:
-            module = next((spec.name for spec in imports), origin.site)
+            module = next((spec.name for spec in imports), caller.site)
             self._made_by_module[module] += 1
             standing = _Standing(
                 generator, kind, (module, self._made_by_module[module])
@@ -269,10 +262,10 @@ class Variation:
             self._standing[id(generator)] = standing
 
         def take_over() -> None:
-            if origin.passes_through("pytest_randomly"):
+            if caller.passes_through("pytest_randomly"):
                 standing.site = None  # plain pytest gets a new seed from it every time
             elif seed is not None:
-                standing.site = origin.site
+                standing.site = caller.site
                 standing.imported_state = kind.get_state(generator)
             self._restart(standing)
 

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import pickle
 from dataclasses import dataclass
-from typing import Any, Callable
+from typing import Any, Callable, NamedTuple
 
 # Each watched generator is kept alive, and is read at every check. A test that makes
 # more of them than this surely draws from one.
 MAX_WATCHED = 64
 
 
-@dataclass(frozen=True)
-class GeneratorKind:
+class GeneratorKind(NamedTuple):
     """How to handle one type of generator, past our own patches."""
 
     get_state: Callable[[Any], Any]

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Any, Callable, Union
 
-from .origins import Origin
+from .callers import Caller
 from .shift import derive_seed
 from .variation import Variation
 
@@ -91,14 +91,14 @@ class WrittenSeeds:
             if not argument.reached_generator:
                 self._variation.findings.unused.add(argument.seed_id)
 
-    def _note_generator_seed(self, seed: Any, origin: Origin) -> None:
+    def _note_generator_seed(self, seed: Any, caller: Caller) -> None:
         if not _is_seed(seed):
             return
         matching = [argument for argument in self._open if argument.value == seed]
         for argument in matching:
             argument.reached_generator = True
         # Code that no call gave this seed has read it, as from a class attribute.
-        if not matching and not origin.is_from_test_code:
+        if not matching and not caller.is_from_test_code:
             self._variation.findings.forwarded.add(seed)
 
     def _identify(self, frame: FrameType, key: str) -> int:

@@ -5,16 +5,15 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from ..patching import replace_function, split_seed
+from ..patching import intercept
 from ..variation import Variation
 
 
 def patch(variation: Variation, random: Any) -> None:
-    def make_key(original: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        seed, apply = split_seed(original, args, kwargs)
+    def make_key(original: Any, /, seed: Any = None, **options: Any) -> Any:
         if seed is None:
-            return original(*args, **kwargs)
-        key = variation.seed_unwatched(seed, apply)
+            return original(seed, **options)
+        key = variation.seed_unwatched(seed, lambda seed: original(seed, **options))
         # A compiled function is traced once, and later tests use its key unseen.
         if isinstance(getattr(key, "_base_key", key), sys.modules["jax"].core.Tracer):
             variation.lasting.drawn |= variation.findings.drawn
@@ -23,4 +22,4 @@ def patch(variation: Variation, random: Any) -> None:
 
     for name in ("PRNGKey", "key", "stateful_rng"):
         if hasattr(random, name):
-            replace_function(random, name, make_key)
+            intercept(random, name, make_key)

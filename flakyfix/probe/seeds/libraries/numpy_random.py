@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from ..patching import replace_function, replace_method, split_seed, stand_in
+from ..patching import intercept, stand_in
 from ..variation import Apply, Variation
 from ..watching import GeneratorKind
 
@@ -25,101 +25,54 @@ _BIT_GENERATOR = GeneratorKind(
 
 
 def patch(variation: Variation, random: Any) -> None:
-    _Patcher(variation, random).patch()
+    # These are numpy's own, whose names are given to stand-ins below.
+    generator_types = (random.BitGenerator, random.Generator, random.RandomState)
+    own_seed, global_generator = random.seed, random.mtrand._rand
+    legacy = GeneratorKind(
+        get_state=partial(random.RandomState.get_state, legacy=False),
+        set_state=random.RandomState.set_state,
+        reseed=random.RandomState.seed,
+    )
+    sequences = GeneratorKind(
+        get_state=lambda sequence: sequence.state,
+        set_state=lambda sequence, state: sequence.__init__(**state),
+        reseed=lambda sequence, seed: sequence.__init__(variation.shift.apply(seed)),
+    )
 
+    def seed_global(original: Any, /, seed: Any = None) -> Any:
+        return variation.seed_generator(seed, original, legacy, global_generator)
 
-class _Patcher:
-    """Holds numpy's own classes, whose names are given to stand-ins."""
-
-    def __init__(self, variation: Variation, random: Any) -> None:
-        self._variation = variation
-        self._random = random
-        self._global = random.mtrand._rand
-        self._generators = (random.BitGenerator, random.Generator, random.RandomState)
-        self._sequence = random.bit_generator.ISeedSequence
-        self._legacy = GeneratorKind(
-            get_state=partial(random.RandomState.get_state, legacy=False),
-            set_state=random.RandomState.set_state,
-            reseed=random.RandomState.seed,
-        )
-
-    def patch(self) -> None:
-        random, module = self._random, self._random.__name__
-        # Unlike the method, the function can seed any bit generator that is put there.
-        seed_global = random.seed
-        global_kind = GeneratorKind(
-            self._legacy.get_state,
-            self._legacy.set_state,
-            reseed=lambda generator, seed: seed_global(seed),
-        )
-        self._variation.add_global("numpy", self._global, global_kind)
-        replace_function(random, "seed", self._seed_global)
-        replace_function(random, "set_state", self._set_global_state)
-        replace_function(random, "default_rng", self._default_rng)
-        replace_method(random.RandomState, "seed", self._seed_legacy)
-        replace_method(random.RandomState, "set_state", self._set_legacy_state)
-        random.RandomState = stand_in(
-            random.RandomState, module, init=self._seed_legacy
-        )
-        for name in ("seed", "set_state", "RandomState"):
-            setattr(random.mtrand, name, getattr(random, name))
-        random.SeedSequence = stand_in(random.SeedSequence, module, self._make_sequence)
-        for name in _BIT_GENERATORS:
-            if hasattr(random, name):
-                original = getattr(random, name)
-                setattr(random, name, stand_in(original, module, self._bit_generator))
-
-    def _seed_global(
-        self, original: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Any:
-        seed, apply = split_seed(original, args, kwargs)
-        return self._variation.seed_generator(seed, apply, self._legacy, self._global)
-
-    def _seed_legacy(
-        self, original: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Any:
-        generator = args[0]
-        seed, apply = split_seed(partial(original, generator), args[1:], kwargs)
-        if isinstance(seed, self._generators):
+    def seed_legacy(original: Any, generator: Any, /, seed: Any = None) -> Any:
+        apply = partial(original, generator)
+        if isinstance(seed, generator_types):
             return apply(seed)
-        return self._variation.seed_generator(seed, apply, self._legacy, generator)
+        return variation.seed_generator(seed, apply, legacy, generator)
 
-    def _set_global_state(
-        self, original: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Any:
-        apply = partial(original, *args, **kwargs)
-        return self._variation.set_state(self._global, self._legacy, apply)
+    def set_global_state(original: Any, /, state: Any) -> Any:
+        return variation.set_state(global_generator, legacy, partial(original, state))
 
-    def _set_legacy_state(
-        self, original: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Any:
-        apply = partial(original, *args, **kwargs)
-        return self._variation.set_state(args[0], self._legacy, apply)
+    def set_legacy_state(original: Any, generator: Any, /, state: Any) -> Any:
+        apply = partial(original, generator, state)
+        return variation.set_state(generator, legacy, apply)
 
-    def _default_rng(
-        self, original: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Any:
-        seed, apply = split_seed(original, args, kwargs)
-        if isinstance(seed, self._generators):
-            return apply(seed)
-        return self._make(seed, apply)
+    def default_rng(original: Any, /, seed: Any = None) -> Any:
+        if isinstance(seed, generator_types):
+            return original(seed)
+        return make(seed, original)
 
-    def _bit_generator(
-        self, original: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Any:
+    def bit_generator(original: Any, /, *args: Any, **kwargs: Any) -> Any:
         # Philox(seed, counter, key) takes a key in place of a seed.
         given = {**dict(zip(("seed", "counter", "key"), args)), **kwargs}
-        if given.get("key") is not None:
-            return self._make(*split_seed(original, (), given, "key"))
-        return self._make(*split_seed(original, args, kwargs))
+        name = "seed" if given.get("key") is None else "key"
+        return make(given.get(name), lambda seed: original(**{**given, name: seed}))
 
-    def _make(self, seed: Any, apply: Apply) -> Any:
+    def make(seed: Any, apply: Apply) -> Any:
         """Make a bit generator, or a `Generator` around one."""
-        variation = self._variation
-        # The project's sequences were varied when they were made.
-        is_sequence = isinstance(seed, self._sequence)
-        if is_sequence and not variation.is_installed_code(variation.files.origin()):
-            variation.findings.drawn |= self._is_varied_sequence(seed)
+        is_sequence = isinstance(seed, random.bit_generator.ISeedSequence)
+        if is_sequence and not variation.is_installed_code():
+            # It was varied when it was made. A package's counts as used only now.
+            entropy = getattr(seed, "entropy", None)
+            variation.findings.drawn |= variation.shift.has_varied(entropy)
             return apply(seed)
         return variation.seed_generator(
             seed,
@@ -128,23 +81,27 @@ class _Patcher:
             generator_in=lambda made: getattr(made, "bit_generator", made),
         )
 
-    def _is_varied_sequence(self, sequence: Any) -> bool:
-        """For a package's sequence, which is not known to be used until now."""
-        entropy = getattr(sequence, "entropy", None)
-        return self._variation.shift.has_varied(entropy)
+    def sequence(original: Any, /, entropy: Any = None, **options: Any) -> Any:
+        apply = partial(original, **options)
+        if variation.is_installed_code():
+            return variation.seed_generator(entropy, apply, sequences)
+        return variation.seed_unwatched(entropy, apply)
 
-    def _make_sequence(
-        self, original: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Any:
-        seed, apply = split_seed(original, args, kwargs, "entropy")
-        variation = self._variation
-        if not variation.is_installed_code(variation.files.origin()):
-            return variation.seed_unwatched(seed, apply)
-        kind = GeneratorKind(
-            get_state=lambda sequence: sequence.state,
-            set_state=lambda sequence, state: sequence.__init__(**state),
-            reseed=lambda sequence, seed: sequence.__init__(
-                variation.shift.apply(seed)
-            ),
-        )
-        return variation.seed_generator(seed, apply, kind)
+    # Unlike the method, the function can seed any bit generator that is put there.
+    by_function = legacy._replace(reseed=lambda generator, seed: own_seed(seed))
+    variation.add_global("numpy", global_generator, by_function)
+    intercept(random, "seed", seed_global)
+    intercept(random, "set_state", set_global_state)
+    intercept(random, "default_rng", default_rng)
+    intercept(random.RandomState, "seed", seed_legacy)
+    intercept(random.RandomState, "set_state", set_legacy_state)
+    module = random.__name__
+    random.RandomState = stand_in(random.RandomState, module, init=seed_legacy)
+    for name in ("seed", "set_state", "RandomState"):
+        setattr(random.mtrand, name, getattr(random, name))
+    random.SeedSequence = stand_in(random.SeedSequence, module, sequence)
+    for name in _BIT_GENERATORS:
+        if hasattr(random, name):
+            setattr(
+                random, name, stand_in(getattr(random, name), module, bit_generator)
+            )

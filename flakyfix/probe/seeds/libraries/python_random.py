@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 from functools import partial
 from typing import Any
 
-from ..origins import belongs_to, is_probe
-from ..patching import replace_function, replace_method, split_seed
+from ...introspection import belongs_to
+from ..callers import frames_outside
+from ..patching import intercept
 from ..variation import Variation
 from ..watching import GeneratorKind
 
@@ -18,30 +18,27 @@ def patch(variation: Variation, random: Any) -> None:
         generator_type.getstate, generator_type.setstate, generator_type.seed
     )
 
-    def seed(original: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def seed(original: Any, generator: Any, /, a: Any = None, version: int = 2) -> Any:
+        apply = partial(original, generator, version=version)
         if _is_for_temporary_names():
-            return original(*args, **kwargs)
-        generator = args[0]
-        value, apply = split_seed(partial(original, generator), args[1:], kwargs, "a")
-        return variation.seed_generator(value, apply, kind, generator)
+            return apply(a)
+        return variation.seed_generator(a, apply, kind, generator)
 
-    def set_state(original: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return variation.set_state(args[0], kind, partial(original, *args, **kwargs))
+    def set_state(original: Any, generator: Any, /, state: Any) -> Any:
+        return variation.set_state(generator, kind, partial(original, generator, state))
 
-    def on_global(original: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def on_global(original: Any, /, *args: Any, **kwargs: Any) -> Any:
         return getattr(random._inst, original.__name__)(*args, **kwargs)
 
     variation.add_global("random", random._inst, kind)
-    replace_method(generator_type, "seed", seed)
-    replace_method(generator_type, "setstate", set_state)
+    intercept(generator_type, "seed", seed)
+    intercept(generator_type, "setstate", set_state)
     # The module's functions were bound to the methods before those were replaced.
-    replace_function(random, "seed", on_global)
-    replace_function(random, "setstate", on_global)
+    intercept(random, "seed", on_global)
+    intercept(random, "setstate", on_global)
 
 
 def _is_for_temporary_names() -> bool:
     """`tempfile` has a generator of its own. Its names must not repeat with a seed."""
-    frame = sys._getframe()
-    while frame.f_back and (is_probe(frame) or belongs_to(frame, "random")):
-        frame = frame.f_back
-    return belongs_to(frame, "tempfile")
+    caller = next(frames_outside("random"), None)
+    return caller is not None and belongs_to(caller, "tempfile")

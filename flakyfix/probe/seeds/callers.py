@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-import sysconfig
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -12,8 +11,15 @@ from importlib.machinery import ModuleSpec
 from types import FrameType
 from typing import Callable
 
-_PROBE_PACKAGE = __name__.rsplit(".", 2)[0]
-_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+from ..introspection import (
+    IMPORT_SYSTEM,
+    PROBE_PACKAGE,
+    belongs_to,
+    is_installed,
+    is_standard_library,
+    outwards,
+    path_inside,
+)
 
 
 class Source(Enum):
@@ -23,25 +29,25 @@ class Source(Enum):
 
 
 @dataclass(frozen=True)
-class Origin:
+class Caller:
     """Where a call came from."""
 
     source: Source
     # As `path:line`: the innermost line of test code, or else the best there is.
     site: str
     # The frames between the call and the project's code, innermost first.
-    callers: tuple[FrameType, ...]
+    between: tuple[FrameType, ...]
     # Whether the innermost frame of the project is test code.
     is_from_test_code: bool = False
 
     def passes_through(self, *packages: str) -> bool:
-        return any(belongs_to(frame, *packages) for frame in self.callers)
+        return any(belongs_to(frame, *packages) for frame in self.between)
 
     def unfinished_imports(self) -> list[ModuleSpec]:
         """The installed modules that are being imported, innermost first."""
         specs = [
             frame.f_globals.get("__spec__")
-            for frame in self.callers
+            for frame in self.between
             if frame.f_code.co_name == "<module>"
         ]
         return [spec for spec in specs if spec and getattr(spec, "_initializing", 0)]
@@ -56,14 +62,14 @@ class ProjectFiles:
         self.relative = relative
         self._test_code = test_code
 
-    def origin(self) -> Origin:
-        """The origin of the call that the probe is handling."""
-        callers: list[FrameType] = []
+    def caller(self) -> Caller:
+        """Who made the call that the probe is handling."""
+        between: list[FrameType] = []
         source = Source.OTHER
-        frames = _frames_outside_probe()
+        frames = frames_outside()
         for frame in frames:
             if self.relative(frame.f_code.co_filename) is None:
-                callers.append(frame)
+                between.append(frame)
                 if _is_import_machinery(frame):
                     source = Source.PACKAGE_IMPORT
             elif source is Source.PACKAGE_IMPORT:
@@ -71,8 +77,8 @@ class ProjectFiles:
             else:
                 site = self._test_line(frame, frames)
                 is_test_code = self._is_test_code(frame)
-                return Origin(Source.PROJECT, site, tuple(callers), is_test_code)
-        return Origin(source, _installed_line(callers), tuple(callers))
+                return Caller(Source.PROJECT, site, tuple(between), is_test_code)
+        return Caller(source, _installed_line(between), tuple(between))
 
     def line(self, frame: FrameType) -> str:
         return f"{self.relative(frame.f_code.co_filename)}:{frame.f_lineno}"
@@ -98,45 +104,24 @@ def path_in_child(tree: str, filename: str) -> str | None:
     A test may write a script to a temporary folder, so all that is not installed
     counts. Such a folder has another name in each run, and is left out.
     """
-    if filename.startswith(("<", _STANDARD_LIBRARY)) or "-packages" in filename:
+    if filename.startswith("<") or is_installed(filename):
         return None
-    path = os.path.abspath(filename)
-    if path.startswith(tree + os.sep):
-        return os.path.relpath(path, tree).replace(os.sep, "/")
-    return os.path.basename(path)
+    inner = path_inside(os.path.abspath(filename), tree)
+    return (inner or os.path.basename(filename)).replace(os.sep, "/")
 
 
-def belongs_to(frame: FrameType, *packages: str) -> bool:
-    """Whether the frame's module is one of `packages`, or is inside one."""
-    module = f"{frame.f_globals.get('__name__')}."
-    return any(module.startswith(f"{package}.") for package in packages)
-
-
-def is_probe(frame: FrameType) -> bool:
-    return belongs_to(frame, _PROBE_PACKAGE)
-
-
-def is_standard_library(frame: FrameType) -> bool:
-    filename = frame.f_code.co_filename
-    if "-packages" in filename:
-        return False
-    return filename.startswith(("<frozen ", _STANDARD_LIBRARY))
-
-
-def _frames_outside_probe() -> Iterator[FrameType]:
-    frame: FrameType | None = sys._getframe()
-    while frame is not None:
-        if not is_probe(frame):
-            yield frame
-        frame = frame.f_back
+def frames_outside(*packages: str) -> Iterator[FrameType]:
+    """The present stack, without the frames of the probe and of `packages`."""
+    stack = outwards(sys._getframe(1))
+    return (each for each in stack if not belongs_to(each, PROBE_PACKAGE, *packages))
 
 
 def _is_import_machinery(frame: FrameType) -> bool:
-    return frame.f_code.co_filename.startswith("<frozen importlib")
+    return frame.f_code.co_filename.startswith(IMPORT_SYSTEM)
 
 
-def _installed_line(callers: list[FrameType]) -> str:
-    for frame in callers:
-        if not is_standard_library(frame):
+def _installed_line(between: list[FrameType]) -> str:
+    for frame in between:
+        if not is_standard_library(frame.f_code.co_filename):
             return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
     return "a thread or worker"
