@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, Callable
 
-from .seeds.patching import Handler, intercept
+from .patching import Handler, intercept
 
 
 class Finder:

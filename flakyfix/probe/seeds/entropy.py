@@ -7,8 +7,8 @@ import random
 from typing import Any
 
 from ..introspection import belongs_to, is_standard_library
+from ..patching import intercept
 from .callers import Caller, Source
-from .patching import intercept
 from .variation import Variation
 
 # These only pass entropy on, so it is their caller that asked for it.

@@ -11,10 +11,10 @@ from typing import Any, Callable
 
 from ..imports import ImportWatcher
 from ..introspection import PROBE_PACKAGE, belongs_to
+from ..patching import Handler
 from .children import PLAN_VARIABLE, STARTUP_SCRIPT, Children, with_startup
 from .compiled import CompiledGenerators
 from .findings import CHILD_PROCESS
-from .patching import Handler
 from .reports import id_of
 from .variation import Variation
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import random
 from typing import Any
 
-from ..patching import intercept
+from ...patching import intercept
 from ..variation import Variation
 
 

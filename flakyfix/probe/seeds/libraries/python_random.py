@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from ...introspection import belongs_to
+from ...patching import intercept
 from ..callers import frames_outside
-from ..patching import intercept
 from ..variation import Variation
 from ..watching import GeneratorKind
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..patching import intercept
+from ...patching import intercept
 from ..variation import Variation
 from ..watching import GeneratorKind
 

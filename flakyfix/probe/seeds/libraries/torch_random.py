@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from ..patching import intercept, stand_in
+from ...patching import intercept, stand_in
 from ..variation import Variation
 from ..watching import GeneratorKind
 
