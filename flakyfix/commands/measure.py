@@ -22,7 +22,7 @@ def run(options: argparse.Namespace) -> int:
     total = common.total_budget(settings)
     with (
         on_stderr() as progress,
-        opened(checkout, settings, progress, paths) as project,
+        opened(checkout, settings, progress, paths, total) as project,
     ):
         found = measure(project, targets, runs, replay, total)
         report = Reporter(project, total).of_measurements(found)

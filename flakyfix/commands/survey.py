@@ -35,7 +35,7 @@ def run(options: argparse.Namespace) -> int:
     total = common.total_budget(settings)
     with (
         on_stderr() as progress,
-        opened(checkout, settings, progress, paths) as project,
+        opened(checkout, settings, progress, paths, total) as project,
     ):
         found = survey(project, targets, recorded, total)
         cost = cost_of(project.workspace.runner, total)

@@ -64,7 +64,7 @@ def _tune(
     paths = [target.path for target in selection.targets]
     with (
         on_stderr() as progress,
-        opened(checkout, settings, progress, paths) as project,
+        opened(checkout, settings, progress, paths, total) as project,
     ):
         reporter = Reporter(project, total)
         choice, split = choose_share(project, selection, shard, total)
@@ -100,7 +100,7 @@ def _continue(
     paths = [target.path for target in selection.targets]
     with (
         on_stderr() as progress,
-        opened(checkout, settings, progress, paths) as project,
+        opened(checkout, settings, progress, paths, total) as project,
     ):
         exporter = shards.exporter(project, Reporter(project, total), shard, options)
         require_origin(imported, exporter.origin, "this call")

@@ -24,10 +24,11 @@ def run(options: argparse.Namespace) -> int:
         shown_patch = outputs.shown_path(checkout, Path(options.patch))
     else:
         revision = Revision.of_checkout(checkout, options.base)
+    paths = revision.differing()
     total = common.total_budget(settings)
     with (
         on_stderr() as progress,
-        opened(checkout, settings, progress, revision.differing(), overlay) as project,
+        opened(checkout, settings, progress, paths, total, overlay) as project,
     ):
         found = verify(project, revision, options.knobs_only, total)
         report = Reporter(project, total).of_verification(found)

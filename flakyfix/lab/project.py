@@ -13,6 +13,7 @@ from pathlib import Path
 from flakyfix.config.settings import Settings
 from flakyfix.core.budget import Budget
 from flakyfix.core.edits import Edit
+from flakyfix.core.errors import BudgetSpent, UserError
 from flakyfix.core.file_runs import WholeFiles
 from flakyfix.core.knobs import Knob, Values, edits_for
 from flakyfix.core.named_bugs import NamedBug
@@ -40,6 +41,10 @@ from flakyfix.scan.default_users import default_users
 from flakyfix.scan.named_bugs import find_named_bug
 from flakyfix.scan.shared_generators import files_sharing_a_generator
 
+# Copying and collecting get these seconds even if the total is shorter, so that a call
+# with a very short total still gets as far as a report.
+_LEAST_PREPARATION = 30.0
+
 
 @dataclass(frozen=True)
 class Project:
@@ -47,6 +52,7 @@ class Project:
     catalogue: Catalogue
     lab: Lab
     progress: Progress
+    preparation: Budget  # for copying and collecting, until the first test runs
 
     @property
     def settings(self) -> Settings:
@@ -72,6 +78,7 @@ class Project:
                 raise KeyboardInterrupt
             budget.interrupt()
 
+        self.preparation.seconds = math.inf  # from now on there are results to lose
         # A program that calls `main` may have a handler of its own, or another thread.
         is_ours = signal.getsignal(signal.SIGINT) is signal.default_int_handler
         is_ours &= threading.current_thread() is threading.main_thread()
@@ -91,19 +98,32 @@ def opened(
     settings: Settings,
     progress: Progress,
     paths: Sequence[str],
+    total: Budget | None = None,
     overlay: Mapping[str, bytes | None] | None = None,
 ) -> Iterator[Project]:
     progress.stage("copying the checkout")
     places = [checkout.relative(Path.cwd()), *paths]
     pick_test_code = partial(test_code, settings=settings)
-    with open_workspace(
-        checkout, settings, places, pick_test_code, progress.say, overlay or {}
-    ) as workspace:
-        runner, read = workspace.runner, workspace.snapshot.read
-        catalogue = Catalogue(partial(collect, runner), read, progress.note)
-        lab = Lab(WorkerRuns(runner, settings.fork), workspace.ledger, settings)
-        with runner.within(Budget(math.inf), progress.tick):
-            yield Project(workspace, catalogue, lab, progress)
+    preparation = Budget(max(total.left if total else math.inf, _LEAST_PREPARATION))
+    say = progress.say
+    try:
+        with open_workspace(
+            checkout, settings, places, pick_test_code, say, overlay or {}, preparation
+        ) as workspace:
+            runner, read = workspace.runner, workspace.snapshot.read
+            catalogue = Catalogue(partial(collect, runner), read, progress.note)
+            lab = Lab(WorkerRuns(runner, settings.fork), workspace.ledger, settings)
+            with runner.within(preparation, progress.tick):
+                yield Project(workspace, catalogue, lab, progress, preparation)
+    except BudgetSpent:
+        if preparation.left:
+            raise
+        raise UserError(
+            "bad-setting",
+            "--total-budget ended while the checkout was copied or its tests were "
+            "collected, so no test has run.",
+            "Give a larger --total-budget, or name fewer tests.",
+        ) from None
 
 
 def diff_of(snapshot: Snapshot, values: Values, python: str = "") -> bytes:

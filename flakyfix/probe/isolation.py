@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from functools import cache
 
 import pytest
 
@@ -26,3 +27,15 @@ def pytest_configure(config: pytest.Config) -> None:
     if basetemp:
         config.option.basetemp = basetemp
     config.addinivalue_line("filterwarnings", _CACHE_WARNING)
+
+
+def pytest_collectstart(collector: pytest.Collector) -> None:
+    """List each folder once.
+
+    pytest 8 and later list it anew for each of its files that is an argument, which
+    takes 20 s for 500 files.
+    """
+    is_folder = isinstance(collector, getattr(pytest, "Directory", ()))
+    if is_folder and "collect" not in vars(collector):
+        collect = collector.collect
+        vars(collector)["collect"] = cache(lambda: list(collect()))

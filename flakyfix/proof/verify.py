@@ -12,6 +12,7 @@ from typing import TypeVar
 from flakyfix.core.budget import Budget
 from flakyfix.core.edits import Edit, apply
 from flakyfix.core.errors import UserError
+from flakyfix.core.file_runs import WholeFiles
 from flakyfix.core.findings import Finding, GuardResult, fails, lacks_evidence, passes
 from flakyfix.core.ids import function_of, path_of
 from flakyfix.core.knobs import Knob
@@ -179,23 +180,24 @@ class _Verifier:
         present = self._project.workspace.snapshot.digests.keys()
         paths = present & map(path_of, self._fewer_sizes)
         paths.update(case.path for case in cases)
-        paths.update(self._suite.affected_files(list(self._edited)))
-        if not paths:
+        if not paths and not self._edited:
             return
-        whole = self._suite.whole_files(sorted(paths), self._reverts, (), cases)
 
-        def compare() -> dict[str, str | None] | None:
+        def compare() -> tuple[WholeFiles, dict[str, str | None]] | None:
             self._project.progress.guard(files.GUARD.name)
+            paths.update(self._suite.affected_files(list(self._edited)))
+            whole = self._suite.whole_files(sorted(paths), self._reverts, (), cases)
             # Always both: only the run before can show that cases were deleted.
             if whole.after(0).finished and whole.before(0).finished:
-                return files.broken_tests(whole)
+                return whole, files.broken_tests(whole)
             return None
 
-        broken = self._within_budget(compare)
-        if broken is None:
+        compared = self._within_budget(compare)
+        if compared is None:
             finding = lacks_evidence(Reason.TESTS_UNSEEN, remark("files.unfinished"))
             _add_to_all(reviews, files.GUARD, finding)
             return
+        whole, broken = compared
         functions = {case.function for case in self._catalogue.cases_in(sorted(paths))}
         for test, error in broken.items():
             if error is None and function_of(test) not in functions:
@@ -231,7 +233,7 @@ def _not_skipped(change: Change) -> Findings:
     for case, run in change.committed.items():
         if run.status == "skipped":
             detail = remark("assertions.skipped", why=run.error)
-            request = change.as_committed(case)
+            request = change.as_committed()
             yield case, change.refusal(Reason.ASSERTION_LOST, detail, case, request)
 
 

@@ -1,8 +1,6 @@
 """The workers of one machine."""
 
 import shutil
-import subprocess
-import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -10,14 +8,14 @@ from pathlib import Path
 
 import psutil
 
-from flakyfix.core.children import OUT_OF_REACH_OF_CTRL_C
-from flakyfix.run import watchdog
 from flakyfix.run.environment import visible_gpus
 from flakyfix.run.jobs import Executor, Layout, T
 from flakyfix.run.process import PROBE_PACKAGE
+from flakyfix.run.scratch import start_watchdog
 from flakyfix.run.snapshot import Snapshot
 from flakyfix.run.stack import Machine
 from flakyfix.run.tree import Tree
+from flakyfix.run.watchdog import MarkedProcesses
 from flakyfix.run.worker import Worker
 
 PROBE_SOURCE = Path(__file__).parent.parent / "probe"
@@ -61,14 +59,7 @@ class Pool:
         # By slot, the test file that it last ran. The latest to be freed comes last.
         self._free = dict.fromkeys(reversed(range(width)), "")
         self._freed = threading.Condition()
-        self._watchdog = subprocess.Popen(
-            [sys.executable, "-P", watchdog.__file__, scratch.name, str(scratch)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            cwd=scratch.parent,
-            **OUT_OF_REACH_OF_CTRL_C,
-        )
+        self._watchdog = start_watchdog(scratch)
 
     def use(
         self, work: Callable[[Executor], T], cancel: threading.Event, path: str = ""
@@ -97,7 +88,7 @@ class Pool:
         try:
             list(threads.map(Worker.close, free))
         finally:
-            watchdog.MarkedProcesses(self._scratch.name).kill()
+            MarkedProcesses(self._scratch.name).kill()
             threads.shutdown()
             self._watchdog.kill()
             self._watchdog.communicate()

@@ -121,6 +121,10 @@ class Probe:
         """Wait for the next reply to the last request."""
         deadline = self._now() + limit
         while True:
+            # Many quick tests answer without a pause, so this cannot wait for silence.
+            if self._limits.cancel.is_set():
+                self._interrupt_newest()
+                raise Cancelled
             try:
                 message = self._receive(_POLL_SECONDS)
             except Ended as ended:
@@ -208,9 +212,6 @@ class Probe:
         return None
 
     def _enforce_limits(self, deadline: float, limit: float) -> None:
-        if self._limits.cancel.is_set():
-            self._interrupt_newest()
-            raise Cancelled
         if self._now() > deadline:
             stuck = self._count_unreported_cpu() < _IDLE_SHARE * limit
             self._interrupt_newest()

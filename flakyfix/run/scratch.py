@@ -7,18 +7,22 @@ import os
 import re
 import secrets
 import string
+import subprocess
+import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from flakyfix.core.children import OUT_OF_REACH_OF_CTRL_C
 from flakyfix.core.errors import UserError
 from flakyfix.git import worktrees
 from flakyfix.git.checkout import Checkout
+from flakyfix.run import watchdog
 from flakyfix.run.tree import remove
-from flakyfix.run.watchdog import MarkedProcesses
 
 # The name is part of every temporary path of a test, and a Unix socket's path may have
 # about 100 bytes. Eight random characters still rule out a collision.
@@ -27,6 +31,7 @@ _ALPHABET = string.ascii_lowercase + string.digits
 _NAME = re.compile(r"ff[a-z0-9]{8}|flakyfix-[0-9a-f]{10}")  # the second is 0.1.0's
 _SHORT_PARENT = Path("/tmp")
 _WORKER_FOLDER = "t0"  # stands for a worker's own folder when lengths are compared
+_REMOVAL_SECONDS = 2.0  # ample, unless the project is large and the disk slow
 
 
 def new_name() -> str:
@@ -50,6 +55,18 @@ def new_folder_path() -> Path:
         if is_no_longer and is_same_disk and os.access(short, os.W_OK):
             return short / name
     return usual / name
+
+
+def start_watchdog(folder: Path) -> subprocess.Popen[bytes]:
+    """Once its stdin closes, it ends the folder's processes and removes the folder."""
+    return subprocess.Popen(
+        [sys.executable, "-P", watchdog.__file__, folder.name, str(folder)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        cwd=folder.parent,
+        **OUT_OF_REACH_OF_CTRL_C,
+    )
 
 
 def repository_lock(checkout: Checkout) -> FileLock:
@@ -91,7 +108,7 @@ def clear_leftovers(checkout: Checkout) -> tuple[int, int]:
             if _is_running(record):
                 running += 1
                 continue
-            MarkedProcesses(name).kill()
+            watchdog.MarkedProcesses(name).kill()
             _clear(checkout, record)
             cleared += 1
     return cleared, running
@@ -116,6 +133,15 @@ def _clear(checkout: Checkout, record: Path) -> None:
     with suppress(FileNotFoundError, ValueError):
         parent = Path(record.read_text(encoding="utf-8"))
         if parent.is_absolute():  # a kill can leave the record empty
-            remove(parent / record.name)
+            _remove_or_hand_over(parent / record.name)
     remove(record)
     remove(record.with_suffix(".lock"))
+
+
+def _remove_or_hand_over(folder: Path) -> None:
+    """Deleting 40,000 files can take a minute, and the result should not wait."""
+    removing = threading.Thread(target=remove, args=[folder], daemon=True)
+    removing.start()
+    removing.join(_REMOVAL_SECONDS)
+    if removing.is_alive():
+        threading.Thread(target=start_watchdog(folder).communicate, daemon=True).start()

@@ -15,7 +15,9 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
+from flakyfix.core.budget import Budget
 from flakyfix.core.edits import Edit, apply
+from flakyfix.core.errors import BudgetSpent
 from flakyfix.git.checkout import STATE_FOLDER, Checkout
 from flakyfix.run.interpreter import MODULE_ENDINGS
 
@@ -58,7 +60,11 @@ class Snapshot:
 
     @classmethod
     def take(
-        cls, checkout: Checkout, folder: Path, overlay: Mapping[str, bytes | None]
+        cls,
+        checkout: Checkout,
+        folder: Path,
+        overlay: Mapping[str, bytes | None],
+        budget: Budget | None = None,
     ) -> "Snapshot":
         """`overlay` replaces, adds or (with None) removes files."""
         snapshot = cls(folder)
@@ -68,6 +74,8 @@ class Snapshot:
         ignored = set(_expand(checkout.root, checkout.ignored())) - listed
         fitting, snapshot.left_out = _split_by_size(checkout.root, ignored)
         for path in sorted(listed.union(fitting) - overlay.keys()):
+            if budget and not budget.left:
+                raise BudgetSpent
             # An editor's temporary file may be gone since it was listed.
             with suppress(FileNotFoundError):
                 copy_file(checkout.root, folder, path)
@@ -108,18 +116,20 @@ class Snapshot:
         return f"{total % _KEY_MODULUS:x}"
 
     def _add(self, path: str, tracked: bool) -> None:
-        file = self.folder / path
-        if file.is_symlink():
+        file = os.path.join(self.folder, path)
+        if os.path.islink(file):
             target = os.readlink(file)
             start = os.fsencode(target)
             self.digests[path] = _digest(start)
             if os.path.isabs(target):
                 self.outside_links.add(target)
         else:
-            with file.open("rb") as stream:
+            with open(file, "rb") as stream:
                 start = stream.read(_SEARCHED_BYTES)
-                stream.seek(0)
-                self.digests[path] = hashlib.file_digest(stream, "sha256").hexdigest()
+                digest = hashlib.sha256(start)
+                while chunk := stream.read(_SEARCHED_BYTES):
+                    digest.update(chunk)
+            self.digests[path] = digest.hexdigest()
         if path.endswith(".py"):
             self.variables.update(map(bytes.decode, _QUOTED_CAPITALS.findall(start)))
             self.imported_names.update(map(bytes.decode, _IMPORTED_NAME.findall(start)))
@@ -139,16 +149,19 @@ def is_environment(folder: Path) -> bool:
 
 def copy_file(source: Path, target: Path, path: str) -> None:
     """Copy one file between trees. A link into `source` then leads into `target`."""
-    origin, copy = source / path, target / path
-    copy.parent.mkdir(parents=True, exist_ok=True)
-    if not origin.is_symlink():
+    # With pathlib, the paths of a large tree take longer than its contents.
+    origin, copy = os.path.join(source, path), os.path.join(target, path)
+    folder = os.path.dirname(copy)
+    if not os.path.isdir(folder):
+        os.makedirs(folder)
+    if not os.path.islink(origin):
         shutil.copy2(origin, copy)
         return
     pointed = Path(os.path.realpath(origin))
     link = str(pointed)
     if pointed.is_relative_to(source):
-        link = os.path.relpath(pointed, origin.parent)
-    copy.symlink_to(link, pointed.is_dir())
+        link = os.path.relpath(pointed, os.path.dirname(origin))
+    os.symlink(link, copy, pointed.is_dir())
 
 
 def _digest(content: bytes) -> str:
@@ -205,9 +218,10 @@ def _expand(root: Path, entries: Iterable[str]) -> Iterator[str]:
         if lies_in_environment(path.rpartition("/")[0]):
             continue
         with suppress(FileNotFoundError, PermissionError):
-            mode = os.lstat(root / path).st_mode
-            is_readable_file = stat.S_ISREG(mode) and os.access(root / path, os.R_OK)
+            place = os.path.join(root, path)
+            mode = os.lstat(place).st_mode
+            is_readable_file = stat.S_ISREG(mode) and os.access(place, os.R_OK)
             if stat.S_ISDIR(mode):
-                waiting.extend(f"{path}/{name}" for name in os.listdir(root / path))
+                waiting.extend(f"{path}/{name}" for name in os.listdir(place))
             elif stat.S_ISLNK(mode) or is_readable_file:
                 yield path

@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 
 from flakyfix.config.settings import Settings
+from flakyfix.core.budget import Budget
 from flakyfix.core.errors import UserError
 from flakyfix.git import worktrees
 from flakyfix.git.checkout import Checkout
@@ -51,15 +52,17 @@ def open_workspace(
     test_code: TestCode,
     say: Callable[[str], None],
     overlay: Mapping[str, bytes | None],
+    budget: Budget | None = None,
 ) -> Iterator[Workspace]:
     """`places` are the current folder and then the paths of the tests.
 
-    In a repository with several projects, they tell which one is meant.
+    In a repository with several projects, they tell which one is meant. If
+    `budget` ends while the checkout is copied, this raises `BudgetSpent`.
     """
     interpreter = _find_interpreter(checkout, settings, places[0])
     with ExitStack() as stack:
         scratch = stack.enter_context(scratch_folder(checkout))
-        snapshot = Snapshot.take(checkout, scratch / "snapshot", overlay)
+        snapshot = Snapshot.take(checkout, scratch / "snapshot", overlay, budget)
         if snapshot.left_out:
             say(
                 f"{len(snapshot.left_out)} large ignored files are not copied, "

@@ -96,3 +96,19 @@ def test_a_run_that_stops_early_is_unfinished(runner: Runner, ending: bytes) -> 
     code = b"import os, pytest\ndef test_stop(): " + ending + b"\n"
     edit = Edit("sub/test_shared.py", 0, b"", code)
     assert not run_files(runner, [edit.path], (edit,), LIMIT).finished
+
+
+def test_a_folder_is_listed_once_for_all_its_files(project: Project) -> None:
+    conftest = """
+        offered = []
+        def pytest_collect_file(file_path): offered.append(file_path.name)
+    """
+    test = """
+        from conftest import offered
+        def test_it(): assert offered.count("test_a.py") == 1
+    """
+    paths = ["test_a.py", "test_b.py", "test_c.py"]
+    project.write({"conftest.py": conftest, **dict.fromkeys(paths, test)})
+    with harness.bench(project) as opened:
+        outcome = run_files(opened.runner, paths, (), LIMIT)
+    assert list(outcome.statuses.values()) == ["passed"] * 3

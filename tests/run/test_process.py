@@ -80,6 +80,15 @@ def test_a_run_that_ctrl_c_ended_is_cancelled_and_no_failure(tmp_path: Path) -> 
         probe.answer(Timing, 60)
 
 
+def test_a_cancel_is_seen_although_answers_keep_coming(tmp_path: Path) -> None:
+    limits = Limits(threading.Event(), 5)
+    with closing(started(tmp_path, ANSWERS_AND_EXITS, limits)) as probe:
+        probe.answer(object, 60)
+        limits.cancel.set()
+        with pytest.raises(Cancelled):
+            probe.answer(Timing, 60)
+
+
 DROPS_THE_INTERRUPT = f"""
 import json, os, signal, sys
 def say(kind):

@@ -3,11 +3,15 @@
 import os
 import subprocess
 import sys
+import threading
 from contextlib import contextmanager
 
 import psutil
 import pytest
+from processes import eventually
 
+from flakyfix.git.checkout import Checkout
+from flakyfix.run import scratch
 from flakyfix.run.watchdog import MARK, MarkedProcesses
 
 
@@ -56,3 +60,17 @@ def test_a_child_that_shows_no_environment_is_ours(tmp_path, monkeypatch):
         monkeypatch.setattr(psutil.Process, "environ", lambda each: shown[each.pid])
         members = MarkedProcesses(str(tmp_path)).members()
     assert {process.pid for process in members} == shown.keys()
+
+
+def test_a_folder_that_is_slow_to_remove_is_left_to_the_watchdog(project, monkeypatch):
+    disk_is_done, remove = threading.Event(), scratch.remove
+    monkeypatch.setattr(scratch, "_REMOVAL_SECONDS", 0)
+    with scratch.scratch_folder(Checkout(project.root)) as folder:
+        (folder / "file").touch()
+        monkeypatch.setattr(
+            scratch,
+            "remove",
+            lambda path: disk_is_done.wait() if path == folder else remove(path),
+        )
+    eventually(lambda: not folder.exists())
+    disk_is_done.set()
