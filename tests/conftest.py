@@ -1,8 +1,12 @@
 import os
+import sys
+from functools import cache
 
 import pytest
 from hypothesis import settings
 from projects import Project
+
+from flakyfix.run import interpreter
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -29,6 +33,20 @@ for name in (
 def _without_our_plugins():
     """They would triple the start-up of every pytest that a test starts."""
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _our_packages_are_listed_once():
+    """Each workspace asks its interpreter anew, and ours gives the same answer."""
+    ask, ask_once = interpreter._ask, cache(interpreter._ask)
+
+    def answer(executable):
+        is_ours = executable == sys.executable and "PYTHONPATH" not in os.environ
+        return (ask_once if is_ours else ask)(executable)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(interpreter, "_ask", answer)
+        yield
 
 
 @pytest.fixture

@@ -1,11 +1,13 @@
 """What goes into one run of a test, and what comes out of it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, TypeVar
 
 from flakyfix.core.check_forms import has_fixed_relative_bound
 from flakyfix.core.edits import Edit
+
+_Key = TypeVar("_Key", bound=Hashable)
 
 Stage = Literal["baseline", "search", "guard", "confirm"]
 STAGES: tuple[Stage, ...] = ("baseline", "search", "guard", "confirm")
@@ -68,6 +70,16 @@ class Case:
     @property
     def path(self) -> str:
         return self.function.partition("::")[0]
+
+
+def grouped(
+    cases: Iterable[Case], key: Callable[[Case], _Key]
+) -> dict[_Key, list[Case]]:
+    """The groups, and the cases in each, keep the order of `cases`."""
+    groups: dict[_Key, list[Case]] = {}
+    for case in cases:
+        groups.setdefault(key(case), []).append(case)
+    return groups
 
 
 @dataclass(frozen=True)

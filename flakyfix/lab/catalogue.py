@@ -11,9 +11,9 @@ from flakyfix.core.errors import UserError
 from flakyfix.core.knobs import Knob
 from flakyfix.core.remarks import Remark, remark
 from flakyfix.core.sites import Site
-from flakyfix.core.trials import Case
+from flakyfix.core.trials import Case, grouped
 from flakyfix.git.checkout import Checkout
-from flakyfix.run.collection import Collection as Collected
+from flakyfix.run.jobs import Collection as Collected
 from flakyfix.scan import Scan
 
 
@@ -193,12 +193,10 @@ class Catalogue:
             self._defined[path] = set(re.findall(r"def (\w+)", source))
         return self._defined[path]
 
-    def _remember(self, cases: Iterable[Case]) -> None:
-        by_file = defaultdict(list)
+    def _remember(self, cases: Sequence[Case]) -> None:
         for case in cases:
-            by_file[case.path].append(case)
             self._numbers[case.function].update(case.numbers)
-        self._by_file.update(by_file)
+        self._by_file.update(grouped(cases, lambda case: case.path))
 
 
 def _is_unused(site: Site, case: Case) -> bool:

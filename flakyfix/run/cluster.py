@@ -48,10 +48,8 @@ class Cluster:
             raise UserError("no-cluster", message, _HOW_TO_START) from None
         threads = sum(self._client.nthreads().values())
         self.width: int = min(threads, jobs or threads)
-        # Spare threads would start a backlog at once, and so exceed --jobs.
-        self.backlog = 0
-        if self.width == threads:
-            self.backlog = self.width
+        # Under a lower --jobs, idle threads would start queued runs, and exceed it.
+        self.backlog = threads if self.width == threads else 0
 
     def use(
         self, work: Callable[[Executor], T], cancel: threading.Event, path: str = ""

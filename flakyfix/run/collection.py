@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
+from operator import methodcaller
 
 from pydantic import TypeAdapter
 
 from flakyfix.core.errors import UserError
-from flakyfix.run.jobs import Collection as Collection
-from flakyfix.run.jobs import Executor
-from flakyfix.run.runner import Runner
+from flakyfix.run.jobs import Collection
+from flakyfix.run.runner import Runner, Ticket
 
 
 def collect(runner: Runner, targets: Sequence[str]) -> Collection:
@@ -19,8 +19,10 @@ def collect(runner: Runner, targets: Sequence[str]) -> Collection:
     if stored is not None:
         return TypeAdapter(Collection).validate_python(stored)
 
-    work = partial(_collect_on, targets)
-    collection, cpu_seconds = runner.start(partial(runner.use, work)).result()
+    # A cluster pickles the work, so it cannot be a lambda.
+    work = methodcaller("collect", targets, None)
+    ticket: Ticket[tuple[Collection, float]] = runner.start(partial(runner.use, work))
+    collection, cpu_seconds = ticket.result()
     runner.charge("baseline", cpu_seconds, runs=0)
     said_something = collection.cases or collection.errors or collection.skipped
     if collection.stop_output is not None and not said_something:
@@ -33,7 +35,3 @@ def collect(runner: Runner, targets: Sequence[str]) -> Collection:
     if not collection.errors:
         runner.store.remember(key, asdict(collection))
     return collection
-
-
-def _collect_on(targets: Sequence[str], worker: Executor) -> tuple[Collection, float]:
-    return worker.collect(targets, timed=None)

@@ -37,7 +37,7 @@ _OWN_FOLDER = re.compile(r"flakyfix(-.*\.dist-info|(-.*)?\.egg-info)?")
 
 
 def without_flakyfix(by_name: Mapping[str, T]) -> dict[str, T]:
-    """It may be installed beside the project, and its upgrade changes no test.
+    """flakyfix may be installed beside the project, and its upgrade changes no test.
 
     A test that does import it is covered by the log.
     """

@@ -1,21 +1,11 @@
 """Runs test files whole, as the project's own CI would."""
 
 from collections.abc import Sequence
-from typing import TypedDict, cast
 
 from flakyfix.core.edits import Edit
-from flakyfix.core.trials import FilesOutcome, Status
+from flakyfix.core.trials import FilesOutcome
 from flakyfix.run.runner import Runner
 from flakyfix.store.identity import plain_edits
-
-
-class _Reply(TypedDict):
-    """What `probe/whole_files.py` answers."""
-
-    statuses: dict[str, Status]
-    errors: dict[str, str]
-    finished: bool
-    seconds: float
 
 
 def run_files(
@@ -34,13 +24,11 @@ def run_files(
     key = runner.identity.key(
         "whole files", list(paths), plain_edits(edits), repetition
     )
-    stored: _Reply | None = runner.store.recall(key)
-    if stored is not None:
-        return FilesOutcome(**stored)
-    answer = runner.run_task("whole_files", {"paths": list(paths)}, edits, limit)
-    if answer is None:
-        return FilesOutcome({}, {}, finished=False, seconds=limit)
-    reply = cast(_Reply, answer)
-    if reply["finished"]:
-        runner.store.remember(key, reply)
+    reply = runner.store.recall(key)
+    if reply is None:
+        reply = runner.run_task("whole_files", {"paths": list(paths)}, edits, limit)
+        if reply is None:
+            return FilesOutcome({}, {}, finished=False, seconds=limit)
+        if reply["finished"]:
+            runner.store.remember(key, reply)
     return FilesOutcome(**reply)

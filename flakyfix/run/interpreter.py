@@ -6,9 +6,10 @@ import re
 import shutil
 import subprocess
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+
+from pydantic import TypeAdapter
 
 from flakyfix.core.errors import UserError
 
@@ -82,25 +83,17 @@ class Interpreter:
     def describe(cls, executable: str) -> "Interpreter":
         """Ask the interpreter. Raises UserError if it cannot run the tests."""
         try:
-            answer = _ask(executable)
-            distributions = {
-                normalised(name): Distribution(**fields)
-                for name, fields in answer.pop("distributions").items()
-            }
-            interpreter = cls(executable, distributions=distributions, **answer)
-        except (
-            OSError,
-            subprocess.SubprocessError,
-            ValueError,
-            LookupError,
-            TypeError,
-            AttributeError,
-        ):
+            answer = {**json.loads(_ask(executable)), "executable": executable}
+            interpreter = TypeAdapter(cls).validate_python(answer)
+        except (OSError, subprocess.SubprocessError, ValueError, TypeError):
             problem = f"{executable} does not run as Python."
             raise UserError("no-python", problem, _NAME_ANOTHER) from None
         interpreter._require_recent_python()
         interpreter._require_recent_pytest()
-        return interpreter
+        found = interpreter.distributions
+        return replace(
+            interpreter, distributions={normalised(name): found[name] for name in found}
+        )
 
     def locate(self, name: str) -> Path | None:
         """The file or folder that `import name` leads to, away from the project."""
@@ -150,7 +143,7 @@ class Interpreter:
         )
 
 
-def _ask(executable: str) -> Any:
+def _ask(executable: str) -> bytes:
     done = subprocess.run(
         [executable, "-c", _DESCRIBE_SCRIPT.read_text("utf-8")],
         capture_output=True,
@@ -159,7 +152,7 @@ def _ask(executable: str) -> Any:
         check=True,
     )
     # The last line only, as a sitecustomize may print too.
-    return json.loads(done.stdout.splitlines()[-1])
+    return done.stdout.rstrip().rpartition(b"\n")[2]
 
 
 def _inside(environment: Path) -> Iterator[str]:

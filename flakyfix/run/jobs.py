@@ -34,7 +34,8 @@ class Warming:
     packages: tuple[str, ...] = ()  # installed modules to import ahead
     library: tuple[str, ...] = ()  # the project's modules to import ahead
     uses_hashes: bool = False  # the project's code may depend on the hash seed
-    # No assertion would show that it does, so each hash seed counts as a draw.
+    # The test may depend on it, and its assertions show no value that would tell. It
+    # then counts as random, with the hash seed as what it draws.
     draws_hash_seed: bool = False
 
 

@@ -66,9 +66,8 @@ class Pool:
     ) -> T:
         with self._freed:
             self._freed.wait_for(lambda: self._free)
-            slot = max(
-                reversed(self._free), key=lambda each: self._free[each] == path != ""
-            )
+            warm = [slot for slot, last in self._free.items() if path and last == path]
+            slot = (warm or list(self._free))[-1]
             earlier = self._free.pop(slot)
         try:
             if slot not in self._workers:

@@ -228,12 +228,14 @@ class Probe:
         with suppress(psutil.Error):
             psutil.Process(self._newest).send_signal(getattr(signal, INTERRUPT_SIGNAL))
         with suppress(Ended):
-            if self._receive(_INTERRUPT_SECONDS) is None:
-                self._kill_newest()
-            else:
-                # Python drops an interrupt that lands in a finaliser, and the process
-                # would then wait for its next request.
-                self.end_newest()
+            deadline = self._now() + _INTERRUPT_SECONDS
+            while self._receive(_POLL_SECONDS) is None:
+                if self._now() > deadline:
+                    self._kill_newest()
+                    return
+            # Python drops an interrupt that lands in a finaliser, and the process
+            # would then wait for its next request.
+            self.end_newest()
 
     def _await_exit(self, limit: float) -> None:
         if not self._exits_within(limit):

@@ -9,7 +9,7 @@ from flakyfix.run.jobs import Done, Job, Warming, Warmth
 
 # A fresh run within this share of the limit shows that the forked one was not slow.
 _CLEARLY_IN_TIME = 0.5
-# The limit of a candidate may be far too short for the original.
+# The limit for a run of the unedited test, which may need far longer than a candidate.
 _ORIGINAL_SECONDS = 600.0
 
 

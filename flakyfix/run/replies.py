@@ -3,6 +3,8 @@
 import signal
 from dataclasses import replace
 from functools import cache
+from itertools import starmap
+from typing import Any
 
 from pydantic import TypeAdapter
 
@@ -23,17 +25,9 @@ def _outcome_adapter() -> TypeAdapter[Outcome]:
 
 
 def as_case(listed: ListedCase) -> Case:
-    return Case(
-        id=listed["id"],
-        function=listed["function"],
-        position=listed["position"],
-        family=listed["family"],
-        numbers=tuple(listed["numbers"]),
-        selected=listed["selected"],
-        dormant=listed["dormant"],
-        unused=tuple(Span(*span) for span in listed["unused"]),
-        order=listed["order"],
-    )
+    numbers, unused = tuple(listed["numbers"]), tuple(starmap(Span, listed["unused"]))
+    fields: dict[str, Any] = {**listed, "numbers": numbers, "unused": unused}
+    return Case(**fields)
 
 
 def index_of(case: Case, listing: Listing) -> int | None:

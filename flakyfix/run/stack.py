@@ -40,7 +40,9 @@ class Step:
     key: Hashable  # a process that was made with an equal key can be used again
     request: PreloadRequest | CollectRequest
     limit: float  # seconds
-    setup: Hashable = None  # a part of the key, if the process has met what it changes
+    # How seeds and assertions are handled. It has to be equal too, unless the process
+    # has imported nothing that this affects.
+    setup: Hashable = None
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,8 @@ class Stack:
         self, machine: Machine, layout: Layout, tree: Tree, limits: Limits
     ) -> None:
         self.limits = limits
-        self.foreign_files: frozenset[str] = frozenset()  # another stack needs them
+        # What the worker's other stack has made and still needs, so it is not undone.
+        self.foreign_files: frozenset[str] = frozenset()
         self.hash_seed: int | None = None
         self._machine, self._layout, self._tree = machine, layout, tree
         self._fixed_hash_seed = hash_seeds.fixed_by_user(layout)
@@ -93,9 +96,7 @@ class Stack:
 
     @property
     def cpu_seconds(self) -> float:
-        if self._probe is None:
-            return self._cpu_of_closed
-        return self._cpu_of_closed + self._probe.cpu_seconds
+        return self._cpu_of_closed + (self._probe.cpu_seconds if self._probe else 0)
 
     def output(self) -> str:
         return "" if self._probe is None else self._probe.output.text()
@@ -110,9 +111,8 @@ class Stack:
             self._layout, tree.folder, tree.temporary, machine.shared, machine.gpu
         )
         env[MARK] = machine.mark
-        self.hash_seed = hash_seed
-        if self._fixed_hash_seed is not None:
-            self.hash_seed = self._fixed_hash_seed
+        fixed = self._fixed_hash_seed
+        self.hash_seed = hash_seed if fixed is None else fixed
         if self.hash_seed is not None:
             env["PYTHONHASHSEED"] = str(self.hash_seed)
         cwd = tree.folder / self._layout.cwd

@@ -1,15 +1,16 @@
 """Times many tests, once each, on all workers."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, wait
 from contextlib import suppress
 from functools import partial
+from operator import methodcaller
+from typing import Any
 
 from flakyfix.core.errors import BudgetSpent
-from flakyfix.core.trials import Case
-from flakyfix.run.jobs import Collection, Executor, TimedRun
+from flakyfix.core.trials import Case, grouped
+from flakyfix.run.jobs import Collection, TimedRun
 from flakyfix.run.runner import Runner, Ticket
 
 # Each batch starts a pytest of its own. A few for each worker even out their loads.
@@ -36,9 +37,7 @@ class Timer:
         self._stopped: dict[str, float] = (
             runner.store.recall(self._key("stopped")) or {}
         )
-        self._running: dict[
-            Ticket[tuple[Collection, float]], tuple[Sequence[Case], TimedRun]
-        ] = {}
+        self._running: dict[Ticket[Any], tuple[Sequence[Case], TimedRun]] = {}
 
     @property
     def missing(self) -> list[Case]:
@@ -82,7 +81,7 @@ class Timer:
     def _start(self, batch: Sequence[Case], limit: float) -> None:
         paths = list(dict.fromkeys(case.path for case in batch))
         run = TimedRun(frozenset(case.id for case in batch), limit)
-        work = partial(self._runner.use, partial(_time_on, paths, run))
+        work = partial(self._runner.use, methodcaller("collect", paths, run))
         self._running[self._runner.start(work)] = batch, run
 
     def _ended(
@@ -93,7 +92,7 @@ class Timer:
         collected = {case.id for case in found.cases}
         later = [c for c in batch if c.id in collected and c.id not in found.seconds]
         if math.inf not in found.seconds.values():
-            later = later[1:]  # the first of them has killed the process
+            later = later[1:]  # no limit was reached, so this one ended the process
         ended = {case.id for case in batch} - {case.id for case in later}
         self._keep(batch, {id: found.seconds.get(id) for id in ended}, run.limit)
         if later:
@@ -120,18 +119,9 @@ def _batches(cases: Sequence[Case], width: int) -> list[list[Case]]:
     """Runs of neighbours, so that they share fixtures. No function is split."""
     count = max(width, min(_BATCHES_PER_WORKER * width, len(cases) // _LEAST_CASES))
     size = math.ceil(len(cases) / count) if width > 1 else len(cases)
-    by_function = defaultdict(list)
-    for case in cases:
-        by_function[case.function].append(case)
     batches: list[list[Case]] = []
-    for function in by_function.values():
+    for function in grouped(cases, lambda case: case.function).values():
         if not batches or len(batches[-1]) >= size:
             batches.append([])
         batches[-1] += function
     return batches
-
-
-def _time_on(
-    paths: Sequence[str], run: TimedRun, worker: Executor
-) -> tuple[Collection, float]:
-    return worker.collect(paths, run)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from flakyfix.core.edits import Edit
 from flakyfix.core.errors import UserError
 from flakyfix.core.trials import Outcome, Seeding, Trial
 from flakyfix.probe.protocol import (
@@ -69,7 +70,7 @@ class Worker:
         self._warm = Stack(machine, layout, tree, limits)
         fresh_machine = replace(machine, mark=f"{machine.mark}fresh")
         self._fresh = Stack(fresh_machine, layout, tree, limits)
-        self._stack = self._warm  # the one in use
+        self._stack = self._warm  # the one in use; both have the same `limits`
 
     def stop_on(self, cancel: threading.Event) -> None:
         """From now on, work raises `Cancelled` when this event is set."""
@@ -77,9 +78,7 @@ class Worker:
 
     def run(self, job: Job) -> Done:
         """Run a job as warm as it asks, or cooler if that turns out not to be safe."""
-        cpu_before = self._cpu_seconds
-        self._tree.hold(job.trial.edits)
-        self._limit_memory(job.alone)
+        cpu_before = self._prepare(job.trial.edits, job.alone)
         warmth, max_warmth = job.warming.warmth, Warmth.COLLECTED
         done = None
         while done is None:
@@ -107,9 +106,7 @@ class Worker:
         self, targets: Sequence[str], timed: TimedRun | None
     ) -> tuple[Collection, float]:
         """List the cases under `targets`, and time those in `timed` in one go."""
-        cpu_before = self._cpu_seconds
-        self._tree.hold(())
-        self._limit_memory(alone=True)
+        cpu_before = self._prepare((), alone=True)
         listing = Listing(cases=[], errors=[], skipped=[], state=None)
         seconds = timed.seconds if timed else {}
         request = self._collect_request(targets, Setup(instrument=False, seeds=None))
@@ -130,9 +127,7 @@ class Worker:
 
     def run_task(self, task: ProbeTask) -> tuple[dict[str, Any] | None, float]:
         """The result is None if the task's process timed out or died."""
-        cpu_before = self._cpu_seconds
-        self._tree.hold(task.edits)
-        self._limit_memory(alone=True)
+        cpu_before = self._prepare(task.edits, alone=True)
         arguments = {**task.request, "pytest_args": list(self._layout.pytest_args)}
         request = TaskRequest(op="task", module=task.module, arguments=arguments)
         try:
@@ -157,13 +152,16 @@ class Worker:
         self._stack = self._fresh
         return self._fresh.start(hash_seed)
 
-    def _limit_memory(self, alone: bool) -> None:
+    def _prepare(self, edits: tuple[Edit, ...], alone: bool) -> float:
+        """Make the edits and limit the memory. Returns the CPU time so far."""
+        self._tree.hold(edits)
         limit = self._machine.memory
         if self._layout.max_memory:
             limit = self._layout.max_memory * 2**20
         elif not alone:
             limit /= self._machine.workers
         self._stack.limits.memory_bytes = limit
+        return self._cpu_seconds
 
     def _attempt(self, job: Job, warmth: Warmth) -> Done:
         trials = [job.trial, *job.followers]

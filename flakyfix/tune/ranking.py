@@ -1,6 +1,6 @@
 """Puts tests in the order of what they could save, for `survey` and `tune` alike."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from flakyfix.core.budget import Budget
 from flakyfix.core.errors import BudgetSpent, UserError
 from flakyfix.core.remarks import remark
-from flakyfix.core.trials import Case, Outcome
+from flakyfix.core.trials import Case, Outcome, grouped
 from flakyfix.lab import originals
 from flakyfix.lab.catalogue import Catalogue, Target
 from flakyfix.lab.lab import FIRST_RUN_SHARE_OF_BUDGET
@@ -125,11 +125,9 @@ def named_cases(
 
 def by_function(cases: Sequence[Case], times: Times) -> dict[str, list[Case]]:
     """The slowest function first, and in each the slowest case."""
-    grouped = defaultdict(list)
-    for case in sorted(cases, key=lambda case: -times.seconds.get(case.id, 0)):
-        grouped[case.function].append(case)
-    functions = sorted(grouped, key=lambda name: -total_seconds(grouped[name], times))
-    return {function: grouped[function] for function in functions}
+    ordered = sorted(cases, key=lambda case: -times.seconds.get(case.id, 0))
+    families = grouped(ordered, lambda case: case.function).items()
+    return dict(sorted(families, key=lambda each: -total_seconds(each[1], times)))
 
 
 def total_seconds(cases: Sequence[Case], times: Times) -> float:

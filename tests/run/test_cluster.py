@@ -9,7 +9,7 @@ from typing import Any
 
 import psutil
 import pytest
-from harness import DESCENT, DESCENT_TEST, LENIENT, bench
+from harness import DESCENT, DESCENT_TEST, LENIENT, InProcess, bench
 from local_cluster import Process, cluster
 from processes import eventually, is_running
 from projects import Project
@@ -36,7 +36,7 @@ def test_a_real_cluster(
 
 def check_tuning(project: Project, address: str) -> None:
     options = [*LENIENT[:4], "--headroom", "1", "--scheduler", address]
-    report = project.json("tune", "test_descent.py", *options)
+    report = InProcess(project.root).json("tune", "test_descent.py", *options)
     assert report["tests"][0]["verdict"] == "faster"
     assert report["environment"]["jobs"] == "2"
 

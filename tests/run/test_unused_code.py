@@ -133,6 +133,7 @@ def test_a_case_that_skips_itself_does_not_block_the_others(project):
             assert descend(steps=1500) < 0.02
     """
     project.commit({"descent.py": harness.DESCENT, "test_descent.py": test})
-    report = project.json("tune", "test_descent.py::test_descent", "--quick")
+    options = ["test_descent.py::test_descent", "--quick", *harness.BRIEF]
+    report = harness.InProcess(project.root).json("tune", *options)
     assert [each["reason"] for each in report["tests"]] == ["skipped", None]
     assert report["tests"][1]["verdict"] == "faster"

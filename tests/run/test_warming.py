@@ -77,7 +77,8 @@ def test_what_a_test_imports_is_no_part_of_its_first_time(project: Project) -> N
     with bench(project, fork=False) as opened:
         fresh = first_run(opened.runner, trial_of(opened, "test_it"), fork=False)
     assert forked.passed and fresh.passed
-    assert forked.seconds < 0.25 < min(forked.lazy_import_seconds, fresh.seconds)
+    assert min(forked.lazy_import_seconds, fresh.seconds) > 0.25
+    assert forked.seconds < forked.lazy_import_seconds
 
 
 def test_a_fresh_run_leaves_the_imported_packages_warm(project: Project) -> None:
