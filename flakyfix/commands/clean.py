@@ -8,7 +8,7 @@ from flakyfix.core.errors import UserError
 from flakyfix.core.results import SCHEMA
 from flakyfix.git.checkout import Checkout
 from flakyfix.run.scratch import clear_leftovers
-from flakyfix.run.tree import remove
+from flakyfix.run.watchdog import remove
 
 _MEGABYTE = 1e6
 

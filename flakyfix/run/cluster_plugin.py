@@ -21,7 +21,7 @@ from flakyfix.run.jobs import Executor, Layout, T
 from flakyfix.run.pool import Pool
 from flakyfix.run.scratch import new_folder_path, new_name
 from flakyfix.run.snapshot import Snapshot
-from flakyfix.run.tree import remove
+from flakyfix.run.watchdog import remove
 
 # After this long without work, the client may have been killed. It is longer than any
 # pause of a living client, and a pool that was freed too early is simply made again.

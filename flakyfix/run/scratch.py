@@ -13,6 +13,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -22,7 +23,7 @@ from flakyfix.core.errors import UserError
 from flakyfix.git import worktrees
 from flakyfix.git.checkout import Checkout
 from flakyfix.run import watchdog
-from flakyfix.run.tree import remove
+from flakyfix.run.watchdog import MarkedProcesses, remove
 
 # The name is part of every temporary path of a test, and a Unix socket's path may have
 # about 100 bytes. Eight random characters still rule out a collision.
@@ -31,7 +32,7 @@ _ALPHABET = string.ascii_lowercase + string.digits
 _NAME = re.compile(r"ff[a-z0-9]{8}|flakyfix-[0-9a-f]{10}")  # the second is 0.1.0's
 _SHORT_PARENT = Path("/tmp")
 _WORKER_FOLDER = "t0"  # stands for a worker's own folder when lengths are compared
-_REMOVAL_SECONDS = 2.0  # ample, unless the project is large and the disk slow
+_MOST_FILES_AWAITED = 2000  # deleting them takes two seconds on a slow disk
 
 
 def new_name() -> str:
@@ -108,7 +109,7 @@ def clear_leftovers(checkout: Checkout) -> tuple[int, int]:
             if _is_running(record):
                 running += 1
                 continue
-            watchdog.MarkedProcesses(name).kill()
+            MarkedProcesses(name).kill()
             _clear(checkout, record)
             cleared += 1
     return cleared, running
@@ -140,8 +141,9 @@ def _clear(checkout: Checkout, record: Path) -> None:
 
 def _remove_or_hand_over(folder: Path) -> None:
     """Deleting 40,000 files can take a minute, and the result should not wait."""
-    removing = threading.Thread(target=remove, args=[folder], daemon=True)
-    removing.start()
-    removing.join(_REMOVAL_SECONDS)
-    if removing.is_alive():
-        threading.Thread(target=start_watchdog(folder).communicate, daemon=True).start()
+    entries = (name for _, _, files in os.walk(folder) for name in files)
+    if next(islice(entries, _MOST_FILES_AWAITED, None), None) is None:
+        remove(folder)
+    else:
+        deleting = start_watchdog(folder)
+        threading.Thread(target=deleting.communicate, daemon=True).start()

@@ -2,40 +2,18 @@
 
 import hashlib
 import os
-import shutil
 import stat
 import time
-from contextlib import suppress
 from pathlib import Path
 
 from flakyfix.core.edits import Edit
 from flakyfix.run.differences import Differences, Stamp, lies_behind_link
 from flakyfix.run.inotify import Watcher
 from flakyfix.run.snapshot import Snapshot, copy_file
+from flakyfix.run.watchdog import remove
 
 # A folder that a test made unreadable shows what was added only once it is put back.
 _RESTORE_ROUNDS = 2
-
-
-def remove(path: str | Path) -> None:
-    """Remove a file or a folder, also one that a test made read-only."""
-    is_folder = os.path.isdir(path) and not os.path.islink(path)
-    if not is_folder:
-        _remove_file(path)
-        return
-    shutil.rmtree(path, ignore_errors=True)
-    with suppress(OSError):  # first of all, that the folder is gone already
-        os.chmod(path, stat.S_IRWXU)
-        for name in os.listdir(path):
-            remove(os.path.join(path, name))
-        os.rmdir(path)
-
-
-def _remove_file(path: str | Path) -> None:
-    with suppress(OSError):
-        if os.name == "nt" and not os.path.islink(path):
-            os.chmod(path, stat.S_IWRITE)  # Windows does not delete a read-only file
-        os.unlink(path)
 
 
 class Tree:

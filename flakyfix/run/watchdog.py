@@ -7,10 +7,12 @@ folder.
 
 import os
 import shutil
+import stat
 import sys
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -105,13 +107,34 @@ def _kill(process: psutil.Process) -> bool:
     return False
 
 
+def remove(path: str | Path) -> None:
+    """Remove a file or a folder, also one that a test made read-only."""
+    is_folder = os.path.isdir(path) and not os.path.islink(path)
+    if not is_folder:
+        _remove_file(path)
+        return
+    shutil.rmtree(path, ignore_errors=True)
+    with suppress(OSError):  # first of all, that the folder is gone already
+        os.chmod(path, stat.S_IRWXU)
+        for name in os.listdir(path):
+            remove(os.path.join(path, name))
+        os.rmdir(path)
+
+
+def _remove_file(path: str | Path) -> None:
+    with suppress(OSError):
+        if os.name == "nt" and not os.path.islink(path):
+            os.chmod(path, stat.S_IWRITE)  # Windows does not delete a read-only file
+        os.unlink(path)
+
+
 def _watch(prefix: str, folder: str) -> None:
     sys.stdin.buffer.read()
     MarkedProcesses(prefix).kill()
     # A process that was just being started has its mark only after exec.
     time.sleep(_EXEC_SECONDS)
     MarkedProcesses(prefix).kill()
-    shutil.rmtree(folder, ignore_errors=True)
+    remove(folder)
 
 
 if __name__ == "__main__":

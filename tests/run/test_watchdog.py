@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import threading
 from contextlib import contextmanager
 
 import psutil
@@ -62,15 +61,12 @@ def test_a_child_that_shows_no_environment_is_ours(tmp_path, monkeypatch):
     assert {process.pid for process in members} == shown.keys()
 
 
-def test_a_folder_that_is_slow_to_remove_is_left_to_the_watchdog(project, monkeypatch):
-    disk_is_done, remove = threading.Event(), scratch.remove
-    monkeypatch.setattr(scratch, "_REMOVAL_SECONDS", 0)
+def test_a_large_folder_is_left_to_the_watchdog(project, monkeypatch):
+    monkeypatch.setattr(scratch, "_MOST_FILES_AWAITED", 0)
+    removed_here = []
+    monkeypatch.setattr(scratch, "remove", removed_here.append)
     with scratch.scratch_folder(Checkout(project.root)) as folder:
         (folder / "file").touch()
-        monkeypatch.setattr(
-            scratch,
-            "remove",
-            lambda path: disk_is_done.wait() if path == folder else remove(path),
-        )
+        folder.chmod(0o500)
     eventually(lambda: not folder.exists())
-    disk_is_done.set()
+    assert folder not in removed_here
