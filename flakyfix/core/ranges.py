@@ -163,6 +163,20 @@ def scaled(knob: Knob, value: Number, factor: float) -> Number:
     return type(knob.value)(max(1, round(value * factor)))
 
 
+def divided(knob: Knob, divisor: int) -> Number | None:
+    """Exactly, if it can be. The 13 of `range(1, 13)` stands for 12."""
+    whole, rest = divmod(knob.value, divisor)
+    is_exact = rest == 0 or (rest == 1 and knob.value % 2 and not knob.is_added)
+    return whole + rest if is_exact and whole + rest >= least(knob) else None
+
+
+def slices(rows: Knob, size: Knob) -> bool:
+    """Whether `rows` is a new slice of data whose length `size` sets."""
+    is_in_statement = rows.line <= size.line and size.offset < rows.offset
+    is_slice = rows.is_added and rows.form == "slice" and rows.path == size.path
+    return is_slice and is_in_statement and rows.value % size.value == 0
+
+
 def changed(values: Values) -> dict[Knob, Number]:
     return {knob: value for knob, value in values.items() if value != knob.value}
 

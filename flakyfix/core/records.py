@@ -27,6 +27,7 @@ class Baseline:
     failing_seeds: frozenset[int] = frozenset()  # of later stages
     look_index: int = 0  # of the look's seed; a flaky test may pass only on a later one
     is_traceable: bool = True
+    untraced_seconds: float | None = None  # on the look's seed
 
     @property
     def failures(self) -> int:
@@ -49,6 +50,8 @@ class Baseline:
     @property
     def seconds(self) -> float:
         """The usual time. A run that fails may have stopped early."""
+        if self.untraced_seconds is not None:
+            return self.untraced_seconds
         passing = [run for run in self.runs if run.passed] or [self.look]
         return statistics.median(run.total_seconds for run in passing)
 

@@ -65,12 +65,16 @@ class Lab:
         self.watched: set[Case] = set()  # their calls and data were noted
         self.first_runs: dict[Case, Outcome] = {}
         self.baselines: dict[Case, Baseline] = {}
-        # The longest time of an original's passing runs, the traced ones aside.
-        self.later_seconds: dict[Case, float] = defaultdict(float)
         # An earlier case may have taken their branches for them, by filling a cache.
         self.traced_together: set[Case] = set()
         self._reverts = reverts
         self._checked: set[str] = set()  # functions whose warm start is settled
+        self._with_dear_fixtures: set[str] = set()  # functions
+
+    def note_first_run(self, case: Case, run: Outcome) -> None:
+        self.first_runs[case] = run
+        if sum(run.shared_seconds.values()) > _SHARE_OF_FIXTURES * run.seconds:
+            self._with_dear_fixtures.add(case.function)
 
     def trial(self, case: Case, request: Request) -> Trial:
         baseline = self.baselines.get(case)
@@ -152,21 +156,19 @@ class Lab:
 
     def _processes(self, cases: Iterable[Case], request: Request) -> Iterator[Job]:
         is_traced = request.mode == "traced"
-        with_fixtures = {
-            case.function
-            for case, run in (self.first_runs.copy() if is_traced else {}).items()
-            if sum(run.shared_seconds.values()) > _SHARE_OF_FIXTURES * run.seconds
-        }
         sharing = defaultdict(list)
         for case in sorted(cases, key=lambda case: case.order):
             trial = self.trial(case, request)
-            is_apart = is_traced and case.function not in with_fixtures
+            is_apart = is_traced and case.function not in self._with_dear_fixtures
             key = case.function if is_apart else case.path
             sharing[key, trial.seed, trial.seeding].append((case, request))
         for job in sharing.values():
             size = len(job)
+            # Other runs come as many seeds or faults, which keep all workers busy.
+            if request.as_committed and not request.faults:
+                size = math.ceil(size / self.runs.width)
             if is_traced:
-                size = min(_MOST_TRACED_TOGETHER, math.ceil(size / self.runs.width))
+                size = min(_MOST_TRACED_TOGETHER, size)
                 size = size if size >= _FEWEST_TRACED_TOGETHER else 1
             if is_traced and size > 1:
                 self.traced_together.update(case for case, _ in job)
@@ -187,11 +189,6 @@ class Lab:
                 outcomes = queue[0][1].result()
                 job, _ = queue.popleft()
                 for (case, request), outcome in zip(job, outcomes, strict=True):
-                    if request.values is None and request.mode != "traced":
-                        seconds = outcome.total_seconds * outcome.passed
-                        self.later_seconds[case] = max(
-                            self.later_seconds[case], seconds
-                        )
                     yield Run(case, request, outcome)
                 fill()
         finally:

@@ -1,7 +1,6 @@
 """Runs the original tests: once as committed, and on other seeds only when in doubt."""
 
 import statistics
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
@@ -10,7 +9,15 @@ from flakyfix.core.reasons import Reason
 from flakyfix.core.records import Baseline
 from flakyfix.core.remarks import Refusal, Remark, remark
 from flakyfix.core.requests import Request
-from flakyfix.core.trials import OWN_SEEDS, Case, Outcome, Seeding, failed, passed
+from flakyfix.core.trials import (
+    OWN_SEEDS,
+    Case,
+    Outcome,
+    Seeding,
+    failed,
+    grouped,
+    passed,
+)
 from flakyfix.lab.lab import Lab, later
 
 LOOK = Request(None, "baseline", mode="traced", as_committed=True)
@@ -26,6 +33,7 @@ _NEAR_MISS = 2
 _MOST_WATCHED = 3
 _SHARE_WORTH_WATCHING = 0.15
 _MUCH_SLOWER = 2
+_SHARE_OF_FAIR_LOOK = 0.9
 _UNINSTRUMENTED = Seeding(instrumented=False)
 
 
@@ -46,10 +54,34 @@ def run_once(lab: Lab, cases: Sequence[Case]) -> None:
             batch = [case for case in waiting if leading.get(case.function) is case]
             trials = [lab.trial(case, LOOK) for case in batch]
             lab.watched.update(batch)
-            lab.first_runs.update(zip(batch, lab.runs.first_runs(trials), strict=True))
+            for case, look in zip(batch, lab.runs.first_runs(trials), strict=True):
+                lab.note_first_run(case, look)
         else:
             for run in lab.stream([(waiting, LOOK)]):
-                lab.first_runs[run.case] = run.outcome
+                lab.note_first_run(run.case, run.outcome)
+
+
+def untraced(lab: Lab, cases: Sequence[Case]) -> dict[Case, Outcome]:
+    """The looks' runs again, which then tell the tests' usual time.
+
+    A look is slowed by all that watches it, and by caches that it is the first to fill.
+    """
+    runs = lab.run(cases, replace(LOOK, mode="probed"))
+    for case, run in runs.items():
+        baseline = lab.baselines[case]
+        if not run.passed or run.total_seconds > baseline.look.total_seconds:
+            runs[case] = baseline.look
+        seconds = runs[case].total_seconds
+        lab.baselines[case] = replace(baseline, untraced_seconds=seconds)
+    return runs
+
+
+def are_looks_fair(lab: Lab, cases: Sequence[Case]) -> bool:
+    """Whether those that were run untraced took about as long as their looks."""
+    baselines = [lab.baselines[case] for case in cases]
+    timed = [each for each in baselines if each.untraced_seconds is not None]
+    looks = sum(each.look.total_seconds for each in timed)
+    return sum(each.seconds for each in timed) > _SHARE_OF_FAIR_LOOK * looks
 
 
 def watched(lab: Lab, family: Sequence[Case]) -> list[Case]:
@@ -58,9 +90,8 @@ def watched(lab: Lab, family: Sequence[Case]) -> list[Case]:
     Only its first case is watched anyway. So is now any that is much slower than that,
     or slow in other code of the test.
     """
-    by_code: dict[object, list[Case]] = defaultdict(list)
-    for case in sorted(family, key=lambda case: -lab.baselines[case].seconds):
-        by_code[case.unused].append(case)
+    slowest_first = sorted(family, key=lambda case: -lab.baselines[case].seconds)
+    by_code = grouped(slowest_first, lambda case: case.unused)
     least = _SHARE_WORTH_WATCHING * sum(lab.baselines[c].seconds for c in family)
     chosen = []
     for cases in list(by_code.values())[:_MOST_WATCHED]:

@@ -1,6 +1,6 @@
 """What a tuning needs of the world. The simulation supplies its own of each."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
@@ -45,8 +45,10 @@ class Runs(Protocol):
     def submit(self, trials: Sequence[Trial]) -> Pending:
         """One worker runs them in turn. Neighbours share a process if they can."""
 
-    def side_by_side(self, work: Callable[[A], T], items: Sequence[A]) -> list[T]:
-        """As `map`, with as many at a time as there are workers."""
+    def side_by_side(
+        self, work: Callable[[A], T], items: Sequence[A]
+    ) -> Generator[T, None, None]:
+        """As `map`, on as many workers as are free. Closing it stops the rest."""
 
     def first_runs(self, trials: Sequence[Trial]) -> list[Outcome]:
         """One for each of some functions, whose later runs so learn to start warm."""

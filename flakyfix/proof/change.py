@@ -18,7 +18,14 @@ from flakyfix.core.reasons import Reason
 from flakyfix.core.records import Baseline
 from flakyfix.core.remarks import Remark
 from flakyfix.core.requests import Request, Run
-from flakyfix.core.trials import Case, Outcome, may_be_random, suite_seconds
+from flakyfix.core.trials import (
+    Case,
+    Mode,
+    Outcome,
+    grouped,
+    may_be_random,
+    suite_seconds,
+)
 from flakyfix.lab import originals
 from flakyfix.lab.lab import Lab, later
 from flakyfix.lab.ports import Suite
@@ -49,8 +56,9 @@ class Change:
     progress: Progress
     knobs: Sequence[Knob] = ()  # the other numbers of its tests, changed or not
     base: Values = field(default_factory=dict)  # earlier changes of the same tests
-    # Runs as committed that take over this many times the look's time are ended.
-    patience: float | None = None
+    # The search first times a change, in runs as committed that it ends early.
+    mode: Mode = "traced"
+    limit: float | None = None  # seconds
     # The runs of each test on other seeds, before the confirmation.
     samples: dict[Case, list[Outcome]] = field(
         default_factory=lambda: defaultdict(list)
@@ -81,13 +89,8 @@ class Change:
 
     @cached_property
     def committed(self) -> dict[Case, Outcome]:
-        """The changed tests on the look's seeds, with branches and warnings."""
-        by_file = _grouped(self.cases, lambda case: case.path)
-        batches = (
-            (cases, self.as_committed(max(cases, key=self._seconds_of_look)))
-            for cases in by_file
-        )
-        runs = {run.case: run.outcome for run in self.lab.stream(batches)}
+        """The changed tests on the look's seeds, with their branches if traced."""
+        runs = self.lab.run(self.cases, self.as_committed())
         return {case: runs[case] for case in self.cases}
 
     @property
@@ -111,7 +114,7 @@ class Change:
 
         return [
             sorted(family, key=nearness, reverse=True) if family[1:] else family
-            for family in _grouped(self.cases, lambda case: case.function)
+            for family in grouped(self.cases, lambda case: case.function).values()
         ]
 
     def only(self, cases: Iterable[Case]) -> "Change":
@@ -121,15 +124,11 @@ class Change:
     def baseline(self, case: Case) -> Baseline:
         return self.lab.baselines[case]
 
-    def as_committed(self, case: Case) -> Request:
-        request = replace(originals.LOOK, values=self.setting, stage="search")
-        if self.patience is None:
-            return request
-        return replace(request, limit=self.patience * (self._seconds_of_look(case) + 1))
-
-    def _seconds_of_look(self, case: Case) -> float:
-        look = self.baseline(case).look
-        return look.total_seconds + look.waited_seconds + look.lazy_import_seconds
+    def as_committed(self) -> Request:
+        setting, mode, limit = self.setting, self.mode, self.limit
+        return replace(
+            originals.LOOK, values=setting, stage="search", mode=mode, limit=limit
+        )
 
     def on_seed(self, index: int, values: Values | None = None) -> Request:
         """`values` go on top of the change."""
@@ -173,19 +172,14 @@ class Change:
 
     def judge_each(
         self, cases: Iterable[Case], judge: Callable[[Case], Finding]
-    ) -> list[tuple[Case, Finding]]:
+    ) -> "Findings":
         """Side by side, since each may take many runs in a row. A refusal ends it."""
-        refusals: list[Finding] = []
-
-        def work(case: Case) -> tuple[Case, Finding] | None:
-            if refusals:
-                return None
-            finding = judge(case)
-            if finding.support is Support.FAILED:
-                refusals.append(finding)
-            return case, finding
-
-        return list(filter(None, self.lab.runs.side_by_side(work, list(cases))))
+        cases = list(cases)
+        with closing(self.lab.runs.side_by_side(judge, cases)) as findings:
+            for case, finding in zip(cases, findings, strict=True):
+                yield case, finding
+                if finding.support is Support.FAILED:
+                    return
 
     def refusal(
         self, reason: Reason, detail: Remark, case: Case, request: Request
@@ -193,13 +187,6 @@ class Change:
         """A guard that fails has to name the run that shows why."""
         witness = self.lab.witness(case, request)
         return replace(fails(reason, detail), witness=witness, faults=request.faults)
-
-
-def _grouped(cases: Iterable[Case], key: Callable[[Case], str]) -> list[list[Case]]:
-    groups = defaultdict(list)
-    for case in cases:
-        groups[key(case)].append(case)
-    return list(groups.values())
 
 
 Findings = Iterator[tuple[Case, Finding]]

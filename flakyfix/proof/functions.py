@@ -1,6 +1,5 @@
 """Takes cases function by function, for `verify` and `measure`."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -8,7 +7,7 @@ from typing import TypeVar
 
 from flakyfix.core.budget import Budget
 from flakyfix.core.errors import BudgetSpent
-from flakyfix.core.trials import Case
+from flakyfix.core.trials import Case, grouped
 from flakyfix.lab.project import Project
 
 _Result = TypeVar("_Result")
@@ -21,9 +20,7 @@ def each_case(
     work: Callable[[Case], _Result],
 ) -> Iterator[tuple[Case, _Result | None]]:
     """The cases of a function share one --budget. Those that it misses get None."""
-    functions = defaultdict(list)
-    for case in cases:
-        functions[case.function].append(case)
+    functions = grouped(cases, lambda case: case.function)
     for number, (function, family) in enumerate(functions.items(), 1):
         budget = total.part(project.settings.budget)
         if budget.left:

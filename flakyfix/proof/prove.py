@@ -1,16 +1,18 @@
 """The guards in their order, and `prove`, which `tune` and `verify` both call."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing
 from dataclasses import replace
+from typing import NamedTuple
 
 from flakyfix.core.binomial import count_of
 from flakyfix.core.errors import BudgetSpent
 from flakyfix.core.findings import GuardResult, Support
-from flakyfix.core.records import Proof, ReachedTest
+from flakyfix.core.records import CHEAP_SECONDS, Proof, ReachedTest
 from flakyfix.core.trials import Case, failed
 from flakyfix.proof.bound import distinct_runs
 from flakyfix.proof.change import Change, Guard
+from flakyfix.proof.cost import ProofCost
 from flakyfix.proof.guards import (
     as_committed,
     bounds,
@@ -36,9 +38,16 @@ IN_ONE_RUN = (
     as_committed.BRANCHES,
     as_committed.WARNINGS,
 )
-# Each of these is worth its runs only if all before it have passed. The confirmation
-# alone spends any of the 5%.
-_LAST = (reach.OBSERVED, files.GUARD, confirmation.GUARD)
+# These mostly wait for one run after another, and need nothing from each other.
+_SIDE_BY_SIDE = (
+    sensitivity.GUARD,
+    named_bug.GUARD,
+    faults.GUARD,
+    sensitivity.UNREAD,
+    saving.GUARD,
+    reach.OBSERVED,
+)
+_LAST = (files.GUARD, confirmation.GUARD)
 GUARDS = (
     reach.RUNNABLE,
     *IN_ONE_RUN,
@@ -46,15 +55,13 @@ GUARDS = (
     other_seeds.RANDOMNESS,
     bounds.GUARD,
     headroom.GUARD,
-    sensitivity.GUARD,
     regime.GUARD,
     purpose.GUARD,
-    named_bug.GUARD,
-    faults.GUARD,
-    sensitivity.UNREAD,
-    saving.GUARD,
+    *_SIDE_BY_SIDE,
     *_LAST,
 )
+# These are not started for a change that is already known to stay a draft.
+_ONLY_TO_CONFIRM = (reach.OBSERVED, *_LAST)
 # A test that did not run before the change has no strength to compare.
 STRENGTH_PART = 3
 
@@ -68,19 +75,77 @@ def prove(
     """
     results: list[GuardResult] = []
     waiting = list(guards)
-    with suppress(BudgetSpent):
-        for guard in guards:
-            is_open = any(result.finding.reason for result in results)
-            if guard in later or (is_open and guard in _LAST):
-                continue
+    for stage in _stages(change, [guard for guard in guards if guard not in later]):
+        is_open = any(result.finding.reason for result in results)
+        due = [guard for guard in stage if not (is_open and guard in _ONLY_TO_CONFIRM)]
+        for guard, found, is_finished in _applied(due, change):
+            results += found
+            if _refuses(found):
+                return _proof(change, results, ())
+            if is_finished:
+                waiting.remove(guard)
+        if not set(due).isdisjoint(waiting):
+            break  # the budget has ended
+        if reach.OBSERVED in due and reach.with_missed(change) is not change:
+            return prove(reach.with_missed(change), guards, later)
+    return _proof(change, results, waiting)
+
+
+def _stages(change: Change, guards: Sequence[Guard]) -> Iterator[list[Guard]]:
+    """The confirmation comes last, as it alone spends any of the 5%.
+
+    But a deep cut of a slow test is the likeliest to fail in it, and a second
+    confirmation then costs less than giving the other guards a second change.
+    """
+    yield from ([each] for each in guards if each not in (*_SIDE_BY_SIDE, *_LAST))
+    is_early = confirmation.GUARD in guards and _is_cheap_to_confirm(change)
+    early = [confirmation.GUARD] if is_early else []
+    yield [*early, *(each for each in guards if each in _SIDE_BY_SIDE)]
+    yield from ([each] for each in guards if each in _LAST and each not in early)
+
+
+def _is_cheap_to_confirm(change: Change) -> bool:
+    if change.purpose != "cut" or not change.cases:
+        return False
+    before = sum(change.baseline(case).seconds for case in change.cases)
+    after = sum(map(change.seconds_after, change.cases))
+    cost = ProofCost(before, after, len(change.cases), len(change.families), width=1)
+    limit, quick = change.settings.max_flake, change.settings.quick
+    is_cheaper = cost.of_confirmation(limit, quick) <= cost.of_guards(quick)
+    return is_cheaper and before > CHEAP_SECONDS
+
+
+class _Applied(NamedTuple):
+    guard: Guard
+    results: list[GuardResult]
+    is_finished: bool  # False if the budget ended first
+
+
+def _applied(guards: Sequence[Guard], change: Change) -> list[_Applied]:
+    """Side by side. They count in their order, so that a refusal is always the same."""
+
+    def work(guard: Guard) -> _Applied:
+        results = []
+        try:
             for result in apply(guard, change):
                 results.append(result)
-                if result.finding.support is Support.FAILED:
-                    return _proof(change, results, ())
-            waiting.remove(guard)
-            if guard is reach.OBSERVED and reach.with_missed(change) is not change:
-                return prove(reach.with_missed(change), guards, later)
-    return _proof(change, results, waiting)
+                if _refuses(results):
+                    break
+        except BudgetSpent:
+            return _Applied(guard, results, False)
+        return _Applied(guard, results, True)
+
+    done = []
+    with closing(change.lab.runs.side_by_side(work, guards)) as coming:
+        for each in coming:
+            done.append(each)
+            if _refuses(each.results):
+                break
+    return done
+
+
+def _refuses(results: Sequence[GuardResult]) -> bool:
+    return bool(results) and results[-1].finding.support is Support.FAILED
 
 
 def apply(guard: Guard, change: Change) -> Iterator[GuardResult]:

@@ -3,13 +3,13 @@
 import math
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from flakyfix.core.budget import Budget
 from flakyfix.core.edits import Edit
@@ -64,6 +64,14 @@ class Ticket(Generic[T]):
         self.cancelled.set()
 
 
+class _Waiter(NamedTuple):
+    """A thread that waits for runs."""
+
+    budget: Budget
+    on_wait: Callable[[], None]
+    lane: int  # the thread whose work it does
+
+
 class Runner:
     """Runs trials in parallel, stores their outcomes, and counts what they cost."""
 
@@ -88,8 +96,7 @@ class Runner:
         self._gate = Gate(self._capacity)
         self._threads = ThreadPoolExecutor(self._capacity, "flakyfix-run")
         self._lock = threading.Lock()
-        # By thread: its budget, and what it calls while it waits.
-        self._waiters: dict[int, tuple[Budget, Callable[[], None]]] = {}
+        self._waiters: dict[int, _Waiter] = {}  # by thread
         self._unfinished: set[threading.Event] = set()
 
     @property
@@ -103,21 +110,31 @@ class Runner:
 
         Threads that share the workers keep to their own, which so stay warm for them.
         """
-        sharing = len(self._waiters.keys() - {threading.main_thread().ident})
+        sharing = len(self._sharers())
         if sharing > 1:
             return math.ceil(self.width / sharing)
         return _QUEUED_PER_WORKER * self.width
 
-    @contextmanager
-    def within(self, budget: Budget, on_wait: Callable[[], None]) -> Iterator[None]:
+    def _sharers(self) -> list[_Waiter]:
+        main = threading.main_thread().ident
+        return [each for thread, each in self._waiters.copy().items() if thread != main]
+
+    def within(
+        self, budget: Budget, on_wait: Callable[[], None]
+    ) -> AbstractContextManager[None]:
         """Once `budget` ends, this thread's waits raise `BudgetSpent`."""
+        return self._waiting_as(_Waiter(budget, on_wait, threading.get_ident()))
+
+    @contextmanager
+    def _waiting_as(self, waiter: _Waiter | None) -> Iterator[None]:
         thread = threading.get_ident()
-        outer = self._waiters.get(thread)
-        self._waiters[thread] = budget, on_wait
+        outer = self._waiters.pop(thread, None)
+        if waiter:
+            self._waiters[thread] = waiter
         try:
             yield
         finally:
-            del self._waiters[thread]
+            self._waiters.pop(thread, None)
             if outer:
                 self._waiters[thread] = outer
 
@@ -167,23 +184,36 @@ class Runner:
         future.add_done_callback(lambda _: self._unfinished.discard(cancel))
         return Ticket(future, cancel, self.while_waiting)
 
-    def side_by_side(self, work: Callable[[A], T], items: Sequence[A]) -> list[T]:
-        """For work that waits for one run after another, and so leaves workers idle."""
-        if len(items) < 2 or self.width == 1:
-            return list(map(work, items))
-        outer = self._waiters.get(threading.get_ident())
-        whole, on_wait = outer or (Budget(math.inf), lambda: None)
-        budget = whole.part(math.inf)
+    def side_by_side(
+        self, work: Callable[[A], T], items: Sequence[A]
+    ) -> Generator[T, None, None]:
+        """For work that waits for one run after another, and so leaves workers idle.
+
+        It takes none from other lanes, as they would have to warm up again.
+        """
+        thread = threading.get_ident()
+        outer = self._waiters.get(
+            thread, _Waiter(Budget(math.inf), lambda: None, thread)
+        )
+        lanes = {outer.lane, *(each.lane for each in self._sharers())}
+        width = math.ceil(self.width / len(lanes))
+        if len(items) < 2 or width == 1:
+            yield from map(work, items)
+            return
+        inner = outer._replace(budget=outer.budget.part(math.inf))
 
         def in_thread(item: A) -> T:
-            with self.within(budget, on_wait):
+            with self._waiting_as(inner):
                 return work(item)
 
-        with ThreadPoolExecutor(self.width, "flakyfix-beside") as threads:
+        with (
+            self._waiting_as(None),
+            ThreadPoolExecutor(width, "flakyfix-by") as threads,
+        ):
             try:
-                return list(threads.map(in_thread, items))
+                yield from threads.map(in_thread, items)
             finally:
-                budget.interrupt()  # after an error, the other threads have to stop
+                inner.budget.interrupt()  # the other threads have to stop too
 
     def use(
         self,
@@ -258,10 +288,9 @@ class Runner:
     def while_waiting(self) -> None:
         waiter = self._waiters.get(threading.get_ident())
         if waiter:
-            budget, on_wait = waiter
-            if not budget.left:
+            if not waiter.budget.left:
                 raise BudgetSpent
-            on_wait()
+            waiter.on_wait()
 
     def _warmth_key(self, function: str) -> str:
         return self.identity.key("warmth limit", function)

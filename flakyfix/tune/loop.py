@@ -15,6 +15,7 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import permutations
 
 from flakyfix.core.errors import BudgetSpent
 from flakyfix.core.findings import GuardResult
@@ -26,6 +27,7 @@ from flakyfix.core.ranges import (
     is_count,
     keeps_order,
     overlaps,
+    slices,
 )
 from flakyfix.core.reasons import Reason
 from flakyfix.core.records import CHEAP_SECONDS, Attempt, Decision, Proof
@@ -36,7 +38,7 @@ from flakyfix.proof.faults import trying
 from flakyfix.proof.guards import files, headroom, saving
 from flakyfix.proof.guards.other_seeds import SAMPLE
 from flakyfix.proof.prove import GUARDS, IN_ONE_RUN, apply, first_failure, prove
-from flakyfix.tune import joint, margins, passes
+from flakyfix.tune import cures, joint, margins, passes
 from flakyfix.tune.search import History, Result, Search, Tried
 from flakyfix.tune.workbench import Workbench
 
@@ -54,6 +56,7 @@ CUT = Goal(
     "cut",
     passes=(
         passes.tenth_of_each,
+        passes.scale_model,
         passes.marked_numbers,
         passes.rate_for_steps,
         passes.milder_cuts,
@@ -66,7 +69,7 @@ CUT = Goal(
 )
 CURE = Goal(
     "cure",
-    passes=(passes.more_work, passes.undo_idle_edits),
+    passes=(cures.more_work, passes.undo_idle_edits),
     guards=(SAMPLE, headroom.GUARD),
 )
 REFINEMENTS = (joint.joint_search, passes.undo_idle_edits)
@@ -77,8 +80,7 @@ STEP_SECONDS = 1.0
 # It also has to stand out from the noise of one run. A new rate is harder to review.
 _NOISE_SHARE = 0.12
 _SHARE_FOR_A_RATE = 0.3
-# The look is slowed by all that watches it. A number with no name in its favour has to
-# stand out from that too.
+# Of the many numbers with no name in their favour, one may seem to gain by chance.
 _SHARE_FOR_UNNAMED = 0.25
 # The search may take this many times the original's time, and these seconds more. Each
 # witness that sends it back allows some more.
@@ -111,16 +113,24 @@ class Loop:
         self.tried = History()
         self.rejections: list[tuple[Values, GuardResult]] = []
         self.attempts: list[Attempt] = []
-        self.best = self._start = Tried({}, math.inf if self.is_cure else bench.seconds)
-        self.step = min(STEP_SHARE * bench.seconds, STEP_SECONDS)
+        self.best = Tried({}, math.inf)
         self._goal = goal
         self._witnesses: list[GuardResult] = []  # that every proposal has to meet
         self._verdicts: dict[tuple[frozenset[object], int], GuardResult | None] = {}
         self._failed_confirmations: list[Values] = []
+        self._with_room: list[Values] = []  # cuts whose margins gave no cause for doubt
         self._banned: set[Knob] = set()
         # These two steer towards a milder change while there is one. They never refuse.
         self._heeds_margins = self._heeds_regime = True
         self._is_refining = False
+
+    @property
+    def step(self) -> float:
+        return min(STEP_SHARE * self.bench.seconds, STEP_SECONDS)
+
+    @property
+    def _start(self) -> Tried:
+        return Tried({}, math.inf if self.is_cure else self.bench.seconds)
 
     def run(self) -> Proof | None:
         """A confirmed change, a draft, or None."""
@@ -216,17 +226,16 @@ class Loop:
 
     def would_gain(self, values: Values) -> bool:
         """Whether it would be an improvement, if nothing spoke against it."""
-        has_fewer_edits = values.keys() < self.best.values.keys()
-        if self.tried.get(values) is None:
+        most = self._most_cost(values)
+        tried = self.tried.get(values)
+        if tried is None or tried.might_cost_under(most):
             if self._should_let_others_go_first():
                 raise BudgetSpent
-            if self.has_searched_enough() and not has_fewer_edits:
+            if self.has_searched_enough() and not self._has_fewer_edits(values):
                 return False
-            self.tried.put(self.bench.try_out(values, self._goal.guards))
-        tried = self.tried[values]
-        if has_fewer_edits:  # and they cost next to nothing
-            return tried.cost < math.inf and not self._pays(self.best, tried)
-        return self._pays(tried, self.best)
+            tried = self.bench.try_out(values, self._goal.guards, self.best, most)
+            self.tried.put(tried)
+        return tried.cost < most and tried.dearer_than == math.inf
 
     def restart_from(self, values: Values) -> None:
         self.best = self._start
@@ -283,14 +292,18 @@ class Loop:
             if result.name == SAMPLE.name
         )
 
-    def _pays(self, new: Tried, old: Tried) -> bool:
-        adds_rate = not all(map(is_count, new.values.keys() - old.values.keys()))
-        share = _SHARE_FOR_A_RATE if adds_rate else _NOISE_SHARE
-        if not old.values and all(knob.is_candidate for knob in new.values):
-            share = _SHARE_FOR_UNNAMED
-        if self.is_cure:
-            return new.cost < (1 - share) * old.cost
-        return old.cost - new.cost >= max(self.step, share * old.cost)
+    def _most_cost(self, values: Values) -> float:
+        """Under this, `values` are better than the best change."""
+        best = self.best
+        if self._has_fewer_edits(values):  # the others have to earn their place
+            share = _share_to_gain(best.values, values)
+            cost = best.cost / (1 - share)
+            return cost if self.is_cure else max(cost, best.cost + self.step)
+        cost = (1 - _share_to_gain(values, best.values)) * best.cost
+        return cost if self.is_cure else min(cost, best.cost - self.step)
+
+    def _has_fewer_edits(self, values: Values) -> bool:
+        return values.keys() < self.best.values.keys()
 
     def _is_worth_a_patch(self) -> bool:
         least = max(
@@ -308,6 +321,8 @@ class Loop:
             return False
         if any(overlaps(knob, values) for knob in values):
             return False  # as a number does with itself, once its repeats are settled
+        if any(slices(rows, size) for rows, size in permutations(values, 2)):
+            return False
         return keeps_order(values) and consistent(values, self.bench.knobs)
 
     def _is_as_bold(self, values: Values, failed: Values) -> bool:
@@ -326,14 +341,18 @@ class Loop:
     ) -> GuardResult | None:
         change = self.bench.change(values, cases)
         failure = first_failure(change, [SAMPLE])
-        if failure or not self._heeds_margins:
+        is_roomy = any(_is_as_mild(values, other) for other in self._with_room)
+        if failure or is_roomy or not self._heeds_margins:
             return failure
-        return next(apply(margins.GUARD, change), None)
+        doubt = next(apply(margins.GUARD, change), None)
+        if not doubt and not cases and not self.is_cure:
+            self._with_room.append(values)
+        return doubt
 
     def _refine(self) -> None:
         """Its proposals meet other seeds at once, or it would fit the committed one."""
-        if self.is_cure and self._failed_confirmations:
-            return  # a cheaper cure would lie next to the one that has failed
+        if self._failed_confirmations:
+            return  # a cheaper change would lie next to the one that has failed
         self._is_refining = True
         try:
             for propose in REFINEMENTS:
@@ -411,3 +430,18 @@ class Loop:
             return replace(witness, finding=loss) if loss else None
         guard = next((each for each in GUARDS if each.name == witness.name), SAMPLE)
         return first_failure(change, [guard])
+
+
+def _share_to_gain(new: Values, old: Values) -> float:
+    if not old and all(knob.is_candidate for knob in new):
+        return _SHARE_FOR_UNNAMED
+    adds_rate = not all(map(is_count, new.keys() - old.keys()))
+    return _SHARE_FOR_A_RATE if adds_rate else _NOISE_SHARE
+
+
+def _is_as_mild(values: Values, cut: Values) -> bool:
+    """Whether each number lies between its old value and the one in `cut`."""
+    return all(
+        is_count(knob) and cut.get(knob, knob.value) <= value <= knob.value
+        for knob, value in values.items()
+    )

@@ -41,6 +41,9 @@ def _by_time(before: Runs) -> list[Case]:
 def share_left(before: Runs, after: Runs) -> float:
     """Of the time of those tests that have run with the change."""
     both = [case for case in before if case in after]
-    seconds = suite_seconds({case: before[case] for case in both})
-    left = suite_seconds({case: after[case] for case in both})
-    return left / seconds if seconds else 1.0
+    return share_of({c: after[c] for c in both}, {c: before[c] for c in both})
+
+
+def share_of(some: Runs, whole: Runs) -> float:
+    seconds = suite_seconds(whole)
+    return suite_seconds(some) / seconds if seconds else 1.0

@@ -38,8 +38,11 @@ class Search(Protocol):
     bench: Workbench
     is_cure: bool
     best: Tried
-    step: float  # the seconds that a further edit or a deeper cut has to save
     tried: History
+
+    @property
+    def step(self) -> float:
+        """The seconds that a further edit or a deeper cut has to save."""
 
     def consider(self, values: Values) -> Result:
         """Make `values` the best change, if it pays and nothing speaks against it."""

@@ -115,7 +115,7 @@ def _described(
         changes = [tuning for tuning in own if tuning.proof]
         best = max(changes, key=lambda t: sum(t.savings.get(c, 0) for c in family))
         looked_at = [c for c in family if c in best.savings and c in lab.baselines]
-        before = sum(lab.baselines[case].look.total_seconds for case in looked_at)
+        before = sum(lab.baselines[case].seconds for case in looked_at)
         saved = sum(best.savings[case] for case in looked_at)
         share = min(1.0, max(0.0, saved / before)) if before else 0.0
         knobs = list(best.proof.values if best.proof else ())

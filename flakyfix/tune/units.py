@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from flakyfix.core.knobs import Knob, Values
 from flakyfix.core.ranges import is_free_count, overlaps
-from flakyfix.core.trials import Case
+from flakyfix.core.trials import Case, grouped
 
 # A number that reaches more tests that nobody asked for is dear to prove. Those that
 # were asked for then get a value of their own, if they can.
@@ -47,10 +47,9 @@ def units_of(knobs: KnobsByCase, stakes: Mapping[str, float]) -> list[Unit]:
         stake = sum(stakes.get(case.id, 0) for case in ordered)
         return Unit(tuple(ordered), tuple(own), stake)
 
-    functions = defaultdict(list)
+    functions = grouped(knobs, lambda case: case.function)
     sharing: dict[tuple[str, ...], dict[Case, None]] = defaultdict(dict)
     for case, reaching in knobs.items():
-        functions[case.function].append(case)
         for knob in filter(is_free_count, reaching):
             if knob.tests[1:]:
                 sharing[knob.tests][case] = None

@@ -1,7 +1,7 @@
 """The numbers and tests of one turn, and what a setting of them costs."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -15,9 +15,9 @@ from flakyfix.core.margins import allowances, largest_share_used
 from flakyfix.core.profiles import Profile
 from flakyfix.core.ranges import growth
 from flakyfix.core.records import Baseline, Proof
-from flakyfix.core.trials import Case, Outcome, failed, suite_seconds
+from flakyfix.core.trials import Case, Mode, Outcome, failed, suite_seconds
 from flakyfix.lab import originals
-from flakyfix.lab.lab import Lab, later
+from flakyfix.lab.lab import Lab
 from flakyfix.lab.ports import Suite
 from flakyfix.proof.change import Change, Guard, Purpose
 from flakyfix.proof.cost import ProofCost
@@ -25,13 +25,12 @@ from flakyfix.proof.guards import regime
 from flakyfix.proof.prove import STRENGTH_PART, first_failure
 from flakyfix.report.progress import Progress
 from flakyfix.tune import samples
-from flakyfix.tune.units import MOST_UNASKED
 
-# A cut whose run takes this many times the original's time is too slow to matter.
+# A run is too slow to matter at this many times what the best change takes, plus 1 s.
 _PATIENCE = 2.0
-# Quicker tests are timed a second time, as are those whose false saving would be dear.
-_SECONDS_TO_LOOK_AGAIN = 3.0
-# If a sample of the tests keeps this share of its time, the rest are not run.
+# A sample of the tests may overstate a cost by this factor. If it keeps this share of
+# the original's time, though, the rest are not run.
+_ERROR_OF_SAMPLE = 1.3
 _SHARE_OF_NO_GAIN = 0.9
 _SHARE_FOR_A_PROOF = 0.3  # of the turn; a dearer one has to be granted
 _LEAST_SHARE_LEFT = 0.3  # of an unfinished confirmation, as a later attempt needs more
@@ -46,6 +45,8 @@ class Tried:
     cost: float
     savings: Mapping[Case, float] = field(default_factory=dict)  # seconds
     against: GuardResult | None = None
+    # It was given up for costing more than this, so no guard may have seen it.
+    dearer_than: float = math.inf
     # None if it keeps the numbers' regime. Else the share of the old value that would.
     crossed_at: float | None = None
     is_rejected: bool = False  # by `against` or by a later witness
@@ -53,6 +54,11 @@ class Tried:
     seconds: float = 0.0  # that its runs took
     runs: int = 0
     failures: int = 0
+
+    def might_cost_under(self, most: float) -> bool:
+        """Whether it was given up against a better change than is left now."""
+        is_unknown = self.cost == math.inf  # its run was ended
+        return self.dearer_than < most and (is_unknown or self.cost < most)
 
     @property
     def is_near_miss(self) -> bool:
@@ -75,6 +81,7 @@ class Workbench:
     may_wait: bool = False  # for a later turn, if the search promises little
     granted: float = math.inf  # the seconds that a proof may take in any case
     _blamed: dict[Case, None] = field(default_factory=dict)  # for a rejection, in order
+    _runs_before: dict[Case, Outcome] = field(default_factory=dict)
 
     @property
     def settings(self) -> Settings:
@@ -83,8 +90,26 @@ class Workbench:
     @cached_property
     def seconds(self) -> float:
         """Of the asked tests that the knobs reach, before any of them changes."""
+        before = self._before(self._sample)
+        return suite_seconds(self._looks) * samples.share_left(self._looks, before)
+
+    @cached_property
+    def _looks(self) -> dict[Case, Outcome]:
         cases = [case for case in self._reached(self.knobs) if case in self.asked]
-        return suite_seconds(self._before(self.change({}, cases).cases))
+        return {c: self.baseline(c).look for c in self.change({}, cases).cases}
+
+    @cached_property
+    def _sample(self) -> list[Case]:
+        return next(samples.in_stages(self._looks, list(self._looks), ()), [])
+
+    @cached_property
+    def _mode(self) -> Mode:
+        """Of the runs that time proposals. A tracer can slow them several times."""
+        if self.purpose != "cut":
+            return "traced"
+        originals.untraced(self.lab, self._sample)
+        is_light = originals.are_looks_fair(self.lab, self._sample)
+        return "traced" if is_light else "probed"
 
     def seconds_with(self, tried: Tried) -> float:
         saved = sum(tried.savings.get(case, 0) for case in self.asked)
@@ -120,40 +145,74 @@ class Workbench:
             base,
         )
 
-    def try_out(self, values: Values, guards: Sequence[Guard]) -> Tried:
+    def try_out(
+        self, values: Values, guards: Sequence[Guard], best: Tried, most: float
+    ) -> Tried:
+        """A cut is given up as soon as it is seen to cost over `most`."""
         change = self.change(values)
         if self.purpose == "cure":
             return self._try_cure(change, guards)
-        return self._try_cut(replace(change, patience=_PATIENCE), guards)
+        return self._try_cut(change, guards, best, most)
 
-    def _try_cut(self, change: Change, guards: Sequence[Guard]) -> Tried:
-        """It stops at the first stage that rejects it, or shows little gain."""
-        asked = [case for case in change.reached if case in self.asked]
-        before = self._before(change.only(asked).cases)
+    def _try_cut(
+        self, change: Change, guards: Sequence[Guard], best: Tried, most: float
+    ) -> Tried:
+        """Each stage is timed first, since only a gain is worth the guards' runs."""
+        looks = {c: self._looks[c] for c in change.reached if c in self._looks}
+        at_stake = self.seconds * samples.share_of(looks, self._looks)
+        before: dict[Case, Outcome] = {}
         after: dict[Case, Outcome] = {}
-        against = None
+        tried = Tried(change.values, math.inf)
         shares: list[float] = []  # at which it crosses into another regime
-        for cases in samples.in_stages(before, change.reached, self._blamed):
+        for cases in samples.in_stages(looks, change.reached, self._blamed):
             part = change.only(cases)
-            after |= part.committed
+            before |= self._before(part.cases)
+            timed = part
+            if not looks.keys().isdisjoint(cases):
+                limit = self._limit(part.cases, best)
+                timed = replace(part, mode=self._mode, limit=limit)
+            after |= timed.committed
             if any(run.status == "timed out" for run in after.values()):
-                return Tried(change.values, math.inf, seconds=suite_seconds(after))
+                ended = Tried(change.values, math.inf, dearer_than=most)
+                return replace(ended, seconds=suite_seconds(after))
+            left = samples.share_left(
+                {c: before[c] for c in before if c in looks}, after
+            )
+            cost = self.seconds - at_stake * (1 - left)
+            tried = Tried(change.values, cost, self._savings(looks, after, left))
+            is_sample = not looks.keys() <= after.keys()
+            allowed = min(_ERROR_OF_SAMPLE * most, _SHARE_OF_NO_GAIN * self.seconds)
+            if cost > (max(most, allowed) if is_sample else most):
+                return _with_runs(replace(tried, dearer_than=most), [*after.values()])
+            if not all(run.passed for run in timed.committed.values()):
+                part = timed  # which is witness enough
             against = first_failure(part, guards)
             shares += (crossing.share for crossing in regime.crossings(part))
-            if against or samples.share_left(before, after) > _SHARE_OF_NO_GAIN:
+            if against:
+                self._blamed[self.case_of(against)] = None
+                tried = replace(tried, against=against)
                 break
-        if not after:
-            return Tried(change.values, math.inf)
-        if against:
-            self._blamed[self.case_of(against)] = None
-        left = samples.share_left(before, after)
-        cost = self.seconds - suite_seconds(before) * (1 - left)
-        savings = {case: run.total_seconds * (1 - left) for case, run in before.items()}
-        for case, run in after.items():
-            old = before.get(case) or self.baseline(case).look
-            savings[case] = old.total_seconds - run.total_seconds
-        tried = Tried(change.values, cost, savings, against, max(shares, default=None))
+        tried = replace(tried, crossed_at=max(shares, default=None))
         return _with_runs(tried, list(after.values()))
+
+    def _limit(self, cases: Sequence[Case], best: Tried) -> float:
+        def seconds(case: Case) -> float:
+            run = self._runs_before[case]
+            unclocked = run.waited_seconds + run.lazy_import_seconds
+            return run.total_seconds - best.savings.get(case, 0) + unclocked
+
+        return _PATIENCE * (max(map(seconds, cases), default=0) + 1)
+
+    def _savings(
+        self, asked: Iterable[Case], after: Mapping[Case, Outcome], left: float
+    ) -> dict[Case, float]:
+        """A test that has not run is taken to keep the same share as the others."""
+        savings = {case: self.baseline(case).seconds * (1 - left) for case in asked}
+        for case, run in after.items():
+            before = self._runs_before[case].total_seconds
+            usual = min(before, self.baseline(case).seconds)
+            savings[case] = usual * (1 - run.total_seconds / before) if before else 0
+        return savings
 
     def _try_cure(self, change: Change, guards: Sequence[Guard]) -> Tried:
         against = first_failure(change, guards)
@@ -198,18 +257,17 @@ class Workbench:
         )
 
     def _before(self, cases: Sequence[Case]) -> dict[Case, Outcome]:
-        runs = {case: self.baseline(case).look for case in cases}
-        changed = [case for case in cases if self.knobs_reaching(case, self.accepted)]
+        """With the changes of earlier turns, and timed as proposals are."""
+        mode, known = self._mode, self._runs_before
+        new = [case for case in cases if case not in known]
+        changed = [case for case in new if self.knobs_reaching(case, self.accepted)]
+        asked = [case for case in new if case in self.asked and case not in changed]
+        known |= {case: self.baseline(case).look for case in new}
+        if mode == "probed":
+            known |= originals.untraced(self.lab, asked)
         if changed:
-            return runs | self.change({}, changed).committed
-        is_wide = len(self._reached(self.knobs)) - len(self.asked) > MOST_UNASKED
-        is_worth_it = is_wide or suite_seconds(runs) < _SECONDS_TO_LOOK_AGAIN
-        if self.purpose == "cut" and is_worth_it:
-            # What the look sets up on first use would seem to be saved by any edit.
-            for case, run in self.lab.run(cases, later(originals.LOOK, 1)).items():
-                if run.passed and run.total_seconds < runs[case].total_seconds:
-                    runs[case] = run
-        return runs
+            known |= replace(self.change({}, changed), mode=mode).committed
+        return {case: known[case] for case in cases}
 
 
 def _with_runs(tried: Tried, runs: Sequence[Outcome]) -> Tried:

@@ -27,7 +27,7 @@ class ScriptedRuns:
         return SimpleNamespace(result=lambda: self.first_runs(trials), cancel=list)
 
     def side_by_side(self, work, items):
-        return list(map(work, items))
+        yield from map(work, items)
 
     def first_runs(self, trials):
         runs = [(int(t.edits[0].new) if t.edits else STEPS.value, t) for t in trials]

@@ -27,7 +27,7 @@ class FixedCost(Model):
     [
         (FixedCost("", (STEPS,), lambda s, u: u / 9), 1e6, "not-worth-it"),
         (NEEDS_ALL, 1e6, "no-safe-saving"),
-        (replace(NEEDS_ALL, work_seconds=10), 20.5, "budget"),
+        (replace(NEEDS_ALL, work_seconds=10), 30.5, "budget"),
     ],
 )
 def test_a_large_cost_gets_its_next_step(monkeypatch, model, budget, reason):

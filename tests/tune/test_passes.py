@@ -156,3 +156,29 @@ def test_the_optimiser_finds_a_rate_that_no_pass_would_try(calls):
 def test_one_count_needs_no_optimiser(calls):
     assert patch_of(tune(replace(make("normal", slack=4), work_seconds=1)))
     assert calls == []
+
+
+def size(name, value):
+    return replace(knob(name, "work", value), is_candidate=True, is_size=True)
+
+
+@dataclass(frozen=True)
+class Windows(Model):
+    def seconds(self, values):
+        return 0.01 + 3 * (self.setting(values)["rows"] / 240) ** 2
+
+
+def test_sizes_whose_ratios_a_test_asserts_are_divided_by_the_same_number():
+    sizes = size("rows", 240), size("window", 72), size("stride", 12), size("stop", 25)
+
+    def count_differs(s):
+        return (s["rows"] - s["window"] - (s["stop"] - 1)) // s["stride"] != 12
+
+    values = patch_of(tune(Windows("", sizes, fails_if(count_differs))))
+    assert [values[each] for each in sizes] == [60, 18, 3, 7]
+
+
+def test_no_size_is_divided_where_the_largest_cannot_be():
+    sizes = size("rows", 250), size("window", 21), size("stride", 9)
+    tuning = tune(Windows("", sizes, fails_if(lambda s: s["rows"] < 250)))
+    assert {sizes[1]: 7, sizes[2]: 3} not in tried(tuning) and not patch_of(tuning)

@@ -82,16 +82,16 @@ def watched(model):
     return progress.shown
 
 
-def test_the_first_draft_takes_less_time_than_two_runs_of_the_original():
+def test_the_first_draft_needs_only_the_look_and_one_untraced_run_of_the_original():
     values, seconds = watched(replace(ROOMY, work_seconds=10))[0]
     assert values == {STEPS: 2000}
-    assert seconds < 20
+    assert seconds < 25
 
 
 def test_a_budget_that_ends_in_the_search_leaves_a_draft():
     cluster = Cluster(replace(ROOMY, work_seconds=10))
     ledger = Ledger(cluster)
-    first = simulation.tune(cluster, ledger, budget=600, left=21)
+    first = simulation.tune(cluster, ledger, budget=600, left=33)
     assert first.draft.values[STEPS] <= 2000
     assert "headroom" in first.draft.missing
     assert patch_of(simulation.tune(cluster, ledger))
@@ -141,7 +141,7 @@ def test_quick_finds_the_one_tight_case_among_twenty():
         assert all(count.pooled_cases == 20 and count.bound <= 0.1 for count in counts)
         totals.append(cluster.runs.total())
     assert leaders.count(13) >= 4  # two runs of each case can mislead
-    assert statistics.median(totals) <= 400  # a step back repeats the guards
+    assert statistics.median(totals) <= 450  # a step back repeats the guards
 
 
 def test_a_test_whose_noise_keeps_it_near_its_bound_is_cut():
@@ -164,17 +164,41 @@ def test_a_flaky_case_is_named_as_what_blocks_the_cut_of_another():
     assert tuning.refusal.reason == "flaky" and tuning.case.id.endswith("[1]")
 
 
+class FixedCost(Model):
+    def seconds(self, values):
+        return 6.0
+
+
 def test_a_first_run_that_fills_a_cache_does_not_make_a_knob_matter():
     class Compiled(Cluster):
         def first_runs(self, trials):
             return [replace(run, seconds=24.0) for run in super().first_runs(trials)]
 
-    class FixedCost(Model):
-        def seconds(self, values):
-            return 6.0
+    cluster = Compiled(FixedCost("", (STEPS,), lambda setting, u: u / 9))
+    assert simulation.tune(cluster).refusal.reason in ("no-effect", "not-worth-it")
+    assert not cluster.runs["confirm"]
 
-    cluster = Compiled(FixedCost("", (STEPS,), ROOMY.error))
-    assert simulation.tune(cluster).refusal.reason == "not-worth-it"
+
+def test_only_a_proposal_that_gains_is_traced_where_tracing_is_dear(monkeypatch):
+    class CallHeavy(Cluster):
+        traced = 0
+
+        def _run(self, trial):
+            seconds = super()._run(trial)
+            if trial.mode == "traced":
+                self.traced += bool(trial.edits)
+                key = self._key(trial)
+                self._stored[key] = replace(self._stored[key], seconds=4 * seconds)
+            return seconds
+
+    monkeypatch.setattr(simulation, "_TIMING_NOISE", 0)
+    idle = CallHeavy(FixedCost("", (STEPS,), lambda setting, u: u / 9))
+    assert simulation.tune(idle).refusal.reason == "no-effect"
+    assert idle.runs["search"] and not idle.traced
+
+    roomy = CallHeavy(replace(ROOMY, work_seconds=10))
+    (test,) = simulation.tune(roomy).confirmed.tests
+    assert roomy.traced and test.baseline.seconds < 15
 
 
 def test_a_setting_with_a_failure_on_record_is_not_confirmed():
@@ -183,3 +207,24 @@ def test_a_setting_with_a_failure_on_record_is_not_confirmed():
     (case,) = cluster.models
     cluster.failing_seeds[case, edits_for(values)] = [seed_of(0, "confirm", 7)]
     assert patch_of(simulation.tune(cluster))[STEPS] > values[STEPS]
+
+
+def test_a_deep_cut_that_fails_its_confirmation_costs_no_run_with_a_fault():
+    with_faults = set()
+
+    class Unlucky(Cluster):
+        def _run(self, trial):
+            seconds = super()._run(trial)
+            steps = int(trial.edits[0].new) if trial.edits else STEPS.value
+            if trial.faults:
+                with_faults.add(steps)
+            if trial.stage == "confirm" and steps < 2000:
+                key = self._key(trial)
+                self._stored[key] = replace(self._stored[key], status="failed")
+            return seconds
+
+    cluster = Unlucky(Model("", (STEPS,), lambda setting, u: u / 9, work_seconds=10))
+    tuning = simulation.tune(cluster, quick=True, max_flake=0.1)
+    assert patch_of(tuning) == {STEPS: 2000}
+    assert "confirmation" in [result.name for _, result in tuning.rejections]
+    assert min(with_faults) == 2000

@@ -93,7 +93,7 @@ class Cluster:
         return job
 
     def side_by_side(self, work, items):
-        return list(map(work, items))
+        yield from map(work, items)
 
     def first_runs(self, trials):
         return self.submit(trials).result()

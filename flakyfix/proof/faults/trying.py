@@ -31,7 +31,7 @@ _LIMIT_EXTRA = 1.5  # seconds, so that a pause of the machine ends no quick run
 def as_committed(change: Change, case: Case, faults: Faults) -> Request:
     run = change.committed[case]
     limit = _LIMIT_FACTOR * (run.total_seconds + run.waited_seconds) + _LIMIT_EXTRA
-    request = change.as_committed(case)
+    request = change.as_committed()
     return replace(request, mode="probed", faults=faults, limit=limit)
 
 

@@ -37,7 +37,7 @@ def _passes(change: Change) -> Findings:
             seeded = baseline.seeds_itself
             reason = Reason.OWN_SEED_FAILS if seeded else Reason.NOT_RELIABLE
             detail = remark("own-seed.failed", error=run.error)
-            yield case, change.refusal(reason, detail, case, change.as_committed(case))
+            yield case, change.refusal(reason, detail, case, change.as_committed())
 
 
 def _assertions(change: Change) -> Findings:
@@ -51,7 +51,7 @@ def _assertions(change: Change) -> Findings:
         lost = _lost(change, case, reached, lambda run: run.reached)
         if lost:
             detail = remark("assertions.lost", assertion=reached[lost[0]])
-            request = change.as_committed(case)
+            request = change.as_committed()
             yield case, change.refusal(Reason.ASSERTION_LOST, detail, case, request)
         else:
             key = "assertions.kept" if reached else "assertions.none"
@@ -72,7 +72,7 @@ def _branches(change: Change) -> Findings:
         taken = {s for s in taken if s[:2] not in fills and (s[0], s[2]) not in fills}
         lost = _lost(change, case, sorted(taken), steps)
         if lost:
-            detail, request = name_loss(lost, run), change.as_committed(case)
+            detail, request = name_loss(lost, run), change.as_committed()
             yield case, change.refusal(Reason.BRANCH_LOST, detail, case, request)
         else:
             key = "branches.kept" if taken else "branches.none"
@@ -90,7 +90,7 @@ def _warnings(change: Change) -> Findings:
         new = _lost(change, case, sorted(not_raised(look)), not_raised)
         if new and look.passed:
             detail = remark("warnings.new", warning=new[0])
-            request = change.as_committed(case)
+            request = change.as_committed()
             yield case, change.refusal(Reason.NEW_WARNING, detail, case, request)
         else:
             yield case, passes(remark("warnings.none"))
@@ -110,7 +110,7 @@ def _lost(
     if not lost or not (is_random or case in change.lab.traced_together):
         return lost
     # These runs have a process each, so no other case has done any of their work.
-    request = later(change.as_committed(case), 1)
+    request = later(change.as_committed(), 1)
     further = _seeds_that_fit(change.committed[case], _CHANGED_SEEDS - 1)
     further = max(further, _FEWEST_CHANGED_SEEDS - 1) if is_random else 1
     runs = change.lab.series(case, request, further)

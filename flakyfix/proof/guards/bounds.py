@@ -27,7 +27,7 @@ def check(change: Change) -> Findings:
     for case, run in change.committed.items():
         for old, new in looser_bounds(change.baseline(case).look, run):
             if not _is_result(change, case, new):
-                reason, request = Reason.LOOSER_TOLERANCE, change.as_committed(case)
+                reason, request = Reason.LOOSER_TOLERANCE, change.as_committed()
                 yield case, change.refusal(reason, loosened(old, new), case, request)
         if run.checks:
             yield case, passes(remark("bounds.kept"))

@@ -12,7 +12,7 @@ def check(change: Change) -> Findings:
     for knob, value in change.values.items():
         if any(peer == value for _, peer in knob.peers) and knob.kind != "rate":
             case, detail = change.cases[0], remark("cases.alike", setting={knob: value})
-            request = change.as_committed(case)
+            request = change.as_committed()
             yield case, change.refusal(Reason.CASE_LOST, detail, case, request)
 
 

@@ -54,7 +54,7 @@ def check(change: Change) -> Findings:
     def judge(case: Case) -> Finding:
         return _of_case(change, case, runs[case], _missed(change, case, runs[case]))
 
-    findings = change.judge_each(cases, judge)
+    findings = list(change.judge_each(cases, judge))
     refusals = [(case, finding) for case, finding in findings if finding.reason]
     if refusals or any(_caught(runs[case]) for case in cases):
         yield from refusals[:1] or findings

@@ -13,6 +13,7 @@ from flakyfix.core.records import CHEAP_SECONDS
 from flakyfix.core.remarks import Remark, remark
 from flakyfix.core.requests import Request
 from flakyfix.core.trials import Case, Outcome, suite_seconds
+from flakyfix.lab import originals
 from flakyfix.lab.lab import Job
 from flakyfix.proof.change import TIMING_SEEDS, Change, Findings, Guard
 
@@ -27,8 +28,8 @@ _PAIRS_FOR_T_TEST = 3
 _ASSUMED_NOISE = 2.0
 _CONFIDENCE = 0.95
 _TIMED_SHARE = 0.95  # of the time. For the quickest tests, runs made anyway will do.
-_LONG_SECONDS = 5.0
-_LIKE_SHARE = 0.8
+_LONG_SECONDS = 2.0
+_MANY_ASSERTIONS = 2000
 _SHORTEST_SECONDS = 1e-6  # keeps the logarithm defined
 
 _Runs = dict[Case, Outcome]
@@ -62,17 +63,22 @@ def check(change: Change) -> Findings:
 
 
 def _is_well_timed(change: Change, looks: _Runs) -> bool:
-    """Whether long looks took about as long as the guards' runs of the originals.
+    """Whether the search's runs can stand in for a pair.
 
-    A look is slower if tracing weighs on it, or if it fills a cache.
+    Reading assertions slows a test that runs very many. A run on a later seed may find
+    its code compiled already.
     """
-    seconds = sum(look.total_seconds for look in looks.values())
-    later = sum(min(change.lab.later_seconds[c], looks[c].total_seconds) for c in looks)
-    return suite_seconds(looks) > _LONG_SECONDS and later >= _LIKE_SHARE * seconds
+    asserted = sum(sum(look.repeats.values()) for look in looks.values())
+    is_on_first_seed = not any(change.baseline(case).look_index for case in looks)
+    is_long = sum(change.baseline(case).seconds for case in looks) > _LONG_SECONDS
+    return is_long and is_on_first_seed and asserted < _MANY_ASSERTIONS
 
 
 def _pairs(change: Change, looks: _Runs, count: int) -> list[tuple[_Runs, _Runs]]:
-    """With a `count` of 0, the look and the search's run are the one pair."""
+    """With a `count` of 0, the runs on the look's seed are the one pair."""
+    if not count and not originals.are_looks_fair(change.lab, change.cases):
+        after = replace(change, mode="probed").committed
+        return [(originals.untraced(change.lab, change.cases), after)]
     pairs = [(dict(looks), dict(change.committed)) for _ in range(count or 1)]
     for case, request, outcome in change.lab.in_turn(_jobs(change, looks, count)):
         if outcome.passed or not looks[case].passed:  # else it may have stopped early

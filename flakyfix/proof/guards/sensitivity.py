@@ -8,10 +8,11 @@ refuses.
 import math
 import re
 import statistics
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 
 from flakyfix.core.check_forms import takes_extreme
 from flakyfix.core.findings import Finding, lacks_evidence, passes
@@ -64,14 +65,18 @@ def _sensitivity(change: Change) -> Findings:
 
 
 def _with_own_assertions(change: Change) -> Iterator[Case]:
-    """The form of a check matters, and the cases of a function share that."""
-    for family in change.families:
-        seen: set[str] = set()
-        for case in family:
-            reached = change.committed[case].reached.keys()
-            if reached - seen:
-                yield case
-            seen |= reached
+    """The form of a check matters, and the cases of a function share that.
+
+    So do the classes that inherit one method.
+    """
+    seen: dict[object, set[str]] = defaultdict(set)
+    for case in chain.from_iterable(change.families):
+        knobs = [knob for knob in change.values if change.suite.reaches(knob, case)]
+        known = seen[case.function.rpartition("::")[2], *knobs]
+        reached = change.committed[case].reached.keys()
+        if reached - known:
+            yield case
+        known |= reached
 
 
 def _of_case(change: Change, case: Case) -> Finding | None:
