@@ -126,6 +126,12 @@ class Trial:
         return bool(self.faults or self.wraps)
 
     @property
+    def is_on_confirming_seed(self) -> bool:
+        return self.seed % (_STAGE_RANGES * _SEEDS_PER_STAGE) >= seed_of(
+            0, "confirm", 0
+        )
+
+    @property
     def uses_compilation_cache(self) -> bool:
         """A run whose time is compared with another's has to compile for itself.
 

@@ -381,7 +381,7 @@ class Loop:
             self.best = self._start
         self._note_rejection(values, result)
         self._witnesses.append(result)
-        if result.finding.count:
+        if _is_from_a_confirmation(result):
             self._failed_confirmations.append(values)
         self.best = self._start
         return True
@@ -422,7 +422,7 @@ class Loop:
             return None
         verdict = self._challenge(values, [case])
         change, finding = self.bench.change(values, [case]), witness.finding
-        if verdict or finding.witness is None or finding.count:
+        if verdict or finding.witness is None or _is_from_a_confirmation(witness):
             return verdict
         first_failure(change, [SAMPLE])  # other guards build on its runs
         if finding.faults and finding.reason:
@@ -444,4 +444,12 @@ def _is_as_mild(values: Values, cut: Values) -> bool:
     return all(
         is_count(knob) and cut.get(knob, knob.value) <= value <= knob.value
         for knob, value in values.items()
+    )
+
+
+def _is_from_a_confirmation(result: GuardResult) -> bool:
+    """The failure may be on record from an earlier turn or call."""
+    witness = result.finding.witness
+    return bool(
+        result.finding.count or (witness and witness.changed.is_on_confirming_seed)
     )

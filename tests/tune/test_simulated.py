@@ -228,3 +228,19 @@ def test_a_deep_cut_that_fails_its_confirmation_costs_no_run_with_a_fault():
     assert patch_of(tuning) == {STEPS: 2000}
     assert "confirmation" in [result.name for _, result in tuning.rejections]
     assert min(with_faults) == 2000
+
+
+def test_a_later_call_keeps_its_distance_from_a_failed_confirmation():
+    class Rare(Cluster):
+        def _run(self, trial):
+            seconds = super()._run(trial)
+            if trial.stage == "confirm" and [e.new for e in trial.edits] == [b"60"]:
+                key = self._key(trial)
+                self._stored[key] = replace(self._stored[key], status="failed")
+                self.failing_seeds[trial.case, trial.edits] = [trial.seed]
+            return seconds
+
+    cluster = Rare(Model("", (STEPS,), lambda setting, u: u / 9, work_seconds=200))
+    ledger = Ledger(cluster)
+    first, again = (simulation.tune(cluster, ledger, max_flake=0.1) for _ in range(2))
+    assert patch_of(again) == patch_of(first)
