@@ -36,6 +36,8 @@ def joint_search(search: Search) -> None:
     knobs = _knobs_that_matter(search)
     if len(knobs) < 2 or (not search.is_cure and search.best.cost < 3 * search.step):
         return
+    if search.bench.is_hurried and all(map(ranges.is_count, knobs)):
+        return  # trading counts gains about a hundredth of the time in simulation
     space = [_range(search, knob) for knob in knobs]
     if not _can_go_on(search, knobs, space):
         return

@@ -82,6 +82,8 @@ _NOISE_SHARE = 0.12
 _SHARE_FOR_A_RATE = 0.3
 # Of the many numbers with no name in their favour, one may seem to gain by chance.
 _SHARE_FOR_UNNAMED = 0.25
+# A first cut that saves less is too dear to prove while other units lack time.
+_SHARE_IF_HURRIED = 0.25
 # The search may take this many times the original's time, and these seconds more. Each
 # witness that sends it back allows some more.
 _SEARCH_TIMES = 2
@@ -174,6 +176,7 @@ class Loop:
 
         A mild one waits, since its runs are dear and a later pass may replace it.
         """
+        self.bench.make_way_if_fixed()
         self.best = challenged = self._start
         self.bench.progress.best(None)
         self.bench.progress.stage("search")
@@ -207,9 +210,9 @@ class Loop:
         values = changed(values)
         if not self._is_allowed(values):
             return Result.REJECTED
-        if not self.would_gain(values):
+        tried = self._gain_of(values, self._goal.guards)
+        if tried is None:
             return Result.NO_GAIN
-        tried = self.tried[values]
         crosses = self._heeds_regime and tried.crossed_at is not None
         against = tried.against or (None if crosses else self._witness_against(values))
         if against and margins.is_thin(against) and self._stays_thin(tried):
@@ -226,16 +229,19 @@ class Loop:
 
     def would_gain(self, values: Values) -> bool:
         """Whether it would be an improvement, if nothing spoke against it."""
+        return self._gain_of(values, guards=()) is not None
+
+    def _gain_of(self, values: Values, guards: Sequence[Guard]) -> Tried | None:
         most = self._most_cost(values)
         tried = self.tried.get(values)
-        if tried is None or tried.might_cost_under(most):
+        if tried is None or tried.is_open(most, guards):
             if self._should_let_others_go_first():
                 raise BudgetSpent
             if self.has_searched_enough() and not self._has_fewer_edits(values):
-                return False
-            tried = self.bench.try_out(values, self._goal.guards, self.best, most)
+                return None
+            tried = self.bench.try_out(values, guards, self.best, most)
             self.tried.put(tried)
-        return tried.cost < most and tried.dearer_than == math.inf
+        return tried if tried.cost < most and (tried.is_judged or not guards) else None
 
     def restart_from(self, values: Values) -> None:
         self.best = self._start
@@ -299,7 +305,10 @@ class Loop:
             share = _share_to_gain(best.values, values)
             cost = best.cost / (1 - share)
             return cost if self.is_cure else max(cost, best.cost + self.step)
-        cost = (1 - _share_to_gain(values, best.values)) * best.cost
+        share = _share_to_gain(values, best.values)
+        if self.bench.is_hurried and not best.values:
+            share = max(share, _SHARE_IF_HURRIED)
+        cost = (1 - share) * best.cost
         return cost if self.is_cure else min(cost, best.cost - self.step)
 
     def _has_fewer_edits(self, values: Values) -> bool:

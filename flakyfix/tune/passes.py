@@ -12,6 +12,7 @@ from flakyfix.proof.change import HEADROOM_SEEDS
 from flakyfix.proof.guards.regime import is_size
 from flakyfix.tune import repeats
 from flakyfix.tune.search import Result, Search, Tried
+from flakyfix.tune.workbench import MOSTLY_FIXED
 
 # How the numbers of a step move: 1 with the factor, and -1 against it.
 Move = Mapping[Knob, int]
@@ -21,8 +22,6 @@ _FIRST_STEP = 0.1  # what a maintainer would try first
 _FURTHER_STEP = 1 / 3
 _DIVISORS = (10, 4, 3, 2)
 _DIGITS_OF_LARGE_VALUE = 2
-# If this share of the time starts workers or compiles, one run first tries all numbers.
-_MOSTLY_FIXED = 0.5
 # If a cut to this share gains nothing, the number hardly matters.
 _TELLING_SHARE = 0.6
 # A new column in `parametrize` is worth its larger diff if the cases then take at most
@@ -50,8 +49,8 @@ def tenth_of_each(search: Search) -> None:
         return is_part_of_named, -max(_promise(search, knob) for knob in move)
 
     moves.sort(key=rank)
-    if moves and search.bench.profile.fixed_share > _MOSTLY_FIXED:
-        moves = _from_first_that_matters(search, moves)
+    if moves and search.bench.profile.fixed_share > MOSTLY_FIXED:
+        moves = _from_first_that_matters(search, moves)  # one run may rule all out
     _each(search, moves, bisects=False)
 
 

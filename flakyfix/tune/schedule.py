@@ -46,8 +46,9 @@ _MOST_RESERVED_SHARE = 0.25
 # and these seconds more. The guess is hopeful, since a cheap search corrects it.
 _COST_OVER_STAKE = 12
 _SECONDS_OF_ANY_TURN = 6.0
+_ERROR_OF_GUESS = 3
 _SECONDS_IF_UNTIMED = 0.5
-# A proof is estimated from runs under the tracer, and may be this much cheaper.
+# A proof may be this much cheaper than its estimate.
 _ERROR_OF_ESTIMATE = 1.4
 
 
@@ -210,6 +211,7 @@ class Schedule:
             spent=entry.spent,
             may_wait=entry.round is _Round.FIRST and self._has_rivals(),
             granted=self._granted(entry),
+            is_hurried=self._is_hurried(),
         )
         has_failed = any(map(flakiness.failed_on_other_seeds, earlier))
 
@@ -227,6 +229,13 @@ class Schedule:
         others = (*self._waiting, *self._entries())
         is_waiting = any(entry.round is not _Round.CURE for entry in others)
         return is_waiting and self._total.seconds < math.inf
+
+    def _is_hurried(self) -> bool:
+        """Whether the other units' cuts could use all the time that is left."""
+        others = (*self._waiting, *self._entries())
+        cuts = [entry for entry in others if entry.round is not _Round.CURE]
+        wanted = (entry.needed or self._guessed_cost(entry.unit) for entry in cuts)
+        return sum(wanted) > self._total.left / _ERROR_OF_GUESS
 
     def _granted(self, entry: _Entry) -> float:
         """A proof may take what the unit was chosen for, and not much more."""

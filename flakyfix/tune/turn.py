@@ -41,6 +41,7 @@ class Turn:
     spent: float = 0.0  # seconds, in the unit's earlier turns
     may_wait: bool = False  # other units want time, and this one can have a later turn
     granted: float = math.inf  # the seconds that a proof may take without waiting
+    is_hurried: bool = False  # other units lack the time that this one takes
     searches_only: bool = False  # as for `survey`
 
     def cut(self) -> list[Tuning]:
@@ -184,6 +185,7 @@ class Turn:
             self.budget,
             self.may_wait,
             self.granted,
+            self.is_hurried,
         )
 
     def _why_left_alone(self, knob: Knob, case: Case) -> Refusal | None:

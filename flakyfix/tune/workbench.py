@@ -32,6 +32,7 @@ _PATIENCE = 2.0
 # the original's time, though, the rest are not run.
 _ERROR_OF_SAMPLE = 1.3
 _SHARE_OF_NO_GAIN = 0.9
+MOSTLY_FIXED = 0.5  # of a test's time, if no count governs that share
 _SHARE_FOR_A_PROOF = 0.3  # of the turn; a dearer one has to be granted
 _LEAST_SHARE_LEFT = 0.3  # of an unfinished confirmation, as a later attempt needs more
 
@@ -45,8 +46,8 @@ class Tried:
     cost: float
     savings: Mapping[Case, float] = field(default_factory=dict)  # seconds
     against: GuardResult | None = None
-    # It was given up for costing more than this, so no guard may have seen it.
-    dearer_than: float = math.inf
+    is_judged: bool = True  # False if it was only timed
+    dearer_than: float = 0.0  # its runs were given up for costing more than this
     # None if it keeps the numbers' regime. Else the share of the old value that would.
     crossed_at: float | None = None
     is_rejected: bool = False  # by `against` or by a later witness
@@ -55,10 +56,11 @@ class Tried:
     runs: int = 0
     failures: int = 0
 
-    def might_cost_under(self, most: float) -> bool:
-        """Whether it was given up against a better change than is left now."""
-        is_unknown = self.cost == math.inf  # its run was ended
-        return self.dearer_than < most and (is_unknown or self.cost < most)
+    def is_open(self, most: float, guards: Sequence[Guard]) -> bool:
+        """Whether further runs could still show a gain, or judge one."""
+        if self.is_judged or self.dearer_than >= most:
+            return False
+        return self.cost == math.inf or (self.cost < most and bool(guards))
 
     @property
     def is_near_miss(self) -> bool:
@@ -80,6 +82,7 @@ class Workbench:
     budget: Budget
     may_wait: bool = False  # for a later turn, if the search promises little
     granted: float = math.inf  # the seconds that a proof may take in any case
+    is_hurried: bool = False  # other units lack the time that this one takes
     _blamed: dict[Case, None] = field(default_factory=dict)  # for a rejection, in order
     _runs_before: dict[Case, Outcome] = field(default_factory=dict)
 
@@ -148,7 +151,7 @@ class Workbench:
     def try_out(
         self, values: Values, guards: Sequence[Guard], best: Tried, most: float
     ) -> Tried:
-        """A cut is given up as soon as it is seen to cost over `most`."""
+        """A cut is given up once it costs over `most`. With no guards, it is timed."""
         change = self.change(values)
         if self.purpose == "cure":
             return self._try_cure(change, guards)
@@ -173,7 +176,9 @@ class Workbench:
                 timed = replace(part, mode=self._mode, limit=limit)
             after |= timed.committed
             if any(run.status == "timed out" for run in after.values()):
-                ended = Tried(change.values, math.inf, dearer_than=most)
+                ended = Tried(
+                    change.values, math.inf, is_judged=False, dearer_than=most
+                )
                 return replace(ended, seconds=suite_seconds(after))
             left = samples.share_left(
                 {c: before[c] for c in before if c in looks}, after
@@ -183,7 +188,11 @@ class Workbench:
             is_sample = not looks.keys() <= after.keys()
             allowed = min(_ERROR_OF_SAMPLE * most, _SHARE_OF_NO_GAIN * self.seconds)
             if cost > (max(most, allowed) if is_sample else most):
-                return _with_runs(replace(tried, dearer_than=most), [*after.values()])
+                tried = replace(tried, is_judged=False, dearer_than=most)
+                break
+            if not guards:
+                tried = replace(tried, is_judged=False)
+                break
             if not all(run.passed for run in timed.committed.values()):
                 part = timed  # which is witness enough
             against = first_failure(part, guards)
@@ -249,6 +258,14 @@ class Workbench:
         allowed = max(_SHARE_FOR_A_PROOF * self.budget.left, self.granted)
         if self.seconds_of_proof(best) > allowed:
             raise BudgetSpent
+
+    def make_way_if_fixed(self) -> None:
+        """A test that mostly starts workers or compiles stays dear under any cut."""
+        share = self.profile.fixed_share
+        if self.may_wait and share > MOSTLY_FIXED:
+            looks = self._looks.items()
+            savings = {case: (1 - share) * run.total_seconds for case, run in looks}
+            self.make_way_if_dear(Tried({}, math.inf, savings))
 
     def _reached(self, knobs: Sequence[Knob]) -> list[Case]:
         reached = self.suite.reached(knobs).cases

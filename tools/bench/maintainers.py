@@ -31,6 +31,7 @@ HERE = Path(__file__).resolve().parent
 BUDGET_OVER_TESTS = 20  # in CPU time
 LEAST_BUDGET = 300
 JOBS = 2
+LONG_SECONDS = 30
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
@@ -121,16 +122,23 @@ class Release:
 
     def tune(self) -> dict[str, Any]:
         self.patch.unlink(missing_ok=True)
-        budget = max(LEAST_BUDGET, BUDGET_OVER_TESTS * self.seconds()) / JOBS
+        own = self.seconds()
+        budget = max(LEAST_BUDGET, BUDGET_OVER_TESTS * own) / JOBS
         options = ["--quick", "--jobs", JOBS, "--total-budget", f"{budget:.0f}s"]
         started = time.monotonic()
         report = self.flakyfix("tune", *options, "-o", self.patch)
         seconds = time.monotonic() - started
-        return report | {"wall_seconds": seconds, "budget_seconds": round(budget)}
+        times = {"own_seconds": own, "wall_seconds": seconds}
+        return report | times | {"budget_seconds": round(budget)}
 
-    def before_and_after(self, measure: Callable[[], float]) -> list[float]:
-        before = measure()
-        return [before, self.patched(measure) if self.patch.exists() else before]
+    def before_and_after(self, own: float) -> list[float]:
+        """Short tests are timed twice each way, and the lesser time counts."""
+        if not self.patch.exists():
+            return [own, own]
+        after = self.patched(self.seconds)
+        if own > LONG_SECONDS:
+            return [own, after]
+        return [min(own, self.seconds()), min(after, self.patched(self.seconds))]
 
     def patched(self, measure: Callable[[], float]) -> float:
         with Project(self.root).patched(self.patch):
@@ -156,10 +164,8 @@ def _unpack(archive: Path, folder: Path) -> Path:
 def measure(release: Release, seeds: int, mutant_count: int, survey: bool) -> float:
     """Prints what became of it, and returns the share of the time that was saved."""
     report = release.step("tune", release.tune)
-    pairs = release.step(
-        "times", lambda: [release.before_and_after(release.seconds) for _ in range(2)]
-    )
-    before, after = map(min, zip(*pairs, strict=True))
+    timing = partial(release.before_and_after, report["own_seconds"])
+    before, after = release.step("times", timing)
     saved, by_hand = 1 - after / before, release.facts["maintainers_saved"]
     theirs = "not known" if by_hand is None else f"{by_hand:.0%}"
     print(f"{release.home.name}: {before:.1f} s to {after:.1f} s")
