@@ -1,38 +1,60 @@
 """Counts the steps from line to line in the project's library functions.
 
-coverage.py could do it, but the project's interpreter may not have it.
+coverage.py could do it, but the project's interpreter may not have it. Python child
+processes trace themselves, and add each new step to a journal, since a pool's workers
+are often killed or kept.
 """
 
 from __future__ import annotations
 
 import dis
 import inspect
+import json
+import os
 import sys
 import threading
-from collections import defaultdict
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from io import FileIO
 from types import CodeType, FrameType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import sizes
-from .loading import Loader
+from .introspection import path_inside
 
+if TYPE_CHECKING:  # a child process has no loader, and has to start quickly
+    from .loading import Loader
+
+_VARIABLE = "FLAKYFIX_TRACING"  # names the worktree and the journal
 _OUTSIDE = 0  # the line from which a function is entered, and to which it returns
 _CALLS_TO_EXHAUST = 200
 # Besides jumps, these let a function go on in more than one way.
 _HANDLERS_AND_YIELDS = ("PUSH_EXC_INFO", "YIELD_VALUE", "YIELD_FROM")
 
-# From line -> to line -> hits. Nested, so that no step has to build and hash a tuple.
-_Steps = dict[int, defaultdict[int, int]]
+
+class _Ends(dict[int, int]):
+    """The hits of the steps from one line, by the line that each goes to."""
+
+    def __init__(self, on_new: Callable[[int], None]) -> None:
+        self._on_new = on_new
+
+    def __missing__(self, end: int) -> int:
+        self._on_new(end)
+        return 0
 
 
-class Tracer:
-    """A context manager that traces the current thread and those that it starts."""
+# By line. Nested, so that no step has to build and hash a tuple.
+_Steps = dict[int, _Ends]
 
-    def __init__(self, loader: Loader) -> None:
-        self.broken = False  # another tracer took over, so some steps were missed
-        self.operands: list[tuple[str, bool, dict[str, int]]] = []
-        self.lengths: set[int] = set()
-        self._loader = loader
+
+class _Tracing:
+    """Traces the current thread, and those that it starts."""
+
+    def __init__(self, journal: str) -> None:
+        self._journal = journal
+        self._reader: int | None = None  # the process that needs no journal
         self._steps: dict[str, _Steps | None] = {}  # by file; None if not traced
         self._imports: list[None] = []  # one entry for each that is under way
         self._calls: dict[int, int] = {}  # by the id of a function's code
@@ -41,46 +63,37 @@ class Tracer:
         self._settrace = sys.settrace
         self._on_call = self._make_call_hook()
 
-    def __enter__(self) -> None:
-        sys.settrace = self._replace_tracer
+    def start(self) -> None:
         threading.settrace(self._on_call)
         self._settrace(self._on_call)
 
-    def __exit__(self, *exception: object) -> None:
-        # Compiled tracers do not go through `sys.settrace`, and Python drops a tracer
-        # that raises, as ours does when a test exhausts the stack.
-        if sys.gettrace() is not self._on_call:
-            self.broken = True
-        self._settrace(None)
-        threading.settrace(None)
-        sys.settrace = self._settrace
+    def _is_traced(self, filename: str) -> bool:
+        raise NotImplementedError
 
-    def arcs(self) -> list[tuple[str, int, int, int]]:
-        """Path, from line, to line and hits."""
-        arcs = []
-        # The loops work on copies, because the test's threads may still be running.
-        for filename, steps in list(self._steps.items()):
-            path = self._loader.relative(filename)
-            if path is None or steps is None:
-                continue
-            for start, ends in list(steps.items()):
-                for end, hits in list(ends.items()):
-                    arcs.append((path, start or _OUTSIDE, end or _OUTSIDE, hits))
-        return arcs
+    def _first_visit(self, frame: FrameType, is_entry: bool) -> None:
+        """Called when a line runs for the first time."""
 
-    def _replace_tracer(self, tracer: Any) -> None:
-        """Stands in for `sys.settrace`."""
-        if tracer is None:  # Hypothesis does this, even if it never set a tracer
-            tracer = self._on_call
-        if tracer is not self._on_call:
-            self.broken = True
-        self._settrace(tracer)
+    def _ends(self, filename: str, start: int) -> _Ends:
+        return _Ends(partial(self._note, filename, start))
+
+    def _note(self, filename: str, start: int, end: int) -> None:
+        if os.getpid() != self._reader:
+            # A test may have replaced `open`, or removed the folder.
+            with suppress(OSError), FileIO(self._journal, "a") as journal:
+                journal.write(json.dumps([filename, start, end]).encode() + b"\n")
+
+    def _add_file(self, filename: str) -> _Steps | None:
+        steps = {_OUTSIDE: self._ends(filename, _OUTSIDE)}
+        return self._steps.setdefault(
+            filename, steps if self._is_traced(filename) else None
+        )
 
     def _make_call_hook(self) -> Any:
         # These two functions run for each call and each line. Closures are the
         # cheapest way for them to get at their state.
         steps_by_file, add_file, imports = self._steps, self._add_file, self._imports
         is_function, first_visit = inspect.CO_OPTIMIZED, self._first_visit
+        new_ends = self._ends
         exhausted, calls = self._exhausted, self._calls
 
         def on_call(frame: FrameType, event: str, argument: object) -> Any:
@@ -110,7 +123,7 @@ class Tracer:
                         next_lines = steps[line]
                     except KeyError:
                         is_entry = next_lines is steps[_OUTSIDE]
-                        next_lines = steps[line] = defaultdict(int)
+                        next_lines = steps[line] = new_ends(code.co_filename, line)
                         first_visit(frame, is_entry)
                 elif event == "return":
                     next_lines[_OUTSIDE] += 1
@@ -132,6 +145,65 @@ class Tracer:
         frame.f_trace_lines = False
         return on_event
 
+
+class Tracer(_Tracing):
+    """A context manager for the test's own process."""
+
+    def __init__(self, loader: Loader) -> None:
+        name = f"flakyfix-steps-{os.getpid()}-{time.time_ns()}"
+        super().__init__(os.path.join(loader.cache, name))
+        self.broken = False  # another tracer took over, so some steps were missed
+        self.operands: list[tuple[str, bool, dict[str, int]]] = []
+        self.lengths: set[int] = set()
+        self._loader = loader
+        self._reader = os.getpid()
+
+    def __enter__(self) -> None:
+        os.environ[_VARIABLE] = json.dumps([self._loader.tree, self._journal])
+        sys.settrace = self._replace_tracer
+        self.start()
+
+    def __exit__(self, *exception: object) -> None:
+        # Compiled tracers do not go through `sys.settrace`, and Python drops a tracer
+        # that raises, as ours does when a test exhausts the stack.
+        if sys.gettrace() is not self._on_call:
+            self.broken = True
+        self._settrace(None)
+        threading.settrace(None)
+        sys.settrace = self._settrace
+        os.environ.pop(_VARIABLE, None)
+
+    def arcs(self) -> list[tuple[str, int, int, int]]:
+        """Path, from line, to line and hits. Those in child processes count no hit."""
+        # The loops work on copies, because the test's threads may still be running.
+        hits = {
+            (filename, start, end): count
+            for filename, steps in list(self._steps.items())
+            for start, ends in list((steps or {}).items())
+            for end, count in list(ends.items())
+        }
+        with suppress(FileNotFoundError), FileIO(self._journal) as journal:
+            *lines, _ = journal.readall().split(b"\n")
+            for line in sorted(lines):
+                hits.setdefault(tuple(json.loads(line)), 0)
+        return [
+            (path, start or _OUTSIDE, end or _OUTSIDE, count)
+            for (filename, start, end), count in hits.items()
+            if self._is_traced(filename) and (path := self._loader.relative(filename))
+        ]
+
+    def _replace_tracer(self, tracer: Any) -> None:
+        """Stands in for `sys.settrace`."""
+        if tracer is None:  # Hypothesis does this, even if it never set a tracer
+            tracer = self._on_call
+        if tracer is not self._on_call:
+            self.broken = True
+        self._settrace(tracer)
+
+    def _is_traced(self, filename: str) -> bool:
+        path = self._loader.relative(filename)
+        return path is not None and path not in self._loader.test_code
+
     def _first_visit(self, frame: FrameType, is_entry: bool) -> None:
         if frame.f_lineno is None:  # Python made this instruction up
             return
@@ -142,12 +214,19 @@ class Tracer:
             path = self._loader.relative(frame.f_code.co_filename)
             self.operands.append((f"{path}:{frame.f_lineno}", *found))
 
-    def _add_file(self, filename: str) -> _Steps | None:
-        path = self._loader.relative(filename)
-        steps: _Steps | None = None
-        if path and path not in self._loader.test_code:
-            steps = {_OUTSIDE: defaultdict(int)}
-        return self._steps.setdefault(filename, steps)
+
+class _ChildTracer(_Tracing):
+    def __init__(self, tree: str, journal: str) -> None:
+        super().__init__(journal)
+        self._tree = tree
+
+    def _is_traced(self, filename: str) -> bool:
+        return path_inside(filename, self._tree) is not None
+
+
+def trace_in_child() -> None:
+    """In a Python that a test has launched. A fork goes on with its parent's tracer."""
+    _ChildTracer(*json.loads(os.environ[_VARIABLE])).start()
 
 
 def _is_straight(code: CodeType) -> bool:

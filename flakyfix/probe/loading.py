@@ -38,7 +38,7 @@ class Loader(Finder):
         self.faulty: dict[str, bytes] = {}  # by path, sources to compile instead
         self.wraps: dict[str, list[WrappedCall]] = {}  # by path
         self._checkout: str = layout["checkout"]
-        self._cache: str = layout["cache"]
+        self.cache: str = layout["cache"]  # a folder that lasts as long as the call
         self._packages: dict[str, str] = layout["packages"]
         self._redirects = Redirects(self._checkout, self.tree, self._packages)
         self._outside = OutsideImports(self._checkout, os.path.dirname(self.tree))
@@ -104,7 +104,7 @@ class Loader(Finder):
         key = ascii(
             (content, filename, instrumented, observed_test, self.wraps.get(path))
         )
-        cached = os.path.join(self._cache, hashlib.sha256(key.encode()).hexdigest())
+        cached = os.path.join(self.cache, hashlib.sha256(key.encode()).hexdigest())
         # A file that a killed run left half written fails here, and is made again.
         with suppress(OSError, EOFError, ValueError), open(cached, "rb") as file:
             return cast(CodeType, marshal.loads(file.read()))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Generator
 from typing import Any, NamedTuple
 
@@ -13,10 +12,12 @@ from .checks.assertion_record import RECORD, AssertionSummary
 from .profile.fixture_time import FixtureTimer
 from .protocol import CaseResult
 
+_Hits = dict[tuple[str, int, int], int]  # of each step from line to line
+
 
 class _SetUp(NamedTuple):
     tracer: Tracer  # of the case that it ran for
-    hits: Counter[tuple[str, int, int]]  # of each step from line to line
+    hits: _Hits
     operands: list[Any]
     lengths: set[int]
     assertions: AssertionSummary
@@ -41,7 +42,7 @@ class SharedFixtures:
         yield
         self._set_ups[self._timer.keys[fixturedef]] = _SetUp(
             tracer,
-            _hits(tracer.arcs()) - hits,
+            _new_hits(hits, _hits(tracer.arcs())),
             tracer.operands[noted:],
             set(tracer.lengths),
             _added(asserted, RECORD.summary(passed=True)),
@@ -55,7 +56,7 @@ class SharedFixtures:
             tracer, steps, operands, lengths, shared = self._set_ups[key]
             if tracer is self.tracer:
                 continue
-            hits = steps + hits
+            hits = {s: steps.get(s, 0) + hits.get(s, 0) for s in {**steps, **hits}}
             execution["operands"] = [*execution["operands"], *operands]
             execution["lengths"] = sorted({*execution["lengths"], *lengths})
             known = {check["id"] for check in own["checks"]}
@@ -67,8 +68,13 @@ class SharedFixtures:
         execution["arcs"] = [(*step, count) for step, count in hits.items()]
 
 
-def _hits(arcs: list[tuple[str, int, int, int]]) -> Counter[tuple[str, int, int]]:
-    return Counter({arc[:3]: arc[3] for arc in arcs})
+def _hits(arcs: list[tuple[str, int, int, int]]) -> _Hits:
+    return {arc[:3]: arc[3] for arc in arcs}
+
+
+def _new_hits(before: _Hits, after: _Hits) -> _Hits:
+    """A step of a child process is there with no hit."""
+    return {s: n - before.get(s, 0) for s, n in after.items() if n != before.get(s)}
 
 
 def _added(before: AssertionSummary, after: AssertionSummary) -> AssertionSummary:

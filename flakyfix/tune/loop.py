@@ -315,11 +315,11 @@ class Loop:
         return values.keys() < self.best.values.keys()
 
     def _is_worth_a_patch(self) -> bool:
-        least = max(
-            saving.LEAST_SHARE * self.bench.seconds, self.bench.settings.min_saving
-        )
-        saves = self.bench.seconds - self.best.cost >= least
-        return bool(self.best.values) and (self.is_cure or saves)
+        if not self.best.values or self.is_cure:
+            return bool(self.best.values)
+        seconds = self.bench.seconds
+        least = max(saving.LEAST_SHARE * seconds, self.bench.settings.min_saving)
+        return seconds - self.best.cost >= least
 
     def _is_allowed(self, values: Values) -> bool:
         if not values or not self._banned.isdisjoint(values):

@@ -119,6 +119,15 @@ ENDINGS = """
         sys.settrace(None)
         sign(-1)
 
+    def in_worker(method):
+        import multiprocessing
+        sign(1)
+        with multiprocessing.get_context(method).Pool(1) as pool:
+            pool.apply(sign, (-1,))
+
+    def test_fork(): in_worker("fork")
+    def test_spawn(): in_worker("spawn")
+
     def test_debugged():
         sys.settrace(lambda *args: None)
         sign(1)
@@ -169,6 +178,13 @@ def test_tracing_survives_being_switched_off(opened: Any) -> None:
     hits = {(start, end): hits for _, start, end, hits in arcs}
     assert hits == {(0, 5): 4, (5, 7): 3, (7, 0): 3, (5, 6): 1, (6, 0): 1}
     assert not outcome.trace_broken
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_branch_that_only_a_worker_takes_is_seen(opened: Any, method: str) -> None:
+    (outcome,) = opened.run(f"test_{method}", mode="traced")
+    hits = {arc[1:3]: arc[3] for arc in outcome.arcs if arc[0] == "library.py"}
+    assert hits == {(0, 5): 1, (5, 7): 1, (7, 0): 1, (5, 6): 0, (6, 0): 0}
 
 
 def test_another_tracer_breaks_the_trace(opened: Any) -> None:

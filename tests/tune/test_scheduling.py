@@ -12,10 +12,12 @@ from simulation import TEST_FILE, Cluster, Ledger, Silence
 from flakyfix.config.settings import Settings
 from flakyfix.core.budget import Budget
 from flakyfix.core.knobs import Knob
+from flakyfix.core.profiles import Cost, Profile
 from flakyfix.core.reasons import Reason
 from flakyfix.core.records import Proof, Tuning
 from flakyfix.core.trials import Case
 from flakyfix.edits.literal import LiteralSite
+from flakyfix.lab.discovery import Discovery
 from flakyfix.lab.lab import Lab
 from flakyfix.lab.ports import Reached
 from flakyfix.lab.project import diff_of
@@ -148,6 +150,19 @@ def test_a_test_that_runs_out_of_time_counts_both_its_turns():
     dear = call.run(900, budget=100)["dear"]
     assert dear.refusal.reason is Reason.BUDGET
     assert f"after {clock(dear.spent_seconds)} of work" in words(dear.refusal.detail)
+
+
+def test_a_test_that_mostly_starts_workers_lets_the_others_go_first(monkeypatch):
+    def discover(self, case):
+        share = 0.8 * case.id.endswith("workers")
+        return Discovery(Profile(costs=(Cost("workers", "test_it.py:7", share),)))
+
+    monkeypatch.setattr(Functions, "discover", discover)
+    call = Call({"workers": (40, 100), **{f"plain{at}": (4, 100) for at in range(9)}})
+    found = call.run(total=300)
+    assert all(found[f"plain{at}"].proof for at in range(9))
+    assert not found["workers"].proof
+    assert "starting worker processes" in words(found["workers"].refusal.detail)
 
 
 def test_a_shared_number_is_tuned_once_for_all_its_tests():

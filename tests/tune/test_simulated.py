@@ -230,17 +230,19 @@ def test_a_deep_cut_that_fails_its_confirmation_costs_no_run_with_a_fault():
     assert min(with_faults) == 2000
 
 
-def test_a_later_call_keeps_its_distance_from_a_failed_confirmation():
+def test_a_later_call_keeps_its_distance_from_a_failed_confirmation(monkeypatch):
+    monkeypatch.setattr(simulation, "_TIMING_NOISE", 0)
+
     class Rare(Cluster):
         def _run(self, trial):
             seconds = super()._run(trial)
-            if trial.stage == "confirm" and [e.new for e in trial.edits] == [b"60"]:
+            if trial.stage == "confirm" and [e.new for e in trial.edits] == [b"20"]:
                 key = self._key(trial)
                 self._stored[key] = replace(self._stored[key], status="failed")
                 self.failing_seeds[trial.case, trial.edits] = [trial.seed]
             return seconds
 
-    cluster = Rare(Model("", (STEPS,), lambda setting, u: u / 9, work_seconds=200))
+    cluster = Rare(Model("", (STEPS,), lambda setting, u: u / 9, work_seconds=20000))
     ledger = Ledger(cluster)
-    first, again = (simulation.tune(cluster, ledger, max_flake=0.1) for _ in range(2))
-    assert patch_of(again) == patch_of(first)
+    for _ in range(2):
+        assert patch_of(simulation.tune(cluster, ledger, max_flake=0.1)) == {STEPS: 30}

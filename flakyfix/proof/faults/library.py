@@ -127,7 +127,7 @@ def hits(run: Outcome) -> Counter[Line]:
     counts: Counter[Line] = Counter()
     for path, _, line, count in run.arcs:
         counts[path, line] += count
-    return counts
+    return +counts  # without the lines of child processes, which faults may not reach
 
 
 def overlap(one: Fault, other: Fault) -> bool:

@@ -1,4 +1,4 @@
-"""Starts the seeder in a Python process that a test has launched.
+"""Starts the seeder, and any tracer, in a Python process that a test has launched.
 
 Python imports this file at start-up, in place of any `sitecustomize` of the user's.
 That one is imported from here, so the child sees no difference.
@@ -19,6 +19,8 @@ def _start_seeder() -> None:
     sys.path.insert(0, parent)
     try:
         seeds = importlib.import_module(package + ".seeds.seeder")
+        if "FLAKYFIX_TRACING" in os.environ:
+            importlib.import_module(package + ".branches").trace_in_child()
     finally:
         sys.path.remove(parent)
     seeds.SEEDER.install_in_child()
