@@ -56,7 +56,6 @@ CUT = Goal(
     "cut",
     passes=(
         passes.tenth_of_each,
-        passes.scale_model,
         passes.marked_numbers,
         passes.rate_for_steps,
         passes.milder_cuts,

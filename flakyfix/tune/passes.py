@@ -37,6 +37,7 @@ def tenth_of_each(search: Search) -> None:
     """The most promising first. Related numbers move together.
 
     Equal numbers, and those of one name, often belong to calls that are compared.
+    Once a size has failed, all the sizes are tried in their exact proportions.
     """
     groups = _groups(search)
     related = {knob for group in groups for knob in group}
@@ -54,11 +55,8 @@ def tenth_of_each(search: Search) -> None:
     _each(search, moves, bisects=False)
 
 
-def scale_model(search: Search) -> None:
-    """Where a size fails alone, all are divided by exactly the same number.
-
-    That keeps what follows from their ratios, such as a number of windows or batches.
-    """
+def _scale_model(search: Search) -> None:
+    """One divisor keeps what follows from ratios, such as a number of windows."""
     sizes = [knob for knob in counts(search) if knob.is_size]
     sizes = [knob for knob in sizes if knob.form == "slice" or not knob.is_added]
     has_failed = any(t.failures and t.values.keys() & sizes for t in search.tried)
@@ -104,6 +102,8 @@ def _each(search: Search, groups: Sequence[Group], bisects: bool) -> None:
         if not waiting:
             return
         result = shrink(search, dict.fromkeys(waiting.pop(0), 1), bisects=bisects)
+        if result is Result.REJECTED:
+            _scale_model(search)
         if result is Result.NO_GAIN and waiting[1:]:
             waiting = _from_first_that_matters(search, waiting)
 
@@ -264,10 +264,10 @@ def shrink(
             break
         if not bisects and Result.REJECTED in results and results[1:]:
             break
-        if lead.repeats and len(results) == 1 and _fails(search, values):
+        if lead.repeats and len(move) == len(results) == 1 and _fails(search, values):
             # One of its repeats may be equal only by chance.
             settled = repeats.settle(search.bench, lead, values)
-            if settled and settled.sites != lead.sites and not move.keys() - {lead}:
+            if settled and settled.sites != lead.sites:
                 return shrink(
                     search, {settled: 1}, {k: start[k] for k in start if k != lead}
                 )

@@ -38,9 +38,11 @@ def settle(bench: Workbench, knob: Knob, values: Values) -> Knob | None:
     others = {other: value for other, value in values.items() if other != knob}
     passing = {}
     for chosen in _subsets(knob.repeats):
-        change = bench.change({**others, _with_repeats(knob, chosen): values[knob]})
-        if all(run.passed for run in change.committed.values()):
-            passing[chosen] = change.committed
+        runs = bench.runs_if_all_pass(
+            {**others, _with_repeats(knob, chosen): values[knob]}
+        )
+        if runs:
+            passing[chosen] = runs
     if not passing:
         return None
     factor = values[knob] / knob.value

@@ -16,18 +16,20 @@ Runs = Mapping[Case, Outcome]
 def in_stages(
     asked: Runs, reached: Sequence[Case], blamed: Collection[Case]
 ) -> Iterator[list[Case]]:
-    """First a sample, with the tests that were `blamed` for a rejection.
+    """First the test that was last `blamed` for a rejection, and then a sample.
 
     Those that nobody has asked for come last, as they may not even have run yet.
     """
     is_small = len(asked) <= 2 * _SAMPLE or suite_seconds(asked) < _LEAST_SECONDS
-    stage = [case for case in blamed if case in reached]
-    stage = list(dict.fromkeys([*stage, *(asked if is_small else _by_time(asked))]))
+    suspects = [case for case in blamed if case in reached]
+    sample = [*suspects, *(asked if is_small else _by_time(asked))]
     waiting = sorted(reached, key=lambda c: (c not in asked, c.path, c.order))
+    stage = suspects[-1:] if suspects and not is_small else sample
     while stage:
-        yield stage
+        yield list(dict.fromkeys(stage))
         waiting = [case for case in waiting if case not in stage]
-        stage = waiting[: _GROWTH * max(len(stage), _SAMPLE)]
+        sample = [case for case in sample if case in waiting]
+        stage = sample or waiting[: _GROWTH * max(len(stage), _SAMPLE)]
 
 
 def _by_time(before: Runs) -> list[Case]:

@@ -1,7 +1,7 @@
 """The numbers and tests of one turn, and what a setting of them costs."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -167,7 +167,7 @@ class Workbench:
         after: dict[Case, Outcome] = {}
         tried = Tried(change.values, math.inf)
         shares: list[float] = []  # at which it crosses into another regime
-        for cases in samples.in_stages(looks, change.reached, self._blamed):
+        for cases in self._stages(change):
             part = change.only(cases)
             before |= self._before(part.cases)
             timed = part
@@ -185,24 +185,46 @@ class Workbench:
             )
             cost = self.seconds - at_stake * (1 - left)
             tried = Tried(change.values, cost, self._savings(looks, after, left))
+            passes = all(run.passed for run in timed.committed.values())
             is_sample = not looks.keys() <= after.keys()
             allowed = min(_ERROR_OF_SAMPLE * most, _SHARE_OF_NO_GAIN * self.seconds)
-            if cost > (max(most, allowed) if is_sample else most):
+            # The blamed tests alone may be those that gain least.
+            is_telling = not (
+                passes and is_sample and after.keys() <= self._blamed.keys()
+            )
+            if is_telling and cost > (max(most, allowed) if is_sample else most):
                 tried = replace(tried, is_judged=False, dearer_than=most)
                 break
-            if not guards:
+            if is_telling and not guards:
                 tried = replace(tried, is_judged=False)
                 break
-            if not all(run.passed for run in timed.committed.values()):
-                part = timed  # which is witness enough
+            if not (passes and guards):
+                part = timed  # which needs no further run
             against = first_failure(part, guards)
             shares += (crossing.share for crossing in regime.crossings(part))
             if against:
+                self._blamed.pop(self.case_of(against), None)
                 self._blamed[self.case_of(against)] = None
                 tried = replace(tried, against=against)
                 break
         tried = replace(tried, crossed_at=max(shares, default=None))
-        return _with_runs(tried, list(after.values()))
+        tried = _with_runs(tried, list(after.values()))
+        asked = (run for case, run in after.items() if case in looks)
+        return replace(tried, seconds=sum(run.total_seconds for run in asked))
+
+    def runs_if_all_pass(self, values: Values) -> dict[Case, Outcome] | None:
+        """As committed. The tests that are likeliest to fail go first."""
+        change = replace(self.change(values), mode=self._mode)
+        runs: dict[Case, Outcome] = {}
+        for cases in self._stages(change):
+            runs |= change.only(cases).committed
+            if any(map(failed, runs.values())):
+                return None
+        return runs
+
+    def _stages(self, change: Change) -> Iterator[list[Case]]:
+        looks = {c: self._looks[c] for c in change.reached if c in self._looks}
+        return samples.in_stages(looks, change.reached, self._blamed)
 
     def _limit(self, cases: Sequence[Case], best: Tried) -> float:
         def seconds(case: Case) -> float:

@@ -13,10 +13,11 @@ def runs(seconds_of):
 
 def test_the_sample_is_where_the_time_is_and_unasked_tests_come_last():
     asked = runs(lambda at: 1.0 if at % 10 == 3 else 0.001)
-    first, *later = samples.in_stages(asked, [OTHER, *CASES], blamed=[CASES[7]])
-    assert [case.position for case in first] == [7, 3, 13, 23, 33]
+    blamed, first, *later = samples.in_stages(asked, [OTHER, *CASES], blamed=[CASES[7]])
+    assert blamed == [CASES[7]]
+    assert [case.position for case in first] == [3, 13, 23, 33]
     rest = [case for stage in later for case in stage]
-    assert rest == [*(case for case in CASES if case not in first), OTHER]
+    assert rest == [*(case for case in CASES if case not in blamed + first), OTHER]
 
 
 def test_quick_tests_all_run_at_once():
