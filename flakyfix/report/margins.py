@@ -5,6 +5,8 @@ import math
 from flakyfix.core.results import Assertion, Spread, TestResult
 from flakyfix.report import wording
 
+# 0.1.0 stored this, with either sign, for NaN and for infinity.
+_STORED_FOR_NOT_FINITE = 1e30
 _FEWEST_DIGITS = 3
 _ALL_DIGITS = 17  # tell any two floats apart
 
@@ -21,7 +23,8 @@ def of(assertion: Assertion) -> dict[str, Spread]:
 
 def points(spread: Spread) -> list[tuple[float, float]]:
     """The value and bound of each finite run. A forged report may lack some."""
-    return list(zip(spread.values, spread.bounds, strict=False))
+    pairs = zip(spread.values, spread.bounds, strict=False)
+    return [pair for pair in pairs if abs(pair[0]) != _STORED_FOR_NOT_FINITE]
 
 
 def closest(test: TestResult) -> list[Assertion]:
@@ -45,6 +48,7 @@ def share(used: float | None) -> str:
 
 def _not_finite(spread: Spread) -> list[str]:
     counts = {"NaN": spread.nans, "infinite": spread.infinities}
+    counts["NaN or infinite"] = [*map(abs, spread.values)].count(_STORED_FOR_NOT_FINITE)
     return [f"{kind} in {wording.count(n, 'run')}" for kind, n in counts.items() if n]
 
 
@@ -57,13 +61,15 @@ def _closeness(assertion: Assertion, spread: Spread) -> str:
     parts = _not_finite(spread)
     if not points(spread):
         return ", ".join(parts)
-    values, bounds = spread.values, spread.bounds
+    values, bounds = [value for value, _ in points(spread)], spread.bounds
     # Enough that neither end of the values reads the same as its bound.
     digits = max(_digits_to_tell_apart(end(values), end(bounds)) for end in (min, max))
     worst = "the worst finite run" if parts else "the worst run"
     parts.append(("otherwise " if parts else "") + _span(values, digits))
     direction = {"upper": "under", "lower": "over"}[assertion.side]
     parts.append(f"must stay {direction} {_span(bounds, digits)}")
+    if spread.used >= _STORED_FOR_NOT_FINITE:
+        return ", ".join(parts)
     return f"{', '.join(parts)}; {worst} used {share(spread.used)} of the allowance"
 
 

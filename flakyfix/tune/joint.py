@@ -9,7 +9,8 @@ from typing import Any
 from flakyfix.core import ranges
 from flakyfix.core.knobs import Knob, Values
 from flakyfix.tune import passes
-from flakyfix.tune.search import Search, Tried
+from flakyfix.tune.search import Search
+from flakyfix.tune.tried import Tried
 
 _MOST_KNOBS = 4  # more edits than these are hard to review
 _PROPOSALS = 8

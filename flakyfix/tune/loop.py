@@ -38,8 +38,9 @@ from flakyfix.proof.faults import trying
 from flakyfix.proof.guards import files, headroom, saving
 from flakyfix.proof.guards.other_seeds import SAMPLE
 from flakyfix.proof.prove import GUARDS, IN_ONE_RUN, apply, first_failure, prove
-from flakyfix.tune import cures, joint, margins, passes
-from flakyfix.tune.search import History, Result, Search, Tried
+from flakyfix.tune import cures, joint, margins, passes, proposals
+from flakyfix.tune.search import Result, Search
+from flakyfix.tune.tried import History, Tried
 from flakyfix.tune.workbench import Workbench
 
 Pass = Callable[[Search], None]
@@ -238,7 +239,10 @@ class Loop:
                 raise BudgetSpent
             if self.has_searched_enough() and not self._has_fewer_edits(values):
                 return None
-            tried = self.bench.try_out(values, guards, self.best, most)
+            if self.is_cure:
+                tried = proposals.try_cure(self.bench, values, guards)
+            else:
+                tried = proposals.try_cut(self.bench, values, guards, self.best, most)
             self.tried.put(tried)
         return tried if tried.cost < most and (tried.is_judged or not guards) else None
 

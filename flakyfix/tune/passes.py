@@ -11,7 +11,8 @@ from flakyfix.core.trials import failed
 from flakyfix.proof.change import HEADROOM_SEEDS
 from flakyfix.proof.guards.regime import is_size
 from flakyfix.tune import repeats
-from flakyfix.tune.search import Result, Search, Tried
+from flakyfix.tune.search import Result, Search
+from flakyfix.tune.tried import Tried
 from flakyfix.tune.workbench import MOSTLY_FIXED
 
 # How the numbers of a step move: 1 with the factor, and -1 against it.

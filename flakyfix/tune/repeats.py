@@ -8,6 +8,7 @@ from itertools import combinations
 from flakyfix.core.knobs import Knob, Place, Values
 from flakyfix.core.sites import Site
 from flakyfix.core.trials import Case, Outcome
+from flakyfix.tune.proposals import runs_if_all_pass
 from flakyfix.tune.workbench import Workbench
 
 _MOST_FOR_ALL_SUBSETS = 3  # repeats; these are 8 runs
@@ -38,8 +39,8 @@ def settle(bench: Workbench, knob: Knob, values: Values) -> Knob | None:
     others = {other: value for other, value in values.items() if other != knob}
     passing = {}
     for chosen in _subsets(knob.repeats):
-        runs = bench.runs_if_all_pass(
-            {**others, _with_repeats(knob, chosen): values[knob]}
+        runs = runs_if_all_pass(
+            bench, {**others, _with_repeats(knob, chosen): values[knob]}
         )
         if runs:
             passing[chosen] = runs

@@ -1,11 +1,10 @@
 """What a pass sees of the loop."""
 
-from collections.abc import Iterator
 from enum import Enum, auto
 from typing import Protocol
 
-from flakyfix.core.knobs import Knob, Number, Values
-from flakyfix.tune.workbench import Tried as Tried
+from flakyfix.core.knobs import Values
+from flakyfix.tune.tried import History, Tried
 from flakyfix.tune.workbench import Workbench
 
 
@@ -13,25 +12,6 @@ class Result(Enum):
     ACCEPTED = auto()
     REJECTED = auto()  # it would pay, but something speaks against it
     NO_GAIN = auto()
-
-
-class History:
-    """The settings that have been run, in that order."""
-
-    def __init__(self) -> None:
-        self._tried: dict[frozenset[tuple[Knob, Number]], Tried] = {}
-
-    def __iter__(self) -> Iterator[Tried]:
-        return iter(list(self._tried.values()))
-
-    def __getitem__(self, values: Values) -> Tried:
-        return self._tried[frozenset(values.items())]
-
-    def get(self, values: Values) -> Tried | None:
-        return self._tried.get(frozenset(values.items()))
-
-    def put(self, tried: Tried) -> None:
-        self._tried[frozenset(tried.values.items())] = tried
 
 
 class Search(Protocol):

@@ -130,8 +130,12 @@ def test_quick_claims_nothing_without_a_confirmed_change() -> None:
             "NaN in 2 runs, infinite in 1 run, otherwise 0.01, must stay under 0.1;"
             " the worst finite run used 10% of the allowance",
         ),
+        (
+            Spread([0.01, 1e30], [0.1, 0.1], 1e30),
+            "NaN or infinite in 1 run, otherwise 0.01, must stay under 0.1",
+        ),
     ],
-    ids=["only-nan", "mixed"],
+    ids=["only-nan", "mixed", "first-release"],
 )
 def test_a_nan_is_shown_as_nan(spread: Spread, sentence: str) -> None:
     assertion = Assertion("t.py:1", "loss < 0.1", "upper", spread)
