@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Literal
 
 from flakyfix.config.settings import Settings
 from flakyfix.core.findings import Finding, Support, fails
 from flakyfix.core.knobs import Knob, Values
 from flakyfix.core.margins import tightness
+from flakyfix.core.once import once
 from flakyfix.core.ranges import cut_counts
 from flakyfix.core.reasons import Reason
 from flakyfix.core.records import Baseline
@@ -78,7 +78,7 @@ class Change:
     def cuts(self) -> list[Knob]:
         return cut_counts(self.values)
 
-    @cached_property
+    @once
     def cases(self) -> list[Case]:
         """Those that can be run. A cut also needs an original that passes."""
         originals.look_at(self.lab, self.reached)
@@ -87,7 +87,7 @@ class Change:
             obstacle = originals.why_it_cannot_pass
         return [case for case in self.reached if not obstacle(self.baseline(case))]
 
-    @cached_property
+    @once
     def committed(self) -> dict[Case, Outcome]:
         """The changed tests on the look's seeds, with their branches if traced."""
         runs = self.lab.run(self.cases, self.as_committed())
@@ -98,14 +98,14 @@ class Change:
         """Whether the changed tests take so long that each further run counts."""
         return suite_seconds(self.committed) > _SLOW_SECONDS
 
-    @cached_property
+    @once
     def pools(self) -> list[list[Case]]:
         """The cases that share a failure bound, the one nearest to failing first."""
         if not self.settings.quick or self.purpose == "review":
             return [[case] for case in self.cases]
         return self.families
 
-    @cached_property
+    @once
     def families(self) -> list[list[Case]]:
         """The cases of each function, the one nearest to failing first."""
 

@@ -28,6 +28,7 @@ from flakyfix.core.ranges import (
     keeps_order,
     overlaps,
     slices,
+    with_less_work,
 )
 from flakyfix.core.reasons import Reason
 from flakyfix.core.records import CHEAP_SECONDS, Attempt, Decision, Proof
@@ -117,7 +118,8 @@ class Loop:
         self.attempts: list[Attempt] = []
         self.best = Tried({}, math.inf)
         self._goal = goal
-        self._witnesses: list[GuardResult] = []  # that every proposal has to meet
+        # Every proposal has to meet these. Each comes with the change that it refused.
+        self._witnesses: list[tuple[Values, GuardResult]] = []
         self._verdicts: dict[tuple[frozenset[object], int], GuardResult | None] = {}
         self._failed_confirmations: list[Values] = []
         self._with_room: list[Values] = []  # cuts whose margins gave no cause for doubt
@@ -392,7 +394,7 @@ class Loop:
         if len(cut_counts(values)) == 1:  # so that its one number gets the blame
             self.best = self._start
         self._note_rejection(values, result)
-        self._witnesses.append(result)
+        self._witnesses.append((values, result))
         if _is_from_a_confirmation(result):
             self._failed_confirmations.append(values)
         self.best = self._start
@@ -418,7 +420,10 @@ class Loop:
             self._banned.update(self.bench.knobs_reaching(case, values))
 
     def _witness_against(self, values: Values) -> GuardResult | None:
-        for number, witness in enumerate(self._witnesses):
+        edge = with_less_work(values, self.bench.knobs, self.bench.settings.headroom)
+        for number, (refused, witness) in enumerate(self._witnesses):
+            if witness.name == headroom.GUARD.name and _is_as_mild(edge, refused):
+                continue  # that change has itself passed on other seeds
             key = frozenset(values.items()), number
             if key not in self._verdicts:
                 self._verdicts[key] = self._again(witness, values)

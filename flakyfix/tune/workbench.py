@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 from flakyfix.config.settings import Settings
 from flakyfix.core.binomial import runs_needed
@@ -11,6 +10,7 @@ from flakyfix.core.budget import Budget
 from flakyfix.core.errors import BudgetSpent
 from flakyfix.core.findings import GuardResult
 from flakyfix.core.knobs import Knob, Values
+from flakyfix.core.once import once
 from flakyfix.core.profiles import Profile
 from flakyfix.core.records import Baseline, Proof
 from flakyfix.core.trials import Case, Mode, Outcome, suite_seconds
@@ -49,22 +49,22 @@ class Workbench:
     def settings(self) -> Settings:
         return self.lab.settings
 
-    @cached_property
+    @once
     def seconds(self) -> float:
         """Of the asked tests that the knobs reach, before any of them changes."""
         before = self.before(self._sample)
         return suite_seconds(self.looks) * samples.share_left(self.looks, before)
 
-    @cached_property
+    @once
     def looks(self) -> dict[Case, Outcome]:
         cases = [case for case in self._reached(self.knobs) if case in self.asked]
         return {c: self.baseline(c).look for c in self.change({}, cases).cases}
 
-    @cached_property
+    @once
     def _sample(self) -> list[Case]:
         return next(samples.in_stages(self.looks, list(self.looks), ()), [])
 
-    @cached_property
+    @once
     def mode(self) -> Mode:
         """Of the runs that time proposals. A tracer can slow them several times."""
         if self.purpose != "cut":

@@ -1,6 +1,8 @@
 """The split into shards, and the sharing of the total budget, on a made-up clock."""
 
 import math
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import permutations
 
@@ -21,6 +23,7 @@ from flakyfix.lab.discovery import Discovery
 from flakyfix.lab.lab import Lab
 from flakyfix.lab.ports import Reached
 from flakyfix.lab.project import diff_of
+from flakyfix.proof.change import Change
 from flakyfix.report.remarks import clock, words
 from flakyfix.run.snapshot import Snapshot
 from flakyfix.shards.split import split_tests
@@ -204,3 +207,23 @@ def test_a_number_that_reaches_a_great_many_other_tests_comes_last():
         call.cluster.models[each] = replace(model, knobs=(wide,))
     call.run(total=1)
     assert [len(tuning.cases) for tuning in call.tunings] == [1, 1, 1, 2]
+
+
+def test_two_changes_wait_for_their_runs_at_the_same_time():
+    both = threading.Barrier(2, timeout=60)
+
+    class Meeting(Cluster):
+        def submit(self, trials):
+            if trials[0].edits:
+                both.wait()
+            return super().submit(trials)
+
+    def passes(steps):
+        cluster = Meeting(make("normal", slack=100))
+        lab, cases = Lab(cluster, Ledger(cluster), Settings()), list(cluster.models)
+        suite = simulation.Suite(cases)
+        change = Change({STEPS: steps}, cases, "cut", lab, suite, Silence())
+        return change.committed[cases[0]].passed
+
+    with ThreadPoolExecutor(2) as threads:
+        assert all(threads.map(passes, (5000, 6000)))
