@@ -101,7 +101,7 @@ def _stages(change: Change, guards: Sequence[Guard]) -> Iterator[list[Guard]]:
     is_early = confirmation.GUARD in guards and _is_cheap_to_confirm(change)
     early = [confirmation.GUARD] if is_early else []
     yield [*early, *(each for each in guards if each in _SIDE_BY_SIDE)]
-    yield from ([each] for each in guards if each in _LAST and each not in early)
+    yield [each for each in guards if each in _LAST and each not in early]
 
 
 def _is_cheap_to_confirm(change: Change) -> bool:
