@@ -203,10 +203,8 @@ def own_value_for_easy_cases(search: Search) -> None:
     for knob in held_back(search)[:1]:
         less = moved(search, best.values, {knob: 1}, _SHARE_FOR_EASY_CASES)
         change = bench.change(less)
-        if (
-            len(change.cases) == 1
-            or bench.suite.per_case(knob, change.cases[:1]) is None
-        ):
+        cases = change.reached
+        if not cases[1:] or bench.suite.per_case(knob, cases[:1]) is None:
             return
         runs = bench.lab.run(change.cases, change.on_seed(HEADROOM_SEEDS))
         against = [t.against.test for t in search.tried if t.against]

@@ -9,7 +9,7 @@ from flakyfix.core.budget import Budget
 from flakyfix.core.errors import FileError, UserError
 from flakyfix.core.knobs import Knob
 from flakyfix.core.remarks import Remark, remark
-from flakyfix.core.trials import Case
+from flakyfix.core.trials import Case, grouped
 from flakyfix.lab.catalogue import Catalogue, Target
 from flakyfix.lab.lab import FIRST_RUN_SHARE_OF_BUDGET
 from flakyfix.lab.project import Project, scan_for
@@ -151,18 +151,24 @@ def _worth_a_look(
     times: ranking.Times,
     settings: Settings,
 ) -> list[Case]:
-    """Only runs can tell whether the others have a knob, and one case tells for all."""
+    """Only runs can tell whether the others have a knob.
+
+    A slow function is taken whole, since its turn goes by the time of all its cases.
+    For a cure, one case tells for all.
+    """
     least = max(settings.min_saving, _LEAST_SECONDS_WITHOUT_KNOBS)
-    unsure: dict[tuple[str, frozenset[Knob]], Case] = {}
-    for case in sorted(cases, key=lambda case: -times.seconds.get(case.id, 0)):
-        is_slow = times.seconds.get(case.id, 0) > least
-        # The limit that a cure has to raise may be a library's default.
-        may_be_cured = settings.goal == "stable" or (
-            knobs[case] and settings.goal == "auto"
-        )
-        if case not in sure and (is_slow or may_be_cured):
-            unsure.setdefault((case.function, frozenset(knobs[case])), case)
-    return [*(case for case in cases if case in sure), *unsure.values()]
+    taken = [case for case in cases if case in sure]
+    for family in ranking.by_function(cases, times).values():
+        unsure = [case for case in family if case not in sure]
+        is_slow = ranking.total_seconds(unsure, times) > least
+        if is_slow and settings.goal != "stable":
+            taken += unsure
+        elif settings.goal != "fast":
+            # The limit that a cure has to raise may be a library's default.
+            curable = (c for c in unsure if knobs[c] or settings.goal == "stable")
+            alike = grouped(curable, lambda case: frozenset(knobs[case]))
+            taken += (first for first, *_ in alike.values())
+    return taken
 
 
 def _ranked(
@@ -203,12 +209,7 @@ def _most_promising(
         functions = ranking.without_slight(functions, times, DEFAULT_FUNCTIONS)
     else:
         functions = functions[:DEFAULT_FUNCTIONS]
-    return [
-        case
-        for family in functions
-        for case in family
-        if case is family[0] or times.seconds.get(case.id, 0) > settings.min_saving
-    ]
+    return [case for family in functions for case in family]
 
 
 def _report_errors(
