@@ -59,13 +59,16 @@ class Listener:
         while True:
             line = self._requests.readline()
             if not line:  # the driver is gone
-                return {"op": "exit", "pid": self.pid}
-            request: Request = json.loads(line)
+                return {"op": "exit"}
+            request: Request
+            pid, request = json.loads(line)
+            if pid != self.pid:
+                continue  # it was for a child, which ended before reading it
             if request["op"] == "fork":
                 self._fork()
             elif request["op"] == "preload":
                 self._preload(request)
-            elif request["op"] != "exit" or request["pid"] == self.pid:
+            else:
                 return request
 
     def prepare(self, setup: Setup, phase: str) -> None:

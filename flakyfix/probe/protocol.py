@@ -45,8 +45,6 @@ class ForkRequest(TypedDict):
 
 class ExitRequest(TypedDict):
     op: Literal["exit"]
-    # The process that is meant. If it has ended already, its parent reads the request.
-    pid: int
 
 
 class PreloadRequest(TypedDict):

@@ -146,7 +146,7 @@ class Probe:
 
     def end_newest(self) -> None:
         """Let the newest process clean up and end. It is killed if that hangs."""
-        self._send({"op": "exit", "pid": self._newest})
+        self._send({"op": "exit"})
         self._await_exit(self._limits.clean_up_seconds)
 
     def kill_strays(self, sparing: Iterable[int]) -> None:
@@ -173,7 +173,7 @@ class Probe:
 
     def _send(self, request: Request) -> None:
         with suppress(OSError):  # a dead probe shows when we wait for its answer
-            self._requests.write(json.dumps(request).encode() + b"\n")
+            self._requests.write(json.dumps([self._newest, request]).encode() + b"\n")
             self._requests.flush()
 
     def _receive(self, timeout: float) -> Message | None:

@@ -107,7 +107,7 @@ def _affordable(lab: Lab, run_seconds: float, seconds: float, budget: Budget) ->
     return int(seconds * lab.runs.width / (run_seconds + _RUN_OVERHEAD))
 
 
-def refusal(baseline: Baseline) -> Refusal:
+def refusal(baseline: Baseline, quick: bool) -> Refusal:
     """With the option under which a test with this failure rate can still be cut."""
     rate = baseline.failures / len(baseline.runs)
     advice = remark("tune.cut-never")
@@ -117,7 +117,9 @@ def refusal(baseline: Baseline) -> Refusal:
         if limit >= _LIMIT_OVER_RATE * rate:
             option = "--quick" if limit == QUICK_MAX_FLAKE else f"--max-flake {limit}"
             advice = remark("tune.cut-at", option=option)
-    said = [originals.failure_rate(baseline), advice]
+    said = [originals.failure_rate(baseline)]
+    if not (quick and baseline.seeds_itself):  # or that cut has been tried already
+        said.append(advice)
     return Refusal(originals.flaky_reason(baseline), remark("plain.lines", items=said))
 
 

@@ -126,7 +126,8 @@ class Turn:
             return [*unfit, *[reliable][: len(cases)]] if goal == "stable" else []
         baseline = lab.baselines[case]
         if goal == "fast" or (goal == "auto" and baseline.seeds_itself):
-            return [Tuning((case,), flakiness.refusal(baseline), is_cure=True)]
+            flaky = flakiness.refusal(baseline, lab.settings.quick)
+            return [Tuning((case,), flaky, is_cure=True)]
         # A cure should not slow other tests down.
         own = self.suite.narrowed(self.unit.shared, case)
         knobs = [*self.unit.knobs, *(own.get(k, k) for k in self.unit.shared)]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import sys
 import threading
 import time
@@ -97,7 +98,7 @@ def say(kind):
 def main():
     signal.signal(signal.{INTERRUPT_SIGNAL}, lambda *_: say("alive"))
     say("answer")
-    open(json.loads(input())["op"], "w")
+    open(json.loads(input())[1]["op"], "w")
 """
 
 
@@ -110,3 +111,16 @@ def test_a_probe_that_drops_the_interrupt_is_told_to_exit(tmp_path: Path) -> Non
         with pytest.raises(Cancelled):
             probe.answer(object, 60)
         assert (tmp_path / "exit").exists()
+
+
+def test_a_parent_ignores_a_request_that_its_child_left_unread() -> None:
+    program = (
+        "from flakyfix.probe.listener import Listener\n"
+        "listener = Listener(None)\n"
+        "listener.reply(listener.next_work())"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", program], **pipes) as parent:
+        requests = [parent.pid + 1, {"op": "run"}], [parent.pid, {"op": "time"}]
+        reply, _ = parent.communicate("".join(f"{json.dumps(r)}\n" for r in requests))
+    assert json.loads(reply)["body"] == {"op": "time"}
