@@ -60,8 +60,8 @@ class Listener:
             line = self._requests.readline()
             if not line:  # the driver is gone
                 return {"op": "exit"}
-            request: Request
-            pid, request = json.loads(line)
+            addressed: tuple[int, Request] = json.loads(line)
+            pid, request = addressed
             if pid != self.pid:
                 continue  # it was for a child, which ended before reading it
             if request["op"] == "fork":
