@@ -231,7 +231,7 @@ def test_a_sibling_that_needs_the_lesser_count_leaves_the_main_saving(project):
             assert errors()[0] < 0.01
 
         def test_has_neighbours():
-            assert errors()[14] > 0
+            assert errors()[17] > 0
     """
     project.commit({"swarm.py": library, "test_it.py": source})
     (test,) = project.json("tune", "test_it.py::test_runs", *BRIEF)["tests"]

@@ -84,8 +84,16 @@ def test_no_rare_collapse_is_claimed_that_was_not_seen(error):
 )
 def test_the_limit_at_which_a_flaky_test_can_be_cut(failures, advice):
     runs = [Outcome("failed" if at < failures else "passed", 1) for at in range(100)]
-    refusal = flakiness.refusal(Baseline(runs[-1], runs=tuple(runs)))
+    refusal = flakiness.refusal(Baseline(runs[-1], runs=tuple(runs)), quick=False)
     assert refusal.reason == "flaky" and advice in words(refusal.detail)
+
+
+@pytest.mark.parametrize("quick", [False, True])
+def test_only_a_call_without_quick_is_told_to_pass_it(quick):
+    look = Outcome("passed", 1, seed_sites=("test_it.py:3",))
+    runs = (*[look] * 5, *[Outcome("failed", 1)] * 5)
+    refusal = flakiness.refusal(Baseline(look, runs=runs), quick)
+    assert ("--quick" in words(refusal.detail)) is not quick
 
 
 def test_a_test_that_fails_less_often_than_the_limit_is_cut():
