@@ -67,6 +67,8 @@ class Lab:
         self.baselines: dict[Case, Baseline] = {}
         # An earlier case may have taken their branches for them, by filling a cache.
         self.traced_together: set[Case] = set()
+        # Traced runs of an original on further seeds, which show what it always does.
+        self.later_looks: dict[Case, list[Outcome]] = defaultdict(list)
         self._reverts = reverts
         self._checked: set[str] = set()  # functions whose warm start is settled
         self._with_dear_fixtures: set[str] = set()  # functions

@@ -22,6 +22,7 @@ from flakyfix.core.trials import (
     Case,
     Mode,
     Outcome,
+    failed,
     grouped,
     may_be_random,
     suite_seconds,
@@ -39,6 +40,7 @@ HEADROOM_SEEDS = 1000
 TIMING_SEEDS = 2000
 
 _SLOW_SECONDS = 2.0
+_NEARLY_ALL = 0.8
 
 # Someone else's change gets the letter of the promise. Our own has to clear it.
 Purpose = Literal["cut", "cure", "review"]
@@ -137,6 +139,15 @@ class Change:
     def is_random(self, case: Case) -> bool:
         look = self.baseline(case).look
         return may_be_random(self.samples[case]) or bool(look.drawn or look.hidden)
+
+    def share_failing_anyway(self, case: Case) -> float:
+        """Of the other seeds, for a test that fails on some before any change."""
+        runs = self.samples[case] if case in self.compared else []
+        return sum(map(failed, runs)) / max(1, len(runs))
+
+    def fits_own_seed_only(self, case: Case) -> bool:
+        """Other seeds then show nothing, so it is judged as committed."""
+        return self.share_failing_anyway(case) >= _NEARLY_ALL
 
     def seconds_after(self, case: Case) -> float:
         runs = self.samples[case] or [self.committed[case]]

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from flakyfix.core.binomial import runs_needed
 
+# A proof may be this much cheaper or dearer than its estimate.
+ERROR_OF_ESTIMATE = 1.4
 # What the guards before the confirmation take, in runs of all the tests.
 _RUNS_OF_ORIGINAL = 3
 _RUNS_OF_CHANGE = 45

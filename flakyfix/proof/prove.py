@@ -60,6 +60,8 @@ GUARDS = (
     *_SIDE_BY_SIDE,
     *_LAST,
 )
+# These need next to no further run, and find most of what keeps a change a draft.
+AT_A_GLANCE = (reach.RUNNABLE, *IN_ONE_RUN, regime.GUARD, purpose.GUARD)
 # These are not started for a change that is already known to stay a draft.
 _ONLY_TO_CONFIRM = (reach.OBSERVED, *_LAST)
 # A test that did not run before the change has no strength to compare.
@@ -95,13 +97,16 @@ def _stages(change: Change, guards: Sequence[Guard]) -> Iterator[list[Guard]]:
     """The confirmation comes last, as it alone spends any of the 5%.
 
     But a deep cut of a slow test is the likeliest to fail in it, and a second
-    confirmation then costs less than giving the other guards a second change.
+    confirmation then costs less than giving the other guards a second change. The
+    files go with it, since their one long run would leave the other workers idle.
     """
     yield from ([each] for each in guards if each not in (*_SIDE_BY_SIDE, *_LAST))
-    is_early = confirmation.GUARD in guards and _is_cheap_to_confirm(change)
-    early = [confirmation.GUARD] if is_early else []
-    yield [*early, *(each for each in guards if each in _SIDE_BY_SIDE)]
-    yield [each for each in guards if each in _LAST and each not in early]
+    beside = [each for each in guards if each in _SIDE_BY_SIDE]
+    last = [each for each in guards if each in _LAST]
+    if confirmation.GUARD in guards and _is_cheap_to_confirm(change):
+        yield [*last, *beside]
+    else:
+        yield from (beside, last)
 
 
 def _is_cheap_to_confirm(change: Change) -> bool:

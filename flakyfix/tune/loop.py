@@ -35,10 +35,18 @@ from flakyfix.core.records import CHEAP_SECONDS, Attempt, Decision, Proof
 from flakyfix.core.trials import Case
 from flakyfix.lab import originals
 from flakyfix.proof.change import Guard, Purpose
+from flakyfix.proof.cost import ERROR_OF_ESTIMATE
 from flakyfix.proof.faults import trying
 from flakyfix.proof.guards import files, headroom, saving
 from flakyfix.proof.guards.other_seeds import SAMPLE
-from flakyfix.proof.prove import GUARDS, IN_ONE_RUN, apply, first_failure, prove
+from flakyfix.proof.prove import (
+    AT_A_GLANCE,
+    GUARDS,
+    IN_ONE_RUN,
+    apply,
+    first_failure,
+    prove,
+)
 from flakyfix.tune import cures, joint, margins, passes, proposals
 from flakyfix.tune.search import Result, Search
 from flakyfix.tune.tried import History, Tried
@@ -94,6 +102,8 @@ _TIMES_FOR_A_WITNESS = 1
 _MILD_CUT = 0.25
 # A change that keeps this share of the time meets other seeds only after the last pass.
 _SHARE_THAT_WAITS = 0.5
+# After a proof that takes more of the time that is left, whole files may not fit.
+_SHARE_THAT_LEAVES_TIME = 0.5
 # Each further confirmation has less of the 5%, and so takes more runs than the last.
 _MOST_CONFIRMATIONS = 5
 # After a failure in the confirmation, each number keeps this factor away from it.
@@ -127,6 +137,7 @@ class Loop:
         # These two steer towards a milder change while there is one. They never refuse.
         self._heeds_margins = self._heeds_regime = True
         self._is_refining = False
+        self._has_postponed = False  # a mild cut, until the unit's next turn
 
     @property
     def step(self) -> float:
@@ -145,6 +156,8 @@ class Loop:
                 if not self._is_worth_a_patch():
                     if self._gives_up_a_doubt():
                         continue
+                    if self._has_postponed:
+                        raise BudgetSpent
                     return None
                 self._refine()
                 proof = self._prove()
@@ -168,6 +181,8 @@ class Loop:
             self._search(challenges=False)
             if not self._is_worth_a_patch() and self._gives_up_a_doubt():
                 self._search(challenges=False)
+            if self._has_postponed:
+                raise BudgetSpent
         except BudgetSpent:
             if not self._is_worth_a_patch():
                 raise
@@ -215,6 +230,9 @@ class Loop:
         tried = self._gain_of(values, self._goal.guards)
         if tried is None:
             return Result.NO_GAIN
+        if self._lacks_time_for_room(tried):
+            self._stop_heeding_margins()
+            return Result.NO_GAIN
         crosses = self._heeds_regime and tried.crossed_at is not None
         against = tried.against or (None if crosses else self._witness_against(values))
         if against and margins.is_thin(against) and self._stays_thin(tried):
@@ -239,6 +257,9 @@ class Loop:
         if tried is None or tried.is_open(most, guards):
             if self._should_let_others_go_first():
                 raise BudgetSpent
+            if self._can_only_be_mild(values):
+                self._has_postponed = True
+                return None
             if self.has_searched_enough() and not self._has_fewer_edits(values):
                 return None
             if self.is_cure:
@@ -274,6 +295,13 @@ class Loop:
         least = min((each.cost for each in self._thin_settings()), default=math.inf)
         return tried.cost >= _WORK_TO_WIDEN_A_MARGIN * least
 
+    def _lacks_time_for_room(self, tried: Tried) -> bool:
+        """Whether only a setting with a thin margin could still be proved."""
+        thin = self._thin_settings() if self._heeds_margins and not self.is_cure else []
+        left, needed = self.bench.budget.left, self.bench.seconds_of_proof
+        is_too_dear = ERROR_OF_ESTIMATE * needed(tried) > left
+        return is_too_dear and any(needed(t) < min(left, needed(tried)) for t in thin)
+
     def _stop_heeding_margins(self) -> None:
         """The settings that only a margin has held back get another chance."""
         for tried in self._thin_settings():
@@ -301,6 +329,17 @@ class Loop:
             self.tried[values].cost > _MILD_CUT * self.bench.seconds
             for values, result in self.rejections
             if result.name == SAMPLE.name
+        )
+
+    def _can_only_be_mild(self, values: Values) -> bool:
+        """Such a cut is dear to find and to prove, so the other units go first."""
+        if self.is_cure or self.best.values or not self.bench.may_wait:
+            return False
+        return any(
+            each.is_rejected
+            and self._is_dear_to_run(each)
+            and _is_as_mild(values, each.values)
+            for each in self.tried
         )
 
     def _most_cost(self, values: Values) -> float:
@@ -375,12 +414,19 @@ class Loop:
             self._is_refining = False
 
     def _prove(self) -> Proof:
-        """The suite runs the files whole, once for all the changes in them."""
-        self.bench.progress.stage("guards")
-        self.bench.make_way_if_dear(self.best)
-        fits = self.bench.seconds_of_proof(self.best) <= self.bench.budget.left
-        later = (files.GUARD,) if fits else ()
-        return prove(self.bench.change(self.best.values), later=later)
+        """Unless time is short, the files run later, once for all changes in them."""
+        bench = self.bench
+        bench.progress.stage("guards")
+        if bench.is_hurried:  # no run is then spent on what stays a draft anyway
+            rest = [guard for guard in GUARDS if guard not in AT_A_GLANCE]
+            glance = prove(bench.change(self.best.values), later=rest)
+            if glance.cause:
+                return glance
+        bench.make_way_if_dear(self.best)
+        needed = bench.seconds_of_proof(self.best)
+        is_short = needed > _SHARE_THAT_LEAVES_TIME * bench.budget.left
+        later = () if is_short else (files.GUARD,)
+        return prove(bench.change(self.best.values), later=later)
 
     def _draft(self) -> Proof:
         return prove(self.bench.change(self.best.values), later=GUARDS)

@@ -73,9 +73,14 @@ def _scale_model(search: Search) -> None:
 
 
 def milder_cuts(search: Search) -> None:
-    """Bisect where a tenth was rejected, on top of what other numbers have saved."""
+    """Bisect where a tenth was rejected, on top of what other numbers have saved.
+
+    Numbers that have passed as committed are nearest to a cut, and go first.
+    """
     held = held_back(search)
     moves = [*_groups(search), *((knob,) for knob in held)]
+    near = {knob for t in search.tried if t.is_near_miss for knob in t.values}
+    moves.sort(key=near.isdisjoint)
     related = {knob for group in _groups(search) for knob in group}
     for move in moves:
         is_apart = not move[1:] and move[0] in related

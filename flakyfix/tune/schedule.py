@@ -25,6 +25,7 @@ from flakyfix.core.records import Tuning, joined
 from flakyfix.core.remarks import Refusal, remark
 from flakyfix.lab.lab import FIRST_RUN_SHARE_OF_BUDGET, Lab
 from flakyfix.lab.ports import Suite
+from flakyfix.proof.cost import ERROR_OF_ESTIMATE
 from flakyfix.report.progress import Progress
 from flakyfix.tune import flakiness, patch
 from flakyfix.tune.turn import Turn
@@ -48,8 +49,6 @@ _COST_OVER_STAKE = 12
 _SECONDS_OF_ANY_TURN = 6.0
 _ERROR_OF_GUESS = 3
 _SECONDS_IF_UNTIMED = 0.5
-# A proof may be this much cheaper than its estimate.
-_ERROR_OF_ESTIMATE = 1.4
 
 
 class _Round(IntEnum):
@@ -172,7 +171,7 @@ class Schedule:
         return None
 
     def _may_fit(self, entry: _Entry) -> bool:
-        return entry.needed <= _ERROR_OF_ESTIMATE * self._total.left
+        return entry.needed <= ERROR_OF_ESTIMATE * self._total.left
 
     def _would_crowd_a_proof(self, entry: _Entry) -> bool:
         """Two proofs that share the workers might both be left unfinished."""
@@ -241,7 +240,7 @@ class Schedule:
         """A proof may take what the unit was chosen for, and not much more."""
         if entry.round is _Round.CURE or not self._has_rivals():
             return math.inf
-        return _ERROR_OF_ESTIMATE * entry.needed if entry.needed < math.inf else 0.0
+        return ERROR_OF_ESTIMATE * entry.needed if entry.needed < math.inf else 0.0
 
     def _most(self, entry: _Entry) -> float:
         """The rest of the unit's own budget, as far as the total has it to spare."""
@@ -297,7 +296,7 @@ class Schedule:
             return
         tuning = unfinished[0]
         needed = tuning.seconds_to_finish or math.inf
-        is_news = task.needed == math.inf or needed > _ERROR_OF_ESTIMATE * task.needed
+        is_news = task.needed == math.inf or needed > ERROR_OF_ESTIMATE * task.needed
         has_turn = task.round is _Round.FIRST or (is_news and needed < math.inf)
         if has_turn and self._total.seconds < math.inf:
             worth = sum(tuning.savings.values()) / needed

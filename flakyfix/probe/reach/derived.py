@@ -17,6 +17,8 @@ from .mentions import ANY_NAME, filled_by, lines_of, mentions, without_main_guar
 Line = tuple[str, int]  # a repository path and a line number
 
 _CACHE = re.compile(r"(?i)cache|memo")
+_LISTS_NAMES = re.compile(rb"(?<![\w.])(dir|globals|locals|exec|eval)\(|getmembers")
+_START_OF_TEST_NAME = re.compile(rb"""["']\^?(test\w*)[^\w\s]""")
 
 
 @dataclass
@@ -97,9 +99,9 @@ def possible_callers(
         if not around:
             return None
         names |= around
-    size = None
+    size, wanted = None, names
     while size != len(names):
-        size, wanted = len(names), {*names, ANY_NAME}
+        size, wanted = len(names), names | _wildcard(names, sources)
         names |= {f.name for s, f in functions if s.reads_later & wanted}
 
     # A decorator of the project's own may hand the function to other tests.
@@ -113,7 +115,19 @@ def possible_callers(
     # A test that is exported keeps its name.
     outside = {n for s in statements if "__all__" not in s.binds for n in s.reads_now}
     outside.update(_in_doctests(sources))
-    return None if decorators & defined or outside & {*names, ANY_NAME} else names
+    return None if decorators & defined or outside & wanted else names
+
+
+def _wildcard(names: set[str], sources: Mapping[str, bytes]) -> set[str]:
+    """ANY_NAME, if code that computes a name may come to one of `names`.
+
+    Many helpers call `getattr(model, name)`. To come to a test that way, some code has
+    to list names, or to spell the start of the test's.
+    """
+    text = b"\n".join(sources.values())
+    starts = tuple(start.decode() for start in _START_OF_TEST_NAME.findall(text))
+    is_open = any(n.startswith(starts) or not n.startswith("test") for n in names)
+    return {ANY_NAME} if is_open or _LISTS_NAMES.search(text) else set()
 
 
 def _in_doctests(sources: Mapping[str, bytes]) -> set[str]:

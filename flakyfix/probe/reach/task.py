@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import inspect
 import os
+import re
 import sys
 import tempfile
 import threading
@@ -195,10 +196,13 @@ class _Observer:
         functions = possible_callers(sources, sites)
         if functions is None:
             return set(self.items)
+        text = b"\n".join(sources.values())
+        others = {name.decode() for name in re.findall(rb"def (\w+)", text)} - functions
+        items = [i for i in self.items if i.name.partition("[")[0] not in others]
         users = set()
         for function in functions:
             # Libraries that generate tests extend the function's name.
-            tests = {item for item in self.items if item.name.startswith(function)}
+            tests = {item for item in items if item.name.startswith(function)}
             if not tests:  # a helper, a hook or a fixture, which any test may come to
                 return set(self.items)
             users |= tests

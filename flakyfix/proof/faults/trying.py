@@ -38,17 +38,32 @@ def as_committed(change: Change, case: Case, faults: Faults) -> Request:
 def on_other_seeds(
     change: Change, case: Case, faults: Faults, seeds: int = THOROUGH_SEEDS
 ) -> list[Outcome]:
-    count = seeds if change.is_random(case) else 1
+    count = seeds if _has_many_seeds(change, case) else 1
     return change.lab.series(case, _varied(change, case, faults), count)
 
 
+def _has_many_seeds(change: Change, case: Case) -> bool:
+    return change.is_random(case) and not change.fits_own_seed_only(case)
+
+
 def _varied(change: Change, case: Case, faults: Faults) -> Request:
-    limit = as_committed(change, case, faults).limit
-    return replace(change.on_seed(FAULT_SEEDS), faults=faults, limit=limit)
+    own = as_committed(change, case, faults)
+    if change.fits_own_seed_only(case):
+        return own
+    return replace(change.on_seed(FAULT_SEEDS), faults=faults, limit=own.limit)
 
 
-def mostly_fail(runs: Sequence[Outcome]) -> bool:
-    return 2 * sum(map(failed, runs)) >= len(runs)
+def mostly_fail(runs: Sequence[Outcome], anyway: float = 0.0) -> bool:
+    """At least half of those that would pass, if the share `anyway` would not."""
+    return 2 * sum(map(failed, runs)) >= (1 + anyway) * len(runs)
+
+
+def is_caught(
+    change: Change, case: Case, faults: Faults, seeds: int = THOROUGH_SEEDS
+) -> bool:
+    """By the changed test. A failure that needs no fault is no catch."""
+    runs = on_other_seeds(change, case, faults, seeds)
+    return mostly_fail(runs, change.share_failing_anyway(case))
 
 
 def original_catches(change: Change, case: Case, faults: Faults) -> bool:
@@ -58,9 +73,9 @@ def original_catches(change: Change, case: Case, faults: Faults) -> bool:
 
 def loss(change: Change, case: Case, faults: Faults, reason: Reason) -> Finding | None:
     """A witness, if the change mostly misses what the original always catches."""
-    after = on_other_seeds(change, case, faults)
-    if mostly_fail(after):
+    if is_caught(change, case, faults):
         return None
+    after = on_other_seeds(change, case, faults)
     first = _varied(change, case, faults)
     before = _always_caught(change, case, of_original(change, case, first))
     if not before:
@@ -101,9 +116,11 @@ def _always_caught(change: Change, case: Case, request: Request) -> int:
         return bool(runs) and _is_catch(runs[-1])
 
     seeds = ALWAYS if baseline.is_cheap else _ALWAYS_IF_SLOW
-    seeds = seeds if change.is_random(case) else 1
+    seeds = seeds if _has_many_seeds(change, case) else 1
     if not catches(seeds):
         return 0
+    if change.fits_own_seed_only(case):
+        return seeds
     sound = baseline.runs
     if len(sound) < SPREAD_RUNS and change.is_random(case):
         sound += tuple(lab.series(case, replace(request, faults=()), seeds))

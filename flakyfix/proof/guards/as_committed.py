@@ -3,6 +3,7 @@
 It runs the same assertions, takes the same branches, and raises no new warning.
 """
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import TypeVar
@@ -103,26 +104,33 @@ def _lost(
     marks_of: Callable[[Outcome], Iterable[_Mark]],
 ) -> list[_Mark]:
     """Those of the look's `marks` that the changed test lacks, and not by chance."""
+    lab, look = change.lab, change.baseline(case).look
     kept = set(marks_of(change.committed[case]))
     lost = [mark for mark in marks if mark not in kept]
-    baseline = change.baseline(case)
-    is_random = baseline.look.drawn or baseline.look.hidden
-    if not lost or not (is_random or case in change.lab.traced_together):
+    is_random = look.drawn or look.hidden
+    if not lost or not (is_random or case in lab.traced_together):
         return lost
+
+    def still_in(originals: Iterable[Outcome]) -> list[_Mark]:
+        seen = [set(marks_of(run)) for run in originals if run.passed]
+        return [mark for mark in lost if all(mark in each for each in seen)]
+
     # These runs have a process each, so no other case has done any of their work.
     request = later(change.as_committed(), 1)
     further = _seeds_that_fit(change.committed[case], _CHANGED_SEEDS - 1)
     further = max(further, _FEWEST_CHANGED_SEEDS - 1) if is_random else 1
-    runs = change.lab.series(case, request, further)
-    after = [set(marks_of(run)) for run in runs]
+    lost = still_in(lab.later_looks[case])
+    for count in (math.ceil(further / 2), further) if lost else ():
+        after = [set(marks_of(run)) for run in lab.series(case, request, count)]
+        if all(each.isdisjoint(lost) for each in after):
+            break  # the other half of the runs could not outvote these
     lost = [m for m in lost if 2 * sum(m in each for each in after) <= len(after)]
-    originals = _seeds_that_fit(baseline.look, _ORIGINAL_SEEDS - 1) if is_random else 0
-    for step in range(max(originals, case in change.lab.traced_together)):
-        if lost:
-            original = replace(later(request, step), values=None, limit=None)
-            run = change.lab.run_one(case, replace(original, stage="baseline"))
-            kept = set(marks_of(run)) if run.passed else set(lost)
-            lost = [mark for mark in lost if mark in kept]
+    wanted = _seeds_that_fit(look, _ORIGINAL_SEEDS - 1) if is_random else 0
+    looks = lab.later_looks[case]
+    while lost and len(looks) < max(wanted, case in lab.traced_together):
+        original = replace(later(request, len(looks)), values=None, limit=None)
+        looks.append(lab.run_one(case, replace(original, stage="baseline")))
+        lost = still_in(looks)
     return lost
 
 

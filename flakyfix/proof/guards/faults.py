@@ -198,9 +198,7 @@ def _caught_by_original(change: Change, case: Case, bundle: Faults) -> Iterator[
     """
     if not trying.original_catches(change, case, bundle):
         return
-    if len(bundle) > 1 and trying.mostly_fail(
-        trying.on_other_seeds(change, case, bundle, 3)
-    ):
+    if len(bundle) > 1 and trying.is_caught(change, case, bundle, 3):
         return  # the changed test was merely lucky on its own seed
     halvings = len(bundle) if change.baseline(case).is_cheap else _HALVINGS_IF_SLOW
     part = bundle

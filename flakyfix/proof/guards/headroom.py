@@ -76,8 +76,10 @@ class _Edge:
         sizes = {
             case: size if change.is_random(case) else 1
             for case, size in change.shares(plan.first_runs).items()
+            if not change.fits_own_seed_only(case)
         }
-        refusal = self._run_up_to(sizes, plan.tolerated_at_first)
+        refusal = self._as_committed([c for c in change.cases if c not in sizes])
+        refusal = refusal or self._run_up_to(sizes, plan.tolerated_at_first)
         for runs, failures in plan.stages:
             sizes = {case: runs for case in sizes if self._is_in_doubt(case)}
             refusal = refusal or self._run_up_to(sizes, plan.stages[-1][1])
@@ -85,6 +87,16 @@ class _Edge:
         if refusal:
             return [refusal]
         return [(case, self._passed(case)) for case in change.cases]
+
+    def _as_committed(self, cases: Sequence[Case]) -> tuple[Case, Finding] | None:
+        own = self._change.as_committed()
+        request = replace(own, values=self._first.values, mode="probed")
+        for case, outcome in self._change.lab.run(cases, request).items():
+            self._runs[case].append(outcome)
+            if not outcome.passed:
+                self._failures[case].append(Run(case, request, outcome))
+                return case, self._failed(case)
+        return None
 
     def _is_in_doubt(self, case: Case) -> bool:
         runs = self._runs[case]
