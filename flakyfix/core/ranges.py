@@ -22,6 +22,7 @@ _LEAST_RATE_MOVE = 1.9
 # A loop of under ten rounds hardly iterates, unless it was short to begin with.
 _LEAST_WORK = 10
 _DEEPEST_CUT_OF_FEW = 4
+_DEEPEST_CUT_OF_FEW_ROUNDS = 10
 _LEAST_COUNT = 2  # one sample has no spread, and one chain nothing to compare with
 _DEEPEST_WORK_CUT = 1000  # beyond it, fixed costs have taken over
 _DEEPEST_SIZE_CUT = 20  # less than a twentieth of the data is another test
@@ -67,7 +68,8 @@ def least(knob: Knob) -> Number:
         lowest = max(_LEAST_COUNT, knob.value // _WIDEST_SIZE_MOVE)
     else:
         deepest = _DEEPEST_SIZE_CUT if knob.is_size else _DEEPEST_WORK_CUT
-        few = min(_LEAST_WORK, knob.value // _DEEPEST_CUT_OF_FEW)
+        of_few = _DEEPEST_CUT_OF_FEW if knob.is_size else _DEEPEST_CUT_OF_FEW_ROUNDS
+        few = min(_LEAST_WORK, knob.value // of_few)
         lowest = max(_LEAST_COUNT, few, knob.value // deepest, knob.fewest)
     return min(knob.value, lowest)
 

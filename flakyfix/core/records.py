@@ -11,7 +11,7 @@ from enum import Enum, auto
 from flakyfix.core.findings import FailureCount, GuardResult, Support, Timing
 from flakyfix.core.knobs import Knob, Number, Values
 from flakyfix.core.remarks import Refusal, Remark
-from flakyfix.core.trials import Case, Outcome, Seeding, Trial, may_be_random
+from flakyfix.core.trials import Case, Mode, Outcome, Seeding, Trial, may_be_random
 
 # Under this time, runs of the original cost less than the doubts that they remove.
 CHEAP_SECONDS = 1.0
@@ -26,7 +26,7 @@ class Baseline:
     runs: tuple[Outcome, ...] = ()  # on the first seeds of the baseline
     failing_seeds: frozenset[int] = frozenset()  # of later stages
     look_index: int = 0  # of the look's seed; a flaky test may pass only on a later one
-    is_traceable: bool = True
+    tracing: Mode = "traced"  # of its traced runs; "probed" if it bears no tracing
     untraced_seconds: float | None = None  # on the look's seed
 
     @property

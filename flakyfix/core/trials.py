@@ -15,9 +15,10 @@ STAGES: tuple[Stage, ...] = ("baseline", "search", "guard", "confirm")
 Status = Literal["passed", "failed", "errored", "timed out", "skipped", "faulted"]
 # probed:    seeds vary, and assertions report their operands.
 # traced:    as probed, and the branches taken are recorded too.
+# stepped:   as traced, but by a slow tracer, for code that bears no counters.
 # timed:     seeds vary, but nothing slows the test.
 # committed: a fresh process, the test's own seeds, nothing instrumented.
-Mode = Literal["probed", "traced", "timed", "committed"]
+Mode = Literal["probed", "traced", "stepped", "timed", "committed"]
 Arc = tuple[str, int, int, int]  # path, from line, to line, hits
 # Where a run may get random numbers that we can neither see nor vary.
 HiddenSource = Literal["child-process", "entropy", "compiled-code", "device"]
@@ -138,7 +139,7 @@ class Trial:
         Besides the timed runs, those are the runs on the seed of the original's first.
         """
         is_on_first_seed = self.seed % (_STAGE_RANGES * _SEEDS_PER_STAGE) == 0
-        return self.mode in ("probed", "traced") and not is_on_first_seed
+        return self.mode not in ("timed", "committed") and not is_on_first_seed
 
 
 @dataclass(frozen=True)
@@ -207,7 +208,7 @@ class Outcome:
     hidden: tuple[HiddenSource, ...] = ()
     # Seeds that stayed the same although they should vary, each as a short phrase.
     unvaried: tuple[str, ...] = ()
-    trace_broken: bool = False  # another tracer took over, so `arcs` is incomplete
+    trace_broken: bool = False  # `arcs` may be incomplete
     # `path:line`, whether that line divides or only compares, and its whole numbers.
     operands: tuple[tuple[str, bool, dict[str, int]], ...] = ()
     lengths: tuple[int, ...] = ()  # of the data that the project's functions were given

@@ -34,6 +34,7 @@ _LIMITS: dict[Mode, tuple[float, float]] = {
     "probed": (8, 10),
     "timed": (8, 10),
     "traced": (8, 20),
+    "stepped": (8, 20),
     "committed": (8, 60),
 }
 # Tracing a few cases together would save less than the doubts that it raises cost.
@@ -73,6 +74,10 @@ class Lab:
         self._checked: set[str] = set()  # functions whose warm start is settled
         self._with_dear_fixtures: set[str] = set()  # functions
 
+    @property
+    def first_limit(self) -> float:
+        return max(_LEAST_FIRST_LIMIT, FIRST_RUN_SHARE_OF_BUDGET * self.settings.budget)
+
     def note_first_run(self, case: Case, run: Outcome) -> None:
         self.first_runs[case] = run
         if sum(run.shared_seconds.values()) > _SHARE_OF_FIXTURES * run.seconds:
@@ -85,8 +90,8 @@ class Lab:
         if request.as_committed:
             seeding = Seeding(OWN_SEEDS, instrumented=seeding.instrumented)
             index += baseline.look_index if baseline else 0
-        if mode == "traced" and baseline and not baseline.is_traceable:
-            mode = "probed"
+        if mode == "traced" and baseline:
+            mode = baseline.tracing
         seed = seed_of(self.settings.seed, request.stage, index)
         if mode == "committed":
             seed, seeding = 0, Seeding()
@@ -200,8 +205,7 @@ class Lab:
 
     def _limit(self, baseline: Baseline | None, request: Request) -> float:
         if baseline is None:
-            share = FIRST_RUN_SHARE_OF_BUDGET * self.settings.budget
-            return max(_LEAST_FIRST_LIMIT, share)
+            return self.first_limit
         factor, extra = _LIMITS[request.mode]
         seconds = baseline.look.total_seconds + baseline.look.lazy_import_seconds
         return factor * growth(request.values or {}) * seconds + extra

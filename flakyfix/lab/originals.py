@@ -113,19 +113,31 @@ def _has_run(look: Outcome) -> bool:
 def _baseline(lab: Lab, case: Case, look: Outcome) -> Baseline:
     """A look that fails may have been unlucky, or disturbed by what watched it."""
     baseline = Baseline(look, Seeding(literals=look.unused_seeds))
+    if look.passed and look.trace_broken:
+        return _stepped(lab, case, baseline)
     if look.passed or not _has_run(look):
         return baseline
     if look.drawn or look.hidden:
         more = lab.series(case, later(LOOK, 1), _RUNS_TO_FAIL_ALWAYS - 1, passed)
         if more[-1].passed:
-            return replace(baseline, look=more[-1], look_index=len(more))
+            baseline = replace(baseline, look=more[-1], look_index=len(more))
+            return _stepped(lab, case, baseline) if more[-1].trace_broken else baseline
     if not lab.run_one(case, replace(LOOK, mode="committed")).passed:
         return baseline
     for seeding in (baseline.seeding, _UNINSTRUMENTED):
         untraced = lab.run_one(case, replace(LOOK, mode="probed", seeding=seeding))
         if untraced.passed:
-            return Baseline(untraced, seeding, is_traceable=False)
+            return _stepped(lab, case, Baseline(untraced, seeding))
     return baseline
+
+
+def _stepped(lab: Lab, case: Case, baseline: Baseline) -> Baseline:
+    """For a test whose look the counters have failed, or have not seen whole."""
+    lab.baselines[case] = baseline  # for its seed
+    look = lab.run_one(case, replace(LOOK, mode="stepped", limit=lab.first_limit))
+    if look.passed:
+        return replace(baseline, look=look, tracing="stepped")
+    return replace(baseline, tracing="probed")
 
 
 def why_it_cannot_run(baseline: Baseline) -> Refusal | None:

@@ -22,6 +22,13 @@ def outwards(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
+def is_import(frame: FrameType) -> bool:
+    """A frame of the import system, or of a module's `__getattr__`, which loads one."""
+    code = frame.f_code
+    is_lazy = code.co_name == "__getattr__" and code.co_argcount == 1
+    return is_lazy or code.co_filename.startswith(IMPORT_SYSTEM)
+
+
 def belongs_to(frame: FrameType, *packages: str) -> bool:
     """Whether the frame's module is one of `packages`, or is inside one."""
     module = f"{frame.f_globals.get('__name__')}."

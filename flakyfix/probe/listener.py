@@ -12,6 +12,7 @@ import warnings
 from typing import Literal, NoReturn
 
 from . import cleanup
+from .branches.counting import CountedLibrary
 from .loading import Loader
 from .profile.import_time import ImportTimer
 from .protocol import (
@@ -32,6 +33,7 @@ class Listener:
 
     def __init__(self, loader: Loader) -> None:
         self.loader = loader
+        self.library = CountedLibrary(loader)
         self.pid = os.getpid()
         self.import_timer = ImportTimer(self._is_test_file)
         self._exit_handlers = cleanup.ExitHandlerWatch()
@@ -129,6 +131,7 @@ class Listener:
             raise KeyboardInterrupt  # on which pytest tears its fixtures down
 
     def _fork(self) -> None:
+        self.library.prepare()
         gc.freeze()  # or each child's first collection copies every page
         random_state = random.getstate()
         with warnings.catch_warnings():

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import _imp
 import ast
 import hashlib
 import marshal
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import CodeType
 from typing import Any, cast
@@ -22,6 +24,8 @@ from .rewriting import WrappedCall, wrap_calls
 
 _KEEP_ASSERTS = 0  # levels of `compile(optimize=...)`
 _AS_INTERPRETER = -1
+
+_Compiler = Callable[[bytes, str], CodeType]  # of a source and its file's name
 
 
 class Loader(Finder):
@@ -37,6 +41,8 @@ class Loader(Finder):
         self.loaded: dict[str, str] = {}
         self.faulty: dict[str, bytes] = {}  # by path, sources to compile instead
         self.wraps: dict[str, list[WrappedCall]] = {}  # by path
+        # Given the code of a module of the library, it returns the code to run.
+        self.adopt: Callable[[CodeType], CodeType] = lambda code: code
         self._checkout: str = layout["checkout"]
         self.cache: str = layout["cache"]  # a folder that lasts as long as the call
         self._packages: dict[str, str] = layout["packages"]
@@ -61,7 +67,8 @@ class Loader(Finder):
             if path is None:
                 self._outside.note(os.fspath(loader.path))
                 return ordinary(loader, fullname)
-            return self.compile(loader.path, path)
+            code = self.compile(loader.path, path)
+            return code if path in self.test_code else self.adopt(code)
 
         SourceFileLoader.get_code = get_code  # type: ignore[method-assign,assignment]
 
@@ -80,7 +87,7 @@ class Loader(Finder):
         imported = _imported_modules()
         own = [name for name, file in imported if self.relative(file)]
         if any(map(self._would_import_other_code, own)):
-            return [module for module in imported if not self._is_library(module[1])]
+            return [module for module in imported if not self.is_library(module[1])]
         return imported
 
     def foreign(self) -> list[str]:
@@ -100,15 +107,30 @@ class Loader(Finder):
         source = self.faulty.get(path, source)
         instrumented = self.instrumenting and path in self.test_code
         observed_test = self.observed_test if instrumented else None
-        content = hashlib.sha256(source).hexdigest()
-        key = ascii(
-            (content, filename, instrumented, observed_test, self.wraps.get(path))
-        )
-        cached = os.path.join(self.cache, hashlib.sha256(key.encode()).hexdigest())
-        # A file that a killed run left half written fails here, and is made again.
+        variant = instrumented, observed_test, self.wraps.get(path)
+        make = partial(self._translate, path=path, instrumented=instrumented)
+        return self._cached(make, source, filename, variant)
+
+    def compile_with(self, make: _Compiler, filename: str) -> CodeType:
+        with open(filename, "rb") as file:
+            return self._cached(make, file.read(), filename, make.__name__)
+
+    def is_library(self, filename: str) -> bool:
+        path = self.relative(filename)
+        return path is not None and path not in self.test_code
+
+    def _cached(
+        self, make: _Compiler, source: bytes, filename: str, variant: object
+    ) -> CodeType:
+        """All the worktrees share the cache."""
+        key = ascii((self.relative(filename), variant)).encode() + source
+        cached = os.path.join(self.cache, hashlib.sha256(key).hexdigest())
+        # A file that is only half written fails here, and is made again.
         with suppress(OSError, EOFError, ValueError), open(cached, "rb") as file:
-            return cast(CodeType, marshal.loads(file.read()))
-        code = self._translate(source, filename, path, instrumented)
+            code = cast(CodeType, marshal.loads(file.read()))
+            _imp._fix_co_filename(code, filename)  # type: ignore[attr-defined]
+            return code
+        code = make(source, filename)
         with suppress(OSError), open(cached, "wb") as output:
             output.write(marshal.dumps(code))
         return code
@@ -118,10 +140,6 @@ class Loader(Finder):
         if spec is not None and spec.has_location and spec.origin:
             self._outside.note(os.fspath(spec.origin))
         return spec
-
-    def _is_library(self, filename: str) -> bool:
-        path = self.relative(filename)
-        return path is not None and path not in self.test_code
 
     def _would_import_other_code(self, name: str) -> bool:
         if "." in name or name in self._packages:

@@ -24,6 +24,8 @@ if TYPE_CHECKING:  # the driver imports this module, and has no use for the othe
 # The signal that asks a process to give up its work and clean up. Tests and event
 # loops install their own handlers for SIGINT.
 INTERRUPT_SIGNAL = "SIGUSR2"
+# The hits of a step beyond these may go uncounted, so that a busy loop is not slowed.
+MOST_HITS = 100
 
 
 class Seeds(TypedDict):
@@ -73,7 +75,7 @@ class RunRequest(TypedDict):
     op: Literal["run"]
     setup: Setup
     indices: list[int]  # into the listing's cases
-    trace: bool
+    mode: str  # see core/trials.py
     faults: list[Splice]
     wraps: list[Wrap]
     cache_compilations: bool

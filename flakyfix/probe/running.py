@@ -10,7 +10,9 @@ from typing import Any
 import pytest
 
 from . import clock, faults
-from .branches import Tracer
+from .branches.counting import CountingRecorder
+from .branches.recorder import Recorder
+from .branches.stepping import SteppingRecorder
 from .checks.assertion_record import RECORD
 from .compilation import use_compilation_cache
 from .endings import MAX_ERROR_CHARACTERS, Ending, local_text
@@ -51,7 +53,7 @@ class CaseRunner:
         loader, fixtures = self._listener.loader, self._fixtures
         faults.switch_on(request["faults"], request["wraps"], loader)
         import_seconds = self._listener.import_timer.seconds
-        sharing = SharedFixtures(fixtures, Tracer(loader))
+        sharing = SharedFixtures(fixtures, Recorder(loader))
         if len(items) > 1:
             self._config.pluginmanager.register(sharing)
 
@@ -63,8 +65,8 @@ class CaseRunner:
                 RECORD.reset()
             self._listener.prepare(request["setup"], "run")
             shared_before = fixtures.total()
-            sharing.tracer = Tracer(loader)
-            result = self._run_case(item, next_item, request, sharing.tracer)
+            sharing.recorder = self._recorder(request["mode"])
+            result = self._run_case(item, next_item, request, sharing.recorder)
             result["execution"]["seconds"] -= fixtures.total() - shared_before
             if not is_first:
                 sharing.credit(item, result)
@@ -88,13 +90,19 @@ class CaseRunner:
                 reply["modules"].append({"name": name, "path": loader.relative(file)})
         return reply
 
+    def _recorder(self, mode: str) -> Recorder:
+        loader = self._listener.loader
+        if mode == "traced":
+            return CountingRecorder(loader, self._listener.library)
+        return SteppingRecorder(loader) if mode == "stepped" else Recorder(loader)
+
     def _seconds_to_run(self, item: pytest.Item, next_item: Any) -> float:
         start = clock.now()
         self._config.hook.pytest_runtest_protocol(item=item, nextitem=next_item)
         return max(0.0, clock.now() - start)
 
     def _run_case(
-        self, item: pytest.Item, next_item: Any, request: RunRequest, tracer: Tracer
+        self, item: pytest.Item, next_item: Any, request: RunRequest, recorder: Recorder
     ) -> CaseResult:
         ending, tree = self._ending, self._listener.loader.tree
         ending.reset()
@@ -102,8 +110,8 @@ class CaseRunner:
         with ExitStack() as stack:
             # pytest records the warnings first, unless the project turns that off.
             unrecorded = stack.enter_context(warnings.catch_warnings(record=True))
-            if request["trace"]:
-                stack.enter_context(tracer)
+            if request["mode"] in ("traced", "stepped"):
+                stack.enter_context(recorder)
             if request["learn"]:
                 imports = stack.enter_context(
                     self._listener.import_timer.lazy_imports()
@@ -121,10 +129,10 @@ class CaseRunner:
             import_seconds=0.0,
             lazy_import_seconds=sum(imports),
             waited_seconds=clock.waited() - waited_before,
-            arcs=tracer.arcs(),
-            trace_broken=tracer.broken,
-            operands=tracer.operands,
-            lengths=sorted(tracer.lengths),
+            arcs=recorder.arcs(),
+            trace_broken=recorder.broken,
+            operands=recorder.operands,
+            lengths=sorted(recorder.lengths),
             warnings=[local_text(text, tree) for text in ending.warnings],
         )
         return {

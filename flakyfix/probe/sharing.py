@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import pytest
 
-from .branches import Tracer
+from .branches.recorder import Recorder
 from .checks.assertion_record import RECORD, AssertionSummary
 from .profile.fixture_time import FixtureTimer
 from .protocol import CaseResult
@@ -16,7 +16,7 @@ _Hits = dict[tuple[str, int, int], int]  # of each step from line to line
 
 
 class _SetUp(NamedTuple):
-    tracer: Tracer  # of the case that it ran for
+    recorder: Recorder  # of the case that it ran for
     hits: _Hits
     operands: list[Any]
     lengths: set[int]
@@ -24,8 +24,8 @@ class _SetUp(NamedTuple):
 
 
 class SharedFixtures:
-    def __init__(self, timer: FixtureTimer, tracer: Tracer) -> None:
-        self.tracer = tracer  # of the present case
+    def __init__(self, timer: FixtureTimer, recorder: Recorder) -> None:
+        self.recorder = recorder  # of the present case
         self._timer = timer
         self._set_ups: dict[str, _SetUp] = {}  # by the fixture's key
 
@@ -36,15 +36,15 @@ class SharedFixtures:
         if request.scope == "function":
             yield
             return
-        tracer = self.tracer
-        hits, noted = _hits(tracer.arcs()), len(tracer.operands)
+        recorder = self.recorder
+        hits, noted = _hits(recorder.arcs()), len(recorder.operands)
         asserted = RECORD.summary(passed=True)
         yield
         self._set_ups[self._timer.keys[fixturedef]] = _SetUp(
-            tracer,
-            _new_hits(hits, _hits(tracer.arcs())),
-            tracer.operands[noted:],
-            set(tracer.lengths),
+            recorder,
+            _new_hits(hits, _hits(recorder.arcs())),
+            recorder.operands[noted:],
+            set(recorder.lengths),
             _added(asserted, RECORD.summary(passed=True)),
         )
 
@@ -53,8 +53,8 @@ class SharedFixtures:
         execution, own = result["execution"], result["assertions"]
         hits = _hits(execution["arcs"])
         for key in self._timer.used_by.get(item, []):
-            tracer, steps, operands, lengths, shared = self._set_ups[key]
-            if tracer is self.tracer:
+            recorder, steps, operands, lengths, shared = self._set_ups[key]
+            if recorder is self.recorder:
                 continue
             hits = {s: steps.get(s, 0) + hits.get(s, 0) for s in {**steps, **hits}}
             execution["operands"] = [*execution["operands"], *operands]

@@ -179,7 +179,7 @@ class Worker:
             op="run",
             setup=_setup(job.trial),
             indices=indices,
-            trace=job.trial.mode == "traced",
+            mode=job.trial.mode,
             faults=[
                 (each.path, each.offset, len(each.old), each.new.decode("latin-1"))
                 for each in job.trial.faults

@@ -101,7 +101,7 @@ _TIMES_FOR_A_WITNESS = 1
 # If a cut to this share of the time fails on another seed, little is left to gain.
 _MILD_CUT = 0.25
 # A change that keeps this share of the time meets other seeds only after the last pass.
-_SHARE_THAT_WAITS = 0.5
+_SHARE_THAT_WAITS = 0.35
 # After a proof that takes more of the time that is left, whole files may not fit.
 _SHARE_THAT_LEAVES_TIME = 0.5
 # Each further confirmation has less of the 5%, and so takes more runs than the last.
@@ -217,10 +217,8 @@ class Loop:
         return None
 
     def _is_dear_to_run(self, tried: Tried) -> bool:
-        is_mild = tried.cost > _SHARE_THAT_WAITS * max(
-            self.bench.seconds, CHEAP_SECONDS
-        )
-        return is_mild and not self.is_cure
+        most = _SHARE_THAT_WAITS * max(self.bench.seconds, CHEAP_SECONDS)
+        return tried.cost > most and not self.is_cure
 
     def consider(self, values: Values) -> Result:
         """The one place that accepts an improvement."""
@@ -328,7 +326,7 @@ class Loop:
         return self._is_long() or any(
             self.tried[values].cost > _MILD_CUT * self.bench.seconds
             for values, result in self.rejections
-            if result.name == SAMPLE.name
+            if result.name in (SAMPLE.name, headroom.GUARD.name)
         )
 
     def _can_only_be_mild(self, values: Values) -> bool:
@@ -466,6 +464,11 @@ class Loop:
             self._banned.update(self.bench.knobs_reaching(case, values))
 
     def _witness_against(self, values: Values) -> GuardResult | None:
+        if not self.is_cure and any(tried.failures for tried in self.tried):
+            # Too little work fails this test, so the cheapest pass may be on a cliff.
+            cliff = first_failure(self.bench.change(values), [headroom.GLANCE])
+            if cliff:
+                return cliff
         edge = with_less_work(values, self.bench.knobs, self.bench.settings.headroom)
         for number, (refused, witness) in enumerate(self._witnesses):
             if witness.name == headroom.GUARD.name and _is_as_mild(edge, refused):

@@ -133,20 +133,20 @@ def _from_first_that_matters(search: Search, groups: list[Group]) -> list[Group]
 def _groups(search: Search) -> list[Group]:
     groups: dict[object, list[Knob]] = defaultdict(list)
     for knob in counts(search):
-        groups[knob.name, knob.is_candidate].append(knob)
-        groups[knob.value].append(knob)
+        # Unrelated sizes get one name from the scan, so only a count's name is a link.
+        if not knob.is_size:
+            groups[knob.name, knob.is_candidate].append(knob)
+        groups[knob.value, knob.name].append(knob)
+        # A default that the test does not spell equals another number only by chance.
+        if knob.form == "slice" or not knob.is_added:
+            groups[knob.value].append(knob)
     # Sizes that are near each other keep their order only if they move together.
     lengths = search.bench.baseline(search.bench.asked[0]).look.lengths
     sizes = [knob for knob in counts(search) if is_size(knob, lengths)]
     sizes = [k for k in sizes if not any(ranges.slices(k, other) for other in sizes)]
     largest = max((knob.value for knob in sizes), default=0)
     groups["sizes"] = [knob for knob in sizes if knob.value >= _FIRST_STEP * largest]
-    # Unrelated sizes get one name from the scan, so only a count's name is a link.
-    related = dict.fromkeys(
-        tuple(group)
-        for key, group in groups.items()
-        if group[1:] and not (isinstance(key, tuple) and group[0].is_size)
-    )
+    related = dict.fromkeys(tuple(group) for group in groups.values() if group[1:])
     return sorted(related, key=lambda g: (all(k.is_candidate for k in g), -len(g)))
 
 

@@ -156,6 +156,8 @@ TESTS = {
         import sampling
 
         def test_tracer():
+            # Counters do not survive this, so our own tracer is needed.
+            __import__("marshal").dumps(sampling.mean_of_normals.__code__)
             sys.settrace(lambda *event: None)
             assert abs(sampling.mean_of_normals(samples=20000)) < 0.3
     """,

@@ -1,12 +1,19 @@
 """What failures on other seeds mean, on simulated tests."""
 
+from dataclasses import replace
+
 import pytest
 from simulated_tests import FUNCTION, STEPS
 
 from flakyfix.core.binomial import runs_needed
+from flakyfix.core.edits import Edit
+from flakyfix.core.reasons import Reason
 from flakyfix.core.records import Decision
+from flakyfix.core.remarks import remark
+from flakyfix.core.requests import Fault, FaultKind
 from flakyfix.core.trials import OWN_SEEDS, Check, OldFailures, Outcome
-from flakyfix.proof.guards import confirmation, other_seeds
+from flakyfix.proof.faults import trying
+from flakyfix.proof.guards import confirmation, headroom, other_seeds
 from flakyfix.proof.prove import prove
 from flakyfix.report.remarks import words
 
@@ -59,6 +66,42 @@ def test_more_failures_than_the_original_has_are_a_witness(scripted):
 def test_no_other_test_gets_a_comparison(scripted, seeds_itself, quick, reason):
     change = scripted(failing_on({3}, {3}, seeds_itself), 2000, quick=quick)
     assert prove(change, GUARDS).cause.finding.reason == reason
+
+
+def seed_bound(digits, fails):
+    """It fails on those other seeds, and on any where `fails(steps, trial)`."""
+    unlucky = failing_on(digits, digits)
+
+    def script(steps, trial):
+        run = unlucky(steps, trial)
+        return replace(run, status="failed") if fails(steps, trial) else run
+
+    return script
+
+
+NEARLY_ALL = set(range(10)) - {9}
+
+
+@pytest.mark.parametrize(("least", "reason"), [(1500, "no-headroom"), (1000, None)])
+def test_a_test_that_fits_only_its_own_seed_needs_headroom_there(
+    scripted, least, reason
+):
+    script = seed_bound(NEARLY_ALL, lambda steps, trial: steps < least)
+    change = scripted(script, 2000, quick=True)
+    cause = prove(change, [other_seeds.SAMPLE, headroom.GUARD]).cause
+    assert (cause and cause.finding.reason) == reason
+
+
+@pytest.mark.parametrize("digits", [NEARLY_ALL, {0, 1, 2, 5, 6, 7}])
+@pytest.mark.parametrize(("catching", "is_lost"), [(5000, True), (0, False)])
+def test_a_failure_that_needs_no_fault_is_no_catch(scripted, digits, catching, is_lost):
+    script = seed_bound(digits, lambda steps, trial: trial.faults and steps > catching)
+    change = scripted(script, 2000, quick=True)
+    prove(change, [other_seeds.SAMPLE])
+    splice = Edit("simulated.py", 0, b"", b" ")
+    fault = Fault(FaultKind.NUMERIC, remark("fault.zeroed"), None, splice)
+    loss = trying.loss(change, change.cases[0], (fault,), Reason.FAULT_MISSED)
+    assert bool(loss) == is_lost
 
 
 def with_old_failures(change, old):

@@ -8,6 +8,7 @@ from harness import bench
 from projects import Project
 
 from flakyfix.core.trials import Outcome, Trial
+from flakyfix.probe.protocol import MOST_HITS
 
 # Time passes only where the project says so, which makes measured times exact.
 CLOCK = """
@@ -132,6 +133,34 @@ ENDINGS = """
         sys.settrace(lambda *args: None)
         sign(1)
         sys.settrace(None)
+
+    def test_busy():
+        for x in range(1000, -2, -1): sign(x)
+
+    def test_lazy():
+        import lazy
+        lazy.twice(1)
+
+    def test_pickled():
+        import cloudpickle, types
+        copy = types.FunctionType(sign.__code__, {})
+        assert cloudpickle.loads(cloudpickle.dumps(copy))(-1) == -1
+
+    def test_script():
+        import runpy
+        runpy.run_path("library.py")["sign"](-1)
+
+    def test_reads_code():
+        import marshal
+        marshal.dumps(sign.__code__)
+        sign(-1)
+"""
+LAZY = """
+    import library
+    library.sign(1)
+
+    def twice(x):
+        return 2 * x
 """
 ADDOPTS = "--pdb --trace --sw --lf -x"
 
@@ -143,6 +172,7 @@ def opened(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Any]:
         "pytest.ini": f"[pytest]\naddopts = {ADDOPTS}",
         "clock.py": CLOCK,
         "library.py": LIBRARY,
+        "lazy.py": LAZY,
         "conftest.py": CONFTEST,
         "test_helper.py": HELPER,
         "test_sharing.py": SHARING,
@@ -172,23 +202,57 @@ def test_endings_with_interactive_options_in_addopts(
     assert error in outcome.error
 
 
-def test_tracing_survives_being_switched_off(opened: Any) -> None:
-    (outcome,) = opened.run("test_traced", mode="traced")
-    arcs = [arc for arc in outcome.arcs if arc[0] == "library.py"]
-    hits = {(start, end): hits for _, start, end, hits in arcs}
-    assert hits == {(0, 5): 4, (5, 7): 3, (7, 0): 3, (5, 6): 1, (6, 0): 1}
+def hits_of(outcome: Outcome) -> dict[tuple[int, int], int]:
+    """Without the counters' steps that stay on one line."""
+    own = [arc[1:] for arc in outcome.arcs if arc[0] == "library.py"]
+    return {(start, end): hits for start, end, hits in own if start != end}
+
+
+@pytest.mark.parametrize("mode", ["traced", "stepped"])
+def test_tracing_survives_being_switched_off(opened: Any, mode: str) -> None:
+    (outcome,) = opened.run("test_traced", mode=mode)
+    assert hits_of(outcome) == {(0, 5): 4, (5, 7): 3, (7, 0): 3, (5, 6): 1, (6, 0): 1}
     assert not outcome.trace_broken
 
 
+@pytest.mark.parametrize("mode", ["traced", "stepped"])
 @pytest.mark.parametrize("method", ["fork", "spawn"])
-def test_a_branch_that_only_a_worker_takes_is_seen(opened: Any, method: str) -> None:
-    (outcome,) = opened.run(f"test_{method}", mode="traced")
-    hits = {arc[1:3]: arc[3] for arc in outcome.arcs if arc[0] == "library.py"}
-    assert hits == {(0, 5): 1, (5, 7): 1, (7, 0): 1, (5, 6): 0, (6, 0): 0}
+def test_a_branch_that_only_a_worker_takes_is_seen(
+    opened: Any, method: str, mode: str
+) -> None:
+    (outcome,) = opened.run(f"test_{method}", mode=mode)
+    assert hits_of(outcome) == {(0, 5): 1, (5, 7): 1, (7, 0): 1, (5, 6): 0, (6, 0): 0}
 
 
-def test_another_tracer_breaks_the_trace(opened: Any) -> None:
-    assert opened.run("test_debugged", mode="traced")[0].trace_broken
+def test_another_tracer_disturbs_only_the_tracer(opened: Any) -> None:
+    assert opened.run("test_debugged", mode="stepped")[0].trace_broken
+    (counted,) = opened.run("test_debugged", mode="traced")
+    assert not counted.trace_broken and hits_of(counted)
+
+
+def test_a_late_branch_is_seen_after_counting_has_stopped(opened: Any) -> None:
+    hits = hits_of(opened.run("test_busy", mode="traced")[0])
+    assert (hits[5, 7], hits[5, 6]) == (MOST_HITS, 1)
+
+
+def test_a_lazy_import_takes_no_step_but_its_functions_do(opened: Any) -> None:
+    (outcome,) = opened.run("test_lazy", mode="traced")
+    assert not hits_of(outcome) and not outcome.trace_broken
+    assert ("lazy.py", 0, 5, 1) in outcome.arcs
+
+
+def test_a_function_can_be_pickled_with_its_counters(opened: Any) -> None:
+    assert opened.run("test_pickled", mode="traced")[0].passed
+
+
+@pytest.mark.parametrize("name", ["test_script", "test_reads_code"])
+def test_the_tracer_steps_in_where_counters_cannot_serve(
+    opened: Any, name: str
+) -> None:
+    baseline = opened.baseline(name)
+    assert baseline.tracing == "stepped"
+    assert (5, 6) in hits_of(baseline.look)
+    assert opened.trial(name, mode="traced").mode == "stepped"
 
 
 def test_shared_fixtures_are_timed_apart_from_each_other(opened: Any) -> None:

@@ -13,6 +13,7 @@ from flakyfix.core.sites import Site
 from flakyfix.edits.data_file import DataSite
 from flakyfix.edits.keyword import KeywordSite
 from flakyfix.edits.literal import LiteralSite
+from flakyfix.probe.reach.derived import possible_callers
 from flakyfix.run.collection import collect
 from flakyfix.run.reach import observe_reach
 from flakyfix.run.runner import Runner
@@ -322,3 +323,19 @@ def test_a_known_test_is_not_run_and_a_dying_one_spoils_all(runner: Runner) -> N
     observed = observe(runner, path, known)
     assert ([case.id for case in observed.cases], observed.finished) == (known, True)
     assert not observe(runner, path).finished
+
+
+@pytest.mark.parametrize(
+    ("lookup", "may_call"),
+    [
+        ("getattr(model, name)", False),
+        ("getattr(model, f'test_{name}')", True),
+        ("[getattr(model, each) for each in dir(model)]", True),
+    ],
+)
+def test_a_computed_name_is_a_tests_only_if_some_code_could_come_by_it(
+    lookup, may_call
+):
+    source = f"def test_it(): range(4000)\ndef helper(model, name): {lookup}\n"
+    callers = possible_callers({"test_a.py": source.encode()}, [("test_a.py", 1)])
+    assert ("helper" in callers) == may_call

@@ -1,13 +1,15 @@
 """What the passes of the loop propose, on simulated tests."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 
 import pytest
 import simulation
 import skopt
 from simulated_tests import RATE, STEPS, Model, knob, make
 from simulation import Cluster, patch_of
+
+from flakyfix.edits.keyword import KeywordSite
 
 EPISODES = knob("episodes", "work", 400)
 
@@ -71,6 +73,22 @@ def test_equal_numbers_move_together():
     tuning = tune(Added("", (STEPS, twin), error, parts=(1, 1)))
     assert tried(tuning)[0] == {STEPS: 2000, twin: 2000}
     assert patch_of(tuning)[STEPS] == patch_of(tuning)[twin] <= 2000
+
+
+def test_a_default_does_not_move_with_a_number_that_equals_it_by_chance():
+    own = knob("waves", "work", STEPS.value)
+    site = KeywordSite(*astuple(own.sites[0]), prefix="")
+    default = replace(own, sites=(site,), form="default")
+    tuning = tune(Added("", (STEPS, default), fails_if(lambda s: False), parts=(2, 0)))
+    assert len(tried(tuning)[0]) == 1
+
+
+def test_the_search_builds_on_no_cliff_once_it_has_seen_a_failure():
+    cluster = Cluster(Model("", (STEPS,), fails_if(lambda s: s["steps"] < 5000)))
+    tuning = simulation.tune(cluster, max_flake=0.1)
+    assert ({STEPS: 6000}, "headroom") in [(v, r.name) for v, r in tuning.rejections]
+    on_cliff = [key for key in cluster._stored if key[1] and key[1][0].new == b"6000"]
+    assert len(on_cliff) <= 4
 
 
 def test_equal_numbers_move_apart_if_one_cannot_move():

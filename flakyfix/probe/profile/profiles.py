@@ -59,7 +59,7 @@ def _steps(stack: Stack) -> tuple[_Step, ...]:
     steps = []
     caller = stack[0]
     for frame in stack:
-        if frame.module == f"{PROBE_PACKAGE}.branches":
+        if frame.module.startswith(f"{PROBE_PACKAGE}.branches"):
             break  # what our tracer calls is no call of the test's
         if frame.path:
             caller = frame

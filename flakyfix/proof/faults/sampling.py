@@ -9,6 +9,7 @@ from itertools import chain, islice, zip_longest
 from flakyfix.core.requests import Fault, FaultKind
 from flakyfix.core.syntax import parsed
 from flakyfix.core.trials import Case
+from flakyfix.probe.protocol import MOST_HITS
 from flakyfix.proof.change import Change
 from flakyfix.proof.faults import library
 from flakyfix.proof.faults.calls import Call, calls_in
@@ -58,7 +59,7 @@ def of_library(change: Change, cases: Sequence[Case], count: int) -> list[Fault]
     scale = [
         term.broken()
         for term in of_kind(FaultKind.SCALE)
-        if not term.is_loop or before[term.line] != after[term.line]
+        if not term.is_loop or not before[term.line] == after[term.line] < MOST_HITS
     ][: math.ceil(_SHARE_THAT_NEEDS_SCALE * count)]
     # Where there are few terms, each gets further factors in turn.
     numeric = (

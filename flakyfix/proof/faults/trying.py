@@ -119,8 +119,8 @@ def _always_caught(change: Change, case: Case, request: Request) -> int:
     seeds = seeds if _has_many_seeds(change, case) else 1
     if not catches(seeds):
         return 0
-    if change.fits_own_seed_only(case):
-        return seeds
+    if case in change.compared:  # its own seed is the one that it surely passes on
+        return seeds if original_catches(change, case, request.faults) else 0
     sound = baseline.runs
     if len(sound) < SPREAD_RUNS and change.is_random(case):
         sound += tuple(lab.series(case, replace(request, faults=()), seeds))

@@ -141,7 +141,7 @@ def _seeds_that_fit(run: Outcome, most: int) -> int:
 def _why_unseen(change: Change, case: Case) -> Remark | None:
     """Why the recorded steps may not be all that the test takes."""
     baseline = change.baseline(case)
-    if not baseline.is_traceable:
+    if baseline.tracing == "probed":
         return remark("branches.disturbed")
     if baseline.look.trace_broken or change.committed[case].trace_broken:
         return remark("branches.other-tracer")

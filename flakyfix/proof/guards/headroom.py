@@ -35,6 +35,8 @@ _QUICK = _Plan(10, 1, ((20, 0), (40, 1), (60, 3)))
 _QUICK_AND_SLOW = replace(_QUICK, needs_room=False)
 # Someone else's change has to pass exactly nine runs in ten.
 _REVIEW = _Plan(20, 3, ((30, 3),), needs_room=False)
+# Two failures in a row would end the two plans for our own changes as well.
+_GLANCE = _Plan(1, 1, ((2, 1),), needs_room=False)
 
 
 def _plan_for(change: Change) -> _Plan:
@@ -46,35 +48,45 @@ def _plan_for(change: Change) -> _Plan:
 
 
 def check(change: Change) -> Findings:
+    return _by_plan(change, _plan_for(change))
+
+
+def _glance(change: Change) -> Findings:
+    """The first runs of `check`, which keep the search from building on a cliff."""
+    return _by_plan(change, _GLANCE)
+
+
+def _by_plan(change: Change, plan: _Plan) -> Findings:
     """Counts that belong together can only fall together, so that is tried first."""
     values, knobs, headroom = change.values, change.knobs, change.settings.headroom
     apart = with_less_of_each(values, knobs, headroom)
     found: list[tuple[Case, Finding]] = []
     if len(apart) > 1:
-        together = _Edge(change, with_less_work(values, knobs, headroom)).findings()
+        less = with_less_work(values, knobs, headroom)
+        together = _Edge(change, less, plan).findings()
         if not any(finding.reason for _, finding in together):
             found, apart = together, []
     for edge in [*apart, *with_rates_moved(values, headroom)]:
         if not any(finding.reason for _, finding in found):
-            found += _Edge(change, edge).findings()
+            found += _Edge(change, edge, plan).findings()
     yield from found
 
 
 class _Edge:
     """The runs of one setting next to the change."""
 
-    def __init__(self, change: Change, edge: Values) -> None:
+    def __init__(self, change: Change, edge: Values, plan: _Plan) -> None:
         self._change = change
         self._first = change.on_seed(HEADROOM_SEEDS, edge)
         self._moved = {k: v for k, v in edge.items() if v != change.values.get(k)}
-        self._plan = _plan_for(change)
+        self._plan = plan
         self._runs: dict[Case, list[Outcome]] = {case: [] for case in change.cases}
         self._failures: dict[Case, list[Run]] = {case: [] for case in change.cases}
 
     def findings(self) -> list[tuple[Case, Finding]]:
         change, plan = self._change, self._plan
         sizes = {
-            case: size if change.is_random(case) else 1
+            case: size if self._may_be_random(case) else 1
             for case, size in change.shares(plan.first_runs).items()
             if not change.fits_own_seed_only(case)
         }
@@ -87,6 +99,10 @@ class _Edge:
         if refusal:
             return [refusal]
         return [(case, self._passed(case)) for case in change.cases]
+
+    def _may_be_random(self, case: Case) -> bool:
+        """A glance comes before the runs that would tell."""
+        return self._plan is _GLANCE or self._change.is_random(case)
 
     def _as_committed(self, cases: Sequence[Case]) -> tuple[Case, Finding] | None:
         own = self._change.as_committed()
@@ -125,7 +141,9 @@ class _Edge:
                         return case, finding
                     continue
                 self._failures[case].append(run)
-                if len(self._failures[case]) > tolerated or not change.is_random(case):
+                if len(self._failures[case]) > tolerated or not self._may_be_random(
+                    case
+                ):
                     return case, self._failed(case)
         return None
 
@@ -154,3 +172,4 @@ def _shows_room(runs: Sequence[Outcome]) -> bool:
 
 
 GUARD = Guard("headroom", 2, check)
+GLANCE = Guard(GUARD.name, GUARD.part, _glance)

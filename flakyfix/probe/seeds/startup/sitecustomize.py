@@ -20,7 +20,7 @@ def _start_seeder() -> None:
     try:
         seeds = importlib.import_module(package + ".seeds.seeder")
         if "FLAKYFIX_TRACING" in os.environ:
-            importlib.import_module(package + ".branches").trace_in_child()
+            importlib.import_module(package + ".branches.stepping").trace_in_child()
     finally:
         sys.path.remove(parent)
     seeds.SEEDER.install_in_child()

@@ -11,7 +11,7 @@ import re
 from types import FrameType
 from typing import Any
 
-from .introspection import own_attributes
+from ..introspection import own_attributes
 
 _TEXT = re.compile(r"""'[^']*'|"[^"]*"|#.*""")
 _DIVIDES = re.compile(
@@ -23,9 +23,9 @@ _SEQUENCES = (list, tuple, bytes, range)
 _ARRAY_PACKAGES = ("numpy", "torch", "pandas")
 
 
-def operands(frame: FrameType) -> tuple[bool, dict[str, int]] | None:
-    """Whether the frame's line divides, and its numbers and lengths by their text."""
-    line = _TEXT.sub("", linecache.getline(frame.f_code.co_filename, frame.f_lineno))
+def operands(frame: FrameType, number: int) -> tuple[bool, dict[str, int]] | None:
+    """Whether that line divides, and its numbers and lengths by their text."""
+    line = _TEXT.sub("", linecache.getline(frame.f_code.co_filename, number))
     divides = bool(_DIVIDES.search(line))
     if not divides and not _COMPARES.search(line):
         return None
