@@ -210,10 +210,15 @@ def with_count(
     """Set one count, and move in proportion those that have to stay below it."""
     factor = value / values.get(knob, knob.value)
     moved = {**values, knob: value}
-    for other in knobs:
-        if knob.place in other.below:
-            moved[other] = scaled(other, values.get(other, other.value), factor)
+    for other in followers(knob, values, knobs):
+        moved[other] = scaled(other, values.get(other, other.value), factor)
     return moved
+
+
+def followers(knob: Knob, values: Values, knobs: Iterable[Knob]) -> list[Knob]:
+    """One whose repeats are settled in `values` stands in for that at its place."""
+    by_place = {(each.place, each.name): each for each in (*knobs, *values)}
+    return [each for each in by_place.values() if knob.place in each.below]
 
 
 def with_less_work(values: Values, knobs: Sequence[Knob], factor: float) -> Values:

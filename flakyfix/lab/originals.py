@@ -34,6 +34,7 @@ _MOST_WATCHED = 3
 _SHARE_WORTH_WATCHING = 0.15
 _MUCH_SLOWER = 2
 _SHARE_OF_FAIR_LOOK = 0.9
+_CASES_TO_RUN_AGAIN = 4
 _UNINSTRUMENTED = Seeding(instrumented=False)
 
 
@@ -77,11 +78,13 @@ def untraced(lab: Lab, cases: Sequence[Case]) -> dict[Case, Outcome]:
 
 
 def are_looks_fair(lab: Lab, cases: Sequence[Case]) -> bool:
-    """Whether those that were run untraced took about as long as their looks."""
-    baselines = [lab.baselines[case] for case in cases]
-    timed = [each for each in baselines if each.untraced_seconds is not None]
-    looks = sum(each.look.total_seconds for each in timed)
-    return sum(each.seconds for each in timed) > _SHARE_OF_FAIR_LOOK * looks
+    """Whether the slowest of them take about as long when they run again, untraced."""
+    slowest = sorted(cases, key=lambda case: -lab.baselines[case].look.total_seconds)
+    runs = untraced(lab, slowest[:_CASES_TO_RUN_AGAIN])
+    looks = sum(lab.baselines[case].look.total_seconds for case in runs)
+    return (
+        sum(run.total_seconds for run in runs.values()) >= _SHARE_OF_FAIR_LOOK * looks
+    )
 
 
 def watched(lab: Lab, family: Sequence[Case]) -> list[Case]:

@@ -228,9 +228,6 @@ class Loop:
         tried = self._gain_of(values, self._goal.guards)
         if tried is None:
             return Result.NO_GAIN
-        if self._lacks_time_for_room(tried):
-            self._stop_heeding_margins()
-            return Result.NO_GAIN
         crosses = self._heeds_regime and tried.crossed_at is not None
         against = tried.against or (None if crosses else self._witness_against(values))
         if against and margins.is_thin(against) and self._stays_thin(tried):
@@ -293,12 +290,13 @@ class Loop:
         least = min((each.cost for each in self._thin_settings()), default=math.inf)
         return tried.cost >= _WORK_TO_WIDEN_A_MARGIN * least
 
-    def _lacks_time_for_room(self, tried: Tried) -> bool:
-        """Whether only a setting with a thin margin could still be proved."""
-        thin = self._thin_settings() if self._heeds_margins and not self.is_cure else []
-        left, needed = self.bench.budget.left, self.bench.seconds_of_proof
-        is_too_dear = ERROR_OF_ESTIMATE * needed(tried) > left
-        return is_too_dear and any(needed(t) < min(left, needed(tried)) for t in thin)
+    def _has_time_for_more_room(self, values: Values) -> bool:
+        """If no milder cut could be proved, a thin margin can change nothing."""
+        if self.is_cure:
+            return True
+        needed = self.bench.seconds_of_proof(self.tried[values])
+        milder = _WORK_TO_WIDEN_A_MARGIN * ERROR_OF_ESTIMATE * needed
+        return not needed < self.bench.budget.left < milder
 
     def _stop_heeding_margins(self) -> None:
         """The settings that only a margin has held back get another chance."""
@@ -395,6 +393,8 @@ class Loop:
         is_roomy = any(_is_as_mild(values, other) for other in self._with_room)
         if failure or is_roomy or not self._heeds_margins:
             return failure
+        if not self._has_time_for_more_room(values):
+            return None
         doubt = next(apply(margins.GUARD, change), None)
         if not doubt and not cases and not self.is_cure:
             self._with_room.append(values)

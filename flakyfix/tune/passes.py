@@ -346,8 +346,8 @@ def moved(
 
     for knob, direction in move.items():
         share = put(knob, factor**direction)
-        for follower in search.bench.knobs:
-            if knob.place in follower.below and (share < 1 or follower.is_size):
+        for follower in ranges.followers(knob, start, search.bench.knobs):
+            if share < 1 or follower.is_size:
                 put(follower, share)
     return ranges.changed(values)
 

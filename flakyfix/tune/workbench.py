@@ -12,7 +12,7 @@ from flakyfix.core.findings import GuardResult
 from flakyfix.core.knobs import Knob, Values
 from flakyfix.core.once import once
 from flakyfix.core.profiles import Profile
-from flakyfix.core.records import Baseline, Proof
+from flakyfix.core.records import CHEAP_SECONDS, Baseline, Proof
 from flakyfix.core.trials import Case, Mode, Outcome, suite_seconds
 from flakyfix.lab import originals
 from flakyfix.lab.lab import Lab
@@ -24,6 +24,7 @@ from flakyfix.tune import samples
 from flakyfix.tune.tried import Tried
 
 MOSTLY_FIXED = 0.5  # of a test's time, if no count governs that share
+_SHARE_THAT_MAY_BE_CACHED = 0.1  # as compiled code is, for the runs after the look
 _SHARE_FOR_A_PROOF = 0.3  # of the turn; a dearer one has to be granted
 _LEAST_SHARE_LEFT = 0.3  # of an unfinished confirmation, as a later attempt needs more
 
@@ -66,12 +67,21 @@ class Workbench:
 
     @once
     def mode(self) -> Mode:
-        """Of the runs that time proposals. A tracer can slow them several times."""
-        if self.purpose != "cut":
+        """Of the runs that time proposals, which are compared with the looks.
+
+        Where a look may mislead, a further run of the original is worth its time.
+        """
+        baselines = [self.baseline(case) for case in self._sample]
+        may_mislead = (
+            any(baseline.tracing == "stepped" for baseline in baselines)
+            or self.profile.fixed_share > _SHARE_THAT_MAY_BE_CACHED
+            or sum(baseline.seconds for baseline in baselines) < CHEAP_SECONDS
+        )
+        if self.purpose != "cut" or not may_mislead:
             return "traced"
-        originals.untraced(self.lab, self._sample)
-        is_light = originals.are_looks_fair(self.lab, self._sample)
-        return "traced" if is_light else "probed"
+        return (
+            "traced" if originals.are_looks_fair(self.lab, self._sample) else "probed"
+        )
 
     def seconds_with(self, tried: Tried) -> float:
         saved = sum(tried.savings.get(case, 0) for case in self.asked)

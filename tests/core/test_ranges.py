@@ -9,6 +9,7 @@ from flakyfix.core.ranges import (
     round_up,
     round_values,
     with_less_of_each,
+    with_less_work,
     with_rates_moved,
 )
 
@@ -54,3 +55,11 @@ def test_a_split_point_with_settled_repeats_still_counts_as_moved():
 )
 def test_a_value_just_above_a_threshold_is_still_round(old, least, new):
     assert round_up(replace(knob("n", "work", old), is_size=True), least) == new
+
+
+def test_a_split_point_whose_repeats_are_settled_is_edited_once():
+    size = knob("size", "work", 12000)
+    split = replace(knob("split", "work", 2000), below=(size.place,), is_size=True)
+    settled = replace(split, echoes=("test_it.py:9",))
+    less = with_less_work({size: 3000, settled: 600}, [size, split], 1.5)
+    assert less == {size: 2000, settled: 400}

@@ -82,16 +82,16 @@ def watched(model):
     return progress.shown
 
 
-def test_the_first_draft_needs_only_the_look_and_one_untraced_run_of_the_original():
+def test_the_first_draft_needs_only_the_look():
     values, seconds = watched(replace(ROOMY, work_seconds=10))[0]
     assert values == {STEPS: 2000}
-    assert seconds < 25
+    assert seconds < 15
 
 
 def test_a_budget_that_ends_in_the_search_leaves_a_draft():
     cluster = Cluster(replace(ROOMY, work_seconds=10))
     ledger = Ledger(cluster)
-    first = simulation.tune(cluster, ledger, budget=600, left=33)
+    first = simulation.tune(cluster, ledger, budget=600, left=23)
     assert first.draft.values[STEPS] <= 2000
     assert "headroom" in first.draft.missing
     assert patch_of(simulation.tune(cluster, ledger))
@@ -185,9 +185,11 @@ def test_only_a_proposal_that_gains_is_traced_where_tracing_is_dear(monkeypatch)
 
         def _run(self, trial):
             seconds = super()._run(trial)
+            key = self._key(trial)
             if trial.mode == "traced":
+                self._stored[key] = replace(self._stored[key], trace_broken=True)
+            if trial.mode == "stepped":
                 self.traced += bool(trial.edits)
-                key = self._key(trial)
                 self._stored[key] = replace(self._stored[key], seconds=4 * seconds)
             return seconds
 
