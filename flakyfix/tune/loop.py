@@ -98,6 +98,8 @@ _SHARE_IF_HURRIED = 0.25
 _SEARCH_TIMES = 2
 _SEARCH_SECONDS = 3.0
 _TIMES_FOR_A_WITNESS = 1
+# Where the proof needs much of the time left, this share may pass without a gain.
+_PATIENCE = 0.1
 # If a cut to this share of the time fails on another seed, little is left to gain.
 _MILD_CUT = 0.25
 # A change that keeps this share of the time meets other seeds only after the last pass.
@@ -127,6 +129,7 @@ class Loop:
         self.rejections: list[tuple[Values, GuardResult]] = []
         self.attempts: list[Attempt] = []
         self.best = Tried({}, math.inf)
+        self._left_at_best = math.inf  # of the budget, when that was accepted
         self._goal = goal
         # Every proposal has to meet these. Each comes with the change that it refused.
         self._witnesses: list[tuple[Values, GuardResult]] = []
@@ -238,7 +241,7 @@ class Loop:
         if against or crosses:
             self.tried.put(replace(tried, against=against, is_rejected=True))
             return Result.REJECTED
-        self.best = tried
+        self.best, self._left_at_best = tried, self.bench.budget.left
         self.bench.progress.best(values)
         return Result.ACCEPTED
 
@@ -308,8 +311,9 @@ class Loop:
     def has_searched_enough(self) -> bool:
         if self.is_cure or not self._is_worth_a_patch():
             return False
-        if self._witnesses and self.bench.has_just_time_to_prove(self.best):
-            return True
+        is_stuck = self.bench.budget.left < (1 - _PATIENCE) * self._left_at_best
+        if is_stuck or self._witnesses:
+            return self.bench.has_just_time_to_prove(self.best) or self._is_long()
         return self._is_long()
 
     def _is_long(self) -> bool:

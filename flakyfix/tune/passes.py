@@ -316,13 +316,15 @@ def _largest_rejected_share(search: Search, start: Values, move: Move) -> float:
 
 
 def _rejected_moves(search: Search, start: Values, move: Move) -> list[Tried]:
-    """Those that differ from `start` in nothing but these numbers."""
+    """Those that differ from `start` only in these numbers and their followers."""
+    places = {knob.place for knob in move}
+    kept = [k for k in start if k not in move and places.isdisjoint(k.below)]
     return [
         tried
         for tried in search.tried
         if tried.is_rejected
         and tried.values.keys() == {*start, *move}
-        and all(tried.values[knob] == start[knob] for knob in start.keys() - move)
+        and all(tried.values[knob] == start[knob] for knob in kept)
     ]
 
 

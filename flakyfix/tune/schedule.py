@@ -49,6 +49,7 @@ _COST_OVER_STAKE = 12
 _SECONDS_OF_ANY_TURN = 6.0
 _ERROR_OF_GUESS = 3
 _SECONDS_IF_UNTIMED = 0.5
+_URGENCY = 2
 
 
 class _Round(IntEnum):
@@ -149,7 +150,7 @@ class Schedule:
     def _next(self) -> _Entry | None:
         """The first that shares no test with one under way, or with one before it."""
         self._waiting.sort(
-            key=lambda e: (e.round is _Round.CURE, not self._may_fit(e), -e.worth)
+            key=lambda e: (e.round is _Round.CURE, not self._may_fit(e), -self._rank(e))
         )
         busy = {case for entry in self._entries() for case in entry.unit.cases}
         is_cutting = any(entry.round is not _Round.CURE for entry in self._entries())
@@ -169,6 +170,11 @@ class Schedule:
                 return None if self._would_crowd_a_proof(entry) else entry
             busy.update(entry.unit.cases)
         return None
+
+    def _rank(self, entry: _Entry) -> float:
+        """A proof that cannot wait outweighs the hopeful guesses of first turns."""
+        is_urgent = self._total.left < _URGENCY * entry.needed < math.inf
+        return entry.worth * (_URGENCY if is_urgent else 1)
 
     def _may_fit(self, entry: _Entry) -> bool:
         return entry.needed <= ERROR_OF_ESTIMATE * self._total.left
