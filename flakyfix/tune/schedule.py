@@ -173,7 +173,7 @@ class Schedule:
 
     def _rank(self, entry: _Entry) -> float:
         """A proof that cannot wait outweighs the hopeful guesses of first turns."""
-        is_urgent = self._total.left < _URGENCY * entry.needed < math.inf
+        is_urgent = entry.needed < self._total.left < _URGENCY * entry.needed
         return entry.worth * (_URGENCY if is_urgent else 1)
 
     def _may_fit(self, entry: _Entry) -> bool:

@@ -133,7 +133,7 @@ def test_the_first_test_cannot_take_the_whole_total():
 def test_proofs_go_in_the_order_of_saving_for_their_cost():
     others = {f"quick{at}": (3, 100) for at in range(3)}
     call = Call({"slight": (12, 6), "deep": (11, 100), **others})
-    found = call.run(total=350)
+    found = call.run(total=280)
     assert found["deep"].confirmed and found["slight"].draft
 
 
