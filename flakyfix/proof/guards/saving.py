@@ -26,6 +26,7 @@ _PAIRS_FOR_T_TEST = 3
 # Equal work has been seen to vary twofold in time. With too few pairs to estimate the
 # noise, one pair is taken to be off by up to this factor.
 _ASSUMED_NOISE = 2.0
+_MOST_PARTS = 9  # whose noise cancels in a sum, since some of it is common to all
 _CONFIDENCE = 0.95
 _TIMED_SHARE = 0.95  # of the time. For the quickest tests, runs made anyway will do.
 _LONG_SECONDS = 2.0
@@ -43,9 +44,8 @@ def check(change: Change) -> Findings:
     counts = (0, *_PAIRS) if _is_well_timed(change, looks) else _PAIRS
     for count in _PAIRS_OF_CHEAP_TESTS if is_cheap else counts:
         pairs = _pairs(change, looks, count)
-        total = _timing(
-            [(suite_seconds(old), suite_seconds(new)) for old, new in pairs]
-        )
+        sums = [(suite_seconds(old), suite_seconds(new)) for old, new in pairs]
+        total = _timing(sums, _parts(looks) if count else 1)
         needed = max(LEAST_SHARE * total.before, change.settings.min_saving)
         surely_saved = total.before - total.before / total.least_speedup
         is_measured = count >= _PAIRS_FOR_T_TEST and total.least_speedup > 1
@@ -108,9 +108,15 @@ def _jobs(change: Change, looks: _Runs, count: int) -> Iterator[Job]:
             ]
 
 
-def _timing(pairs: Sequence[tuple[float, float]]) -> Timing:
+def _parts(looks: _Runs) -> float:
+    """How many tests of equal time would make a sum that is as steady as theirs."""
+    slowest = max(run.total_seconds for run in looks.values())
+    return min(_MOST_PARTS, suite_seconds(looks) / slowest) if slowest else 1
+
+
+def _timing(pairs: Sequence[tuple[float, float]], parts: float = 1) -> Timing:
     ratios = [_log(before) - _log(after) for before, after in pairs]
-    noise_of_one = math.log(_ASSUMED_NOISE)
+    noise_of_one = math.log(_ASSUMED_NOISE) / math.sqrt(parts)
     if len(pairs) >= _PAIRS_FOR_T_TEST:
         quantile = float(stdtrit(len(pairs) - 1, _CONFIDENCE))
         noise_of_one = quantile * statistics.stdev(ratios)
