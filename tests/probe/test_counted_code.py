@@ -2,6 +2,7 @@
 
 import sys
 import textwrap
+from types import SimpleNamespace
 
 import pytest
 
@@ -73,8 +74,17 @@ def test_each_line_of_a_statement_counts_and_no_line_moves():
     assert {end for _, end in run(source, 0)} == {0, 3, 4, 5}
 
 
-def test_a_function_that_a_compiler_reads_gets_no_counter():
-    assert not run("from functools import cache as jit\n@jit\ndef f(x):\n return x", 1)
+@pytest.mark.parametrize(
+    ("package", "disabled", "is_counted"),
+    [("numba", "0", False), ("numba", "1", True), ("jax", "0", True)],
+)
+def test_only_what_numba_compiles_gets_no_counter(
+    monkeypatch, package, disabled, is_counted
+):
+    monkeypatch.setitem(sys.modules, package, SimpleNamespace(jit=lambda f: f))
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", disabled)
+    source = f"import {package}\n@{package}.jit\ndef f(x):\n return x"
+    assert bool(run(source, 1)) == is_counted
 
 
 @pytest.mark.parametrize("name", ["argparse", "asyncio.tasks", "dataclasses", "typing"])

@@ -11,8 +11,11 @@ That is the step from the header on line 4 to the first statement of its block, 
 from __future__ import annotations
 
 import ast
+import os
 import re
+import sys
 from collections.abc import Iterator
+from importlib.util import find_spec
 from typing import Any
 
 from ..rewriting import FUNCTIONS, Function, is_compiled
@@ -23,13 +26,22 @@ PREFIX = "_step_"
 
 _LOOPS = (ast.For, ast.AsyncFor, ast.While)
 _MAY_BRANCH_INSIDE = re.compile(rb"\b(lambda|else|for)\b")
+_NUMBA = re.compile(rb"numba|njit")
 _LOAD = ast.Load()
 
 
 def with_counters(source: bytes) -> ast.Module:
     tree = ast.parse(source)
-    _Inserter(source.splitlines()).outside_functions(tree)
+    _Inserter(source.splitlines(), _is_for_numba(source)).outside_functions(tree)
     return tree
+
+
+def _is_for_numba(source: bytes) -> bool:
+    """numba would reject a counter. The `jit` of JAX simply runs the function."""
+    is_off = os.environ.get("NUMBA_DISABLE_JIT", "0") != "0"
+    if is_off or not _NUMBA.search(source):
+        return False
+    return "numba" in sys.modules or find_spec("numba") is not None
 
 
 def steps_of(name: str) -> list[tuple[int, int]]:
@@ -39,8 +51,9 @@ def steps_of(name: str) -> list[tuple[int, int]]:
 
 
 class _Inserter:
-    def __init__(self, lines: list[bytes]) -> None:
+    def __init__(self, lines: list[bytes], is_for_numba: bool) -> None:
         self._lines = lines
+        self._is_for_numba = is_for_numba
 
     def outside_functions(self, node: ast.AST) -> None:
         blocks = list(_blocks(node))
@@ -54,7 +67,7 @@ class _Inserter:
             self._expressions(node)
 
     def _function(self, node: Function) -> None:
-        if not is_compiled(node):
+        if not (self._is_for_numba and is_compiled(node)):
             first = ast.get_docstring(node, clean=False) is not None
             node.body[first:] = self._block(node.body[first:], OUTSIDE, OUTSIDE)
 

@@ -37,6 +37,7 @@ _QUICK_AND_SLOW = replace(_QUICK, needs_room=False)
 _REVIEW = _Plan(20, 3, ((30, 3),), needs_room=False)
 # Two failures in a row would end the two plans for our own changes as well.
 _GLANCE = _Plan(1, 1, ((2, 1),), needs_room=False)
+_GLANCED_CASES = 2  # of a function
 
 
 def _plan_for(change: Change) -> _Plan:
@@ -53,7 +54,8 @@ def check(change: Change) -> Findings:
 
 def _glance(change: Change) -> Findings:
     """The first runs of `check`, which keep the search from building on a cliff."""
-    return _by_plan(change, _GLANCE)
+    tightest = [case for family in change.families for case in family[:_GLANCED_CASES]]
+    return _by_plan(change.only(tightest), _GLANCE)
 
 
 def _by_plan(change: Change, plan: _Plan) -> Findings:
