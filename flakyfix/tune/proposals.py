@@ -18,7 +18,7 @@ from flakyfix.tune.workbench import Workbench
 # A run is too slow to matter at this many times what the best change takes, plus 1 s.
 _PATIENCE = 2.0
 # A sample of the tests may overstate a cost by this factor. If it keeps this share of
-# the original's time, though, the rest are not run.
+# the original's time or the best change's, though, the rest are not run.
 _ERROR_OF_SAMPLE = 1.3
 _SHARE_OF_NO_GAIN = 0.9
 
@@ -106,10 +106,15 @@ class _Timing:
         return has_failed or not (self._is_sample and are_all_blamed)
 
     def is_over(self, most: float) -> bool:
-        if self._is_sample:
-            ceiling = _SHARE_OF_NO_GAIN * self._bench.seconds
-            most = max(most, min(_ERROR_OF_SAMPLE * most, ceiling))
-        return self.is_telling and self._cost > most
+        if not (self.is_telling and self._is_sample):
+            return self.is_telling and self._cost > most
+        ceiling = _SHARE_OF_NO_GAIN * self._bench.seconds
+        if self._best.values and most < self._best.cost:
+            run = [case for case in self._after if case in self._asked]
+            after = sum(self._after[case].total_seconds for case in run)
+            if after > _SHARE_OF_NO_GAIN * sum(map(self._with_best, run)):
+                return True
+        return self._cost > max(most, min(_ERROR_OF_SAMPLE * most, ceiling))
 
     def tried(self) -> Tried:
         """A test that has not run is taken to keep the same share as the others."""
@@ -143,13 +148,15 @@ class _Timing:
         at_stake = samples.share_of(self._asked, self._bench.looks)
         return self._bench.seconds * (1 - at_stake * (1 - self._share_left))
 
-    def _limit(self, cases: Sequence[Case]) -> float:
-        def with_best(case: Case) -> float:
-            run = self._before[case]
-            unclocked = run.waited_seconds + run.lazy_import_seconds
-            return run.total_seconds - self._best.savings.get(case, 0) + unclocked
+    def _with_best(self, case: Case) -> float:
+        return self._before[case].total_seconds - self._best.savings.get(case, 0)
 
-        return _PATIENCE * (max(map(with_best, cases)) + 1)
+    def _limit(self, cases: Sequence[Case]) -> float:
+        def on_the_clock(case: Case) -> float:
+            run = self._before[case]
+            return self._with_best(case) + run.waited_seconds + run.lazy_import_seconds
+
+        return _PATIENCE * (max(map(on_the_clock, cases)) + 1)
 
 
 def _with_runs(tried: Tried, outcomes: Iterable[Outcome]) -> Tried:
