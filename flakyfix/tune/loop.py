@@ -129,7 +129,8 @@ class Loop:
         self.rejections: list[tuple[Values, GuardResult]] = []
         self.attempts: list[Attempt] = []
         self.best = Tried({}, math.inf)
-        self._left_at_best = math.inf  # of the budget, when that was accepted
+        # Of all that were accepted, and what was then left of the budget.
+        self._least_cost = self._left_at_gain = math.inf
         self._goal = goal
         # Every proposal has to meet these. Each comes with the change that it refused.
         self._witnesses: list[tuple[Values, GuardResult]] = []
@@ -241,7 +242,9 @@ class Loop:
         if against or crosses:
             self.tried.put(replace(tried, against=against, is_rejected=True))
             return Result.REJECTED
-        self.best, self._left_at_best = tried, self.bench.budget.left
+        if tried.cost < self._least_cost:
+            self._least_cost, self._left_at_gain = tried.cost, self.bench.budget.left
+        self.best = tried
         self.bench.progress.best(values)
         return Result.ACCEPTED
 
@@ -311,7 +314,7 @@ class Loop:
     def has_searched_enough(self) -> bool:
         if self.is_cure or not self._is_worth_a_patch():
             return False
-        is_stuck = self.bench.budget.left < (1 - _PATIENCE) * self._left_at_best
+        is_stuck = self.bench.budget.left < (1 - _PATIENCE) * self._left_at_gain
         if is_stuck or self._witnesses:
             return self.bench.has_just_time_to_prove(self.best) or self._is_long()
         return self._is_long()

@@ -287,8 +287,8 @@ class Schedule:
 
     def _ended(self, task: _Entry | list[Tuning], tunings: list[Tuning]) -> None:
         if not isinstance(task, _Entry):
-            self._given_up += task[len(tunings) :]
-            for old, new in zip(task, tunings, strict=False):
+            self._given_up += filter(patch.awaits_files, tunings)
+            for old, new in zip(task, tunings, strict=True):
                 self.tunings[self.tunings.index(old)] = new
             return
         unit = task.unit
@@ -344,9 +344,15 @@ class Schedule:
         settled: list[Tuning] = []
         progress = self._progress.of_turn(waiting[0].case.path, self._total, None, True)
         progress.guard("files")
+        started = self._total.spent
         with self._lab.runs.within(self._total, progress), suppress(BudgetSpent):
             settled.extend(self._patch.settle(waiting, confirmed))
-        return settled
+        # A run that was cut off is taken to have been half done.
+        needed = max(
+            2 * (self._total.spent - started), self._patch.seconds_with(waiting)
+        )
+        rest = waiting[len(settled) :]
+        return [*settled, *(replace(t, seconds_to_finish=needed) for t in rest)]
 
 
 def _ran_out(tuning: Tuning) -> bool:
