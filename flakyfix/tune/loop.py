@@ -140,7 +140,7 @@ class Loop:
         self._banned: set[Knob] = set()
         # These two steer towards a milder change while there is one. They never refuse.
         self._heeds_margins = self._heeds_regime = True
-        self._is_refining = False
+        self._is_refining = self._is_survey = False
         self._has_postponed = False  # a mild cut, until the unit's next turn
 
     @property
@@ -181,10 +181,11 @@ class Loop:
 
     def survey(self) -> Proof | None:
         """The best change on the committed seeds, as a draft that no guard has seen."""
+        self._is_survey = True
         try:
-            self._search(challenges=False)
+            self._search()
             if not self._is_worth_a_patch() and self._gives_up_a_doubt():
-                self._search(challenges=False)
+                self._search()
             if self._has_postponed:
                 raise BudgetSpent
         except BudgetSpent:
@@ -192,7 +193,7 @@ class Loop:
                 raise
         return self._draft() if self._is_worth_a_patch() else None
 
-    def _search(self, challenges: bool = True) -> GuardResult | None:
+    def _search(self) -> GuardResult | None:
         """A deep cut meets other seeds at once, so that no pass builds on luck.
 
         A mild one waits, since its runs are dear and a later pass may replace it.
@@ -205,12 +206,9 @@ class Loop:
             heeded_margins = self._heeds_margins
             propose(self)
             if heeded_margins != self._heeds_margins:
-                return self._search(challenges)
-            if (
-                not challenges
-                or self.best is challenged
-                or not self._is_worth_a_patch()
-            ):
+                return self._search()
+            is_new = self.best is not challenged and self._is_worth_a_patch()
+            if self._is_survey or not is_new:
                 continue
             if propose is self._goal.passes[-1] or not self._is_dear_to_run(self.best):
                 if self._is_dear_to_run(self.best):
@@ -471,7 +469,8 @@ class Loop:
             self._banned.update(self.bench.knobs_reaching(case, values))
 
     def _witness_against(self, values: Values) -> GuardResult | None:
-        if not self.is_cure and any(tried.failures for tried in self.tried):
+        has_failed = any(tried.failures for tried in self.tried)
+        if has_failed and not self.is_cure and not self._is_survey:
             # Too little work fails this test, so the cheapest pass may be on a cliff.
             cliff = first_failure(self.bench.change(values), [headroom.GLANCE])
             if cliff:

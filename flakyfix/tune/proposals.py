@@ -66,10 +66,11 @@ def try_cut(
 
 
 def runs_if_all_pass(bench: Workbench, values: Values) -> dict[Case, Outcome] | None:
-    """As committed. The tests that are likeliest to fail go first."""
+    """As committed. The likeliest to fail goes first, and alone."""
     change = replace(bench.change(values), mode=bench.mode)
     runs: dict[Case, Outcome] = {}
-    for cases in _stages(bench, change):
+    stages = list(_stages(bench, change))
+    for cases in [*(stage[:1] for stage in stages[:1]), *stages]:
         runs |= change.only(cases).committed
         if any(map(failed, runs.values())):
             return None
