@@ -120,3 +120,11 @@ def test_a_name_reserved_by_mktemp_is_filled_but_never_removed(
     outputs.remove_stale(checkout, file)
     outputs.write_output(checkout, file, b"new")
     assert (file.read_bytes(), file.stat().st_mode & 0o777) == (b"new", 0o600)
+
+
+def test_a_package_in_the_current_folder_hides_none_of_ours(tmp_path):
+    for name in ("git", "libcst", "pydantic"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit('hidden')")
+    command = [sys.executable, "-m", "flakyfix", "scan"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert "hidden" not in done.stderr

@@ -126,7 +126,7 @@ class Term:
 def hits(run: Outcome) -> Counter[Line]:
     counts: Counter[Line] = Counter()
     for path, _, line, count in run.arcs:
-        counts[path, line] += count
+        counts[path, line] = max(counts[path, line], count)  # steps may overlap
     return +counts  # without the lines of child processes, which faults may not reach
 
 

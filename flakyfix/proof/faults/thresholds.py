@@ -6,7 +6,7 @@ a slightly smaller one. If it catches that, the change has made the test less st
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -20,6 +20,7 @@ from flakyfix.proof.faults import trying
 from flakyfix.proof.faults.sampling import Biasable, terms_to_bias
 
 _MOST_TERMS = 8  # each costs from 2 to about 30 runs of the changed test
+_MOST_TERMS_TO_SEEK = 30
 # The biases tried, as powers of two: from about 1e-9 to 1e6.
 _LOWEST_POWER = -30.0
 _HIGHEST_POWER = 20.0
@@ -45,10 +46,22 @@ class Threshold:
 
 
 def thresholds(
-    change: Change, case: Case, reason: Reason, terms: int = _MOST_TERMS
+    change: Change,
+    case: Case,
+    reason: Reason,
+    terms: int = _MOST_TERMS,
+    sought: Container[str] = (),
 ) -> Iterator[Threshold]:
-    """One for each term whose bias makes an assertion of the changed test fail."""
-    for term in islice(terms_to_bias(change, case), terms):
+    """One for each term whose bias makes an assertion of the changed test fail.
+
+    Further terms get their runs only if a gross bias fails an assertion in `sought`.
+    """
+    most = _MOST_TERMS_TO_SEEK if sought else terms
+    for position, term in enumerate(islice(terms_to_bias(change, case), most)):
+        if position >= terms:
+            gross = (term.plus(2**_HIGHEST_POWER),)
+            if trying.on_other_seeds(change, case, gross, 1)[0].failed_at not in sought:
+                continue
         for sign in (1, -1):
             found = _smallest_caught(change, case, term.plus, sign)
             if found is not None:

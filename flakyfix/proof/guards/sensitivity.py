@@ -204,13 +204,14 @@ def _unread_in(change: Change, case: Case) -> dict[str, str]:
 def _of_unread(change: Change, case: Case) -> Finding:
     unread = _unread_in(change, case)
     unshown = dict(unread)
-    found = thresholds(change, case, Reason.LOOSER_TOLERANCE)
+    found = thresholds(change, case, Reason.LOOSER_TOLERANCE, sought=unshown)
     for compared, threshold in enumerate(found, 1):
         if threshold.loss:
             return threshold.loss
         shown = unshown.pop(threshold.assertion, None)
         if shown and not change.cuts:
-            unshown = {n: t for n, t in unshown.items() if _form(t) != _form(shown)}
+            for name in [n for n, t in unshown.items() if _form(t) == _form(shown)]:
+                del unshown[name]
         if not unshown and compared >= _TERMS_TO_COMPARE:
             break
     if not unshown:
