@@ -1,6 +1,8 @@
 """`-o` and `--html` replace and delete only untracked files that flakyfix wrote."""
 
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest

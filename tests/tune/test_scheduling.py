@@ -137,6 +137,18 @@ def test_proofs_go_in_the_order_of_saving_for_their_cost():
     assert found["deep"].confirmed and found["slight"].draft
 
 
+@pytest.mark.parametrize(("total", "is_guarded"), [(300, False), (math.inf, True)])
+def test_a_question_ends_a_proof_while_others_lack_time(total, is_guarded):
+    call = Call({"odd": (10, 100), "other": (9, 100)})
+    odd, model = next(iter(call.cluster.models.items()))
+    unround = replace(model.knobs[0], value=20011)
+    call.cluster.models[odd] = replace(model, knobs=(unround,))
+    found = call.run(total)
+    assert found["odd"].draft.cause.finding.reason == "needs-answer"
+    assert ("faults" not in found["odd"].draft.unfinished) == is_guarded
+    assert found["other"].confirmed
+
+
 def test_many_waiting_tests_leave_time_for_proofs():
     found = Call({f"test{at}": (3, 100) for at in range(50)}).run(total=200)
     assert sum(bool(tuning.confirmed) for tuning in found.values()) >= 2

@@ -46,6 +46,15 @@ def test_a_slow_original_is_hardly_run():
     assert cluster.seconds.total() <= 1.8 * cluster.seconds["confirm"]
 
 
+def test_one_pair_of_runs_shows_the_modest_saving_of_many_cases():
+    def pairs(cases):
+        model = replace(make("normal", slack=2.6), work_seconds=4)
+        proof = simulation.tune(Cluster(*[model] * cases), quick=True, max_flake=0.1)
+        return proof.confirmed.timing_of(proof.case.id).pairs
+
+    assert pairs(9) == 1 < pairs(1)
+
+
 def test_a_short_budget_gives_a_draft_and_a_quote_that_is_enough():
     cluster = Cluster(replace(ROOMY, work_seconds=10))
     ledger = Ledger(cluster)
