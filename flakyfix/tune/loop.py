@@ -100,6 +100,7 @@ _SEARCH_SECONDS = 3.0
 _TIMES_FOR_A_WITNESS = 1
 # Where the proof needs much of the time left, this share may pass without a gain.
 _PATIENCE = 0.1
+_PATIENCE_IF_RESUMED = 0.02  # enough to go over the stored runs again
 # If a cut to this share of the time fails on another seed, little is left to gain.
 _MILD_CUT = 0.25
 # A change that keeps this share of the time meets other seeds only after the last pass.
@@ -312,7 +313,8 @@ class Loop:
     def has_searched_enough(self) -> bool:
         if self.is_cure or not self._is_worth_a_patch():
             return False
-        is_stuck = self.bench.budget.left < (1 - _PATIENCE) * self._left_at_gain
+        patience = _PATIENCE_IF_RESUMED if self.bench.is_resumed else _PATIENCE
+        is_stuck = self.bench.budget.left < (1 - patience) * self._left_at_gain
         if is_stuck or self._witnesses:
             return self.bench.has_just_time_to_prove(self.best) or self._is_long()
         return self._is_long()

@@ -183,7 +183,10 @@ class Schedule:
         """Two proofs that share the workers might both be left unfinished."""
         left = self._total.left
         proofs = [e for e in self._entries() if 0 < e.needed < math.inf]
-        promised = sum(max(0, e.needed - (e.left_at_start - left) / 2) for e in proofs)
+        promised = sum(
+            max(0, ERROR_OF_ESTIMATE * e.needed - (e.left_at_start - left) / 2)
+            for e in proofs
+        )
         wanted = entry.needed or self._guessed_cost(entry.unit)
         return bool(promised) and promised + min(wanted, promised) > left
 

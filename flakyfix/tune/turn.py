@@ -187,6 +187,7 @@ class Turn:
             self.may_wait,
             self.granted,
             self.is_hurried,
+            is_resumed=self.spent > 0,
         )
 
     def _why_left_alone(self, knob: Knob, case: Case) -> Refusal | None:

@@ -43,6 +43,7 @@ class Workbench:
     may_wait: bool = False  # for a later turn, if the search promises little
     granted: float = math.inf  # the seconds that a proof may take in any case
     is_hurried: bool = False  # other units lack the time that this one takes
+    is_resumed: bool = False  # an earlier turn of this call has searched already
     blamed: list[Case] = field(default_factory=list)  # for each rejection
     _runs_before: dict[Case, Outcome] = field(default_factory=dict)
 
