@@ -143,7 +143,7 @@ class Progress:
         if self._best:
             yield f"best so far {self._best}"
         if self._budget:
-            yield f"{remarks.clock(self._budget.left)} of the budget left"
+            yield f"{remarks.clock(self._budget.left)} left for this step"
 
 
 @contextmanager

@@ -158,7 +158,9 @@ def test_a_shorter_loop_around_an_assertion_is_left_to_the_user(project):
     assert "The loop at test_it.py:4 checks a fresh input" in test["message"]
     assert test["draft"]["changes"][0]["new"] < 1000 and not test["draft"]["finish"]
     summary = project.flakyfix("report").stdout
-    assert summary.count("The loop at") == 1 and "next: If it is, mark it" in summary
+    assert (
+        summary.count("The loop at") == 1 and "next: To keep the old number" in summary
+    )
 
 
 def test_a_sibling_in_the_way_narrows_the_edit(project):

@@ -48,7 +48,7 @@ def test_remarks_and_sentences_match():
 def test_a_users_text_is_not_taken_for_a_format():
     facts = {"setting": {STEPS: 50}, "failures": 1, "runs": 1, "error": "{runs} {0.x}"}
     said = words(remark("headroom.failed", **facts))
-    assert said == "With steps=50 it fails 1 of 1 run:\n{runs} {0.x}"
+    assert said == "It is too near a cliff, as steps=50 fails 1 of 1 run:\n{runs} {0.x}"
 
 
 def test_every_reason_is_in_the_manual():

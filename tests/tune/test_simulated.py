@@ -48,7 +48,7 @@ def test_a_slow_original_is_hardly_run():
 
 def test_one_pair_of_runs_shows_the_modest_saving_of_many_cases():
     def pairs(cases):
-        model = Model("", (STEPS,), lambda s, u: 5 * (s["steps"] < 9500) + u / 9)
+        model = Model("", (STEPS,), lambda s, u: 5 * (s["steps"] < 6500) + u / 9)
         proof = simulation.tune(Cluster(*[model] * cases), quick=True, max_flake=0.1)
         return proof.confirmed.timing_of(proof.case.id).pairs
 
