@@ -157,6 +157,7 @@ class Listener:
                 continue  # the test itself imports what cannot be imported ahead
         if request["installed"]:
             SEEDER.forget_draws()
+        self.library.compile_ahead()
         self.reply(self.state())
 
     def _is_test_file(self, filename: str) -> bool:

@@ -64,6 +64,7 @@ class CollectRequest(TypedDict):
     observe: str | None
     # Find the code that each case cannot use. A run has no need of that.
     with_unused_code: bool
+    is_traced: bool  # whether the run that follows needs counters
 
 
 # A path, a byte offset, how many bytes go, and the new ones as Latin-1 text.

@@ -51,6 +51,8 @@ class Session:
         listing["cases"] = self._cases.cases(session.items, with_unused_code)
         listing["state"] = self._state(session.config)
         runner = CaseRunner(session.config, self._listener)
+        if self._request["is_traced"]:
+            self._listener.library.compile_ahead()
         self._listed = True
         self._listener.reply(listing)
 

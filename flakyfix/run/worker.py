@@ -211,6 +211,7 @@ class Worker:
             # Our loader has to compile the test modules, not pytest's.
             collect["args"].append("--assert=plain")
 
+        collect["is_traced"] = trial.mode == "traced"
         if job.observe:
             collect["observe"] = trial.case.function.rpartition("::")[2]
         if warmth == Warmth.FRESH:
@@ -227,7 +228,12 @@ class Worker:
         paths = [os.path.join(self._tree.folder, target) for target in targets]
         args = [*self._layout.pytest_args, *_OUR_ARGUMENTS, *paths]
         return CollectRequest(
-            op="collect", setup=setup, args=args, observe=None, with_unused_code=False
+            op="collect",
+            setup=setup,
+            args=args,
+            observe=None,
+            with_unused_code=False,
+            is_traced=False,
         )
 
     def _check_code(self, reply: RunReply, trial: Trial) -> None:

@@ -116,7 +116,8 @@ def test_a_probe_that_drops_the_interrupt_is_told_to_exit(tmp_path: Path) -> Non
 def test_a_parent_ignores_a_request_that_its_child_left_unread() -> None:
     program = (
         "from flakyfix.probe.listener import Listener\n"
-        "listener = Listener(None)\n"
+        "from types import SimpleNamespace\n"
+        "listener = Listener(SimpleNamespace())\n"
         "listener.reply(listener.next_work())"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}

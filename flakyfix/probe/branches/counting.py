@@ -57,12 +57,16 @@ class CountedLibrary:
         self._modules.append(module)
         return module
 
-    def prepare(self) -> None:
-        """The collector lists only what has been made since the last fork."""
+    def compile_ahead(self) -> None:
+        """It can take seconds, for which the limit of a run has no room."""
         # Workers that start at once share the work, as each takes its own order.
         self._modules.sort(key=lambda module: hash((os.getpid(), module.co_filename)))
         while self._modules:
             self._compile(self._modules.pop())
+
+    def prepare(self) -> None:
+        """The collector lists only what has been made since the last fork."""
+        self.compile_ahead()
         self._functions += (
             each
             for each in gc.get_objects()
