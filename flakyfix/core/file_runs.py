@@ -21,6 +21,8 @@ class WholeFiles:
     after: Callable[[int], FilesOutcome]
     cases: Collection[Case]  # that the files held before the change
     reached: Collection[str]  # test functions, for which one failure is too many
+    # As `after(0)`, but of long files it may run little more than the reached tests.
+    briefly: Callable[[], FilesOutcome] | None = None
 
 
 def slots(case_ids: Iterable[str]) -> dict[str, CasePosition]:

@@ -241,6 +241,7 @@ class FilesOutcome:
     errors: dict[str, str]  # by case id, or by path for a file that was not collected
     finished: bool  # False if it timed out or pytest died
     seconds: float
+    left_out: int = 0  # tests, by a run with a focus
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ from flakyfix.scan import Scan, scan, test_code
 from flakyfix.scan.comments import quoting_comments
 from flakyfix.scan.default_users import default_users
 from flakyfix.scan.named_bugs import find_named_bug
-from flakyfix.scan.shared_generators import files_sharing_a_generator
+from flakyfix.scan.shared_generators import files_sharing_a_generator, may_share_draws
 
 # Copying and collecting get these seconds even if the total is shorter, so that a call
 # with a very short total still gets as far as a report.
@@ -204,6 +204,7 @@ class ProjectSuite:
         self._workspace = project.workspace
         self._settings = project.settings
         self._catalogue = project.catalogue
+        self._baselines = project.lab.baselines
         self._scan = scan
         self.read = project.workspace.snapshot.read
         self.cases_in = project.catalogue.cases_in
@@ -271,12 +272,16 @@ class ProjectSuite:
         after: tuple[Edit, ...],
         reached: Iterable[Case],
     ) -> WholeFiles:
-        run = partial(run_files, self._workspace.runner, paths)
+        run, cases = partial(run_files, self._workspace.runner, paths), list(reached)
+        functions = sorted({case.function for case in cases})
+        briefly = partial(run, after, self._limit, focus=functions)
+        is_enough = self._settings.quick and not self._shares_draws(paths, cases)
         return WholeFiles(
             before=partial(run, before, self._limit),
             after=partial(run, after, self._limit),
-            cases=[case for case in self.cases_in(paths) if case.selected],
-            reached={case.function for case in reached},
+            cases=[self._as_seen(c) for c in self.cases_in(paths) if c.selected],
+            reached=functions,
+            briefly=briefly if is_enough else None,
         )
 
     def affected_files(self, knobs: Sequence[Knob]) -> list[str]:
@@ -321,6 +326,18 @@ class ProjectSuite:
     def _find_sharing(self, paths: tuple[str, ...]) -> set[str]:
         names = self._settings.pytest_names
         return files_sharing_a_generator(paths, self._test_code, self.read, names)
+
+    def _as_seen(self, case: Case) -> Case:
+        """A test that skips itself is as dormant as one with a mark."""
+        baseline = self._baselines.get(case)
+        is_skipped = baseline is not None and baseline.look.status == "skipped"
+        return replace(case, dormant=True) if is_skipped else case
+
+    def _shares_draws(self, paths: Sequence[str], cases: Sequence[Case]) -> bool:
+        looks = (self._baselines[c].look for c in cases if c in self._baselines)
+        lines = {(path, line) for look in looks for path, _, line, _ in look.arcs}
+        names = self._settings.pytest_names
+        return may_share_draws(paths, lines, self._test_code, self.read, names)
 
     def _find_reached(self, knobs: frozenset[Knob]) -> Reached:
         tests = {test for knob in knobs for test in knob.tests}

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import _imp
 import ast
 import hashlib
-import marshal
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from functools import partial
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import CodeType
-from typing import Any, cast
+from typing import Any
 
+from . import bytecode
 from .imports import Finder
 from .instrument import instrument
 from .introspection import own_attributes, path_inside
@@ -43,8 +41,8 @@ class Loader(Finder):
         self.wraps: dict[str, list[WrappedCall]] = {}  # by path
         # Given the code of a module of the library, it returns the code to run.
         self.adopt: Callable[[CodeType], CodeType] = lambda code: code
+        self.folder = bytecode.FOLDER  # it lasts as long as the call
         self._checkout: str = layout["checkout"]
-        self.cache: str = layout["cache"]  # a folder that lasts as long as the call
         self._packages: dict[str, str] = layout["packages"]
         self._redirects = Redirects(self._checkout, self.tree, self._packages)
         self._outside = OutsideImports(self._checkout, os.path.dirname(self.tree))
@@ -100,7 +98,6 @@ class Loader(Finder):
         ]
 
     def compile(self, filename: str, path: str) -> CodeType:
-        """Cached by content, so that a same-size edit can never run stale bytecode."""
         with open(filename, "rb") as file:
             source = file.read()
         self.loaded[path] = hashlib.sha256(source).hexdigest()
@@ -122,18 +119,8 @@ class Loader(Finder):
     def _cached(
         self, make: _Compiler, source: bytes, filename: str, variant: object
     ) -> CodeType:
-        """All the worktrees share the cache."""
-        key = ascii((self.relative(filename), variant)).encode() + source
-        cached = os.path.join(self.cache, hashlib.sha256(key).hexdigest())
-        # A file that is only half written fails here, and is made again.
-        with suppress(OSError, EOFError, ValueError), open(cached, "rb") as file:
-            code = cast(CodeType, marshal.loads(file.read()))
-            _imp._fix_co_filename(code, filename)  # type: ignore[attr-defined]
-            return code
-        code = make(source, filename)
-        with suppress(OSError), open(cached, "wb") as output:
-            output.write(marshal.dumps(code))
-        return code
+        named = self.relative(filename), variant
+        return bytecode.cached(partial(make, source, filename), source, filename, named)
 
     def _pass_on(self, name: str, spec: ModuleSpec | None) -> ModuleSpec | None:
         spec = self._redirects.apply(name, spec)

@@ -10,6 +10,7 @@ import pytest
 from _pytest.runner import runtestprotocol
 
 from .endings import is_assertion, local_text
+from .focus import Focus
 from .loading import Loader
 from .whole_suite import case_id, repository_path, run_pytest
 
@@ -21,6 +22,8 @@ _MAX_ERROR = 1500
 
 class Request(TypedDict):
     paths: list[str]
+    focus: list[str]  # test functions; with none, every test runs
+    seconds_for_others: float
     pytest_args: list[str]
 
 
@@ -29,17 +32,20 @@ class Reply(TypedDict):
     errors: dict[str, str]
     finished: bool
     seconds: float
+    left_out: int
 
 
 def run(request: Request, loader: Loader) -> Reply:
     results = _Results(loader)
+    focus = Focus(loader, request["focus"], request["seconds_for_others"])
     start = time.perf_counter()
-    ended = run_pytest(request["pytest_args"], request["paths"], results, loader)
+    ended = run_pytest(request["pytest_args"], request["paths"], loader, results, focus)
     return Reply(
         statuses=results.statuses,
         errors=results.errors,
-        finished=ended and results.not_run == 0,
+        finished=ended and results.not_run == focus.left_out,
         seconds=time.perf_counter() - start,
+        left_out=focus.left_out,
     )
 
 

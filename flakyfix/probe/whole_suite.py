@@ -20,12 +20,12 @@ _COMPLETE = (
 
 
 def run_pytest(
-    arguments: Sequence[str], paths: Sequence[str], plugin: object, loader: Loader
+    arguments: Sequence[str], paths: Sequence[str], loader: Loader, *plugins: object
 ) -> bool:
     """Run pytest on repository `paths`. False if it stopped before the end."""
     files = [os.path.join(loader.tree, path) for path in paths]
     command = [*arguments, *_QUIET, "--continue-on-collection-errors", *files]
-    return pytest.main(command, plugins=[Overrides(), plugin]) in _COMPLETE
+    return pytest.main(command, plugins=[Overrides(), *plugins]) in _COMPLETE
 
 
 def repository_path(node: pytest.Item | pytest.Collector, loader: Loader) -> str:

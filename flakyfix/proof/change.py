@@ -95,6 +95,16 @@ class Change:
         runs = self.lab.run(self.cases, self.as_committed())
         return {case: runs[case] for case in self.cases}
 
+    def up_to_a_failure(self) -> "Change":
+        """For those of its tests that have run, as committed, when the first fails."""
+        ran = []
+        with closing(self.lab.stream([(self.cases, self.as_committed())])) as runs:
+            for run in runs:
+                ran.append(run.case)
+                if not run.outcome.passed:
+                    return self.only(ran)
+        return self
+
     @property
     def is_slow(self) -> bool:
         """Whether the changed tests take so long that each further run counts."""

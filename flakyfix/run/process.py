@@ -24,6 +24,10 @@ from flakyfix.run.pipes import OutputTail, read_messages
 from flakyfix.run.watchdog import MARK, MarkedProcesses
 
 PROBE_PACKAGE = "_flakyfix_probe"
+_PROGRAM = (
+    f"from {PROBE_PACKAGE} import bytecode; bytecode.keep_what_python_does_not(); "
+    f"from {PROBE_PACKAGE}.server import main; main()"
+)
 # A clean-up gets this long, which covers the 10 s that `docker stop` waits.
 CLEAN_UP_SECONDS = 15.0
 # An interrupted process that says nothing for this long is stuck in compiled code.
@@ -71,9 +75,8 @@ class Probe:
     ) -> None:
         self._limits = limits
         self._marked = MarkedProcesses(env[MARK])
-        program = f"from {PROBE_PACKAGE}.server import main; main()"
         self._process = subprocess.Popen(
-            [python, "-c", program, str(layout)],
+            [python, "-c", _PROGRAM, str(layout)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

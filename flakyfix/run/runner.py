@@ -150,8 +150,7 @@ class Runner:
 
         Neighbours that differ only in their cases share a process, and its fixtures.
         Each outcome is that of a run alone, with the time of the shared set-up. A
-        trial that does not pass is run again alone, and that result counts, unless
-        it failed an assertion on random numbers, or with a fault.
+        trial that does not pass is mostly run again alone, and that result counts.
 
         With `anew`, they are run even if they are stored.
         """
@@ -318,29 +317,40 @@ class Runner:
             groups = [[trial for trial in trials if trial not in outcomes]]
         if any(group[1:] for group in groups):
             outcomes |= self._run_in_groups(groups, cancel)
-        alone = [trial for trial in trials if trial not in outcomes]
-        results = self.execute(list(map(self.job_for, alone)), cancel) if alone else []
-        for trial, done in zip(alone, results, strict=True):
-            self.stored_runs.record(trial, done.warmth, done.outcome)
-            outcomes[trial] = done.outcome
+        outcomes |= self._run_alone([t for t in trials if t not in outcomes], cancel)
         return [outcomes[trial] for trial in trials]
+
+    def _run_alone(
+        self, trials: Sequence[Trial], cancel: threading.Event
+    ) -> dict[Trial, Outcome]:
+        results = (
+            self.execute(list(map(self.job_for, trials)), cancel) if trials else []
+        )
+        for trial, done in zip(trials, results, strict=True):
+            self.stored_runs.record(trial, done.warmth, done.outcome)
+        return {t: done.outcome for t, done in zip(trials, results, strict=True)}
 
     def _run_in_groups(
         self, groups: list[list[Trial]], cancel: threading.Event
     ) -> dict[Trial, Outcome]:
-        """Each group in one process. Returns the outcomes that need no run alone."""
+        """Each group in one process. Returns the outcomes that need no further run.
+
+        Of the trials that fail on one line, the first shows alone whether the shared
+        process is to blame.
+        """
         jobs = list(map(self._shared_job, groups))
         settled = {}
         for trials, done in zip(groups, self._execute_once(jobs, cancel), strict=True):
             outcomes = (done.outcome, *done.follower_outcomes)
+            is_real: dict[str, bool] = {}  # by where it fails
             for trial, outcome in zip(trials, outcomes, strict=False):
-                # Alone, it might draw other numbers from a shared generator. A second
-                # chance would hide that it is flaky.
-                failed_by_chance = outcome.status == "failed" and outcome.drawn
-                is_caught = outcome.status in ("failed", "errored") and trial.has_faults
-                if outcome.passed or failed_by_chance or is_caught:
+                place = _place_of_failure(outcome)
+                if _stands(trial, outcome) or is_real.get(place):
                     settled[trial] = outcome
                     self.stored_runs.record(trial, done.warmth, outcome)
+                elif place and place not in is_real:
+                    settled |= self._run_alone([trial], cancel)
+                    is_real[place] = _place_of_failure(settled[trial]) == place
         return settled
 
     def _shared_job(self, trials: list[Trial]) -> Job:
@@ -374,6 +384,22 @@ class Runner:
         if self.width > 1:
             self._gate.resize(self.width // 2)
             self.say(f"Running {self.width} at a time after this error: {error}")
+
+
+def _stands(trial: Trial, outcome: Outcome) -> bool:
+    """Whether an outcome from a shared process needs no run alone.
+
+    Alone, a test might draw other numbers from a shared generator. A second chance
+    would hide that it is flaky.
+    """
+    failed_by_chance = outcome.status == "failed" and outcome.drawn
+    is_caught = outcome.status in ("failed", "errored") and trial.has_faults
+    return outcome.passed or failed_by_chance or is_caught
+
+
+def _place_of_failure(outcome: Outcome) -> str:
+    is_in_test = outcome.status in ("failed", "errored")
+    return outcome.error.partition("\n")[0] if is_in_test else ""
 
 
 def _process_key(trial: Trial) -> object:

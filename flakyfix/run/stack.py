@@ -86,11 +86,7 @@ class Stack:
         self._runs = 0
         self._test_seconds = 0.0
 
-        for_loader = {
-            "tree": str(tree.folder),
-            "cache": str(machine.shared / "bytecode"),
-            **asdict(layout),
-        }
+        for_loader = {"tree": str(tree.folder), **asdict(layout)}
         self._layout_file = tree.temporary.with_suffix(".json")
         self._layout_file.write_text(json.dumps(for_loader, default=sorted))
 

@@ -252,7 +252,7 @@ class Loop:
         return self._gain_of(values, guards=()) is not None
 
     def _gain_of(self, values: Values, guards: Sequence[Guard]) -> Tried | None:
-        most = self._most_cost(values)
+        most = self.most_cost(values)
         tried = self.tried.get(values)
         if tried is None or tried.is_open(most, guards):
             if self._should_let_others_go_first():
@@ -345,8 +345,7 @@ class Loop:
             for each in self.tried
         )
 
-    def _most_cost(self, values: Values) -> float:
-        """Under this, `values` are better than the best change."""
+    def most_cost(self, values: Values) -> float:
         best = self.best
         if self._has_fewer_edits(values):  # the others have to earn their place
             share = _share_to_gain(best.values, values)

@@ -261,6 +261,11 @@ def shrink(
         if not ranges.keeps_order(values):  # which no run has to show
             low, factor = share, math.sqrt(share * high)
             continue
+        # At best, the time falls with the cube of the share, to that of a deeper cut.
+        room = search.best.cost - _cost_of_deeper_cut(search, start, move, share)
+        gain = room * (1 - (share / high) ** 3) / (1 - (low / high) ** 3)
+        if low and search.best.cost - gain >= search.most_cost(values):
+            break
         results.append(search.consider(values))
         if results[-1] is Result.NO_GAIN and (
             not low or share <= _TELLING_SHARE * high
@@ -313,6 +318,16 @@ def _largest_rejected_share(search: Search, start: Values, move: Move) -> float:
         for tried in _rejected_moves(search, start, move)
     )
     return max((v / start[lead] for v in rejected if v < start[lead]), default=0.0)
+
+
+def _cost_of_deeper_cut(
+    search: Search, start: Values, move: Move, share: float
+) -> float:
+    """Of the nearest that was rejected, or 0."""
+    lead = next(iter(move))
+    value = share * start.get(lead, lead.value)
+    deeper = [t for t in _rejected_moves(search, start, move) if t.values[lead] < value]
+    return max(deeper, key=lambda tried: tried.values[lead]).cost if deeper else 0.0
 
 
 def _rejected_moves(search: Search, start: Values, move: Move) -> list[Tried]:

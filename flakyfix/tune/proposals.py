@@ -66,12 +66,11 @@ def try_cut(
 
 
 def runs_if_all_pass(bench: Workbench, values: Values) -> dict[Case, Outcome] | None:
-    """As committed. The likeliest to fail goes first, and alone."""
+    """As committed."""
     change = replace(bench.change(values), mode=bench.mode)
     runs: dict[Case, Outcome] = {}
-    stages = list(_stages(bench, change))
-    for cases in [*(stage[:1] for stage in stages[:1]), *stages]:
-        runs |= change.only(cases).committed
+    for cases in _stages(bench, change):
+        runs |= change.only(cases).up_to_a_failure().committed
         if any(map(failed, runs.values())):
             return None
     return runs
@@ -96,6 +95,7 @@ class _Timing:
         self._before |= self._bench.before(part.cases)
         if not self._asked.keys().isdisjoint(part.cases):
             part = replace(part, mode=self._bench.mode, limit=self._limit(part.cases))
+        part = part.up_to_a_failure()
         self._after |= part.committed
         return part
 

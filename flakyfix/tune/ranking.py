@@ -87,7 +87,8 @@ def times_for_tuning(
         shared = run.shared_seconds.items()
         return run.total_seconds - sum(s * (1 - 1 / users[key]) for key, s in shared)
 
-    return Times({case.id: share_of(run) for case, run in runs.items()})
+    stopped = frozenset(c.id for c, run in runs.items() if run.status == "timed out")
+    return Times({c.id: share_of(run) for c, run in runs.items()}, stopped=stopped)
 
 
 def named_cases(

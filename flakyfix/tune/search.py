@@ -27,6 +27,9 @@ class Search(Protocol):
     def consider(self, values: Values) -> Result:
         """Make `values` the best change, if it pays and nothing speaks against it."""
 
+    def most_cost(self, values: Values) -> float:
+        """Under this, `values` are better than the best change."""
+
     def would_gain(self, values: Values) -> bool: ...
 
     def has_searched_enough(self) -> bool:

@@ -1,5 +1,6 @@
 """`survey`: times a suite once, and runs the loop's search on what takes its time."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -55,7 +56,10 @@ def survey(
     lab, progress = project.lab, project.progress
     progress.stage("collecting tests")
     cases = [case for case in project.catalogue.select(targets) if not case.dormant]
-    times = ranking.times_of(project, cases, recorded, total, _SHARE_FOR_TIMING)
+    if total.seconds < math.inf:  # one slow test's look could take all of it
+        times = ranking.times_of(project, cases, recorded, total, _SHARE_FOR_TIMING)
+    else:
+        times = ranking.times_for_tuning(project, cases, recorded, total)
     functions = list(ranking.by_function(cases, times).values())
     slow = [
         case

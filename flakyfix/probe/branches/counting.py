@@ -108,15 +108,9 @@ class CountedLibrary:
 
 
 def _compile_counted(source: bytes, filename: str) -> CodeType:
-    was_collecting = gc.isenabled()
-    gc.disable()  # the many nodes would make it run again and again
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # the plain version has given them
-            return compile(with_counters(source), filename, "exec", dont_inherit=True)
-    finally:
-        if was_collecting:
-            gc.enable()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the plain version has given them
+        return compile(with_counters(source), filename, "exec", dont_inherit=True)
 
 
 def _linked(code: CodeType, counters: _Counters) -> CodeType:

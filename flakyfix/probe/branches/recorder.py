@@ -36,7 +36,7 @@ class Recorder:
         self._loader = loader
         self._pid = os.getpid()
         name = f"flakyfix-steps-{self._pid}-{time.time_ns()}"
-        self._journal = os.path.join(loader.cache, name)
+        self._journal = os.path.join(loader.folder, name)
 
     def __enter__(self) -> None:
         os.environ[VARIABLE] = json.dumps([self._loader.tree, self._journal])

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import _thread
-import gc
 import sys
 import time
 from collections import defaultdict
 from types import CodeType, FrameType
 from typing import NamedTuple
 
+from ..bytecode import without_collector
 from ..introspection import IMPORT_SYSTEM, outwards
 from ..loading import Loader
 from .costs import Costs
@@ -72,9 +72,7 @@ class Sampler:
 
     def _sample(self, seconds: float) -> None:
         # A collection here would run the test's finalizers in the wrong thread.
-        was_collecting = gc.isenabled()
-        gc.disable()
-        try:
+        with without_collector():
             frame = sys._current_frames().get(self._thread)
             stack = self._stack(frame)
             if frame and stack:
@@ -82,9 +80,6 @@ class Sampler:
                 own = [(each.path, each.line, each.code) for each in stack if each.path]
                 self.costs.sample(frame, own, seconds)
                 self.hidden_limits.sample(frame, len(stack), seconds)
-        finally:
-            if was_collecting:
-                gc.enable()
 
     def _stack(self, innermost: FrameType | None) -> Stack:
         frames: list[Frame] = []

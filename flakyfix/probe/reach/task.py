@@ -75,7 +75,7 @@ def run(request: Request, loader: Loader) -> Reply:
         if data:
             sys.addaudithook(partial(observer.on_audit, data))
         arguments = [*request["pytest_args"], "--assert=plain"]
-        ended = run_pytest(arguments, request["paths"], observer, loader)
+        ended = run_pytest(arguments, request["paths"], loader, observer)
     return Reply(
         collected=[case_id(item, loader) for item in observer.items],
         reached=observer.reached,

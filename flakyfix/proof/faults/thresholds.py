@@ -121,6 +121,8 @@ def _loss(
 ) -> Finding | None:
     for margin in _MARGINS:
         faults = (term.plus(float(f"{threshold / margin:.3g}")),)
+        if trying.original_misses_at_once(change, case, faults):
+            return None  # and so it would each smaller bias
         after = trying.on_other_seeds(change, case, faults)
         if sum(map(failed, after)) < _CLEARLY_MISSED * len(after):
             return trying.loss(change, case, faults, reason)

@@ -71,11 +71,20 @@ def original_catches(change: Change, case: Case, faults: Faults) -> bool:
     return _is_catch(change.lab.run_one(case, request))
 
 
+def original_misses_at_once(change: Change, case: Case, faults: Faults) -> bool:
+    """It is asked only if that costs less than the changed test's runs for a `loss`."""
+    seeds = THOROUGH_SEEDS if _has_many_seeds(change, case) else 1
+    if change.baseline(case).seconds >= seeds * change.seconds_after(case):
+        return False
+    request = of_original(change, case, _varied(change, case, faults))
+    return not _is_catch(change.lab.run_one(case, request))
+
+
 def loss(change: Change, case: Case, faults: Faults, reason: Reason) -> Finding | None:
     """A witness, if the change mostly misses what the original always catches."""
-    if is_caught(change, case, faults):
-        return None
     after = on_other_seeds(change, case, faults)
+    if mostly_fail(after, change.share_failing_anyway(case)):
+        return None
     first = _varied(change, case, faults)
     before = _always_caught(change, case, of_original(change, case, first))
     if not before:

@@ -48,30 +48,36 @@ def of_patch(
 
 
 def judge(files: WholeFiles) -> Finding:
-    after = files.after(0)
+    after = files.briefly() if files.briefly else files.after(0)
+    if after.left_out and (_failing(after) or not _has_reached_tests(files, after)):
+        after = files.after(0)
     if not after.finished:
         return lacks_evidence(Reason.TESTS_UNSEEN, remark("files.unfinished"))
-    failing = _failing(after)
-    has_all = not (after.errors.keys() - after.statuses) and len(after.statuses) >= len(
-        files.cases
-    )
-    dormant = {case.id for case in files.cases if case.dormant}
-    own = [
-        s
-        for t, s in after.statuses.items()
-        if function_of(t) in files.reached and t not in dormant
-    ]
+    failing, count = _failing(after), len(after.statuses)
     # If nothing is amiss, the slow run before the change can tell nothing more.
-    if has_all and set(own) <= {"passed"}:
+    if count + after.left_out >= len(files.cases) and _has_reached_tests(files, after):
         if not failing:
-            return passes(remark("files.all-pass", count=len(after.statuses)))
+            key = "files.most-pass" if after.left_out else "files.all-pass"
+            return passes(remark(key, count=count, left_out=after.left_out))
         if files.after(1).finished and failing.isdisjoint(_failing(files.after(1))):
-            return passes(remark("files.as-before", count=len(after.statuses)))
+            return passes(remark("files.as-before", count=count))
     if not files.before(0).finished:
         return lacks_evidence(Reason.TESTS_UNSEEN, remark("files.unfinished"))
     for test, error in broken_tests(files).items():
         return broken(test, error)
-    return passes(remark("files.as-before", count=len(after.statuses)))
+    return passes(remark("files.as-before", count=count))
+
+
+def _has_reached_tests(files: WholeFiles, run: FilesOutcome) -> bool:
+    """Whether every file was collected, and the reached tests have run and passed."""
+    dormant = {case.id for case in files.cases if case.dormant}
+    own = [test for test in run.statuses if function_of(test) in files.reached]
+    wanted = sum(case.function in files.reached for case in files.cases)
+    return (
+        run.errors.keys() <= run.statuses.keys()
+        and len(own) >= wanted
+        and all(run.statuses[test] == "passed" for test in own if test not in dormant)
+    )
 
 
 def _failing(run: FilesOutcome) -> set[str]:

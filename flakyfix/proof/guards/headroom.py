@@ -26,6 +26,7 @@ class _Plan:
     # it meets.
     stages: tuple[tuple[int, int], ...]
     needs_room: bool = True
+    is_before_sample: bool = False  # whose runs tell whether a test is random
 
 
 # A setting that fails a tenth of its runs gets through about once in 20 times.
@@ -36,7 +37,7 @@ _QUICK_AND_SLOW = replace(_QUICK, needs_room=False)
 # Someone else's change has to pass exactly nine runs in ten.
 _REVIEW = _Plan(20, 3, ((30, 3),), needs_room=False)
 # Two failures in a row would end the two plans for our own changes as well.
-_GLANCE = _Plan(1, 1, ((2, 1),), needs_room=False)
+_GLANCE = _Plan(1, 1, ((2, 1),), needs_room=False, is_before_sample=True)
 _GLANCED_CASES = 2  # of a function
 
 
@@ -103,8 +104,7 @@ class _Edge:
         return [(case, self._passed(case)) for case in change.cases]
 
     def _may_be_random(self, case: Case) -> bool:
-        """A glance comes before the runs that would tell."""
-        return self._plan is _GLANCE or self._change.is_random(case)
+        return self._plan.is_before_sample or self._change.is_random(case)
 
     def _as_committed(self, cases: Sequence[Case]) -> tuple[Case, Finding] | None:
         own = self._change.as_committed()

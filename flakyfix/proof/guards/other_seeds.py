@@ -7,7 +7,7 @@ from flakyfix.core.findings import Finding, lacks_evidence, passes
 from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import Remark, remark
 from flakyfix.core.requests import Request, Run
-from flakyfix.core.trials import Case, Outcome, failed, seed_of
+from flakyfix.core.trials import Case, Outcome, failed, may_be_random, seed_of
 from flakyfix.lab import originals
 from flakyfix.proof.bound import distinct_runs, has_unseen_source
 from flakyfix.proof.change import SAMPLE_SEEDS, Change, Findings, Guard
@@ -38,9 +38,15 @@ def _failures(change: Change) -> Iterator[Run]:
 
 def _sample_sizes(change: Change) -> dict[Case, int]:
     sizes = change.shares(SAMPLE_RUNS // 2 if change.is_slow else SAMPLE_RUNS)
-    for case, runs in change.samples.items():
-        if case in sizes and not _is_seen_to_draw(runs):
-            sizes[case] = originals.RUNS_TO_SEE_RANDOMNESS
+    for tightest, *others in change.pools:
+        if not _is_seen_to_draw(change.samples[tightest]):
+            sizes[tightest] = originals.RUNS_TO_SEE_RANDOMNESS
+        for case in others:
+            runs = change.samples[case]
+            # In a pool, two runs that agree on different seeds are enough.
+            is_plain = not may_be_random([change.committed[case], *runs])
+            if not (is_plain or _is_seen_to_draw(runs)):
+                sizes[case] = originals.RUNS_TO_SEE_RANDOMNESS
     return sizes
 
 

@@ -1,0 +1,66 @@
+"""Keeps compiled code for as long as the call lasts. All the worktrees share it."""
+
+from __future__ import annotations
+
+import _imp
+import gc
+import hashlib
+import marshal
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from importlib.machinery import SourceFileLoader
+from io import FileIO
+from types import CodeType
+from typing import Any, cast
+
+# The driver makes it, beside its copy of the probe.
+FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "bytecode")
+
+
+def cached(
+    make: Callable[[], CodeType], source: bytes, filename: str, variant: object
+) -> CodeType:
+    """By content, so that a same-size edit can never run stale bytecode."""
+    key = hashlib.sha256(ascii(variant).encode() + source).hexdigest()
+    path = os.path.join(FOLDER, key)
+    # A file that is only half written fails here, and is made again.
+    with suppress(OSError, EOFError, ValueError), FileIO(path) as file:
+        code = cast(CodeType, marshal.loads(file.readall()))
+        _imp._fix_co_filename(code, filename)  # type: ignore[attr-defined]
+        return code
+    with without_collector():  # a tree's many nodes would make it run again and again
+        code = make()
+    with suppress(OSError), FileIO(path, "w") as output:
+        output.write(marshal.dumps(code))
+    return code
+
+
+def keep_what_python_does_not() -> None:
+    """Installed code may have no `.pyc` files, and Python no leave to write them.
+
+    That is common in containers, where each start would compile all its imports anew.
+    """
+    ordinary: Any = SourceFileLoader.source_to_code
+
+    def source_to_code(
+        loader: Any, data: Any, path: Any, *more: Any, **named: Any
+    ) -> Any:
+        make = partial(ordinary, loader, data, path, *more, **named)
+        if not isinstance(data, bytes) or not isinstance(path, str):
+            return make()  # a subclass has made a tree of it
+        return cached(make, data, path, (more, named))
+
+    SourceFileLoader.source_to_code = source_to_code  # type: ignore[method-assign,assignment]
+
+
+@contextmanager
+def without_collector() -> Iterator[None]:
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()
