@@ -5,6 +5,7 @@ import io
 import os
 import subprocess
 import sys
+import threading
 from functools import cached_property
 from unittest import mock
 
@@ -82,6 +83,10 @@ class Bench:
         for other in self.cases.values():
             self.runner.warmings[other.function] = warming
         return warming
+
+    def warmth_of_run(self, name, **request):
+        job = self.runner.job_for(self.trial(name, **request))
+        return self.runner.execute([job], threading.Event())[0].warmth
 
     def baseline(self, name):
         originals.look_at(self.lab, [self.cases[name]])

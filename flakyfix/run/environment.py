@@ -18,6 +18,8 @@ _THREAD_COUNTS = """
     VECLIB_MAXIMUM_THREADS NUMEXPR_NUM_THREADS NUMBA_NUM_THREADS TF_NUM_INTRAOP_THREADS
     TF_NUM_INTEROP_THREADS PJRT_NPROC RAYON_NUM_THREADS
 """.split()
+# A project may start threads all the same. Idle ones would spin on other runs' cores.
+_NO_SPINNING = {"OPENBLAS_THREAD_TIMEOUT": "4", "OMP_WAIT_POLICY": "PASSIVE"}
 # Without these, the first run takes all of a GPU's memory.
 _SHARED_DEVICE = {
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
@@ -100,7 +102,8 @@ def for_run(
     layout: Layout, tree: Path, temporary: Path, probe: Path, gpu: str | None
 ) -> dict[str, str]:
     """The environment of a worker's processes. All workers share the `probe` folder."""
-    env = {**_SHARED_DEVICE, **os.environ, **dict.fromkeys(_THREAD_COUNTS, "1")}
+    env = {**_SHARED_DEVICE, **_NO_SPINNING, **os.environ}
+    env.update(dict.fromkeys(_THREAD_COUNTS, "1"))
     for name in _NOT_INHERITED:
         env.pop(name, None)
     # The probe redirects its own imports. This does it for processes that tests start.

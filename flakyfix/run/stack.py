@@ -44,6 +44,13 @@ class Step:
     # has imported nothing that this affects.
     setup: Hashable = None
 
+    @property
+    def imports(self) -> Hashable:
+        """What it imports, and how, whatever the edits."""
+        request = self.request
+        names = request["args"] if request["op"] == "collect" else request["modules"]
+        return tuple(names), self.setup
+
 
 @dataclass(frozen=True)
 class _Level:
@@ -63,7 +70,7 @@ class TooWarm(Exception):
     """A fork of the last process would not behave as a fresh run does."""
 
     usable: Warmth
-    always: bool  # False if the fault may lie with the job's edits
+    always: bool  # False if the fault may lie with the job's edits or seeds
 
 
 class Stack:
@@ -80,6 +87,8 @@ class Stack:
         self._fixed_hash_seed = hash_seeds.fixed_by_user(layout)
         self._probe: Probe | None = None
         self._levels: list[_Level] = []
+        # Steps that draw numbers which have to vary. On a test's own seeds, none may.
+        self._drawing: set[Hashable] = set()
         self._cpu_of_closed = 0.0
         # What the present probe cost to warm up, and what it has been used for.
         self._start_seconds = 0.0
@@ -118,6 +127,9 @@ class Stack:
 
     def fork(self, steps: Sequence[Step], seed: int) -> tuple[Probe, Listing | None]:
         """Fork a process for one run, after `steps`. It may have collected already."""
+        for below, step in enumerate(steps):
+            if step.imports in self._drawing:
+                raise TooWarm(Warmth(below), always=False)
         if self._wants_new_hash_seed():
             self.close()
         reusable = self._count_reusable(steps)
@@ -197,14 +209,14 @@ class Stack:
         else:
             state = probe.ask(step.request, Preloaded, step.limit)
         if state is None:
-            raise TooWarm(below, always=False)
-
+            raise TooWarm(below, always=not self._tree.is_edited)
+        if state["holds_randomness"]:
+            self._drawing.add(step.imports)
+            raise TooWarm(below, always=below == Warmth.FRESH)
         # Threads do not survive a fork. Those of installed packages are mostly
         # harmless, and the comparison with a fresh run shows if they are not.
-        has_threads = probe.threads() > 1 + state["plugin_threads"]
-        if has_threads and below != Warmth.FRESH:
-            raise TooWarm(below, always=True)
-        if state["holds_randomness"] or state["has_clean_up"]:
+        has_threads = below != Warmth.FRESH and _has_threads(probe, state)
+        if has_threads or state["has_clean_up"]:
             raise TooWarm(below, always=True)
         files = self._tree.changes()
         setup = step.setup if state["follows_setup"] or listing else None
@@ -224,3 +236,12 @@ class Stack:
             self._tree.restore(self._levels[-1].files)
         else:
             self.close()
+
+
+def _has_threads(probe: Probe, state: Preloaded) -> bool:
+    """A pool that is made for forking, as OpenBLAS's is, ends its threads at a fork."""
+    usual = 1 + state["plugin_threads"]
+    if probe.threads() > usual:
+        probe.fork()
+        probe.end_newest()
+    return probe.threads() > usual

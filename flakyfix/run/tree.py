@@ -33,6 +33,10 @@ class Tree:
         roots = [self._root, os.path.realpath(temporary)]
         self._differences = Differences(roots, Watcher())
 
+    @property
+    def is_edited(self) -> bool:
+        return bool(self._edits)
+
     def digest(self, path: str) -> str | None:
         """Of what the file should hold now; None if it is not the project's."""
         if path in self._edited:

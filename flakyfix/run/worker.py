@@ -86,7 +86,7 @@ class Worker:
                 done = self._attempt(job, warmth)
             except TooWarm as too_warm:
                 warmth = too_warm.usable
-                if too_warm.always or not job.trial.edits:
+                if too_warm.always:
                     max_warmth = warmth
             except Ended as ended:
                 done = self._unanswered(ended, job.trial)

@@ -66,10 +66,11 @@ def try_cut(
 
 
 def runs_if_all_pass(bench: Workbench, values: Values) -> dict[Case, Outcome] | None:
-    """As committed."""
+    """As committed. A failure is likely, so one test goes first and alone."""
     change = replace(bench.change(values), mode=bench.mode)
     runs: dict[Case, Outcome] = {}
-    for cases in _stages(bench, change):
+    first, *later = _stages(bench, change)
+    for cases in (first[:1], first, *later):
         runs |= change.only(cases).up_to_a_failure().committed
         if any(map(failed, runs.values())):
             return None

@@ -424,7 +424,8 @@ def test_what_a_fork_would_freeze_still_varies(
 ) -> None:
     _, warmth = FROZEN_IN_A_FORK[name]
     drawing_on_import.runner.warmings.clear()  # each case learns for itself
-    assert drawing_on_import.warm(name).warmth == warmth
+    drawing_on_import.warm(name)
+    assert drawing_on_import.warmth_of_run(name) == warmth
     runs = drawing_on_import.run(name, [1, 2])
     first, second = values(runs)
     assert first != second
