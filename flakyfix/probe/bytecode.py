@@ -1,4 +1,4 @@
-"""Keeps compiled code for as long as the call lasts. All the worktrees share it."""
+"""Keeps compiled code for all the worktrees of a call, and pairs its versions."""
 
 from __future__ import annotations
 
@@ -64,3 +64,23 @@ def without_collector() -> Iterator[None]:
     finally:
         if was_collecting:
             gc.enable()
+
+
+def counterparts(old: CodeType, new: CodeType) -> Iterator[tuple[CodeType, CodeType]]:
+    """The functions inside two versions of a module, in which no line has moved."""
+    inside_new = _inner_code(new)
+    for key, alike in _inner_code(old).items():
+        others = inside_new.get(key, [])
+        for inner, other in zip(alike, others) if len(alike) == len(others) else ():
+            if other.co_freevars == inner.co_freevars:
+                yield inner, other
+                yield from counterparts(inner, other)
+
+
+def _inner_code(code: CodeType) -> dict[tuple[str, int], list[CodeType]]:
+    """By name and line. One line can hold several lambdas."""
+    found: dict[tuple[str, int], list[CodeType]] = {}
+    for each in code.co_consts:
+        if isinstance(each, CodeType):
+            found.setdefault((each.co_name, each.co_firstlineno), []).append(each)
+    return found

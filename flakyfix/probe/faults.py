@@ -17,6 +17,7 @@ from contextlib import suppress
 from types import CodeType, FunctionType
 from typing import Any, Callable
 
+from .bytecode import counterparts
 from .loading import Loader, module_namespaces
 from .protocol import Splice, Wrap
 from .rewriting import FAULTS_ALIAS
@@ -85,23 +86,7 @@ def _is_array(value: Any) -> bool:
 
 
 def _changed_code(old: CodeType, new: CodeType) -> Iterator[tuple[CodeType, CodeType]]:
-    """A fault moves no line, so a function is known by its name and its line."""
-    counterparts = _inner_code(new)
-    for key, alike in _inner_code(old).items():
-        others = counterparts.get(key, [])
-        for inner, other in zip(alike, others) if len(alike) == len(others) else ():
-            if other != inner and other.co_freevars == inner.co_freevars:
-                yield inner, other
-                yield from _changed_code(inner, other)
-
-
-def _inner_code(code: CodeType) -> dict[tuple[str, int], list[CodeType]]:
-    """One line can hold several lambdas."""
-    found: dict[tuple[str, int], list[CodeType]] = {}
-    for each in code.co_consts:
-        if isinstance(each, CodeType):
-            found.setdefault((each.co_name, each.co_firstlineno), []).append(each)
-    return found
+    return ((one, other) for one, other in counterparts(old, new) if one != other)
 
 
 def _functions_of(namespace: object) -> list[FunctionType]:

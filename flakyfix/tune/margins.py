@@ -4,14 +4,14 @@ This only steers the search. A check that sits at its bound whatever the work, a
 `gain >= least_gain` does, is no warning of failure.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from flakyfix.core.findings import GuardResult, lacks_evidence
-from flakyfix.core.margins import Tail, allowances, by_check, deviations_for, tails
+from flakyfix.core.margins import Tail, allowances, deviations_for, tails
 from flakyfix.core.ranges import with_less_work
 from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import remark
-from flakyfix.core.trials import Case
+from flakyfix.core.trials import Case, Outcome
 from flakyfix.proof.change import SAMPLE_SEEDS, Change, Findings, Guard
 from flakyfix.proof.guards.other_seeds import judge_failure
 
@@ -50,20 +50,28 @@ def _that_feel_the_work(change: Change, case: Case, use: float) -> Iterator[str]
     allowance = allowances([baseline.look, *runs])
     deviations = deviations_for(change.settings.max_flake)
     near = {n: t for n, t in tails(runs, allowance, deviations).items() if t.use > use}
-    missed = {c.id for run in baseline.runs for c in run.checks if c.slack < 0}
-    yield from missed.intersection(near)
+    yield from _missed(baseline.runs).intersection(near)
     if near:
         less = with_less_work(change.values, change.knobs, _LESS_WORK)
         request = change.on_seed(SAMPLE_SEEDS, less)
-        starved = change.lab.series(case, request, _RUNS_WITH_LESS)
+        starved = change.lab.series(
+            case,
+            request,
+            _RUNS_WITH_LESS,
+            lambda run: bool(_missed([run]) & near.keys()),
+        )
         worse = tails(starved, allowance, deviations)
         for name, tail in near.items():
-            is_missed = any(each.slack < 0 for each in by_check(starved).get(name, ()))
+            is_missed = name in _missed(starved)
             after = worse.get(name, Tail(0, 0))
             # The least of fewer values spreads more, but away from its bound.
             is_no_further = after.mean > tail.mean - tail.spread / 2
             if is_missed or (is_no_further and after.use > _CLEARLY_WORSE * tail.use):
                 yield name
+
+
+def _missed(runs: Iterable[Outcome]) -> set[str]:
+    return {check.id for run in runs for check in run.checks if check.slack < 0}
 
 
 GUARD = Guard("margins", 1, check)

@@ -31,6 +31,7 @@ _WORTH_A_COLUMN = 0.6
 _SHARE_FOR_EASY_CASES = 0.25
 _STEP_AFTER_NEAR_MISS = 1.7
 _ROOM_ABOVE_EDGE = 1.05  # of a regime
+_STEEPEST_POWER = 3  # of a size, with which time may grow
 _MOST_ROOM = 4  # if this many times the steps do not help, the rate is to blame
 
 
@@ -261,10 +262,9 @@ def shrink(
         if not ranges.keeps_order(values):  # which no run has to show
             low, factor = share, math.sqrt(share * high)
             continue
-        # At best, the time falls with the cube of the share, to that of a deeper cut.
-        room = search.best.cost - _cost_of_deeper_cut(search, start, move, share)
-        gain = room * (1 - (share / high) ** 3) / (1 - (low / high) ** 3)
-        if low and search.best.cost - gain >= search.most_cost(values):
+        if low and _least_cost(search, start, move, share, high) >= search.most_cost(
+            values
+        ):
             break
         results.append(search.consider(values))
         if results[-1] is Result.NO_GAIN and (
@@ -320,14 +320,25 @@ def _largest_rejected_share(search: Search, start: Values, move: Move) -> float:
     return max((v / start[lead] for v in rejected if v < start[lead]), default=0.0)
 
 
-def _cost_of_deeper_cut(
-    search: Search, start: Values, move: Move, share: float
+def _least_cost(
+    search: Search, start: Values, move: Move, share: float, high: float
 ) -> float:
-    """Of the nearest that was rejected, or 0."""
-    lead = next(iter(move))
-    value = share * start.get(lead, lead.value)
-    deeper = [t for t in _rejected_moves(search, start, move) if t.values[lead] < value]
-    return max(deeper, key=lambda tried: tried.values[lead]).cost if deeper else 0.0
+    """What a `share` of the lead costs at best, if the best change has `high` of it.
+
+    It saves only a part of what the nearest deeper cut would have saved.
+    """
+    lead, cost = next(iter(move)), search.best.cost
+    lengths = search.bench.baseline(search.bench.asked[0]).look.lengths
+    is_linear = not any(knob.is_size or is_size(knob, lengths) for knob in move)
+    power = min(_STEEPEST_POWER, len(move) if is_linear else _STEEPEST_POWER)
+    rejected = {
+        tried.values[lead] / start.get(lead, lead.value): tried.cost
+        for tried in _rejected_moves(search, start, move)
+    }
+    low = max((each for each in rejected if each < share), default=0.0)
+    part = (1 - (share / high) ** power) / (1 - (low / high) ** power)
+    floor = max(rejected.get(low, 0.0), cost * (low / high) ** power)
+    return cost - part * (cost - floor)
 
 
 def _rejected_moves(search: Search, start: Values, move: Move) -> list[Tried]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, permutations
 
 from flakyfix.core.knobs import Knob, Place, Values
 from flakyfix.core.sites import Site
@@ -46,8 +46,18 @@ def settle(bench: Workbench, knob: Knob, values: Values) -> Knob | None:
             passing[chosen] = runs
     if not passing:
         return None
+    shape = _sides_of_one_shape(knob)
+    passing = {c: runs for c, runs in passing.items() if shape <= set(c)} or passing
     factor = values[knob] / knob.value
     return _with_repeats(knob, _nearest(bench, passing, factor))
+
+
+def _sides_of_one_shape(knob: Knob) -> set[Site]:
+    """As in `(256, 256)`, which is not equal by chance."""
+    step = len(knob.text) + len(", ")
+    beside = [s for s in knob.sites if (s.path, s.line) == (knob.path, knob.line)]
+    pairs = permutations(beside, 2)
+    return {a for a, b in pairs if abs(a.offset - b.offset) <= step} & set(knob.repeats)
 
 
 def _with_repeats(knob: Knob, chosen: Iterable[Site]) -> Knob:

@@ -67,6 +67,7 @@ def test_a_survey_tells_tests_apart_and_tune_follows_it(tmp_path):
         "at_limit": "at-limit",
         "quick": "not-probed",
     }
+    assert survey["cost"]["runs"]["baseline"] < 2 * len(tests)  # the looks time them
     roomy = tests["roomy"]
     assert set(list(tests)[:2]) == {"roomy", "checks_little"}
     assert roomy["seconds"] / 2 < roomy["expected_saving"] < roomy["seconds"]
@@ -80,7 +81,8 @@ def test_a_survey_tells_tests_apart_and_tune_follows_it(tmp_path):
     assert times["test_it.py::test_roomy"] == pytest.approx(roomy["seconds"], abs=0.001)
 
     again = project.json("survey", *outputs)
-    assert sum(again["cost"]["runs"].values()) == 0 < again["cost"]["reused_runs"]
+    # With time to spare, it may try a mild cut of test_at_limit that it passed over.
+    assert sum(again["cost"]["runs"].values()) <= 1 and again["cost"]["reused_runs"] > 9
     assert shlex.split(survey["next_command"])[:3] == ["flakyfix", "tune", "--quick"]
     # Nothing can save this much, so each test ends after its stored first runs.
     tuned = project.json("tune", "--min-saving", "9", "--goal", "fast")
@@ -108,7 +110,7 @@ def test_a_test_that_hangs_does_not_keep_the_others_from_being_timed(tmp_path):
     survey = project.json("survey", "--budget", "3s", "--jobs", "1")
     found = [(t["is_timed"], t["is_quick"]) for t in survey["tests"]]
     assert found == [(False, False), (True, True)]
-    assert survey["unknown_seconds"] == 1.5 and survey["next_command"]
+    assert survey["unknown_seconds"] == 3 and survey["next_command"]
 
 
 def test_a_name_stays_text():

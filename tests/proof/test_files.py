@@ -35,3 +35,22 @@ def test_only_a_test_that_is_not_reached_may_fail_by_chance(
         reached=reached,
     )
     assert files.judge(whole).reason == reason
+
+
+@pytest.mark.parametrize(
+    ("brief", "key"),
+    [
+        ({TEST: "passed"}, "files.most-pass"),
+        ({TEST: "failed"}, "files.broken"),
+        ({"test_it.py::test_renamed": "passed"}, "files.broken"),
+    ],
+)
+def test_anything_amiss_in_a_brief_run_is_settled_by_the_whole_files(brief, key):
+    whole = WholeFiles(
+        before=lambda repetition: run_with("passed"),
+        after=lambda repetition: run_with("failed"),
+        cases=[Case(TEST, TEST)],
+        reached=[TEST],
+        briefly=lambda: FilesOutcome(brief, {}, finished=True, seconds=1, left_out=9),
+    )
+    assert files.judge(whole).remark.key == key

@@ -8,6 +8,7 @@ from projects import Project
 
 from flakyfix.core.edits import Edit
 from flakyfix.core.file_runs import newly_failing
+from flakyfix.run import files
 from flakyfix.run.files import run_files
 from flakyfix.run.runner import Runner
 
@@ -44,18 +45,34 @@ SHARED = b"""stream = iter(range(100))
 def test_first(): assert sum(next(stream) for _ in range(20))
 def test_second(): assert next(stream) == 20
 """
+LONG = """
+    import pytest
+
+    @pytest.fixture(scope="module")
+    def shared(): pass
+
+    def test_before(): pass
+    def test_focus(shared, tmp_path): pass
+    def test_next(): pass
+    def test_far(tmp_path): pass
+    def test_sharing(shared): pass
+
+    @pytest.mark.xfail(strict=True)
+    def test_expected(): assert False
+"""
 LIMIT = 300.0
 
 
 @pytest.fixture(scope="module")
 def runner(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Runner]:
     project = Project.create(tmp_path_factory.mktemp("files"))
-    files: dict[str, str | bytes] = {
+    sources: dict[str, str | bytes] = {
         "sub/pytest.ini": "[pytest]\naddopts = -x --pdb -m 'not slow'\nmarkers = slow",
         "sub/test_endings.py": ENDINGS,
         "sub/test_shared.py": SHARED,
+        "sub/test_long.py": LONG,
     }
-    with harness.bench(project.commit(files), cwd="sub") as bench:
+    with harness.bench(project.commit(sources), cwd="sub") as bench:
         yield bench.runner
 
 
@@ -112,3 +129,14 @@ def test_a_folder_is_listed_once_for_all_its_files(project: Project) -> None:
     with harness.bench(project) as opened:
         outcome = run_files(opened.runner, paths, (), LIMIT)
     assert list(outcome.statuses.values()) == ["passed"] * 3
+
+
+def test_a_focus_leaves_out_what_shares_nothing_once_time_is_up(runner, monkeypatch):
+    paths, focus = ["sub/test_long.py"], ["sub/test_long.py::test_focus"]
+    assert run_files(runner, paths, (), LIMIT, 1, focus).left_out == 0
+    monkeypatch.setattr(files, "SECONDS_FOR_OTHERS", 0)
+    brief = run_files(runner, paths, (), LIMIT, focus=focus)
+    names = [test.partition("::test_")[2] for test in brief.statuses]
+    assert names == ["focus", "next", "sharing", "expected"]
+    assert brief.finished and brief.left_out == 2
+    assert len(run_files(runner, paths, (), LIMIT).statuses) == 6

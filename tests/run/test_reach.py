@@ -215,6 +215,38 @@ THROUGH_HELPER = """
     def test_yes_prepared(): pass
     def test_no(): pass
 """
+NAMED_HELPER = """
+    import os
+    import pytest
+
+    def fit(): range(4000)
+    def run_text(text): eval(text)
+
+    @pytest.fixture(scope="module")
+    def fitted(): fit()
+
+    def test_yes_called(): fit()
+    def test_yes_fixture(fitted): pass
+    def test_yes_text(): run_text("f" + "it()")
+    def test_no_and_never_run(): os._exit(1)
+"""
+UNASKED = """
+    import pytest
+
+    @pytest.fixture(autouse=True)
+    def fitted(request):
+        if "yes" in request.node.name: range(4000)
+
+    def test_yes(): pass
+    def test_no(): pass
+"""
+CALLED_BACK = """
+    class Model:
+        def __len__(self): return len(range(4000))
+
+    def test_yes(): len(Model())
+    def test_no(): pass
+"""
 DYING = """
     import os
 
@@ -247,6 +279,9 @@ SOURCES = {
         enclosed=ENCLOSED,
         handed_on=HANDED_ON,
         through_helper=THROUGH_HELPER,
+        named_helper=NAMED_HELPER,
+        unasked=UNASKED,
+        called_back=CALLED_BACK,
         dying=DYING,
         reading=READING,
     ).items()
@@ -289,6 +324,9 @@ def knobs_in(path: str) -> list[Knob]:
         "enclosed",
         "handed_on",
         "through_helper",
+        "named_helper",
+        "unasked",
+        "called_back",
         "reading",
     ],
 )

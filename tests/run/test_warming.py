@@ -190,3 +190,70 @@ def test_the_tests_of_a_file_share_their_imports(project: Project) -> None:
             first_run(opened.runner, trial_of(opened, name), fork=True)
         one, other = opened.runner.warmings.values()
     assert one.library == other.library == ("slow",)
+
+
+def test_only_runs_with_varied_seeds_repeat_the_draws_of_an_import(project):
+    source = "import random\nX = random.Random(0).random()\ndef test_it(): assert X < 1"
+    with bench(project.write({"test_it.py": source})) as opened:
+        opened.warm("test_it")
+        assert opened.warmth_of_run("test_it") == Warmth.LIBRARY
+        assert opened.warmth_of_run("test_it", as_committed=True) == Warmth.COLLECTED
+
+
+@pytest.mark.parametrize(
+    ("at_fork", "warmth"), [("stop", Warmth.COLLECTED), ("list", Warmth.LIBRARY)]
+)
+def test_a_thread_that_ends_at_a_fork_is_harmless(project, at_fork, warmth):
+    source = f"""
+        import os, threading, time
+        stopped = threading.Event()
+        pool = threading.Thread(target=stopped.wait, daemon=True)
+        pool.start()
+        def stop(): stopped.set(), pool.join(), time.sleep(0.1)
+        os.register_at_fork(before={at_fork})
+        def test_it(): pass
+    """
+    with bench(project.write({"test_it.py": source})) as opened:
+        assert opened.warm("test_it").warmth == warmth
+
+
+def test_installed_code_without_bytecode_is_compiled_once(
+    project, tmp_path_factory, monkeypatch
+):
+    installed = tmp_path_factory.mktemp("installed")
+    (installed / "outside.py").write_text("")
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    source = f"""
+        import sys
+        def test_it():
+            compiled = []
+            sys.addaudithook(lambda event, a: event == "compile" and compiled.append(1))
+            sys.path.append({str(installed)!r})
+            import outside
+            assert not compiled
+    """
+    with bench(project.write({"test_it.py": source})) as opened:
+        runs = opened.run("test_it", seeds=(0, 1))
+    assert [run.passed for run in runs] == [False, True]
+    assert [file.name for file in installed.iterdir()] == ["outside.py"]
+
+
+@pytest.mark.parametrize(
+    ("check", "passed", "runs"),
+    [("assert False", [False] * 4, 5), ("assert len(SEEN) == 1", [True] * 4, 7)],
+)
+def test_cases_that_fail_alike_are_run_alone_only_if_one_then_passes(
+    project, check, passed, runs
+):
+    source = f"""
+        import pytest
+        SEEN = []
+        @pytest.mark.parametrize("n", range(4))
+        def test_it(n):
+            SEEN.append(n)
+            {check}
+    """
+    with bench(project.write({"test_it.py": source})) as opened:
+        outcomes = opened.runner.submit(list(map(opened.trial, opened.cases))).result()
+        assert [run.passed for run in outcomes] == passed
+        assert opened.runner.runs.total() == runs

@@ -6,7 +6,7 @@ from harness import bench
 from flakyfix.config.settings import Settings
 from flakyfix.proof.guards.files import GUARD
 from flakyfix.proof.prove import first_failure
-from flakyfix.scan.shared_generators import files_sharing_a_generator
+from flakyfix.scan.shared_generators import files_sharing_a_generator, may_share_draws
 
 INNER = {"a/test_one.py", "a/deep/test_two.py"}
 OTHERS = {"ab/test_three.py", "test_four.py"}
@@ -70,3 +70,51 @@ def test_a_cut_that_moves_the_draws_of_another_file_breaks_it(project):
         result = first_failure(opened.change("test_draws", n_samples=400), [GUARD])
     assert result.finding.reason == "file-broken"
     assert result.finding.witness.files == ("test_a.py", "test_b.py")
+
+
+@pytest.mark.parametrize(
+    ("path", "source", "shares"),
+    [
+        ("a/test_one.py", "def test_it(): np.random.seed(0)", True),
+        ("a/test_one.py", "rng = check_random_state(0)", True),
+        ("a/test_one.py", "class TestIt:\n    rng = default_rng(0)", True),
+        ("a/helpers.py", "RNG = RandomState(0)", True),
+        ("conftest.py", "def seeded(): torch.manual_seed(0)", True),
+        ("library.py", "def make(seed):\n    np.random.seed(seed)", True),
+        ("library.py", "def make():\n    pass\ndef other(): np.random.seed(0)", False),
+        ("a/test_one.py", "def test_seeded(): default_rng(0).normal()", False),
+        ("a/test_other.py", "np.random.seed(0)", False),
+    ],
+)
+def test_the_tests_of_a_file_share_draws_through_a_lasting_seed(path, source, shares):
+    files = {"a/test_one.py": "", "library.py": "", path: source}
+    test_code, executed = files.keys() - {"library.py"}, {("library.py", 2)}
+
+    def read(name):
+        return files[name].encode()
+
+    names = Settings().pytest_names
+    assert (
+        may_share_draws(["a/test_one.py"], executed, test_code, read, names) == shares
+    )
+
+
+@pytest.mark.parametrize(
+    ("quick", "seeding", "left_out"),
+    [(True, "", 1), (False, "", 0), (True, "random.seed(0)", 0)],
+)
+def test_only_quick_leaves_tests_out_and_only_without_a_shared_seed(
+    project, monkeypatch, quick, seeding, left_out
+):
+    monkeypatch.setattr("flakyfix.run.files.SECONDS_FOR_OTHERS", 0)
+    source = f"""
+        import random
+        {seeding}
+        def test_other(): pass
+        def test_draws():
+            n_samples = 4000
+            assert [random.random() for _ in range(n_samples)]
+    """
+    with bench(project.commit({"test_a.py": source}), quick=quick) as opened:
+        ((_, finding),) = GUARD.check(opened.change("test_draws", n_samples=400))
+    assert finding.reason is None and finding.remark.facts["left_out"] == left_out

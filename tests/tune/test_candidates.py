@@ -168,3 +168,11 @@ def test_of_two_knobs_that_repeat_each_other_one_is_left():
     first, second = candidate(1, repeats=(site(2),)), candidate(2, repeats=(site(1),))
     joined = replace(first, sites=(site(1), site(2)))
     assert repeats.with_all_repeats([first, second]) == [joined]
+
+
+@pytest.mark.parametrize(("gap", "sides"), [(len(f"{VALUE}, "), 2), (30, 1)])
+def test_the_sides_of_a_shape_move_together_although_one_would_do(gap, sides):
+    other = replace(site(1), offset=site(1).offset + gap)
+    (knob,) = repeats.with_all_repeats([candidate(1, repeats=(other,))])
+    bench = bench_of(Cluster(Lines(lambda n: 1.0, lambda n, _: 0.1)), [knob])
+    assert len(repeats.settle(bench, knob, {knob: 100}).sites) == sides

@@ -200,3 +200,16 @@ def test_no_size_is_divided_where_the_largest_cannot_be():
     sizes = size("rows", 250), size("window", 21), size("stride", 9)
     tuning = tune(Windows("", sizes, fails_if(lambda s: s["rows"] < 250)))
     assert {sizes[1]: 7, sizes[2]: 3} not in tried(tuning) and not patch_of(tuning)
+
+
+def test_a_milder_cut_that_could_not_pay_is_not_run():
+    error = fails_if(lambda s: s["steps"] < STEPS.value)
+    tuning = tune(Added("", (STEPS, EPISODES), error, parts=(0.4, 1.6)))
+    alone = [each[STEPS] for each in tried(tuning) if list(each) == [STEPS]]
+    assert alone == [2000, 6000]  # 10,000 would save a tenth
+
+
+def test_a_proposal_ends_at_the_first_case_that_fails():
+    models = [Model("", (STEPS,), fails_if(lambda s: s["steps"] < 6500))] * 5
+    tuning = simulation.tune(Cluster(*models, width=1), max_flake=0.1)
+    assert (tuning.tried[0].runs, tuning.tried[0].failures) == (1, 1)

@@ -180,6 +180,15 @@ def test_a_test_that_mostly_starts_workers_lets_the_others_go_first(monkeypatch)
     assert "starting worker processes" in words(found["workers"].refusal.detail)
 
 
+@pytest.mark.parametrize(("total", "waits"), [(1500, True), (math.inf, False)])
+def test_a_cut_that_can_only_be_mild_waits_for_the_others(total, waits):
+    call = Call({"mild": (10, 1.9), "deep": (8, 100)})
+    found = call.run(total)
+    order = [tuning.case.id.partition("::")[2] for tuning in call.tunings]
+    assert order == (["deep", "mild"] if waits else ["mild", "deep"])
+    assert found["deep"].confirmed
+
+
 def test_a_shared_number_is_tuned_once_for_all_its_tests():
     call = Call({"a": (1, 100), "b": (1, 12), "c": (1, 100)}, sharing=("a", "b"))
     found = call.run()

@@ -16,6 +16,7 @@ from collections.abc import Callable
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
+from ..bytecode import counterparts
 from ..introspection import is_import, outwards
 from ..loading import Loader
 from ..protocol import MOST_HITS
@@ -97,14 +98,9 @@ class CountedLibrary:
         except (OSError, RecursionError):  # it is gone, or nested very deeply
             return module
         counted = _linked(counted, _Counters())
-        self._pair(module, counted)
+        for pair in ((module, counted), *counterparts(module, counted)):
+            self._counted[id(pair[0])] = self._counted[id(pair[1])] = pair
         return counted
-
-    def _pair(self, plain: CodeType, counted: CodeType) -> None:
-        self._counted[id(plain)] = self._counted[id(counted)] = plain, counted
-        for one, other in zip(_inner(plain), _inner(counted)):
-            if _outline(one) == _outline(other):
-                self._pair(one, other)
 
 
 def _compile_counted(source: bytes, filename: str) -> CodeType:
@@ -123,14 +119,6 @@ def _linked(code: CodeType, counters: _Counters) -> CodeType:
     names = (name for name in code.co_names if name.startswith(PREFIX))
     vars(counters).update(dict.fromkeys(names, MOST_HITS))
     return code.replace(co_consts=tuple(map(link, code.co_consts)))
-
-
-def _inner(code: CodeType) -> list[CodeType]:
-    return [each for each in code.co_consts if isinstance(each, CodeType)]
-
-
-def _outline(code: CodeType) -> tuple[object, ...]:
-    return code.co_name, code.co_firstlineno, code.co_freevars
 
 
 class CountingRecorder(Recorder):

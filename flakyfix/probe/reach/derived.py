@@ -17,6 +17,9 @@ from .mentions import ANY_NAME, filled_by, lines_of, mentions, without_main_guar
 Line = tuple[str, int]  # a repository path and a line number
 
 _CACHE = re.compile(r"(?i)cache|memo")
+_HOOK = re.compile(r"(?i)pytest_|set_?up|tear_?down|__")
+# Any other decorator may register a function, rename it or apply it to every test.
+_PLAIN_FIXTURE = re.compile(r"(pytest\.)?fixture(\((scope='\w+')?\))?")
 _LISTS_NAMES = re.compile(rb"(?<![\w.])(dir|globals|locals|exec|eval)\(|getmembers")
 _START_OF_TEST_NAME = re.compile(rb"""["']\^?(test\w*)[^\w\s]""")
 
@@ -44,6 +47,7 @@ class _Statement:
     reads_later: set[str] = field(default_factory=set)  # in the body that it defines
     body: ast.AST | None = None
     is_opaque: bool = False
+    is_method: bool = False
 
 
 def derive(
@@ -116,6 +120,23 @@ def possible_callers(
     outside = {n for s in statements if "__all__" not in s.binds for n in s.reads_now}
     outside.update(_in_doctests(sources))
     return None if decorators & defined or outside & wanted else names
+
+
+def called_by_name_only(sources: Mapping[str, bytes]) -> set[str]:
+    """The functions that nothing calls unless test code mentions them.
+
+    pytest calls hooks and some fixtures of its own accord, and anything may call a
+    method of an object that it is given.
+    """
+    named: set[str] = set()
+    unasked: set[str] = set()
+    for statement in _all_statements(sources):
+        if isinstance(statement.body, FUNCTIONS):
+            name, decorators = statement.body.name, statement.body.decorator_list
+            is_plain = all(_PLAIN_FIXTURE.fullmatch(ast.unparse(d)) for d in decorators)
+            is_named = is_plain and not (statement.is_method or _HOOK.match(name))
+            (named if is_named else unasked).add(name)
+    return named - unasked
 
 
 def _wildcard(names: set[str], sources: Mapping[str, bytes]) -> set[str]:
@@ -203,14 +224,16 @@ def _statements(path: str, body: list[ast.stmt], holder: str) -> Iterator[_State
                     names = {alias.name}
                     yield _Statement(path, range(0), {alias.asname}, names)
         elif isinstance(node, (*FUNCTIONS, ast.ClassDef)):
-            yield _definition(path, node)
+            yield _definition(path, node, is_method=bool(holder))
             if isinstance(node, ast.ClassDef):
                 yield from _statements(path, node.body, node.name)
         else:
             yield _plain_statement(path, node, holder)
 
 
-def _definition(path: str, node: Function | ast.ClassDef) -> _Statement:
+def _definition(
+    path: str, node: Function | ast.ClassDef, is_method: bool
+) -> _Statement:
     header: list[ast.AST] = [*node.decorator_list]
     if isinstance(node, ast.ClassDef):
         header += node.keywords
@@ -227,6 +250,7 @@ def _definition(path: str, node: Function | ast.ClassDef) -> _Statement:
         reads_now=mentions(header),
         reads_later=mentions([node]),
         body=node,
+        is_method=is_method,
     )
 
 

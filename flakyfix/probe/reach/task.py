@@ -28,7 +28,7 @@ from ..loading import Loader
 from ..seeds.callers import frames_outside
 from ..whole_suite import case_id, repository_path, run_pytest
 from . import markers
-from .derived import Derived, Line, derive, possible_callers
+from .derived import Derived, Line, called_by_name_only, derive, possible_callers
 from .derived_uses import UseTracer
 
 # Functions of pytest and dataclasses that merely spell a value, for a case's id or for
@@ -199,11 +199,17 @@ class _Observer:
         text = b"\n".join(sources.values())
         others = {name.decode() for name in re.findall(rb"def (\w+)", text)} - functions
         items = [i for i in self.items if i.name.partition("[")[0] not in others]
+        # The library may call a helper that lies outside the test files.
+        files = {repository_path(item, self._loader) for item in self.items}
+        is_inside = all(
+            path in files or path.endswith("conftest.py") for path, _ in sites
+        )
+        helpers = called_by_name_only(sources) if is_inside else set()
         users = set()
         for function in functions:
             # Libraries that generate tests extend the function's name.
             tests = {item for item in items if item.name.startswith(function)}
-            if not tests:  # a helper, a hook or a fixture, which any test may come to
+            if not tests and function not in helpers:
                 return set(self.items)
             users |= tests
         return users

@@ -100,13 +100,14 @@ def _smallest_caught(
         return next(filter(failed, runs)) if trying.mostly_fail(runs) else None
 
     low, high = _LOWEST_POWER, _HIGHEST_POWER
+    votes = 1 if change.settings.quick and change.is_slow else _VOTES
     caught = catch(high, 1)
     # A term that fails under the least bias is no quantity, or is compared exactly.
     if caught is None or catch(low, 1) is not None:
         return None
     while high - low > _PRECISION:
         middle = (low + high) / 2
-        outcome = catch(middle, _VOTES if high - low < _NOISY_RANGE else 1)
+        outcome = catch(middle, votes if high - low < _NOISY_RANGE else 1)
         if outcome is None:
             low = middle
         else:

@@ -49,10 +49,11 @@ def check(change: Change) -> Findings:
         total = _timing(sums, _parts(looks) if count else 1)
         needed = max(LEAST_SHARE * total.before, change.settings.min_saving)
         surely_saved = total.before - total.before / total.least_speedup
-        is_measured = count >= _PAIRS_FOR_T_TEST and total.least_speedup > 1
         if change.purpose == "cure" or surely_saved >= needed:
             break
-        if count == _PAIRS[-1] and is_measured and total.saving >= needed:
+        # The search chose its runs for being quick, and cheap tests can afford more.
+        has_enough_pairs = count == _PAIRS[-1] or (count and not is_cheap)
+        if has_enough_pairs and total.least_speedup > 1 and total.saving >= needed:
             break
         if count == _PAIRS[-1] or (count > 1 and total.saving < needed):
             detail = remark("saving.too-small", timing=_described(total), needed=needed)

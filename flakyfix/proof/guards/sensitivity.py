@@ -203,7 +203,7 @@ def _unread_in(change: Change, case: Case) -> dict[str, str]:
 
 def _of_unread(change: Change, case: Case) -> Finding:
     unread = _unread_in(change, case)
-    unshown = dict(unread)
+    unshown = dict(unread)  # `thresholds` seeks only those that are still in it
     found = thresholds(change, case, Reason.LOOSER_TOLERANCE, sought=unshown)
     for compared, threshold in enumerate(found, 1):
         if threshold.loss:

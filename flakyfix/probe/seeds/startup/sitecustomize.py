@@ -18,6 +18,7 @@ def _start_seeder() -> None:
     parent, package = os.path.split(_PROBE_FOLDER)
     sys.path.insert(0, parent)
     try:
+        importlib.import_module(package + ".bytecode").keep_what_python_does_not()
         seeds = importlib.import_module(package + ".seeds.seeder")
         if "FLAKYFIX_TRACING" in os.environ:
             importlib.import_module(package + ".branches.stepping").trace_in_child()
