@@ -15,7 +15,7 @@ from io import FileIO
 from types import CodeType
 from typing import Any, cast
 
-# The driver makes it, beside its copy of the probe.
+# The driver makes it beside its copy of the probe, and it lasts as long as the call.
 FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "bytecode")
 
 

@@ -42,12 +42,14 @@ class Ending:
         self.warnings: dict[str, None] = {}
 
     def pytest_warning_recorded(self, warning_message: WarningMessage) -> None:
+        category = warning_message.category
+        self.add_warning(category.__name__, str(warning_message.message))
+
+    def add_warning(self, name: str, text: str) -> None:
         # These come whenever the garbage collector happens to run.
-        name = warning_message.category.__name__
         is_timely = name not in ("ResourceWarning", "PytestUnraisableExceptionWarning")
         if is_timely and len(self.warnings) < _MAX_WARNINGS:
-            text = " ".join(str(warning_message.message).split())
-            start = _NUMBER.sub("N", text)[:_WARNING_CHARACTERS]
+            start = _NUMBER.sub("N", " ".join(text.split()))[:_WARNING_CHARACTERS]
             self.warnings[f"{name}: {start}"] = None
 
     @pytest.hookimpl(tryfirst=True)

@@ -41,7 +41,6 @@ class Loader(Finder):
         self.wraps: dict[str, list[WrappedCall]] = {}  # by path
         # Given the code of a module of the library, it returns the code to run.
         self.adopt: Callable[[CodeType], CodeType] = lambda code: code
-        self.folder = bytecode.FOLDER  # it lasts as long as the call
         self._checkout: str = layout["checkout"]
         self._packages: dict[str, str] = layout["packages"]
         self._redirects = Redirects(self._checkout, self.tree, self._packages)

@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from . import clock, faults
+from . import child_checks, clock, faults
 from .branches.counting import CountingRecorder
 from .branches.recorder import Recorder
 from .branches.stepping import SteppingRecorder
@@ -111,6 +111,7 @@ class CaseRunner:
             # pytest records the warnings first, unless the project turns that off.
             unrecorded = stack.enter_context(warnings.catch_warnings(record=True))
             if request["mode"] in ("traced", "stepped"):
+                child_checks.watch_forks()
                 stack.enter_context(recorder)
             if request["learn"]:
                 imports = stack.enter_context(
@@ -121,6 +122,11 @@ class CaseRunner:
 
         for warning in unrecorded:
             ending.pytest_warning_recorded(warning)
+        for name, text in recorder.journal.warnings():
+            ending.add_warning(name, text)
+        assertions = RECORD.summary(passed=ending.status == "passed")
+        in_children = child_checks.reached(recorder.journal, self._listener.loader)
+        assertions["reached"].update(in_children)
         execution = Execution(
             status=ending.status,
             error=local_text(ending.error, tree)[:MAX_ERROR_CHARACTERS],
@@ -137,6 +143,6 @@ class CaseRunner:
         )
         return {
             "execution": execution,
-            "assertions": RECORD.summary(passed=ending.status == "passed"),
+            "assertions": assertions,
             "randomness": SEEDER.summary(),
         }

@@ -21,7 +21,8 @@ from ..introspection import is_import, outwards
 from ..loading import Loader
 from ..protocol import MOST_HITS
 from .counted_code import PLACEHOLDER, PREFIX, steps_of, with_counters
-from .recorder import OUTSIDE, Recorder, Step
+from .journal import Step
+from .recorder import OUTSIDE, Recorder
 
 
 class _Counters:

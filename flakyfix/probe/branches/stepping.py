@@ -8,17 +8,15 @@ from __future__ import annotations
 
 import dis
 import inspect
-import json
-import os
 import sys
 import threading
 from collections.abc import Callable
-from functools import partial
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any
 
 from ..introspection import is_import, path_inside
-from .recorder import OUTSIDE, VARIABLE, Recorder, Step, add_to_journal
+from .journal import Journal, Step
+from .recorder import OUTSIDE, Recorder
 
 if TYPE_CHECKING:
     from ..loading import Loader
@@ -172,12 +170,13 @@ class SteppingRecorder(Recorder):
 
 def trace_in_child() -> None:
     """In a Python that a test has launched."""
-    tree, journal = json.loads(os.environ[VARIABLE])
+    journal = Journal.published()
 
     def is_traced(filename: str) -> bool:
-        return path_inside(filename, tree) is not None
+        return path_inside(filename, journal.tree) is not None
 
-    _Tracer(is_traced, partial(add_to_journal, journal)).start()
+    journal.add_warnings()
+    _Tracer(is_traced, journal.add_step).start()
 
 
 def _is_straight(code: CodeType) -> bool:

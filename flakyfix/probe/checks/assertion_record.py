@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import zlib
 from collections import Counter, deque
+from collections.abc import Callable
 from types import FrameType
 from typing import Any, NamedTuple, TypedDict
 
@@ -71,6 +72,7 @@ class Record:
     def __init__(self) -> None:
         # Reported on import, which happens once for all the tests of a process.
         self._always_unread: dict[str, Term] = {}
+        self.on_first_reach: Callable[[Term], None] = lambda assertion: None
         self.reset()
 
     def reset(self) -> None:
@@ -90,6 +92,8 @@ class Record:
         origins.STATE.clear()
 
     def reach(self, assertion: Term) -> None:
+        if assertion.id not in self._reached:
+            self.on_first_reach(assertion)
         self._reached[assertion.id] = assertion
         self._repeats[assertion.id] += 1
         self._failing = ""
