@@ -33,6 +33,12 @@ class Group:
         return max(self.tests, key=_badness)
 
     @property
+    def changes(self) -> list[Change]:
+        return list(
+            dict.fromkeys(each for test in self.tests for each in proposed(test))
+        )
+
+    @property
     def name(self) -> str:
         """The id of a single test, and else the first function."""
         if len(self.tests) == 1:
@@ -66,6 +72,12 @@ def arrange(tests: Iterable[TestResult]) -> list[Group]:
         else:
             groups += [group for cases in alike for group in _grouped(cases)]
     return sorted(groups, key=lambda group: _rank(group.tests[0]))
+
+
+def by_function(tests: Iterable[TestResult]) -> list[Group]:
+    """Cases with one verdict go together, although each may use other edits."""
+    families = _collect(tests, lambda t: (function_of(t.id), t.verdict, t.reason))
+    return list(map(Group, families))
 
 
 def _collect(

@@ -154,7 +154,7 @@ def _table_row(row: Row) -> str:
 def _changes(row: Row) -> str:
     changes = dict.fromkeys(
         f"{code(each.name)} {wording.number(each.old)} → {wording.number(each.new)}"
-        for each in row.changes
+        for each in row.group.changes
     )
     return ", ".join(wording.first_few(list(changes), _CHANGES_SHOWN))
 

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from flakyfix.core.ids import function_of
 from flakyfix.core.remarks import remark
-from flakyfix.core.results import Change, Report, TestResult
+from flakyfix.core.results import Report, TestResult
 from flakyfix.report import facts, guards, wording
 from flakyfix.report.escaping import clip, gist
 from flakyfix.report.facts import Fact
-from flakyfix.report.groups import Group, proposed
+from flakyfix.report.groups import Group
 from flakyfix.report.remarks import words
 
 _SLOWEST_SHOWN = 5
@@ -25,7 +25,6 @@ class Row(NamedTuple):
     group: Group
     before: float | None  # the seconds of all its cases
     after: float | None
-    changes: list[Change]
     verdict: str  # empty if the table that the row is in says it
     lines: list[Fact]  # what a reader has to know or do
 
@@ -165,14 +164,13 @@ def _why(test: TestResult) -> Iterator[Fact]:
 
 
 def _row(tests: list[TestResult], verdict: str, lines: list[Fact]) -> Row:
-    changes = list(dict.fromkeys(each for test in tests for each in proposed(test)))
     before = _together((t.seconds, t.shared_seconds) for t in tests)
     timed = [t for t in tests if t.seconds and t.seconds_after is not None]
     after = _together((t.seconds_after, t.shared_seconds_after) for t in timed)
     if before and after:
         # A case that was not timed is taken to gain as the others did.
         after *= before / (_together((t.seconds, t.shared_seconds) for t in timed) or 1)
-    return Row(Group(tests), before, after, changes, verdict, lines)
+    return Row(Group(tests), before, after, verdict, lines)
 
 
 def _together(times: Iterable[tuple[float | None, float]]) -> float | None:

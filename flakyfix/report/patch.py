@@ -54,7 +54,7 @@ def diff_in(content: bytes) -> bytes:
 
 def _results(tests: list[TestResult]) -> list[str]:
     lines = []
-    for group in groups.arrange(tests):
+    for group in groups.by_function(tests):
         lines += [*describe(group), ""]
     return lines
 

@@ -62,7 +62,9 @@ def _overview(report: Report) -> Iterator[str]:
 
 def _row(row: overview.Row, is_confirmed: bool) -> Iterator[str]:
     lines = [f"{row.group.name}{row.group.extent}: {row.verdict}".removesuffix(": ")]
-    lines += wording.first_few(list(map(wording.change, row.changes)), _CHANGES_SHOWN)
+    lines += wording.first_few(
+        list(map(wording.change, row.group.changes)), _CHANGES_SHOWN
+    )
     if is_confirmed:
         lines.append(overview.evidence(row.group.tests))
     for label, content, _ in row.lines:
@@ -73,7 +75,7 @@ def _row(row: overview.Row, is_confirmed: bool) -> Iterator[str]:
 def describe(group: Group) -> Iterator[str]:
     """The lines about one result, not yet made inert."""
     test = group.shown
-    changes = [one_line(wording.change(change)) for change in groups.proposed(test)]
+    changes = [one_line(wording.change(change)) for change in group.changes]
 
     yield f"{one_line(group.name)}{group.extent}: {facts.headline(test)}"
     yield from rows("why" if test.reason else "result", [test.message])

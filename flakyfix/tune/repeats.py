@@ -37,8 +37,11 @@ def with_all_repeats(knobs: Iterable[Knob]) -> list[Knob]:
 def settle(bench: Workbench, knob: Knob, values: Values) -> Knob | None:
     """`knob` with its true repeats only. None if it passes with no choice of them."""
     others = {other: value for other, value in values.items() if other != knob}
-    passing = {}
+    passing: dict[Repeats, _Runs] = {}
     for chosen in _subsets(knob.repeats):
+        is_few = 0 < len(chosen) < len(knob.repeats) - 1
+        if is_few and list(passing) == [knob.repeats]:
+            continue  # it has needed each of them
         runs = runs_if_all_pass(
             bench, {**others, _with_repeats(knob, chosen): values[knob]}
         )
@@ -66,11 +69,10 @@ def _with_repeats(knob: Knob, chosen: Iterable[Site]) -> Knob:
 
 
 def _subsets(repeats: Repeats) -> list[Repeats]:
-    """The smallest first. Of many, only none, all, and all but one."""
+    """None, all and all but one. If they are few, the other choices follow."""
     count = len(repeats)
-    sizes = (
-        range(count + 1) if count <= _MOST_FOR_ALL_SUBSETS else (0, count - 1, count)
-    )
+    rest = range(1, count - 1) if count <= _MOST_FOR_ALL_SUBSETS else ()
+    sizes = dict.fromkeys([0, count, count - 1, *rest])
     return [chosen for size in sizes for chosen in combinations(repeats, size)]
 
 
@@ -83,8 +85,9 @@ def _nearest(
     repeat that has no bearing on the runs is left alone.
     """
     alike: dict[tuple[int, ...], list[Repeats]] = {}
-    for chosen, runs in passing.items():
-        alike.setdefault(tuple(r.fingerprint for r in runs.values()), []).append(chosen)
+    for chosen in sorted(passing, key=len):
+        fingerprints = tuple(run.fingerprint for run in passing[chosen].values())
+        alike.setdefault(fingerprints, []).append(chosen)
 
     def distance(choices: Sequence[Repeats]) -> float:
         runs = passing[choices[0]].items()

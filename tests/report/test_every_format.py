@@ -181,3 +181,10 @@ def test_the_worst_case_stands_for_its_group() -> None:
     cases = [replace(flaky, id=f"t.py::test[{n}]", failures=n) for n in (1, 9, 3, 2)]
     shown = verbose_text(Report(tests=cases))
     assert "15 of 400 runs failed; the figures here are those of t.py::test[9]" in shown
+
+
+def test_a_patch_has_one_entry_for_a_function_whose_cases_use_different_edits() -> None:
+    first, second = (reports.faster(f"{reports.TEST}[{n}]") for n in range(2))
+    second = replace(second, changes=[replace(second.changes[0], name="rows")])
+    header = patch.header(Report(tests=[first, second]))
+    assert header.count("x faster") == 1 and "steps " in header and "rows " in header
