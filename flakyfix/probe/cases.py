@@ -53,6 +53,7 @@ class CaseList:
             "errors": self._errors,
             "skipped": self._skipped_files,
             "state": None,
+            "modules": [],
         }
 
     def cases(

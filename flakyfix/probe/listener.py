@@ -17,6 +17,7 @@ from .loading import Loader
 from .profile.import_time import ImportTimer
 from .protocol import (
     INTERRUPT_SIGNAL,
+    ImportedModule,
     Message,
     Preloaded,
     PreloadRequest,
@@ -96,6 +97,10 @@ class Listener:
             "has_clean_up": self._exit_handlers.seen,
             "plugin_threads": 0,
         }
+
+    def imported_modules(self) -> list[ImportedModule]:
+        modules = self.loader.modules()
+        return [{"name": n, "path": self.loader.relative(file)} for n, file in modules]
 
     def leave(self, exit_code: int) -> NoReturn:
         """Clean up what this process set up, and end it."""

@@ -62,8 +62,8 @@ class CollectRequest(TypedDict):
     args: list[str]
     # The name of a test function, if this process is to observe its first run.
     observe: str | None
-    # Find the code that each case cannot use. A run has no need of that.
-    with_unused_code: bool
+    # List the imports, and the code that each case cannot use. A run needs neither.
+    describes: bool
     is_traced: bool  # whether the run that follows needs counters
 
 
@@ -141,6 +141,7 @@ class Listing(TypedDict):
     errors: list[str]
     skipped: list[str]  # why whole files were skipped
     state: Preloaded | None  # None if pytest stopped before collection was over
+    modules: list[ImportedModule]  # empty unless the request said `describes`
 
 
 class Execution(TypedDict):

@@ -86,8 +86,7 @@ class CaseRunner:
         )
         if request["learn"]:
             reply["foreign"] = loader.foreign()
-            for name, file in loader.modules():
-                reply["modules"].append({"name": name, "path": loader.relative(file)})
+            reply["modules"] = self._listener.imported_modules()
         return reply
 
     def _recorder(self, mode: str) -> Recorder:

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 import pytest
 
 from .cases import CaseList
+from .checks import hooks  # noqa: F401  # so that a warm process has it for all runs
 from .listener import Listener
 from .overrides import Overrides
 from .profile.callees import seen_calls
@@ -47,8 +48,10 @@ class Session:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         listing = self._cases.empty_listing()
-        with_unused_code = self._request["with_unused_code"]
-        listing["cases"] = self._cases.cases(session.items, with_unused_code)
+        describes = self._request["describes"]
+        listing["cases"] = self._cases.cases(session.items, with_unused_code=describes)
+        if describes:
+            listing["modules"] = self._listener.imported_modules()
         listing["state"] = self._state(session.config)
         runner = CaseRunner(session.config, self._listener)
         if self._request["is_traced"]:

@@ -14,6 +14,13 @@ from flakyfix.run.runner import Runner, Ticket
 
 def collect(runner: Runner, targets: Sequence[str]) -> Collection:
     """`targets` are files and folders of the repository. None is pytest's default."""
+    collection = _stored_or_new(runner, targets)
+    if collection.learnt:
+        runner.collected_warmings.update(dict.fromkeys(targets, collection.learnt))
+    return collection
+
+
+def _stored_or_new(runner: Runner, targets: Sequence[str]) -> Collection:
     key = runner.identity.key("collection", list(targets))
     stored = runner.store.recall(key)
     if stored is not None:

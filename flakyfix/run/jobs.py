@@ -101,6 +101,7 @@ class Collection:
     skipped: list[str]  # why whole files were skipped
     seconds: dict[str, float]  # by id, for the cases that were timed
     stop_output: str | None = None  # what pytest printed, if it stopped early
+    learnt: Warming | None = None  # from the imports, if it had only a few files
 
 
 @dataclass(frozen=True)

@@ -89,6 +89,7 @@ class Runner:
         self.runs: Counter[str] = Counter()  # by stage
         self.cpu_seconds: defaultdict[str, float] = defaultdict(float)  # by stage
         self.warmings: dict[str, Warming] = {}  # by test function
+        self.collected_warmings: dict[str, Warming] = {}  # by file, for first runs
         self.colliding: set[str] = set()  # functions that cannot run beside themselves
 
         self._backend = backend

@@ -51,8 +51,8 @@ class _Difference(Enum):
 def first_runs(runner: Runner, trials: Sequence[Trial], fork: bool) -> list[Outcome]:
     """Run one trial of each of some functions, and learn how their runs can start warm.
 
-    The first of a file starts afresh, and so do others while a worker would be idle.
-    The rest use what those have imported.
+    They use what the collection of their file has imported. Where that is not known,
+    the first of a file starts afresh, and so do others while a worker would be idle.
     """
     fork = fork and hasattr(os, "fork")
     leading = {trial.case.path: trial for trial in reversed(trials)}.values()
@@ -62,17 +62,18 @@ def first_runs(runner: Runner, trials: Sequence[Trial], fork: bool) -> list[Outc
         stored = _recalled(runner, trial, fork)
         if stored:
             return stored
-        job = _first_job(runner, trial)
+        job = _first_job(runner, trial, fork)
         return _learn(runner, job, _run(runner, job)[0], fork)
 
     outcomes = dict(zip(ordered, runner.side_by_side(first_run, ordered), strict=True))
     return [outcomes[trial] for trial in trials]
 
 
-def _first_job(runner: Runner, trial: Trial) -> Job:
+def _first_job(runner: Runner, trial: Trial, fork: bool) -> Job:
     prefix = f"{trial.case.path}::"
     known = [w for name, w in runner.warmings.copy().items() if name.startswith(prefix)]
-    warming = next((w for w in known if not w.draws_hash_seed), Warming())
+    collected = runner.collected_warmings.get(trial.case.path) if fork else None
+    warming = next((w for w in known if not w.draws_hash_seed), collected or Warming())
     # The test's module has to be imported anew, for what it calls to be seen.
     warming = replace(warming, warmth=min(warming.warmth, Warmth.LIBRARY))
     # Under edits, the lines and columns that are seen would not be the source's.

@@ -46,6 +46,8 @@ _START_SECONDS = 600.0
 # Added to a trial's limit for collection in a warm process, where little is left to
 # import. An edit can make a test module hang.
 _WARM_COLLECT_SECONDS = 30.0
+# More files may import heavy packages that most of their tests have no use for.
+_MOST_FILES_TO_LEARN_FROM = 5
 _OUR_ARGUMENTS = [
     "--capture=no",
     "--tb=native",
@@ -107,10 +109,10 @@ class Worker:
     ) -> tuple[Collection, float]:
         """List the cases under `targets`, and time those in `timed` in one go."""
         cpu_before = self._prepare((), alone=True)
-        listing = Listing(cases=[], errors=[], skipped=[], state=None)
+        listing = Listing(cases=[], errors=[], skipped=[], state=None, modules=[])
         seconds = timed.seconds if timed else {}
         request = self._collect_request(targets, Setup(instrument=False, seeds=None))
-        request["with_unused_code"] = timed is None
+        request["describes"] = timed is None
         try:
             with suppress(Ended):  # the cases and times that came before still count
                 probe = self._start_fresh(hash_seed=None)
@@ -122,7 +124,10 @@ class Worker:
             self._stack.close()
         cases = list(map(replies.as_case, listing["cases"]))
         errors, skipped = listing["errors"], listing["skipped"]
-        collection = Collection(cases, errors, skipped, seconds, stop_output)
+        learnt = None
+        if listing["modules"] and _are_few_files(targets):
+            learnt = self._learn(listing["modules"])
+        collection = Collection(cases, errors, skipped, seconds, stop_output, learnt)
         return collection, self._cpu_seconds - cpu_before
 
     def run_task(self, task: ProbeTask) -> tuple[dict[str, Any] | None, float]:
@@ -232,7 +237,7 @@ class Worker:
             setup=setup,
             args=args,
             observe=None,
-            with_unused_code=False,
+            describes=False,
             is_traced=False,
         )
 
@@ -275,6 +280,11 @@ class Worker:
 
     def _output(self) -> str:
         return self._stack.output().replace(f"{self._tree.folder}{os.sep}", "")
+
+
+def _are_few_files(targets: Sequence[str]) -> bool:
+    are_files = all(target.endswith(".py") for target in targets)
+    return are_files and 0 < len(targets) <= _MOST_FILES_TO_LEARN_FROM
 
 
 def _top_level(module: str) -> str:

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from flakyfix.core.sites import Site
 from flakyfix.core.source import Source, Unreadable, comments_in, span_of
@@ -21,16 +22,21 @@ _NUMBER = re.compile(
 _UNITS = {"": 1, "k": 1000, "K": 1000, "M": 1_000_000}
 
 
+@lru_cache(1)  # the sites of a change mostly lie in one file
+def _read(source: bytes) -> tuple[Source, dict[int, str]]:
+    file = Source(source)
+    return file, comments_in(file.text)
+
+
 def quoting_comments(source: bytes, site: Site) -> list[int]:
     """The lines of the comments that quote the site's value, as 1,000 or 1k does 1000.
 
     They lie in or just above its function, or its statement if it is in no function.
     """
     try:
-        file = Source(source)
+        file, comments = _read(source)
     except Unreadable:
         return []
-    comments = comments_in(file.text)
     first, last = _surroundings(file.tree, site.line)
     lines = file.text.split("\n")
     while first - 1 in comments and lines[first - 2].lstrip().startswith("#"):

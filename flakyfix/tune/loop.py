@@ -35,7 +35,6 @@ from flakyfix.core.records import CHEAP_SECONDS, Attempt, Decision, Proof
 from flakyfix.core.trials import Case
 from flakyfix.lab import originals
 from flakyfix.proof.change import Guard, Purpose
-from flakyfix.proof.cost import ERROR_OF_ESTIMATE
 from flakyfix.proof.faults import trying
 from flakyfix.proof.guards import files, headroom, saving
 from flakyfix.proof.guards.other_seeds import SAMPLE
@@ -115,6 +114,8 @@ _STEP_BACK = 1.4
 _STEP_ON_IN_CURE = 1.2
 # A margin that is still thin with this many times the work may be so with any.
 _WORK_TO_WIDEN_A_MARGIN = 1.5
+# To see a thin margin, find a milder cut and prove that takes this many proofs' time.
+_PROOFS_FOR_MORE_ROOM = 3
 # A milder cut would have the same flaw, and only be harder to catch at it.
 _NO_MILDER_CUT_HELPS = (Reason.EASIER_WITH_LESS, Reason.LOOSER_TOLERANCE)
 _FAILS_ANYWAY = (Reason.FLAKY, Reason.SEED_DEPENDENT)
@@ -300,8 +301,7 @@ class Loop:
         if self.is_cure:
             return True
         needed = self.bench.seconds_of_proof(self.tried[values])
-        milder = _WORK_TO_WIDEN_A_MARGIN * ERROR_OF_ESTIMATE * needed
-        return not needed < self.bench.budget.left < milder
+        return not needed < self.bench.budget.left < _PROOFS_FOR_MORE_ROOM * needed
 
     def _stop_heeding_margins(self) -> None:
         """The settings that only a margin has held back get another chance."""
@@ -410,6 +410,8 @@ class Loop:
         """Its proposals meet other seeds at once, or it would fit the committed one."""
         if self._failed_confirmations:
             return  # a cheaper change would lie next to the one that has failed
+        if not self.is_cure and self.bench.has_just_time_to_prove(self.best):
+            return
         self._is_refining = True
         try:
             for propose in REFINEMENTS:

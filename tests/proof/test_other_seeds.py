@@ -4,14 +4,16 @@ from dataclasses import replace
 
 import pytest
 from simulated_tests import FUNCTION, STEPS
+from simulation import Suite
 
 from flakyfix.core.binomial import runs_needed
 from flakyfix.core.edits import Edit
+from flakyfix.core.errors import BudgetSpent
 from flakyfix.core.reasons import Reason
 from flakyfix.core.records import Decision
 from flakyfix.core.remarks import remark
 from flakyfix.core.requests import Fault, FaultKind
-from flakyfix.core.trials import OWN_SEEDS, Check, OldFailures, Outcome
+from flakyfix.core.trials import OWN_SEEDS, Case, Check, OldFailures, Outcome
 from flakyfix.proof.faults import trying
 from flakyfix.proof.guards import confirmation, headroom, other_seeds
 from flakyfix.proof.prove import prove
@@ -129,3 +131,26 @@ def test_the_seeds_of_an_old_store_are_run_first(scripted, seed):
     finding = prove(change, GUARDS).cause.finding
     assert (finding.reason, finding.witness.changed.seed) == ("not-reliable", seed)
     assert change.lab.ledger.attempts == {}
+
+
+@pytest.mark.parametrize(
+    ("affordable", "failing", "is_confirmed"),
+    [(32, None, True), (31, None, False), (34, 34, False)],
+)
+def test_a_pool_needs_its_equal_parts_and_no_more_once_time_is_up(
+    scripted, affordable, failing, is_confirmed
+):
+    made = []
+
+    def script(steps, trial):
+        made.extend([trial] * (trial.stage == "confirm"))
+        if len(made) > affordable or (made and not trial.edits):
+            raise BudgetSpent
+        status = "failed" if len(made) == failing else "passed"
+        return Outcome(status, 1.0, drawn=True, fingerprint=trial.seed)
+
+    change = scripted(script, 2000, quick=True, max_flake=0.1)
+    cases = [Case(f"{FUNCTION}[{at}]", FUNCTION, at, order=at) for at in range(2)]
+    change = replace(change, reached=cases, suite=Suite(cases))
+    proof = prove(change, [confirmation.GUARD])
+    assert (not proof.unfinished and not proof.cause) == is_confirmed

@@ -19,6 +19,8 @@ from .hidden_limits import HiddenLimits
 _SHORTEST_PAUSE = 0.002
 _LONGEST_PAUSE = 0.05
 _PAUSE_PER_SECOND = 0.01
+# A deep stack takes milliseconds, and the test's time would then be far too high.
+_PAUSE_OVER_SAMPLE = 12
 
 
 class Frame(NamedTuple):
@@ -45,7 +47,8 @@ class Sampler:
         self._thread = _thread.get_ident()
         self._running = _thread.allocate_lock()
         self._sampling = _thread.allocate_lock()
-        self._clock = time.perf_counter  # a test may replace the module's
+        # A test may replace the module's.
+        self._clock, self._cpu_clock = time.perf_counter, time.thread_time
 
     def start(self) -> None:
         self._running.acquire()
@@ -62,10 +65,11 @@ class Sampler:
         pause = _SHORTEST_PAUSE
         try:
             while not self._running.acquire(timeout=pause):
-                now = self._clock()
+                now, cpu = self._clock(), self._cpu_clock()
                 self._sample(now - last)
                 last = now
                 pause = _SHORTEST_PAUSE + _PAUSE_PER_SECOND * (now - start)
+                pause = max(pause, _PAUSE_OVER_SAMPLE * (self._cpu_clock() - cpu))
                 pause = min(pause, _LONGEST_PAUSE)
         finally:
             self._sampling.release()

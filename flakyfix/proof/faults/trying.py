@@ -118,24 +118,41 @@ def _always_caught(change: Change, case: Case, request: Request) -> int:
     Many tests fail on other seeds without any fault, so those seeds are run that way
     too. The more often the original then fails, the more catches it takes.
     """
-    baseline, lab = change.baseline(case), change.lab
 
     def catches(seeds: int) -> bool:
-        runs = lab.series(case, request, seeds, lambda run: not _is_catch(run))
+        runs = change.lab.series(case, request, seeds, lambda run: not _is_catch(run))
         return bool(runs) and _is_catch(runs[-1])
 
-    seeds = ALWAYS if baseline.is_cheap else _ALWAYS_IF_SLOW
-    seeds = seeds if _has_many_seeds(change, case) else 1
+    seeds = _seeds_for_always(change, case)
     if not catches(seeds):
         return 0
     if case in change.compared:  # its own seed is the one that it surely passes on
         return seeds if original_catches(change, case, request.faults) else 0
-    sound = baseline.runs
-    if len(sound) < SPREAD_RUNS and change.is_random(case):
-        sound += tuple(lab.series(case, replace(request, faults=()), seeds))
-    rate = sum(map(failed, sound)) / max(1, len(sound))
-    if rate**_MOST_SEEDS > _CHANCE_OF_LUCK:
+    if not can_show_loss(change, case):
         return 0
+    rate = _rate_without_faults(change, case)
     if rate:
         seeds = max(seeds, math.ceil(math.log(_CHANCE_OF_LUCK) / math.log(rate)))
     return seeds if catches(seeds) else 0
+
+
+def can_show_loss(change: Change, case: Case) -> bool:
+    """Not if the original fails nearly always without a fault. Any change upsets it."""
+    if case in change.compared:
+        return True
+    return _rate_without_faults(change, case) ** _MOST_SEEDS <= _CHANCE_OF_LUCK
+
+
+def _seeds_for_always(change: Change, case: Case) -> int:
+    if not _has_many_seeds(change, case):
+        return 1
+    return ALWAYS if change.baseline(case).is_cheap else _ALWAYS_IF_SLOW
+
+
+def _rate_without_faults(change: Change, case: Case) -> float:
+    """Of the original's failures on other seeds."""
+    runs = change.baseline(case).runs
+    if len(runs) < SPREAD_RUNS and change.is_random(case):
+        request = of_original(change, case, _varied(change, case, ()))
+        runs += tuple(change.lab.series(case, request, _seeds_for_always(change, case)))
+    return sum(map(failed, runs)) / max(1, len(runs))

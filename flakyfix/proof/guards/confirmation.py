@@ -32,9 +32,11 @@ def check(change: Change) -> Findings:
     try:
         refusal = _count(change, tallies)
     except BudgetSpent:
-        for tally in tallies:
-            yield from tally.findings()
-        raise
+        refusal = None
+        if not tallies or not all(tally.is_complete for tally in tallies):
+            for tally in tallies:
+                yield from tally.findings()
+            raise
     if refusal:
         yield refusal
     for tally in tallies:
@@ -178,9 +180,17 @@ class _Tally:
         count = bound.count(self._counted[case], is_complete)
         return replace(count, kept=tuple(self._kept[case]))
 
+    @property
+    def is_complete(self) -> bool:
+        """The bound holds, even if time ends in the tightest case's further runs."""
+        is_judged = self._bound.failures == len(self._failing) + self._inherited
+        return is_judged and min(self._counted.values()) >= self._bound.needed(
+            is_tightest=False
+        )
+
     def findings(self) -> Findings:
         needed = {case: self._bound.needed(case == self.pool[0]) for case in self.pool}
-        is_complete = all(self._counted[case] >= needed[case] for case in self.pool)
+        is_complete = self.is_complete
         for case in self.pool:
             runs, count = self._counted[case], self.count(case, is_complete)
             if is_complete:

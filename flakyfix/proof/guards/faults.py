@@ -200,6 +200,8 @@ def _caught_by_original(change: Change, case: Case, bundle: Faults) -> Iterator[
         return
     if len(bundle) > 1 and trying.is_caught(change, case, bundle, 3):
         return  # the changed test was merely lucky on its own seed
+    if not trying.can_show_loss(change, case):
+        return
     halvings = len(bundle) if change.baseline(case).is_cheap else _HALVINGS_IF_SLOW
     part = bundle
     for _ in range(min(halvings, math.ceil(math.log2(len(bundle))))):

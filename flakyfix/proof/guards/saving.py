@@ -27,7 +27,8 @@ _PAIRS_FOR_T_TEST = 3
 # noise, one pair is taken to be off by up to this factor.
 _ASSUMED_NOISE = 2.0
 _MOST_PARTS = 9  # whose noise cancels in a sum, since some of it is common to all
-_PARTS_TO_TRUST_LOOKS = 2
+# If the slowest of these many only filled a cache, the rest would show no saving.
+_PARTS_TO_TRUST_LOOKS = 1.8
 _CONFIDENCE = 0.95
 _TIMED_SHARE = 0.95  # of the time. For the quickest tests, runs made anyway will do.
 _LONG_SECONDS = 2.0
