@@ -6,14 +6,19 @@ import importlib
 import json
 import sys
 import traceback
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
-from .listener import Listener
-from .loading import Loader
-from .protocol import TaskReply
+from . import bytecode
+
+if TYPE_CHECKING:
+    from .listener import Listener
 
 
 def main() -> NoReturn:
+    bytecode.keep_what_python_does_not()  # first, so that it covers the probe too
+    from .listener import Listener
+    from .loading import Loader
+
     with open(sys.argv.pop(), encoding="utf-8") as file:
         loader = Loader(json.load(file))
     listener = Listener(loader)
@@ -34,7 +39,7 @@ def _serve(listener: Listener) -> int:
     if request["op"] == "task":
         module = importlib.import_module(f"{__package__}.{request['module']}")
         result = module.run(request["arguments"], listener.loader)
-        listener.reply_last(TaskReply(result=result))
+        listener.reply_last({"result": result})
     elif request["op"] == "collect":
         listener.prepare(request["setup"], "import")
         # This imports pytest, which has to find the generators patched already.

@@ -24,10 +24,7 @@ from flakyfix.run.pipes import OutputTail, read_messages
 from flakyfix.run.watchdog import MARK, MarkedProcesses
 
 PROBE_PACKAGE = "_flakyfix_probe"
-_PROGRAM = (
-    f"from {PROBE_PACKAGE} import bytecode; bytecode.keep_what_python_does_not(); "
-    f"from {PROBE_PACKAGE}.server import main; main()"
-)
+_PROGRAM = f"from {PROBE_PACKAGE}.server import main; main()"
 # A clean-up gets this long, which covers the 10 s that `docker stop` waits.
 CLEAN_UP_SECONDS = 15.0
 # An interrupted process that says nothing for this long is stuck in compiled code.
