@@ -27,7 +27,7 @@ class Knob:
     # Limits from a directive or from the code, such as the size of the data.
     low: Number | None = None
     high: Number | None = None
-    fewest: int = 0  # the rows that a slice needs to keep every class
+    fewest: int = 0  # such as the rows that a slice needs to keep every class
     below: tuple[Place, ...] = ()  # the knobs that this one must stay under
     # `path:line` of assertions and shapes that repeat the number, and so pin it.
     echoes: tuple[str, ...] = ()

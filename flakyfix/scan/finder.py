@@ -24,7 +24,7 @@ from flakyfix.scan.link.flow import Flow, Use
 from flakyfix.scan.link.library import Library
 from flakyfix.scan.link.reach import Reach
 from flakyfix.scan.names import Names, is_duration, is_tolerance
-from flakyfix.scan.rules.candidates import Candidates
+from flakyfix.scan.rules.candidates import Candidates, is_grid
 from flakyfix.scan.rules.classifier import MAX_RATE, Classifier
 from flakyfix.scan.rules.directives import ClassifiedNumber, FileDirectives, kept_tests
 from flakyfix.scan.rules.limits import Limits
@@ -35,6 +35,9 @@ from flakyfix.scan.rules.splits import split_sizes
 
 # A knob's form is named after the role of its slot, except for these roles.
 _FORMS = {Role.LOOP: "range", Role.TABLE: "assignment", Role.UNPACK: "assignment"}
+
+# With its two ends alone, a grid would have no point inside.
+_FEWEST_GRID_POINTS = 3
 
 
 class Finder:
@@ -145,6 +148,8 @@ class Finder:
         if candidate is not None:
             knob = replace(knob, is_candidate=True, is_size=candidate.is_size)
             uses = candidate.uses
+        if kind == "work" and any(map(is_grid, uses)):
+            knob = replace(knob, fewest=_FEWEST_GRID_POINTS)
         self.found[knob.place] = FoundKnob(knob, uses, field)
         return reason
 

@@ -10,6 +10,7 @@ from scanning import scan
 from flakyfix.cli import main
 from flakyfix.core.edits import apply
 from flakyfix.core.knobs import edits_for
+from flakyfix.core.ranges import least
 from flakyfix.scan.comments import quoting_comments
 
 MARK = re.compile(r"«(\w+) ([^»]+)»")
@@ -292,3 +293,8 @@ def test_equal_ends_of_a_range_are_one_number(tmp_path, call, repeats):
     numbers = [*found.knobs, *found.candidates]
     (knob,) = [each for each in numbers if each.name == "max_points"]
     assert len(knob.repeats) == repeats
+
+
+def test_a_grid_keeps_a_point_between_its_ends(tmp_path):
+    body = "sweep(np.linspace(0, 1, «size 6»), n_features=«size 7»)"
+    assert list(map(least, check_marks(tmp_path, in_test(body)))) == [3, 2]

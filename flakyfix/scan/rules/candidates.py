@@ -143,8 +143,7 @@ class Candidates:
         if slot.role is Role.LENGTH:
             return _if(value >= _MIN_ARRAY_SIZE, _Sign.SIZE)
         if use.verb in ARRAYS or use.verb in DRAWS:
-            is_grid = use.verb.endswith("space")
-            is_large = value >= (_MIN_GRID if is_grid else _MIN_ARRAY_SIZE)
+            is_large = value >= (_MIN_GRID if is_grid(use) else _MIN_ARRAY_SIZE)
             if self._is_array_size(use):
                 return _if(is_large and not use.has(Flag.ASSERTED), _Sign.SIZE)
             if not use.name:  # a bound or a parameter of the distribution
@@ -186,6 +185,11 @@ class Candidates:
         if is_size or meaning.kind or is_counted(name):
             return _if(value >= _MIN_NAMED_SIZE, _Sign.SIZE)
         return _Sign.NONE
+
+
+def is_grid(use: Use) -> bool:
+    """Whether the value goes into `linspace` or the like."""
+    return use.verb in ARRAYS and use.verb.endswith("space")
 
 
 def sizes_array(use: Use) -> bool:
