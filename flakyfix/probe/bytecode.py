@@ -7,6 +7,7 @@ import gc
 import hashlib
 import marshal
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -23,7 +24,8 @@ def cached(
     make: Callable[[], CodeType], source: bytes, filename: str, variant: object
 ) -> CodeType:
     """By content, so that a same-size edit can never run stale bytecode."""
-    key = hashlib.sha256(ascii(variant).encode() + source).hexdigest()
+    compiler = sys.version, sys.flags.optimize  # a test may launch another Python
+    key = hashlib.sha256(ascii((compiler, variant)).encode() + source).hexdigest()
     path = os.path.join(FOLDER, key)
     # A file that is only half written fails here, and is made again.
     with suppress(OSError, EOFError, ValueError), FileIO(path) as file:

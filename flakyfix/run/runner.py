@@ -324,9 +324,8 @@ class Runner:
     def _run_alone(
         self, trials: Sequence[Trial], cancel: threading.Event
     ) -> dict[Trial, Outcome]:
-        results = (
-            self.execute(list(map(self.job_for, trials)), cancel) if trials else []
-        )
+        jobs = list(map(self.job_for, trials))
+        results = self.execute(jobs, cancel) if jobs else []
         for trial, done in zip(trials, results, strict=True):
             self.stored_runs.record(trial, done.warmth, done.outcome)
         return {t: done.outcome for t, done in zip(trials, results, strict=True)}

@@ -54,12 +54,11 @@ def _that_feel_the_work(change: Change, case: Case, use: float) -> Iterator[str]
     if near:
         less = with_less_work(change.values, change.knobs, _LESS_WORK)
         request = change.on_seed(SAMPLE_SEEDS, less)
-        starved = change.lab.series(
-            case,
-            request,
-            _RUNS_WITH_LESS,
-            lambda run: bool(_missed([run]) & near.keys()),
-        )
+
+        def misses(run: Outcome) -> bool:
+            return not _missed([run]).isdisjoint(near)
+
+        starved = change.lab.series(case, request, _RUNS_WITH_LESS, until=misses)
         worse = tails(starved, allowance, deviations)
         for name, tail in near.items():
             is_missed = name in _missed(starved)

@@ -262,9 +262,8 @@ def shrink(
         if not ranges.keeps_order(values):  # which no run has to show
             low, factor = share, math.sqrt(share * high)
             continue
-        if low and _least_cost(search, start, move, share, high) >= search.most_cost(
-            values
-        ):
+        most = search.most_cost(values)
+        if low and _least_cost(search, start, move, share, high) >= most:
             break
         results.append(search.consider(values))
         if results[-1] is Result.NO_GAIN and (

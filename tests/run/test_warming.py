@@ -9,6 +9,7 @@ from projects import Project
 
 from flakyfix.core.trials import Outcome, Trial
 from flakyfix.run import hash_seeds
+from flakyfix.run.collection import collect
 from flakyfix.run.jobs import Warmth
 from flakyfix.run.runner import Runner
 from flakyfix.run.warming import check_warm_start, first_runs
@@ -257,3 +258,32 @@ def test_cases_that_fail_alike_are_run_alone_only_if_one_then_passes(
         outcomes = opened.runner.submit(list(map(opened.trial, opened.cases))).result()
         assert [run.passed for run in outcomes] == passed
         assert opened.runner.runs.total() == runs
+
+
+def test_code_that_a_child_compiles_without_asserts_is_not_reused(
+    project, tmp_path_factory, monkeypatch
+):
+    installed = tmp_path_factory.mktemp("installed")
+    (installed / "outside.py").write_text("assert False")
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    source = f"""
+        import subprocess, sys
+        def status(*flags):
+            command = [sys.executable, *flags, "-c", "import outside"]
+            return subprocess.run(command, cwd={str(installed)!r}).returncode
+        def test_it(): assert (status("-O"), status()) == (0, 1)
+    """
+    with bench(project.write({"test_it.py": source})) as opened:
+        assert opened.run("test_it")[0].passed
+
+
+@pytest.mark.parametrize(("target", "warmth"), [("test_it.py", 2), (".", 0)])
+def test_a_first_run_starts_with_what_a_few_files_were_seen_to_import(
+    project, target, warmth
+):
+    with bench(project.write({"test_it.py": "def test_it(): pass"})) as opened:
+        collect(opened.runner, [target])
+        execute, used = opened.runner.execute, []
+        opened.runner.execute = lambda *a: used.extend(execute(*a)) or used
+        assert opened.baseline("test_it").look.passed
+    assert [done.warmth for done in used] == [warmth]

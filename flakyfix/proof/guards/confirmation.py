@@ -184,9 +184,8 @@ class _Tally:
     def is_complete(self) -> bool:
         """The bound holds, even if time ends in the tightest case's further runs."""
         is_judged = self._bound.failures == len(self._failing) + self._inherited
-        return is_judged and min(self._counted.values()) >= self._bound.needed(
-            is_tightest=False
-        )
+        needed = self._bound.needed(is_tightest=False)
+        return is_judged and min(self._counted.values()) >= needed
 
     def findings(self) -> Findings:
         needed = {case: self._bound.needed(case == self.pool[0]) for case in self.pool}
