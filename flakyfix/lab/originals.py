@@ -33,7 +33,7 @@ _NEAR_MISS = 2
 _MOST_WATCHED = 3
 _SHARE_WORTH_WATCHING = 0.15
 _MUCH_SLOWER = 2
-_SHARE_OF_FAIR_LOOK = 0.9
+SHARE_OF_FAIR_LOOK = 0.9
 _CASES_TO_RUN_AGAIN = 4
 _UNINSTRUMENTED = Seeding(instrumented=False)
 
@@ -82,9 +82,7 @@ def are_looks_fair(lab: Lab, cases: Sequence[Case]) -> bool:
     slowest = sorted(cases, key=lambda case: -lab.baselines[case].look.total_seconds)
     runs = untraced(lab, slowest[:_CASES_TO_RUN_AGAIN])
     looks = sum(lab.baselines[case].look.total_seconds for case in runs)
-    return (
-        sum(run.total_seconds for run in runs.values()) >= _SHARE_OF_FAIR_LOOK * looks
-    )
+    return sum(run.total_seconds for run in runs.values()) >= SHARE_OF_FAIR_LOOK * looks
 
 
 def watched(lab: Lab, family: Sequence[Case]) -> list[Case]:

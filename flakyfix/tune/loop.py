@@ -90,6 +90,8 @@ _NOISE_SHARE = 0.12
 _SHARE_FOR_A_RATE = 0.3
 # Of the many numbers with no name in their favour, one may seem to gain by chance.
 _SHARE_FOR_UNNAMED = 0.25
+# With the same work as the look, a run has been seen to take this share of its time.
+_SHARE_BY_CHANCE = 0.6
 # A first cut that saves less is too dear to prove while other units lack time.
 _SHARE_IF_HURRIED = 0.25
 # The search may take this many times the original's time, and these seconds more. Each
@@ -267,8 +269,16 @@ class Loop:
                 tried = proposals.try_cure(self.bench, values, guards)
             else:
                 tried = proposals.try_cut(self.bench, values, guards, self.best, most)
+            if self._may_gain_by_chance(tried, most) and self.bench.was_look_slow():
+                self.best = self._start
+                return self._gain_of(values, guards)
             self.tried.put(tried)
         return tried if tried.cost < most and (tried.is_judged or not guards) else None
+
+    def _may_gain_by_chance(self, tried: Tried, most: float) -> bool:
+        if self.is_cure or self.best.values or tried.failures:
+            return False
+        return _SHARE_BY_CHANCE * self.bench.seconds < tried.cost < most
 
     def restart_from(self, values: Values) -> None:
         self.best = self._start

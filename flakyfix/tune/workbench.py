@@ -15,7 +15,7 @@ from flakyfix.core.profiles import Profile
 from flakyfix.core.records import CHEAP_SECONDS, Baseline, Proof
 from flakyfix.core.trials import Case, Mode, Outcome, suite_seconds
 from flakyfix.lab import originals
-from flakyfix.lab.lab import Lab
+from flakyfix.lab.lab import Lab, later
 from flakyfix.lab.ports import Suite
 from flakyfix.proof.change import Change, Purpose
 from flakyfix.proof.cost import ProofCost
@@ -51,11 +51,42 @@ class Workbench:
     def settings(self) -> Settings:
         return self.lab.settings
 
-    @once
+    @property
     def seconds(self) -> float:
         """Of the asked tests that the knobs reach, before any of them changes."""
         before = self.before(self._sample)
-        return suite_seconds(self.looks) * samples.share_left(self.looks, before)
+        return self._seconds_of_looks * samples.share_left(self._sampled_looks, before)
+
+    @once
+    def _seconds_of_looks(self) -> float:
+        return suite_seconds(self.looks)
+
+    @once
+    def _sampled_looks(self) -> dict[Case, Outcome]:
+        return {case: self.looks[case] for case in self._sample}
+
+    def was_look_slow(self) -> bool:
+        """Runs those again that were profiled. A clearly quicker run takes over.
+
+        Beside a look that was slow by chance, every setting would seem to gain.
+        """
+        runs = self.before(self._sample)
+        doubted = [
+            case
+            for case in self.lab.watched.intersection(runs)
+            if runs[case] is self.looks[case]
+            and not self.baseline(case).untraced_seconds
+        ]
+        again = self.lab.run(doubted, later(originals.LOOK, 1))
+        quicker = {
+            case: run
+            for case, run in again.items()
+            if run.passed
+            and run.total_seconds
+            < originals.SHARE_OF_FAIR_LOOK * runs[case].total_seconds
+        }
+        self._runs_before |= quicker
+        return bool(quicker)
 
     @once
     def looks(self) -> dict[Case, Outcome]:

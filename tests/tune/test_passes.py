@@ -213,3 +213,21 @@ def test_a_proposal_ends_at_the_first_case_that_fails():
     models = [Model("", (STEPS,), fails_if(lambda s: s["steps"] < 6500))] * 5
     tuning = simulation.tune(Cluster(*models, width=1), max_flake=0.1)
     assert (tuning.tried[0].runs, tuning.tried[0].failures) == (1, 1)
+
+
+def test_a_look_that_was_slow_by_chance_makes_no_setting_gain(monkeypatch):
+    monkeypatch.setattr(simulation, "_TIMING_NOISE", 0)
+
+    class SlowLook(Cluster):
+        def first_runs(self, trials):
+            runs = super().first_runs(trials)
+            return [replace(run, seconds=1.5 * run.seconds) for run in runs]
+
+    @dataclass(frozen=True)
+    class Fixed(Model):
+        def seconds(self, values):
+            return 4.0
+
+    cluster = SlowLook(Fixed("", (STEPS,), fails_if(lambda s: False)))
+    tuning = simulation.tune(cluster, max_flake=0.1)
+    assert tuning.refusal.reason == "no-effect" and cluster.runs["guard"] == 0
