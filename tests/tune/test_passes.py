@@ -231,3 +231,11 @@ def test_a_look_that_was_slow_by_chance_makes_no_setting_gain(monkeypatch):
     cluster = SlowLook(Fixed("", (STEPS,), fails_if(lambda s: False)))
     tuning = simulation.tune(cluster, max_flake=0.1)
     assert tuning.refusal.reason == "no-effect" and cluster.runs["guard"] == 0
+
+
+def test_a_search_that_gains_no_more_leaves_a_tight_proof_its_time(monkeypatch):
+    monkeypatch.setattr(simulation, "_TIMING_NOISE", 0)
+    needed = knob("draws", "work", 300), EPISODES
+    error = fails_if(lambda s: any(s[each.name] < each.value for each in needed))
+    model = Added("", (STEPS, *needed), error, parts=(30, 4, 4))
+    assert list(patch_of(tune(model, budget=540))) == [STEPS]
