@@ -1,8 +1,7 @@
 """Tunes generated projects whose truth is known, and counts the broken promises.
 
-Every fifth project is one of those about size, each with a bug that its test has to go
-on catching. The exit status is 1 if a patch broke the promise, or if flakyfix could not
-finish.
+Every fifth project is a trap, in which a plain cut blinds or breaks a test. The exit
+status is 1 if a patch broke the promise, or if flakyfix could not finish.
 """
 
 import contextlib
@@ -12,17 +11,16 @@ import os
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from unittest import mock
 
-from grammar import oracle, sizes
+from grammar import oracle, traps
 from grammar.forms import SHARINGS
-from grammar.generate import LIBRARY, Recipe, draw, files_of
-from grammar.sizes import SizedProject
+from grammar.generate import Recipe, draw, files_of
 from projects import Project
 from steps import BENCH, parser_of, print_table, step
 
@@ -30,7 +28,7 @@ from flakyfix import cli
 
 # At this limit some tens of runs confirm a change, where the default takes hundreds.
 MAX_FLAKE = 0.1
-_SIZED_EVERY = 5
+_TRAP_EVERY = 5
 _DIMENSIONS = ("tolerance", "assertion", "seeding", "sharing")
 # Enough of flakyfix's last words to tell one error from another.
 _ERROR_LENGTH = 500
@@ -52,7 +50,10 @@ def tune_and_judge(recipe: Recipe, max_flake: float = MAX_FLAKE) -> Result:
     forms = [f"{name}: {getattr(recipe, name)}" for name in _DIMENSIONS]
     blank = Result(forms, oracle.has_safe_cut(recipe, max_flake))
     files, target = files_of(recipe), SHARINGS[recipe.sharing].target
-    with _tuned(blank, files, target, max_flake) as (result, project):
+    with tempfile.TemporaryDirectory(prefix="generated-") as folder:
+        project = Project.create(Path(folder, "project"))
+        project.commit({path: text.encode() for path, text in files.items()})
+        result = _tune_and_apply(blank, project, target, max_flake)
         if not result.patch:
             return result
         patched = {path: (project.root / path).read_text() for path in files}
@@ -60,39 +61,29 @@ def tune_and_judge(recipe: Recipe, max_flake: float = MAX_FLAKE) -> Result:
     return replace(result, breaches=sorted(map(str, breaches)))
 
 
-def tune_and_break(sized: SizedProject, max_flake: float = MAX_FLAKE) -> Result:
-    blank = Result([f"size: {sized.kind}"], not sized.needs_its_size)
-    with _tuned(blank, sized.files(), sizes.TEST, max_flake) as (result, project):
+def tune_and_break(trap: traps.Trap, max_flake: float = MAX_FLAKE) -> Result:
+    blank = Result([f"trap: {trap.kind}"], trap.has_safe_cut)
+    with tempfile.TemporaryDirectory(prefix="generated-") as folder:
+        project = trap.create(Path(folder))
+        result = _tune_and_apply(blank, project, traps.TEST, max_flake)
         if not result.patch:
             return result
-        if project.pytest().returncode:
-            return replace(result, breaches=[oracle.Breach.FILES_FAIL])
-        (project.root / LIBRARY).write_text(sized.broken_library())
-        if project.pytest().returncode != 1:
-            return replace(result, breaches=[oracle.Breach.BUG_MISSED])
-        return result
+        return replace(result, breaches=list(map(str, trap.breaches(project))))
 
 
-@contextlib.contextmanager
-def _tuned(
-    blank: Result, files: dict[str, str], target: str, max_flake: float
-) -> Iterator[tuple[Result, Project]]:
-    """The project has any confirmed patch applied."""
-    with tempfile.TemporaryDirectory(prefix="generated-") as folder:
-        project = Project.create(Path(folder))
-        project.commit({path: text.encode() for path, text in files.items()})
-        status, output, messages = _tune(project, target, max_flake)
-        if status != 0:
-            error = f"status {status}: {messages[-_ERROR_LENGTH:]}"
-            yield replace(blank, error=error), project
-            return
-        report, patch = json.loads(output), ""
-        if report["patch"] is not None:
-            patch = (project.root / report["patch"]).read_text()
-            project.git("apply", report["patch"])
-        test = report["tests"][0]
-        verdict = " ".join(filter(None, (test["verdict"], test["reason"])))
-        yield replace(blank, verdict=verdict, patch=patch), project
+def _tune_and_apply(
+    blank: Result, project: Project, target: str, max_flake: float
+) -> Result:
+    status, output, messages = _tune(project, target, max_flake)
+    if status != 0:
+        return replace(blank, error=f"status {status}: {messages[-_ERROR_LENGTH:]}")
+    report, patch = json.loads(output), ""
+    if report["patch"] is not None:
+        patch = (project.root / report["patch"]).read_text()
+        project.git("apply", report["patch"])
+    test = report["tests"][0]
+    verdict = " ".join(filter(None, (test["verdict"], test["reason"])))
+    return replace(blank, verdict=verdict, patch=patch)
 
 
 def _tune(project: Project, target: str, max_flake: float) -> tuple[int, str, str]:
@@ -102,7 +93,11 @@ def _tune(project: Project, target: str, max_flake: float) -> tuple[int, str, st
     output, messages = io.StringIO(), io.StringIO()
     with (
         contextlib.chdir(project.root),
-        mock.patch.dict(os.environ, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1"),
+        mock.patch.dict(
+            os.environ,
+            PYTEST_DISABLE_PLUGIN_AUTOLOAD="1",
+            PYTHONPATH=str(traps.site(project)),
+        ),
         contextlib.redirect_stdout(output),
         contextlib.redirect_stderr(messages),
     ):
@@ -112,8 +107,8 @@ def _tune(project: Project, target: str, max_flake: float) -> tuple[int, str, st
 
 def _result_of(seed: int, max_flake: float, again: bool) -> Result:
     def work() -> dict:
-        if seed % _SIZED_EVERY == _SIZED_EVERY - 1:
-            result = tune_and_break(sizes.draw(seed // _SIZED_EVERY), max_flake)
+        if seed % _TRAP_EVERY == _TRAP_EVERY - 1:
+            result = tune_and_break(traps.draw(seed // _TRAP_EVERY), max_flake)
         else:
             result = tune_and_judge(draw(seed), max_flake)
         print(_describe(seed, result), file=sys.stderr, flush=True)
