@@ -155,7 +155,8 @@ def _check_size(text: str) -> None:
 
 def _parse(text: str) -> ast.Module:
     try:
-        return parsing.parse(text)
+        with collector_paused():
+            return parsing.parse(text)
     except (RecursionError, MemoryError):
         raise too_deep(None) from None
     except (SyntaxError, ValueError) as error:

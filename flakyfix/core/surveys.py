@@ -45,6 +45,7 @@ class SurveyedTest:
     calls: list[TimedCall] = field(default_factory=list)  # where its time goes
     is_timed: bool = True  # if not, it takes longer than `seconds`
     is_quick: bool = False  # so it was not worth a probe
+    detail: str = ""  # without a saving: what spoke against less work, or what helps
 
     @property
     def is_unknown(self) -> bool:

@@ -4,12 +4,13 @@ import ast
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import ClassVar, NamedTuple
 
 from flakyfix.core.edits import Edit
 from flakyfix.core.profiles import Span
 from flakyfix.core.sites import Number, Site
-from flakyfix.core.source import Source, span_of
+from flakyfix.core.source import Source, collector_paused, span_of
 from flakyfix.core.syntax import Function
 from flakyfix.edits.spelling import spell
 
@@ -161,3 +162,10 @@ class EditedFile(Source):
     def _index_of(self, line: int, utf8_column: int) -> int:
         before = self.line(line).encode()[:utf8_column]
         return self.index(line, len(before.decode(errors="ignore")))
+
+
+@lru_cache(maxsize=8)
+def edited_file(path: str, data: bytes) -> EditedFile:
+    """The tests of one file share it, and nothing changes it."""
+    with collector_paused():
+        return EditedFile(path, data)

@@ -16,6 +16,7 @@ from flakyfix import edits
 from flakyfix.core.edits import Edit, apply
 from flakyfix.core.errors import UnintendedEdit
 from flakyfix.core.parsing import parse
+from flakyfix.core.source import collector_paused
 from flakyfix.edits import data_file
 
 _Undo = Callable[[ast.AST, ast.AST], ast.AST]
@@ -33,7 +34,8 @@ def differ_in_numbers_only(before: bytes, after: bytes, path: str = "") -> bool:
     if path.endswith(data_file.SUFFIXES):
         return data_file.without_numbers(before) == data_file.without_numbers(after)
     try:
-        old, new = parse(before), parse(after)
+        with collector_paused():
+            old, new = parse(before), parse(after)
         return _comments(before) == _comments(after) and _matches(old, new, _undos())
     except (SyntaxError, ValueError, RecursionError, MemoryError, tokenize.TokenError):
         return False

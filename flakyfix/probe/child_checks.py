@@ -1,22 +1,23 @@
 """Finds the assertions that a traced test's child processes run.
 
-Their operands stay unseen, so each is known by its line of source.
+Their operands stay unseen, so each is known by its source, and any bound is unread.
 """
 
 from __future__ import annotations
 
-import linecache
+import ast
 import os
 import re
 from collections.abc import Iterator
 from functools import cache
 
 from .branches.journal import VARIABLE, Journal
-from .checks.assertion_record import RECORD
+from .checks import conditions, uninstrumented
+from .checks.assertion_record import RECORD, AssertionSummary
 from .checks.terms import Term
 from .loading import Loader
+from .protocol import IN_A_CHILD
 
-_ASSERTION = re.compile(r"([\w.]+\.)?assert")
 _NUMBER = re.compile(r"\d[\d_.]*")  # an edit may change it
 
 
@@ -40,12 +41,24 @@ def _in_fork() -> None:
     journal.add_warnings()
 
 
-def reached(journal: Journal, loader: Loader) -> Iterator[tuple[str, str]]:
-    """The id of each, and its place and text."""
+def add_to(summary: AssertionSummary, journal: Journal, loader: Loader) -> None:
+    lines: dict[str, set[int]] = {}
     for filename, _, line in journal.steps():
+        if loader.relative(filename) in loader.test_code:
+            lines.setdefault(filename, set()).add(line)
+    for filename, run in lines.items():
         path = loader.relative(filename)
-        if line and path in loader.test_code:
-            text = linecache.getline(filename, line).strip()
-            if _ASSERTION.match(text):
-                name = f"{path} in a child: {_NUMBER.sub('N', text)}"
-                yield name, f"{path}:{line}: {text}"
+        for line, text, has_bound in _assertions(filename):
+            name = f"{path}{IN_A_CHILD}{_NUMBER.sub('N', text)}"
+            if line in run and name not in summary["reached"]:
+                summary["reached"][name] = f"{path}:{line}: {text}"
+                summary["unread"] += [name] if has_bound else []
+
+
+def _assertions(filename: str) -> Iterator[tuple[int, str, bool]]:
+    with open(filename, "rb") as file:
+        nodes = list(ast.walk(ast.parse(file.read())))
+    aliases = conditions.aliases_of(nodes)
+    for node, condition in uninstrumented.assertions_among(nodes, aliases):
+        has_bound = uninstrumented.may_hold_bound(node, aliases)
+        yield condition.lineno, ast.unparse(condition), has_bound

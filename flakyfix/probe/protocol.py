@@ -21,6 +21,7 @@ if TYPE_CHECKING:  # the driver imports this module, and has no use for the othe
     from .checks.assertion_record import AssertionSummary
     from .seeds.seeder import RandomnessSummary
 
+IN_A_CHILD = " in a child: "  # marks the id of an assertion that a child process ran
 # The signal that asks a process to give up its work and clean up. Tests and event
 # loops install their own handlers for SIGINT.
 INTERRUPT_SIGNAL = "SIGUSR2"

@@ -124,8 +124,7 @@ class CaseRunner:
         for name, text in recorder.journal.warnings():
             ending.add_warning(name, text)
         assertions = RECORD.summary(passed=ending.status == "passed")
-        in_children = child_checks.reached(recorder.journal, self._listener.loader)
-        assertions["reached"].update(in_children)
+        child_checks.add_to(assertions, recorder.journal, self._listener.loader)
         execution = Execution(
             status=ending.status,
             error=local_text(ending.error, tree)[:MAX_ERROR_CHARACTERS],

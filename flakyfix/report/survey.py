@@ -1,11 +1,12 @@
 """A survey as text for a terminal, and as one page."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from flakyfix.core.surveys import Prospect, Survey, SurveyedTest
 from flakyfix.report import wording
-from flakyfix.report.escaping import inert, one_line
+from flakyfix.report.escaping import clip, inert, one_line
 from flakyfix.report.templates import filled
 from flakyfix.report.text import table_row
 
@@ -13,6 +14,7 @@ from flakyfix.report.text import table_row
 _SLOWEST_SHOWN = 10
 _BEST_SHOWN = 5
 _FLAKY_SHOWN = 10
+_KNOBS_SHOWN = 3
 
 FINDINGS = {
     Prospect.ROOMY: "has room",
@@ -21,7 +23,7 @@ FINDINGS = {
     Prospect.FIXED_COST: "fixed cost: no number that was tried moves its time",
     Prospect.EASIER_WITH_LESS: "a cut would only make its statistical test easier",
     Prospect.FAILS: "fails as committed",
-    Prospect.NOT_PROBED: "unknown: the survey had no time to try less work",
+    Prospect.NOT_PROBED: "unknown: the survey had no time to finish its search",
 }
 
 
@@ -139,12 +141,22 @@ def _name(test: SurveyedTest) -> str:
 
 
 def _details(test: SurveyedTest) -> Iterator[str]:
-    for knob in test.knobs:
-        yield one_line(f"depends on {knob.name}={knob.value} ({knob.path}:{knob.line})")
-    if test.calls and not test.knobs:
-        calls = [f"{call.name} ({call.share:.0%})" for call in test.calls]
+    if test.detail:
+        yield from map(clip, map(one_line, test.detail.split("\n")))
+    elif test.knobs:
+        yield from _dependences(test)
+    elif test.calls:
+        shares: dict[str, float] = defaultdict(float)
+        for call in test.calls:
+            shares[call.name] += call.share
+        calls = [f"{name} ({min(1, share):.0%})" for name, share in shares.items()]
         yield one_line(f"time goes to {', '.join(calls)}")
     if test.cost_seconds is not None:
         costs = test.draft_seconds, test.quick_seconds, test.cost_seconds
         draft, quick, proof = (wording.duration(max(1, each or 0)) for each in costs)
         yield f"a draft takes about {draft}, --quick {quick}, the proof {proof}"
+
+
+def _dependences(test: SurveyedTest) -> list[str]:
+    lines = [f"depends on {k.name}={k.value} ({k.path}:{k.line})" for k in test.knobs]
+    return wording.first_few(list(map(one_line, lines)), _KNOBS_SHOWN)

@@ -27,8 +27,8 @@ def run_files(
     if not paths:  # pytest would take that for the whole suite
         return FilesOutcome({}, {}, finished=True, seconds=0.0)
     named = "whole files", list(paths), plain_edits(edits), repetition
-    whole, partial = runner.identity.key(*named), runner.identity.key(*named, *focus)
-    reply = runner.store.recall(whole) or runner.store.recall(partial)
+    whole, focused = runner.identity.key(*named), runner.identity.key(*named, *focus)
+    reply = runner.store.recall(whole) or runner.store.recall(focused)
     if reply is None:
         request = {
             "paths": list(paths),
@@ -39,5 +39,5 @@ def run_files(
         if reply is None:
             return FilesOutcome({}, {}, finished=False, seconds=limit)
         if reply["finished"]:
-            runner.store.remember(partial if reply["left_out"] else whole, reply)
+            runner.store.remember(focused if reply["left_out"] else whole, reply)
     return FilesOutcome(**reply)

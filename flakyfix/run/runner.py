@@ -326,9 +326,11 @@ class Runner:
     ) -> dict[Trial, Outcome]:
         jobs = list(map(self.job_for, trials))
         results = self.execute(jobs, cancel) if jobs else []
+        outcomes = {}
         for trial, done in zip(trials, results, strict=True):
             self.stored_runs.record(trial, done.warmth, done.outcome)
-        return {t: done.outcome for t, done in zip(trials, results, strict=True)}
+            outcomes[trial] = done.outcome
+        return outcomes
 
     def _run_in_groups(
         self, groups: list[list[Trial]], cancel: threading.Event

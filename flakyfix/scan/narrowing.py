@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from flakyfix.core.knobs import Knob
 from flakyfix.core.sites import Site
-from flakyfix.edits.buffer import EditedFile, Unclean
+from flakyfix.edits.buffer import Unclean, edited_file
 from flakyfix.edits.keyword import KeywordSite, keyword_site
 from flakyfix.scan.facts import Flag, Role, Scope, Slot
 from flakyfix.scan.files import Files
@@ -85,7 +85,7 @@ def _keyword_site(
     if not callee or caller.uses[callee][0].flags & Flag.RAISES:
         return None
 
-    file = EditedFile(caller.path, files.read(caller.path))
+    file = edited_file(caller.path, files.read(caller.path))
     calls = [
         call
         for call in file.calls.values()

@@ -85,6 +85,9 @@ REFINEMENTS = (joint.joint_search, passes.undo_idle_edits)
 # A further step has to save this share of the original's time, or these seconds.
 STEP_SHARE = 0.05
 STEP_SECONDS = 1.0
+# Rare failures grow likelier towards a setting that has failed on another seed, and a
+# proof can miss them. A step then has to save this many times as much.
+_STEP_NEAR_A_FAILURE = 2
 # It also has to stand out from the noise of one run. A new rate is harder to review.
 _NOISE_SHARE = 0.12
 _SHARE_FOR_A_RATE = 0.3
@@ -149,7 +152,9 @@ class Loop:
 
     @property
     def step(self) -> float:
-        return min(STEP_SHARE * self.bench.seconds, STEP_SECONDS)
+        step = min(STEP_SHARE * self.bench.seconds, STEP_SECONDS)
+        is_near_failure = any(tried.fails_on_another_seed for tried in self.tried)
+        return step * _STEP_NEAR_A_FAILURE if is_near_failure else step
 
     @property
     def _start(self) -> Tried:

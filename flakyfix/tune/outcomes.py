@@ -19,6 +19,8 @@ _CALLS_SHOWN = 3
 _SHARE_WORTH_ADVICE = 0.3
 # These only show that the test fails with less work.
 _PLAIN_FAILURES = (Reason.OWN_SEED_FAILS, Reason.NOT_RELIABLE, Reason.NO_HEADROOM)
+# A maintainer may accept these losses, and needs to know what that would save.
+_FOR_THE_MAINTAINER = (Reason.BRANCH_LOST, Reason.NEW_WARNING)
 
 _Rejection = tuple[Values, GuardResult]
 
@@ -74,14 +76,18 @@ def unfinished(loop: Loop, why: Remark) -> Tuning:
     return _with_next_steps(loop, replace(tuning, refusal=Refusal(Reason.BUDGET, why)))
 
 
-def _with_next_steps(loop: Loop, tuning: Tuning) -> Tuning:
+def advice_on_costs(profile: Profile) -> list[Remark]:
     """What a maintainer does about the costs that flakyfix has no edit for."""
-    assert tuning.refusal
-    steps = [
+    return [
         remark(f"cost.{cost.kind}", share=cost.share, where=cost.where)
-        for cost in loop.bench.profile.costs
+        for cost in profile.costs
         if cost.share >= _SHARE_WORTH_ADVICE
     ]
+
+
+def _with_next_steps(loop: Loop, tuning: Tuning) -> Tuning:
+    assert tuning.refusal
+    steps = advice_on_costs(loop.bench.profile)
     if loop.is_cure or not steps:
         return tuning
     said = list(filter(None, [tuning.refusal.detail, *steps]))
@@ -122,6 +128,10 @@ def _without_change(loop: Loop, tuning: Tuning) -> Tuning:
     reason, case = result.finding.reason, loop.bench.case_of(result)
     assert reason
     detail = remark("tune.with", setting=values, detail=result.finding.remark)
+    tried = loop.tried.get(values)
+    if reason in _FOR_THE_MAINTAINER and tried and not (tried.failures or loop.is_cure):
+        facts = {"before": loop.bench.seconds, "after": tried.cost}
+        detail = remark("plain.lines", items=[detail, remark("tune.forgone", **facts)])
     if case in tuning.cases:
         tuning = replace(tuning, cases=tuple(dict.fromkeys([case, *tuning.cases])))
         if reason in _PLAIN_FAILURES and (loop.is_cure or cut_counts(values)):

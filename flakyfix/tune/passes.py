@@ -295,16 +295,21 @@ def _between(
 ) -> float:
     """The next share to try. It stays near one that has only failed on other seeds.
 
-    Every setting that such a witness lets through has cost many runs.
+    Every setting that such a witness lets through has cost many runs. But it keeps as
+    far away as it can for the seconds of one step.
     """
     lead = next(iter(move))
     rejected = low * start.get(lead, lead.value)
-    is_near = any(
-        tried.is_near_miss and math.isclose(tried.values[lead], rejected)
-        for tried in _rejected_moves(search, start, move)
-    )
     middle = math.sqrt(low * high)
-    return min(middle, _STEP_AFTER_NEAR_MISS * low) if is_near else middle
+    for tried in _rejected_moves(search, start, move):
+        if tried.is_near_miss and math.isclose(tried.values[lead], rejected):
+            room = 1.0
+            if 0 < tried.cost < search.best.cost:  # time grows as a power of the number
+                wanted = math.log1p(search.step / tried.cost)
+                whole = math.log(search.best.cost / tried.cost)
+                room = (high / low) ** min(1.0, wanted / whole)
+            return min(middle, max(room, _STEP_AFTER_NEAR_MISS) * low)
+    return middle
 
 
 def _largest_rejected_share(search: Search, start: Values, move: Move) -> float:

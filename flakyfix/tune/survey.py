@@ -13,19 +13,21 @@ from flakyfix.core.margins import asks_for_misfit
 from flakyfix.core.ranges import cut_counts
 from flakyfix.core.reasons import Reason
 from flakyfix.core.records import Tuning
+from flakyfix.core.remarks import remark
 from flakyfix.core.surveys import FlakyTest, Prospect, SurveyedKnob, SurveyedTest
 from flakyfix.core.trials import Case
 from flakyfix.lab import originals
 from flakyfix.lab.catalogue import Target
 from flakyfix.lab.project import Project, ProjectSuite, scan_for
 from flakyfix.proof.cost import ProofCost
+from flakyfix.report.remarks import words
 from flakyfix.run.durations import Durations
-from flakyfix.tune import ranking
+from flakyfix.tune import outcomes, ranking
 from flakyfix.tune.schedule import Schedule
 from flakyfix.tune.units import units_of
 
-# With the timed run, a survey then takes at most about four times the suite's time.
-_SEARCH_OVER_SUITE = 3
+# With the start and the timed run, a survey then takes at most four times the suite's.
+_SEARCH_OVER_SUITE = 2.5
 _LEAST_SECONDS = 60  # starting pytest takes most of a small suite's time
 _SHARE_FOR_TIMING = 0.75  # of --total-budget, since the times are half of the answer
 _ALWAYS_PROBED = 10  # the slowest functions, however small their share
@@ -105,6 +107,8 @@ def _described(
     test = SurveyedTest(
         first.function, len(family), round(seconds, 3), is_timed=is_timed
     )
+    if own and not any(tuning.proof for tuning in own):
+        test = replace(test, detail=_why_not(suite, first, own))
     finding = _finding(project, first, own)
     if finding is Prospect.NOT_PROBED:
         reasons = {tuning.refusal.reason for tuning in own if tuning.refusal}
@@ -143,6 +147,16 @@ def _described(
         quick_seconds=round(to_draft + quick, 1),
         cost_seconds=round(to_draft + full, 1),
     )
+
+
+def _why_not(suite: ProjectSuite, case: Case, tunings: Sequence[Tuning]) -> str:
+    said = [
+        remark("tune.with", setting=values, detail=result.finding.remark)
+        for tuning in tunings
+        for values, result in tuning.rejections[-1:]
+    ]
+    said = [*said[:1], *outcomes.advice_on_costs(suite.discover(case).profile)]
+    return "\n".join(words(each).partition("\n")[0] for each in said)
 
 
 def _finding(project: Project, case: Case, tunings: Sequence[Tuning]) -> Prospect:

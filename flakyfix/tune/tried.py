@@ -42,6 +42,11 @@ class Tried:
         is_as_strong = self.against is not None and self.against.part < STRENGTH_PART
         return is_as_strong and not self.failures
 
+    @property
+    def fails_on_another_seed(self) -> bool:
+        against = self.against if self.is_near_miss else None
+        return bool(against and against.part == 1 and against.finding.witness)
+
 
 class History:
     """The settings that have been run, in that order."""

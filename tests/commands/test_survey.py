@@ -6,6 +6,7 @@ import shlex
 import pytest
 from harness import InProcess
 
+from flakyfix.core.profiles import TimedCall
 from flakyfix.core.surveys import Prospect, Survey, SurveyedTest
 from flakyfix.report import survey as views
 
@@ -73,6 +74,7 @@ def test_a_survey_tells_tests_apart_and_tune_follows_it(tmp_path):
     assert roomy["seconds"] / 2 < roomy["expected_saving"] < roomy["seconds"]
     assert 0 < roomy["draft_seconds"] <= roomy["cost_seconds"]
     assert [knob["value"] for knob in roomy["knobs"]] == [2000]
+    assert tests["at_limit"]["detail"].startswith("With steps=")
     assert tests["fixed_cost"]["calls"][0]["name"] == "library.load"
     assert tests["fixed_cost"]["expected_saving"] == 0
     assert tests["quick"]["expected_saving"] is None
@@ -143,3 +145,11 @@ def test_flaky_tests_go_first_and_only_the_named_files_are_collected(tmp_path):
     assert len(report["tests"]) == 4 and not (tmp_path / "collected").exists()
     report = project.json("tune", "--durations", "1.xml", "--durations", "2.xml")
     assert "2 flaky tests" in " ".join(report["notes"])
+
+
+def test_a_function_that_is_called_from_several_lines_is_named_once():
+    calls = [TimedCall("lib.solve", f"test_it.py:{line}", 0.3) for line in (4, 5, 6)]
+    test = SurveyedTest("t", 1, 1.0, Prospect.FIXED_COST, 0, calls=calls)
+    assert "time goes to lib.solve (90%)\n" in views.text(
+        Survey(tests=[test], seconds=1)
+    )

@@ -38,6 +38,10 @@ LIBRARY = """
 
     def unused(max_iter=None): return work()
 
+    def sized():
+        size = 800
+        return work()
+
     class Folds:
         def __init__(self): self.n_splits, self.shuffle = 5, False
 
@@ -63,6 +67,7 @@ OFFERED = {
     "fixed()": {},
     "deaf()": {},
     "unused()": {},
+    "np.random.RandomState(0).choice(2), sized()": {},
     "with pytest.raises(TypeError): filled() + ''": {},
 }
 HEADER = """\

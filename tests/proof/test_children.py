@@ -3,7 +3,8 @@
 import pytest
 from harness import bench
 
-from flakyfix.proof.prove import IN_ONE_RUN, first_failure
+from flakyfix.proof.guards import sensitivity
+from flakyfix.proof.prove import IN_ONE_RUN, apply, first_failure
 
 TEST = """
     import multiprocessing
@@ -31,4 +32,36 @@ def test_a_lost_assertion_or_a_new_warning_in_a_child_is_a_witness(project, meth
     assert sound is None
     assert warning.finding.reason == "new-warning"
     assert lost.finding.reason == "assertion-lost"
-    assert lost.finding.remark.facts["assertion"].endswith("assert step < steps")
+    assert lost.finding.remark.facts["assertion"].endswith("step < steps")
+
+
+MEAN = """
+    def mean(samples):
+        return sum(0.5 for _ in range(samples)) / samples
+"""
+BOUND_IN_CHILD = """
+    import multiprocessing
+    import numerics
+
+    def work(samples):
+        assert abs(numerics.mean(samples) - 0.5) < {tolerance}
+
+    def test_it():
+        samples = 4000
+        child = multiprocessing.get_context("fork").Process(target=work, args=[samples])
+        child.start()
+        child.join()
+        assert child.exitcode == 0
+"""
+
+
+@pytest.mark.parametrize(
+    "tolerance, reason", [("0.01", None), ("40 / samples", "looser-tolerance")]
+)
+def test_a_bias_shows_whether_a_bound_in_a_child_gets_looser(
+    project, tolerance, reason
+):
+    test = BOUND_IN_CHILD.format(tolerance=tolerance)
+    with bench(project.commit({"numerics.py": MEAN, "test_it.py": test})) as opened:
+        (result,) = apply(sensitivity.UNREAD, opened.change("test_it", samples=400))
+    assert result.finding.reason == reason

@@ -257,3 +257,27 @@ def test_a_later_call_keeps_its_distance_from_a_failed_confirmation(monkeypatch)
     ledger = Ledger(cluster)
     for _ in range(2):
         assert patch_of(simulation.tune(cluster, ledger, max_flake=0.1)) == {STEPS: 30}
+
+
+def test_a_cut_keeps_clear_of_a_failure_on_another_seed_where_that_is_cheap(
+    monkeypatch,
+):
+    monkeypatch.setattr(simulation, "_TIMING_NOISE", 0)
+
+    class Crashing(Cluster):
+        def _run(self, trial):
+            seconds = super()._run(trial)
+            if trial.stage == "guard" and any(int(e.new) <= 2000 for e in trial.edits):
+                key = self._key(trial)
+                self._stored[key] = replace(self._stored[key], status="failed")
+            return seconds
+
+    class Quadratic(Model):
+        def seconds(self, values):
+            return 0.02 + 2 * (self.setting(values)["steps"] / STEPS.value) ** 2
+
+    cluster = Crashing(
+        Quadratic("", (STEPS,), lambda setting, u: u / 9, has_margin=False)
+    )
+    steps = patch_of(simulation.tune(cluster, max_flake=0.1))[STEPS]
+    assert 6000 <= steps <= 8000

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import posixpath
+from collections.abc import Iterable, Iterator
 
 from ..rewriting import (
     FUNCTIONS,
@@ -44,7 +45,8 @@ def report_uses(
 ) -> None:
     terms = {}
     for function in compiled:
-        if any(_may_hold_bound(node, aliases) for node in ast.walk(function)):
+        found = assertions_among(ast.walk(function), aliases)
+        if any(may_hold_bound(node, aliases) for node, _ in found):
             terms[function.name] = Term(
                 id=f"{path}::{function.name}: compiled",
                 where=f"{path}:{function.lineno}",
@@ -62,16 +64,28 @@ def report_uses(
             tree.body.append(standing_report(term))
 
 
-def _may_hold_bound(node: ast.AST, aliases: conditions.Aliases) -> bool:
+def assertions_among(
+    nodes: Iterable[ast.AST], aliases: conditions.Aliases
+) -> Iterator[tuple[ast.AST, ast.expr]]:
+    """Each with its condition or call."""
+    for node in nodes:
+        if isinstance(node, ast.Call):
+            if roles.names_assertion(conditions.called_name(node, aliases)):
+                yield node, node
+        elif isinstance(node, ast.Assert) or (
+            isinstance(node, ast.If) and conditions.is_failure(node.body[-1], aliases)
+        ):
+            yield node, node.test
+
+
+def may_hold_bound(node: ast.AST, aliases: conditions.Aliases) -> bool:
+    """For a node that `assertions_among` has found."""
+    if isinstance(node, ast.Call):
+        return not roles.names_exact_assertion(conditions.called_name(node, aliases))
     if isinstance(node, ast.Assert):
         terms = conditions.terms_of(node.test, aliases)
         return not all(traits.is_exact(term) for term, _ in terms)
-    if isinstance(node, ast.If):
-        return conditions.is_failure(node.body[-1], aliases)
-    if isinstance(node, ast.Call):
-        name = conditions.called_name(node, aliases)
-        return roles.names_assertion(name) and not roles.names_exact_assertion(name)
-    return False
+    return True
 
 
 class _UseReporter(ast.NodeTransformer):

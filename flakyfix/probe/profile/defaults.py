@@ -44,6 +44,8 @@ def definitions_of(callee: Any) -> list[Definition]:
     for function, implicit in _functions(callee):
         parameters = list(inspect.signature(function).parameters.values())
         integers, unset = [], {}
+        # What compiled code puts in the place of None shows in no variable.
+        is_python = type(inspect.unwrap(function)) is FunctionType
         for index, parameter in enumerate(parameters[bound + implicit :]):
             position = None
             if not definitions and parameter.kind is not parameter.KEYWORD_ONLY:
@@ -53,7 +55,7 @@ def definitions_of(callee: Any) -> list[Definition]:
                 continue
             if type(value) is int:
                 integers.append(SeenDefault(name=name, value=value, position=position))
-            elif value is None:
+            elif value is None and is_python:
                 unset[name] = position
         taken.update(parameter.name for parameter in parameters)
         is_open = any(each.kind is each.VAR_KEYWORD for each in parameters)

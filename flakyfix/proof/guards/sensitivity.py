@@ -9,7 +9,7 @@ import math
 import re
 import statistics
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
@@ -21,9 +21,10 @@ from flakyfix.core.ranges import with_less_work
 from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import Remark, remark
 from flakyfix.core.trials import Case, Check, Outcome
+from flakyfix.probe.protocol import IN_A_CHILD
 from flakyfix.proof import sources
 from flakyfix.proof.change import SAMPLE_SEEDS, Change, Findings, Guard
-from flakyfix.proof.faults.thresholds import thresholds
+from flakyfix.proof.faults.thresholds import Threshold, thresholds
 from flakyfix.proof.guards import bounds
 
 # A check whose spread is this share of its allowance measures something random.
@@ -208,7 +209,7 @@ def _of_unread(change: Change, case: Case) -> Finding:
     for compared, threshold in enumerate(found, 1):
         if threshold.loss:
             return threshold.loss
-        shown = unshown.pop(threshold.assertion, None)
+        shown = unshown.pop(_catcher(threshold, unshown), None)
         if shown and not change.cuts:
             for name in [n for n, t in unshown.items() if _form(t) == _form(shown)]:
                 del unshown[name]
@@ -218,6 +219,13 @@ def _of_unread(change: Change, case: Case) -> Finding:
         return passes(remark("unread.shown", count=len(unread)))
     detail = remark("unread.unshown", assertion=next(iter(unshown.values())))
     return lacks_evidence(Reason.UNREAD_ASSERTION, detail)
+
+
+def _catcher(threshold: Threshold, unshown: Collection[str]) -> str:
+    """A child's assertion fails the test through its error or its exit status."""
+    if threshold.assertion in unshown or threshold.checks:
+        return threshold.assertion
+    return next((name for name in unshown if IN_A_CHILD in name), threshold.assertion)
 
 
 def _form(assertion: str) -> str:

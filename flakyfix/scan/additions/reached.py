@@ -3,7 +3,7 @@
 import ast
 import re
 
-from flakyfix.edits.buffer import EditedFile
+from flakyfix.edits.buffer import EditedFile, edited_file
 from flakyfix.scan.facts import Scope
 from flakyfix.scan.files import Files
 from flakyfix.scan.link.reach import Reach
@@ -25,7 +25,7 @@ class ReachedCode:
 
     def file(self, path: str) -> EditedFile:
         if path not in self._edited:
-            self._edited[path] = EditedFile(path, self._files.read(path))
+            self._edited[path] = edited_file(path, self._files.read(path))
         return self._edited[path]
 
     def scope_at(self, path: str, line: int) -> Scope | None:
