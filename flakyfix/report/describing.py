@@ -156,7 +156,8 @@ class Describer:
     def _steps_back(self, tuning: Tuning, chosen: Values) -> Iterator[Remark]:
         """Why the change goes no further: the last rejection of each set of knobs."""
         last = {frozenset(values): (values, r) for values, r in tuning.rejections}
-        for values, cause in list(last.values())[-_STEPS_BACK_SHOWN:]:
+        by_cause = {(r.test, words(r.finding.remark)): (v, r) for v, r in last.values()}
+        for values, cause in list(by_cause.values())[-_STEPS_BACK_SHOWN:]:
             if cause.finding.witness and values != chosen:
                 why = words(cause.finding.remark).partition("\n")[0].rstrip(":.")
                 if cause.test != tuning.case.id:

@@ -35,9 +35,10 @@ def pytest_runtest_protocol(item: pytest.Item, nextitem: Any) -> bool:
     # pytest keeps the fixtures that the next item shares. Naming the parent keeps all
     # but the test's own until its last run.
     successors: list[Any] = [item.parent] * (runs - 1) + [nextitem]
+    shifts = random.Random(item.nodeid)  # the same with and without a patch
     for successor in successors:
         with pytest.MonkeyPatch.context() as patch:
-            _shift_seeds(patch, random.SystemRandom().randrange(MAX_SHIFT))
+            _shift_seeds(patch, shifts.randrange(MAX_SHIFT))
             runtestprotocol(item, nextitem=successor)
         if item.session.shouldfail:  # as under -x
             break
