@@ -34,8 +34,6 @@ def draft_header(report: Report) -> str:
         "",
     ]
     lines += _results([test for test in report.tests if test.draft])
-    if report.quick:
-        lines.append(totals.QUICK_SCOPE)
     lines.append("To try it at your own risk, `git apply` it from the repository root.")
     return _commented(lines, overview.drafted(report.tests))
 

@@ -8,7 +8,7 @@ from flakyfix.report import facts, wording
 _BOUNDS = (
     "Each failure rate is an upper bound with 95% confidence, from runs on new seeds."
 )
-QUICK_SCOPE = (
+_POOLED = (
     "Under --quick, a bound is for the failure rate averaged over the cases of"
     " a test function, not for each case."
 )
@@ -39,8 +39,8 @@ def sentences(report: Report) -> list[str]:
     confirmed = [test for test in report.tests if test.verdict in facts.CONFIRMED]
     if any(test.random and test.flake_bound for test in confirmed):
         found.append(_BOUNDS)
-    if report.quick and (confirmed or any(test.draft for test in report.tests)):
-        found.append(QUICK_SCOPE)
+    if any(each.pooled_cases > 1 for test in confirmed for each in test.confirmations):
+        found.append(_POOLED)
     return found
 
 

@@ -116,8 +116,9 @@ def test_quick_says_what_was_and_was_not_shown(render: Render) -> None:
         assert expected in shown
 
 
-def test_quick_claims_nothing_without_a_confirmed_change() -> None:
-    report = Report(tests=[reports.flaky()], quick=True, max_flake=0.1)
+def test_quick_speaks_of_averages_only_where_cases_share_a_bound() -> None:
+    tests = [reports.flaky(), bare(reports.TEST)]
+    report = Report(tests=tests, quick=True, max_flake=0.1)
     assert "averaged" not in text.render(report)
 
 
