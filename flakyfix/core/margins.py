@@ -135,6 +135,8 @@ def asks_for_misfit(checks: Sequence[Check]) -> bool:
     is_fixed = len({check.bound for check in checks}) == 1  # else it is a result too
     if checks[0].upper or (checks[0].role == "distance" and not is_fixed):
         return False
+    if checks[0].bound < 0:  # a perfect fit passes `-limit < error < limit`
+        return False
     if checks[0].role and not is_range_check(checks[0]):
         return True
     values = [check.value for check in checks if math.isfinite(check.value)]

@@ -38,12 +38,13 @@ IN_ONE_RUN = (
     as_committed.BRANCHES,
     as_committed.WARNINGS,
 )
-# These mostly wait for one run after another, and need nothing from each other.
+# These mostly wait for one run after another, and need nothing from each other. The
+# first two find flaws that every milder cut has too, so their refusals come first.
 _SIDE_BY_SIDE = (
     sensitivity.GUARD,
+    sensitivity.UNREAD,
     named_bug.GUARD,
     faults.GUARD,
-    sensitivity.UNREAD,
     saving.GUARD,
     reach.OBSERVED,
 )

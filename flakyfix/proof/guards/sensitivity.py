@@ -10,7 +10,7 @@ import re
 import statistics
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
 
@@ -39,6 +39,7 @@ _TERMS_TO_COMPARE = 3  # a bias in the noise is scaled along with a z-score
 _TERMS_FOR_EXACT_TEST = 2
 # After a lesser cut, an error that is scaled to the work catches nearly the same bias.
 _TELLING_CUT = 4
+_DEEPER_CUT = 9  # triples a tolerance that goes with the root of the work
 _MEASURABLE_CUT = 2  # below it, the difference is lost in the noise of the bisection
 _LITERAL = re.compile(r"""'[^']*'|"[^"]*"|\b\d[\d.e_-]*""")
 
@@ -131,7 +132,8 @@ def _doubts(change: Change, case: Case) -> Iterator[_Doubt]:
 def _has_risen(change: Change, case: Case, checks: Sequence[Check]) -> bool:
     """Whether a value that has to be large, as in `loss > 0.5`, has grown."""
     first = checks[0]
-    if first.upper or is_range_check(first) or len({c.bound for c in checks}) > 1:
+    is_fixed = len({check.bound for check in checks}) == 1
+    if first.upper or first.bound < 0 or is_range_check(first) or not is_fixed:
         return False
     before = by_check([change.baseline(case).look]).get(first.id, [])
     least = min(check.value for check in checks)
@@ -216,8 +218,25 @@ def _of_unread(change: Change, case: Case) -> Finding:
         if not unshown and compared >= _TERMS_TO_COMPARE:
             break
     if not unshown:
-        return passes(remark("unread.shown", count=len(unread)))
+        shown_all = passes(remark("unread.shown", count=len(unread)))
+        return _loss_when_deeper(change, case) or shown_all
     detail = remark("unread.unshown", assertion=next(iter(unshown.values())))
+    return lacks_evidence(Reason.UNREAD_ASSERTION, detail)
+
+
+def _loss_when_deeper(change: Change, case: Case) -> Finding | None:
+    """Noise hides what a mild cut does to a bound, so a deeper one has to tell."""
+    depth = min((k.value / change.values[k] for k in change.cuts), default=math.inf)
+    if depth >= _TELLING_CUT or not change.is_random(case):
+        return None
+    values = with_less_work(change.values, change.knobs, _DEEPER_CUT / depth)
+    deeper = replace(change, values=values, reached=[case])
+    if not deeper.committed[case].passed:
+        return None  # so its bounds have not given way
+    found = thresholds(deeper, case, Reason.LOOSER_TOLERANCE)
+    if not any(each.loss for each in islice(found, _TERMS_TO_COMPARE)):
+        return None
+    detail = remark("unread.gives-way", setting=values)
     return lacks_evidence(Reason.UNREAD_ASSERTION, detail)
 
 
