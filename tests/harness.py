@@ -98,7 +98,7 @@ class Bench:
     def knob(self, name, test=""):
         return next(
             knob
-            for knob in self.scan().knobs
+            for knob in (*self.scan().knobs, *self.scan().candidates)
             if knob.name == name and any(each.endswith(test) for each in knob.tests)
         )
 

@@ -47,6 +47,17 @@ def by_check(outcomes: Iterable[Outcome]) -> dict[str, list[Check]]:
     return dict(grouped)
 
 
+def by_nearer_side(outcomes: Iterable[Outcome]) -> dict[str, list[Check]]:
+    """As `by_check`, but both halves of `low < value < high` are the nearer one."""
+    grouped = defaultdict(list)
+    for outcome in outcomes:
+        sides = {(check.value, check.upper): check for check in outcome.checks}
+        for check in outcome.checks:
+            other = sides.get((check.value, not check.upper), check)
+            grouped[check.id].append(min(check, other, key=lambda each: each.slack))
+    return dict(grouped)
+
+
 def allowances(outcomes: Iterable[Outcome]) -> dict[str, float]:
     """By check. One that never had any slack is left out."""
     found = {}

@@ -122,7 +122,8 @@ def render(
 def _add_confirmed(page: _Page, report: Report, rows: Sequence[Row]) -> None:
     if not rows:
         return
-    lines = page.fitting([_table_row(row) for row in rows[:_ROWS_SHOWN]])
+    shown = rows[:_ROWS_SHOWN] if rows[_ROWS_SHOWN + 1 :] else rows
+    lines = page.fitting([_table_row(row) for row in shown])
     if len(lines) < len(rows):
         lines.append(
             f"| {wording.count(len(rows) - len(lines), 'more test')} | | | | |"

@@ -55,6 +55,8 @@ def of(report: Report) -> Overview:
     failing.sort(key=lambda row: not row.verdict.startswith("rejected"))
     shown = {row.group.name: row for row in failing[:_FAILING_SHOWN]}
     shown |= {row.group.name: row for row in rest[:_SLOWEST_SHOWN]}
+    if report.command == "tune":  # its heading promises the slowest first
+        shown = {row.group.name: row for row in rest if row.group.name in shown}
     finish = (test.draft.finish for test in report.tests if test.draft)
     return Overview(
         sorted(map(_confirmed, confirmed.values()), key=_added_seconds),
@@ -191,4 +193,7 @@ def _unlisted(rows: Sequence[Row]) -> str:
         return ""
     reasons = Counter(row.group.shown.reason or row.verdict for row in rows)
     counts = ", ".join(f"{count:,} {name}" for name, count in reasons.most_common())
-    return f"Not listed: {wording.count(len(rows), 'more test function')} ({counts})."
+    functions = wording.count(len(rows), "more test function")
+    seconds = sum(row.before or 0 for row in rows)
+    time = f", {wording.duration(seconds)} in all" if seconds else ""
+    return f"Not listed: {functions} ({counts}){time}."

@@ -9,8 +9,7 @@ _BOUNDS = (
     "Each failure rate is an upper bound with 95% confidence, from runs on new seeds."
 )
 _POOLED = (
-    "Under --quick, a bound is for the failure rate averaged over the cases of"
-    " a test function, not for each case."
+    "An average rate is over the cases of a test function, and is no bound for each."
 )
 
 

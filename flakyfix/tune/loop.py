@@ -32,11 +32,12 @@ from flakyfix.core.ranges import (
 )
 from flakyfix.core.reasons import Reason
 from flakyfix.core.records import CHEAP_SECONDS, Attempt, Decision, Proof
+from flakyfix.core.remarks import Remark
 from flakyfix.core.trials import Case
 from flakyfix.lab import originals
 from flakyfix.proof.change import Guard, Purpose
 from flakyfix.proof.faults import trying
-from flakyfix.proof.guards import files, headroom, saving
+from flakyfix.proof.guards import files, headroom, purpose, saving
 from flakyfix.proof.guards.other_seeds import SAMPLE
 from flakyfix.proof.prove import (
     AT_A_GLANCE,
@@ -135,6 +136,7 @@ class Loop:
         self.tried = History()
         self.rejections: list[tuple[Values, GuardResult]] = []
         self.attempts: list[Attempt] = []
+        self.unanswered: dict[Knob, Remark] = {}  # why these numbers were left alone
         self.best = Tried({}, math.inf)
         # Of all that were accepted, and what was then left of the budget.
         self._least_cost = self._left_at_gain = math.inf
@@ -173,6 +175,7 @@ class Loop:
                         raise BudgetSpent
                     return None
                 self._refine()
+                self._do_without_questions()
                 proof = self._prove()
                 if any(result.finding.count for result in proof.results):
                     self.attempts += filter(
@@ -433,6 +436,26 @@ class Loop:
                 propose(self)
         finally:
             self._is_refining = False
+
+    def _do_without_questions(self) -> None:
+        """A question about one number need not keep the others' cuts unconfirmed."""
+        whole = self.best
+        if not cut_counts(whole.values)[1:]:
+            return
+        questions = purpose.questions(self.bench.change(whole.values))
+        asked = {each.knob: each.remark for each in questions}
+        rest = passes.without(whole.values, asked)
+        if not asked or not cut_counts(rest):
+            return
+        try:
+            self.restart_from(rest)
+        finally:
+            if self._is_worth_a_patch():
+                self.unanswered |= asked
+                self._banned.update(asked)
+            else:
+                self.best = whole
+                self.bench.progress.best(whole.values)
 
     def _prove(self) -> Proof:
         """Unless time is short, the files run later, once for all changes in them."""

@@ -31,9 +31,10 @@ def of(
     """The unit's result, and then those of the cases that its change does not reach."""
     bench = loop.bench
     named = {knob: why for knob, why in left_alone.items() if not knob.is_candidate}
+    whys = {knob: why.detail for knob, why in named.items()} | loop.unanswered
     notes = [
-        remark("note.left-alone", name=knob.name, where=knob.where, why=why.detail)
-        for knob, why in named.items()
+        remark("note.left-alone", name=knob.name, where=knob.where, why=why)
+        for knob, why in whys.items()
     ]
     tuning = _so_far(loop)
     if proof is None:
@@ -128,10 +129,8 @@ def _without_change(loop: Loop, tuning: Tuning) -> Tuning:
     reason, case = result.finding.reason, loop.bench.case_of(result)
     assert reason
     detail = remark("tune.with", setting=values, detail=result.finding.remark)
-    tried = loop.tried.get(values)
-    if reason in _FOR_THE_MAINTAINER and tried and not (tried.failures or loop.is_cure):
-        facts = {"before": loop.bench.seconds, "after": tried.cost}
-        detail = remark("plain.lines", items=[detail, remark("tune.forgone", **facts)])
+    if reason in _FOR_THE_MAINTAINER and not loop.is_cure:
+        detail = remark("plain.lines", items=[detail, *_forgone(loop)])
     if case in tuning.cases:
         tuning = replace(tuning, cases=tuple(dict.fromkeys([case, *tuning.cases])))
         if reason in _PLAIN_FAILURES and (loop.is_cure or cut_counts(values)):
@@ -141,6 +140,20 @@ def _without_change(loop: Loop, tuning: Tuning) -> Tuning:
         reason = reason if reason is Reason.NOT_WORTH_IT else Reason.SIBLING
     others = [each for each in tuning.rejections if each is not last]
     return replace(tuning, refusal=Refusal(reason, detail), rejections=(*others, last))
+
+
+def _forgone(loop: Loop) -> Iterator[Remark]:
+    """One case of a family is too few to tell what a setting would save."""
+    settings = [
+        loop.tried[values]
+        for values, result in loop.rejections
+        if result.finding.reason in _FOR_THE_MAINTAINER
+    ]
+    passing = [tried for tried in settings if not tried.failures]
+    tried = max(passing, key=lambda each: (each.runs, each.cost), default=None)
+    if tried and tried.runs >= min(2, len(loop.bench.looks)):
+        facts = {"before": loop.bench.seconds, "after": tried.cost}
+        yield remark("tune.forgone", setting=tried.values, **facts)
 
 
 def _how_telling(rejection: _Rejection) -> tuple[bool, bool, bool, float]:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from flakyfix.core import ranges
 from flakyfix.core.knobs import Knob, Number, Values
@@ -230,14 +230,19 @@ def undo_idle_edits(search: Search) -> None:
     for name in dict.fromkeys(knob.name for knob in search.best.values):
         values = search.best.values
         undone = {knob for knob in values if knob.name == name and not knob.below}
-        places = {knob.place for knob in undone}
-        rest = {
-            knob: value
-            for knob, value in values.items()
-            if knob not in undone and places.isdisjoint(knob.below)
-        }
+        rest = without(values, undone)
         if undone and (any(map(is_free_count, rest)) or (search.is_cure and rest)):
             search.consider(rest)
+
+
+def without(values: Values, undone: Collection[Knob]) -> Values:
+    """The numbers that only followed them go back too."""
+    places = {knob.place for knob in undone}
+    return {
+        knob: value
+        for knob, value in values.items()
+        if knob not in undone and places.isdisjoint(knob.below)
+    }
 
 
 def shrink(

@@ -80,7 +80,11 @@ def choose(project: Project, selection: Selection, total: Budget) -> Choice:
         without = len(own) - len(taken)
         notes.append(remark("note.no-knobs", without=without, tests=len(own)))
     if is_ranked:
-        taken = _ranked(workspace, settings, selection, taken, knobs, times)
+        ranked = _ranked(workspace, settings, selection, taken, knobs, times)
+        rest = list(set(taken).difference(ranked))
+        if seconds := ranking.total_seconds(rest, times):
+            notes.append(remark("note.less-at-stake", tests=len(rest), seconds=seconds))
+        taken = ranked
     flaky = [case for case in own if case.id in times.flaky]
     if flaky and settings.goal == "stable" and not named:
         flaky.sort(key=lambda case: -times.flaky[case.id].failing_share)

@@ -14,12 +14,33 @@ LIBRARY = """
     def settle(start, n_steps=3000):
         time.sleep(n_steps * 1e-4)
         return start * 0.9**n_steps
+
+    def bell(s):
+        return sum(2.0 ** -((place / s) ** 2) for place in range(50))
+
+    def walk(s):
+        taken = 0
+        while taken < s:
+            taken += 1
+        return taken
+
+    def pad(s):
+        return "-" * s
 """
 TESTS = """
     import random
     import time
 
-    from physics import settle
+    from physics import bell, pad, settle, walk
+
+    def test_width():
+        assert bell(s=40)
+
+    def test_length_of_a_loop():
+        assert walk(s=40)
+
+    def test_whole_number_only():
+        assert pad(s=40)
 
     def make_case():
         return random.random()
@@ -100,6 +121,35 @@ def test_a_sign_leaves_one_question(physics, test, name, question):
 def test_look_alikes_and_answered_numbers_pass(physics, test):
     ((_, finding),) = purpose.check(physics.change(test, n_steps=100))
     assert finding.reason is None
+
+
+@pytest.mark.parametrize(
+    ("test", "is_asked"),
+    [
+        ("test_width", True),
+        ("test_length_of_a_loop", False),
+        ("test_whole_number_only", False),
+    ],
+)
+def test_a_number_that_counts_nothing_leaves_a_question(physics, test, is_asked):
+    ((_, finding),) = purpose.check(physics.change(test, s=4))
+    assert ("passes with s=4.5" in words(finding.remark)) == is_asked
+
+
+def test_a_question_about_one_number_leaves_the_other_confirmed(tmp_path):
+    source = """
+        from physics import settle
+
+        def test_both():
+            assert abs(settle(1, n_steps=3001)) < 1e-6
+            assert abs(settle(2, n_steps=4000)) < 1e-6
+    """
+    project = InProcess.create(tmp_path / "project")
+    project.commit({"physics.py": LIBRARY, "test_it.py": source})
+    (result,) = project.json("tune", "test_it.py", *BRIEF)["tests"]
+    assert result["verdict"] == "faster"
+    assert [change["old"] for change in result["changes"]] == [4000]
+    assert any("3001 is not a round number" in note for note in result["notes"])
 
 
 def test_one_test_keeps_the_default_in_use(tmp_path):

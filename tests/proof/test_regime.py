@@ -30,9 +30,16 @@ LIBRARY = """
 
     def same(values):
         return values
+
+    def bump(n, at, **unused):
+        return same([1 / (1 + abs(place - at)) for place in range(n)])
 """
 TESTS = """
-    from arrays import head, pages, same, table, tiles
+    import random
+
+    import numpy as np
+
+    from arrays import bump, head, pages, same, table, tiles
 
     def test_tiles():
         n_samples = 8000
@@ -56,6 +63,20 @@ TESTS = """
         values = same([0] * n_samples)
         assert not any(values[at : at + 1] == [1] for at in range(50, 700, 200))
 
+    def test_bump():
+        n_samples = 600
+        assert bump(n_samples, at=70, max_iter=500, seed=400)
+
+    def test_named_centre():
+        n_samples, unused = 500, random.randint(0, 300)
+        centre = 60
+        assert bump(n_samples, centre)
+
+    def test_grid():
+        n_samples = 400
+        grid = np.arange(n_samples).astype(float)
+        assert same(np.exp(-abs(grid - 90)) + np.linspace(0, 300, n_samples)).any()
+
     def test_answered():
         n_samples = 8000  # flakyfix: tune 10..8000
         assert tiles([1] * n_samples)
@@ -76,7 +97,10 @@ def arrays(tmp_path_factory):
         ("test_pages", 300, 200, "300 leaves none"),
         ("test_head", 300, 400, "compares 2000 with 300"),
         ("test_table", 200, 250, "no longer above n_draws"),
-        ("test_positions", 600, 680, "uses position 650"),
+        ("test_positions", 600, 680, "uses 650"),
+        ("test_bump", 60, 80, "uses 70"),
+        ("test_named_centre", 50, 70, "uses 60"),
+        ("test_grid", 40, 100, "uses 90"),
     ],
 )
 def test_a_crossing_is_a_question_and_a_milder_cut_is_none(

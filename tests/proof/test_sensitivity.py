@@ -33,7 +33,12 @@ def doubts(scripted, checks, master):
     return [failure] if failure else list(sensitivity._doubts(change, change.cases[0]))
 
 
+def between(value, bound):
+    return [(value, -bound, False), (value, bound, True)]
+
+
 SOUND = {
+    "signed error": lambda n, data, noise: between(noise() / math.sqrt(n), 0.15),
     "sampling error": lambda n, data, noise: [(abs(noise()) / math.sqrt(n), 0.1, True)],
     "the largest of clipped samples": lambda n, data, noise: [
         (min(2, math.sqrt(math.log(n)) + noise() / 9), 2, True)
@@ -55,6 +60,7 @@ INDIFFERENT = {
 }
 UNSOUND = {
     "z-score": lambda n, data, noise: [(abs(noise()), 5, True)],
+    "signed z-score": lambda n, data, noise: between(noise(), 5),
     "a distance that has to stay high": lambda n, data, noise: [
         (0.6 + 1 / math.sqrt(n) + noise() / 999, 0.5, False, "", "", "distance")
     ],

@@ -111,7 +111,7 @@ def test_quick_says_what_was_and_was_not_shown(render: Render) -> None:
         "0 of 60 runs of the function's 3 cases (20 of this one)",
         "their average rate is at most 9.5%",
         "2 other tests: 0 of 60 runs failed",
-        "averaged over the cases of a test function, not for each case",
+        "over the cases of a test function, and is no bound for each",
     ):
         assert expected in shown
 

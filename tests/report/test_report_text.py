@@ -55,7 +55,9 @@ def test_the_slowest_without_a_change_are_shown_with_their_witnesses() -> None:
     summary = text.render(Report(tests=tests))
     assert re.findall(r"test_(\d+):", summary) == ["49", "48", "47", "46", "45"]
     assert "replay: flakyfix replay abc" in summary
-    assert "Not listed: 45 more test functions (45 no-knobs)." in summary
+    assert (
+        "Not listed: 45 more test functions (45 no-knobs), 16.5 min in all." in summary
+    )
 
 
 @pytest.mark.parametrize("command", ["tune", "measure", "verify"])

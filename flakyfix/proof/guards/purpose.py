@@ -1,4 +1,4 @@
-"""Nothing in the source suggests that the old number was the point of the test.
+"""Nothing suggests that the old number was the point of the test.
 
 No run can settle that, so a sign of it leaves a draft with one question.
 """
@@ -6,6 +6,9 @@ No run can settle that, so a sign of it leaves a draft with one question.
 import ast
 import re
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice, product
+from typing import NamedTuple
 
 from flakyfix.core.findings import lacks_evidence, passes
 from flakyfix.core.knobs import Knob
@@ -13,9 +16,12 @@ from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import Remark, remark
 from flakyfix.core.syntax import Function, last_name
 from flakyfix.core.trials import Case
+from flakyfix.edits.literal import LiteralSite
 from flakyfix.proof import sources
 from flakyfix.proof.change import Change, Findings, Guard
+from flakyfix.proof.faults.library import hits
 from flakyfix.proof.guards import defaults
+from flakyfix.proof.guards.regime import follows
 
 # These are matched against lower-case words with single spaces between them.
 _ABOUT_SCALE = (
@@ -42,16 +48,29 @@ _DRAWS = re.compile(
 )
 _ROUND_DIGITS = 2  # significant ones
 _ROUND_STEP = 25
+_LARGEST_PARAMETER = 99  # a width or a weight is seldom a larger whole number
+
+
+class Question(NamedTuple):
+    case: Case
+    knob: Knob
+    remark: Remark
 
 
 def check(change: Change) -> Findings:
+    first = next(questions(change), None)
+    if first:
+        yield first.case, lacks_evidence(Reason.NEEDS_ANSWER, first.remark)
+    elif change.cuts and change.cases:
+        yield change.cases[0], passes(remark("purpose.no-sign"))
+
+
+def questions(change: Change) -> Iterator[Question]:
+    """The first about each cut number, in each test function."""
     for case, *_ in change.families:
         for knob in sources.open_cuts(change, case):
-            for question in _questions(change, case, knob):
-                yield case, lacks_evidence(Reason.NEEDS_ANSWER, question)
-                return
-    if change.cuts and change.cases:
-        yield change.cases[0], passes(remark("purpose.no-sign"))
+            for asked in islice(_questions(change, case, knob), 1):
+                yield Question(case, knob, asked)
 
 
 def _questions(change: Change, case: Case, knob: Knob) -> Iterator[Remark]:
@@ -73,7 +92,29 @@ def _questions(change: Change, case: Case, knob: Knob) -> Iterator[Remark]:
             yield remark("question.measures", **facts, call=measure[0])
         for loop in _loops_over_fresh_inputs(function, knob):
             yield remark("question.loop", **facts, where=f"{path}:{loop.lineno}")
+    if _is_no_count(change, case, knob):
+        yield remark("question.fraction", **facts, fraction=change.values[knob] + 0.5)
     yield from defaults.questions(change, case, knob)
+
+
+def _is_no_count(change: Change, case: Case, knob: Knob) -> bool:
+    """A width or a weight can save time too, but by making it another problem."""
+    look, new = change.baseline(case).look, change.values[knob]
+    is_plain = all(isinstance(site, LiteralSite) for site in knob.sites)
+    is_small = isinstance(knob.value, int) and knob.value <= _LARGEST_PARAMETER
+    if not (knob.is_candidate and is_plain and is_small):
+        return False
+    before, after = hits(look), hits(change.committed[case])
+    amounts = [(before[line], after.get(line, 0)) for line in before]
+    lengths = set(look.lengths), set(change.committed[case].lengths)
+    amounts += product(lengths[0] - lengths[1], lengths[1])
+    if any(old and follows(old, now, new / knob.value) for old, now in amounts):
+        return False
+    sites = tuple(replace(site, value=float(site.value)) for site in knob.sites)
+    values = {each: value for each, value in change.setting.items() if each != knob}
+    values[replace(knob, sites=sites)] = new + 0.5
+    request = replace(change.as_committed(), values=values)
+    return change.lab.run_one(case, request).passed
 
 
 def _words(text: str) -> str:

@@ -4,7 +4,6 @@ Vectorised code takes no branch that would show a lost block or threshold. Cross
 is no witness, so the loop prefers a milder cut, and asks only if there is none.
 """
 
-import ast
 from collections.abc import Iterator
 from itertools import permutations
 from typing import NamedTuple
@@ -13,16 +12,16 @@ from flakyfix.core.findings import lacks_evidence, passes
 from flakyfix.core.knobs import Knob
 from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import Remark, remark
-from flakyfix.core.syntax import last_name
 from flakyfix.core.trials import Case
 from flakyfix.proof import sources
 from flakyfix.proof.change import Change, Findings, Guard
+from flakyfix.proof.guards import positions
+from flakyfix.scan.names import Names
 
 # Code compares all sorts of things with 0, 1 and 2, and halves them.
 _LEAST_CONSTANT = 3
 # A number that falls with the cut does so in proportion, give or take this factor.
 _SLACK_OF_PROPORTION = 1.3
-_MOST_POSITIONS = 20  # a longer range is data
 
 
 class Crossing(NamedTuple):
@@ -57,7 +56,7 @@ def _in_library(change: Change, case: Case, knobs: list[Knob]) -> Iterator[Cross
         for text, other in permutations(before.keys() & now.keys(), 2):
             old, new, constant = before[text], now[text], before[other]
             is_met = _LEAST_CONSTANT <= constant == now[other] and old > constant
-            if not is_met or not any(_follows(old, new, share) for share in shares):
+            if not is_met or not any(follows(old, new, share) for share in shares):
                 continue
             facts = {"where": where, "old": old, "new": new, "constant": constant}
             # A middle block is neither the first nor the last.
@@ -69,7 +68,7 @@ def _in_library(change: Change, case: Case, knobs: list[Knob]) -> Iterator[Cross
                 yield Crossing(case, remark("question.remainder", **facts), 0)
 
 
-def _follows(old: int, new: int, share: float) -> bool:
+def follows(old: int, new: int, share: float) -> bool:
     """As a length does, or the area of a square. Other operands differ by chance."""
     return any(
         1 / _SLACK_OF_PROPORTION < new / (old * share**power) < _SLACK_OF_PROPORTION
@@ -90,17 +89,18 @@ def _in_test(change: Change, case: Case, knob: Knob) -> Iterator[Crossing]:
         if is_other_size and other.value < knob.value and new <= now:
             question = remark("question.order", **facts, other=other.name, value=now)
             yield Crossing(case, question, now / knob.value)
-    edited = {(s.path, s.line, s.value) for each in change.setting for s in each.sites}
+    edited = {
+        (site.path, site.line, site.value): value
+        for each, value in change.setting.items()
+        for site in each.sites
+    }
     for path, function in sources.functions(change, case, knob):
-        for node in ast.walk(function):
-            for line, position in _positions(node):
-                if (
-                    new <= position < knob.value
-                    and (path, line, position) not in edited
-                ):
-                    facts |= {"position": position, "where": f"{path}:{line}"}
-                    question = remark("question.position", **facts)
-                    yield Crossing(case, question, position / knob.value)
+        for line, old in positions.in_function(function, knob, Names(change.settings)):
+            position = edited.get((path, line, old), old)
+            if old < knob.value and new <= position:
+                facts |= {"position": position, "where": f"{path}:{line}"}
+                question = remark("question.position", **facts)
+                yield Crossing(case, question, position / knob.value)
 
 
 def is_size(knob: Knob, lengths: tuple[int, ...]) -> bool:
@@ -108,20 +108,6 @@ def is_size(knob: Knob, lengths: tuple[int, ...]) -> bool:
     return knob.kind == "work" and (
         knob.value in lengths or (knob.is_size and not lengths)
     )
-
-
-def _positions(node: ast.AST) -> Iterator[tuple[int, int]]:
-    """The lines and values of indexes, slices and short ranges with a step."""
-    if isinstance(node, ast.Subscript):
-        for part in ast.walk(node.slice):
-            if position := sources.whole_number(part):
-                yield getattr(part, "lineno", node.lineno), position
-    elif isinstance(node, ast.Call) and last_name(node).endswith("range"):
-        limits = [sources.whole_number(each) for each in node.args]
-        if len(limits) == 3 and None not in limits and limits[2]:
-            positions = range(*(each or 0 for each in limits))
-            if positions and not positions[_MOST_POSITIONS:]:
-                yield node.lineno, max(positions)
 
 
 GUARD = Guard("regime", 3, check)

@@ -16,7 +16,12 @@ from itertools import chain, islice
 
 from flakyfix.core.check_forms import takes_extreme
 from flakyfix.core.findings import Finding, lacks_evidence, passes
-from flakyfix.core.margins import asks_for_misfit, by_check, is_range_check
+from flakyfix.core.margins import (
+    asks_for_misfit,
+    by_check,
+    by_nearer_side,
+    is_range_check,
+)
 from flakyfix.core.ranges import with_less_work
 from flakyfix.core.reasons import Reason
 from flakyfix.core.remarks import Remark, remark
@@ -168,20 +173,22 @@ def _no_harder(
     change: Change, case: Case, noisy: list[list[Check]]
 ) -> list[list[Check]]:
     """Those that are not seen to come nearer to failing with far less work."""
+    before = by_nearer_side([change.committed[case], *change.samples[case]])
     for factor in _STARVINGS:
         if not noisy:
             break
         starved = with_less_work(change.values, change.knobs, factor)
         request = change.on_seed(SAMPLE_SEEDS, starved)
-        after = by_check(change.lab.series(case, request, _STARVED_RUNS))
-        noisy = [c for c in noisy if not _is_harder(c, after.get(c[0].id, ()))]
+        after = by_nearer_side(change.lab.series(case, request, _STARVED_RUNS))
+        harder = {name for name in after if _is_harder(before.get(name), after[name])}
+        noisy = [checks for checks in noisy if checks[0].id not in harder]
         if all(checks[0].id in after for checks in noisy):
             break
     return noisy
 
 
-def _is_harder(checks: Sequence[Check], starved: Sequence[Check]) -> bool:
-    if not starved:
+def _is_harder(checks: Sequence[Check] | None, starved: Sequence[Check]) -> bool:
+    if not checks:
         return False
     if 3 * sum(check.slack < 0 for check in starved) >= len(starved):
         return True
