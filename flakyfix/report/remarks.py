@@ -34,7 +34,7 @@ def sentences(file: str = "remarks.toml") -> dict[str, dict[str, Any]]:
 
 
 def setting(values: Values) -> str:
-    parts = [f"{knob.name}={value:g}" for knob, value in values.items()]
+    parts = dict.fromkeys(f"{knob.name}={value:g}" for knob, value in values.items())
     return ", ".join(parts).replace("e+0", "e") or "the original"
 
 

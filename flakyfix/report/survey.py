@@ -20,7 +20,7 @@ FINDINGS = {
     Prospect.ROOMY: "has room",
     Prospect.CHECKS_LITTLE: "checks little: it passes with one step",
     Prospect.AT_LIMIT: "at its limit: with less work it fails, or checks less",
-    Prospect.FIXED_COST: "fixed cost: no number that was tried moves its time",
+    Prospect.FIXED_COST: "fixed cost: no number was seen to move its time",
     Prospect.EASIER_WITH_LESS: "a cut would only make its statistical test easier",
     Prospect.FAILS: "fails as committed",
     Prospect.NOT_PROBED: "unknown: the survey had no time to finish its search",

@@ -5,6 +5,7 @@ that assumption, on a trial that may be much cheaper than the original test.
 """
 
 import os
+import statistics
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
@@ -52,7 +53,7 @@ def first_runs(runner: Runner, trials: Sequence[Trial], fork: bool) -> list[Outc
     """Run one trial of each of some functions, and learn how their runs can start warm.
 
     They use what the collection of their file has imported. Where that is not known,
-    the first of a file starts afresh, and so do others while a worker would be idle.
+    the first of a file has the packages that other files needed, or starts afresh.
     """
     fork = fork and hasattr(os, "fork")
     leading = {trial.case.path: trial for trial in reversed(trials)}.values()
@@ -73,11 +74,18 @@ def _first_job(runner: Runner, trial: Trial, fork: bool) -> Job:
     prefix = f"{trial.case.path}::"
     known = [w for name, w in runner.warmings.copy().items() if name.startswith(prefix)]
     collected = runner.collected_warmings.get(trial.case.path) if fork else None
-    warming = next((w for w in known if not w.draws_hash_seed), collected or Warming())
+    usable = (warming for warming in known if not warming.draws_hash_seed)
+    warming = next(usable, None) or collected or _usual_packages(runner)
     # The test's module has to be imported anew, for what it calls to be seen.
     warming = replace(warming, warmth=min(warming.warmth, Warmth.LIBRARY))
     # Under edits, the lines and columns that are seen would not be the source's.
     return Job(trial, warming, learn=True, observe=not trial.edits)
+
+
+def _usual_packages(runner: Runner) -> Warming:
+    """The commonest, so that one file's heavy package does not burden all others."""
+    lists = [w.packages for w in runner.warmings.copy().values() if w.warmth]
+    return Warming(Warmth.PACKAGES, statistics.mode(lists)) if lists else Warming()
 
 
 def _recalled(runner: Runner, trial: Trial, fork: bool) -> Outcome | None:
@@ -101,7 +109,8 @@ def _learn(runner: Runner, job: Job, done: Done, fork: bool) -> Outcome:
     done = _drawing_hash_seeds_if_blind(done)
     outcome, learnt = done.outcome, done.learnt
     if learnt and learnt.warmth and fork:
-        if job.warming.warmth and outcome.lazy_import_seconds < _SLIGHT_IMPORTS:
+        has_library = job.warming.warmth >= Warmth.LIBRARY
+        if has_library and outcome.lazy_import_seconds < _SLIGHT_IMPORTS:
             learnt = replace(job.warming, warmth=Warmth.COLLECTED)
         else:  # or every warm run would seem to save that time, whatever its setting
             seconds = max(0.0, outcome.seconds - outcome.lazy_import_seconds)

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from flakyfix.core.findings import GuardResult
@@ -13,6 +13,7 @@ from flakyfix.core.ranges import cut_counts, is_free_count
 from flakyfix.core.reasons import Reason
 from flakyfix.core.records import Baseline, Proof, TriedSetting, Tuning
 from flakyfix.core.remarks import Refusal, Remark, remark
+from flakyfix.core.trials import Case
 from flakyfix.tune.loop import Loop
 
 _CALLS_SHOWN = 3
@@ -75,6 +76,12 @@ def unfinished(loop: Loop, why: Remark) -> Tuning:
         met = remark("tune.turned-down", settings=settings, detail=seen.refusal.detail)
         tuning, why = seen, remark("plain.lines", items=[why, met])
     return _with_next_steps(loop, replace(tuning, refusal=Refusal(Reason.BUDGET, why)))
+
+
+def of_fixed_cost(cases: Sequence[Case], profile: Profile) -> Tuning:
+    said = [*advice_on_costs(profile), remark("tune.fixed")]
+    detail = remark("plain.lines", items=said)
+    return Tuning(tuple(cases), Refusal(Reason.NO_EFFECT, detail))
 
 
 def advice_on_costs(profile: Profile) -> list[Remark]:

@@ -38,6 +38,8 @@ _WAIT_SECONDS = 0.25  # between looks at a Ctrl-C
 _FIRST_TURNS = (2, 30.0)
 # A survey has to leave time for every test, and its turns end before any proof.
 _FIRST_TURNS_OF_SURVEY = (1, 10.0)
+# A look that is cut off teaches nothing. It fills caches that the timed run shared.
+_TIMES_FOR_A_LOOK = 2
 # The run of whole files waits for further changes in them, unless it is this cheap
 # beside the turn. This many times its estimate is kept back for it, up to a limit.
 _SHARE_FOR_FILES_AT_ONCE = 0.2
@@ -269,6 +271,8 @@ class Schedule:
         if entry.round is not _Round.FIRST or not rivals:
             return self._most(entry)
         generosity, least = self._first_turns
+        own = sum(self._seconds.get(case.id, 0) for case in entry.unit.cases)
+        least = max(least, _TIMES_FOR_A_LOOK * own + _SECONDS_OF_ANY_TURN)
         share = (
             generosity * self._lanes * entry.unit.stake / (entry.unit.stake + rivals)
         )

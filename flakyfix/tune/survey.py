@@ -20,6 +20,7 @@ from flakyfix.lab import originals
 from flakyfix.lab.catalogue import Target
 from flakyfix.lab.project import Project, ProjectSuite, scan_for
 from flakyfix.proof.cost import ProofCost
+from flakyfix.report.escaping import gist
 from flakyfix.report.remarks import words
 from flakyfix.run.durations import Durations
 from flakyfix.tune import outcomes, ranking
@@ -156,7 +157,7 @@ def _why_not(suite: ProjectSuite, case: Case, tunings: Sequence[Tuning]) -> str:
         for values, result in tuning.rejections[-1:]
     ]
     said = [*said[:1], *outcomes.advice_on_costs(suite.discover(case).profile)]
-    return "\n".join(words(each).partition("\n")[0] for each in said)
+    return "\n".join(gist(words(each)) for each in said)
 
 
 def _finding(project: Project, case: Case, tunings: Sequence[Tuning]) -> Prospect:

@@ -16,6 +16,7 @@ from flakyfix.lab import originals
 from flakyfix.lab.lab import Lab
 from flakyfix.lab.ports import Suite
 from flakyfix.proof.change import Purpose
+from flakyfix.proof.guards.saving import LEAST_SHARE
 from flakyfix.report.progress import Progress
 from flakyfix.tune import flakiness, outcomes, repeats
 from flakyfix.tune.loop import CURE, CUT, Goal, Loop
@@ -87,6 +88,10 @@ class Turn:
                     tuple(cases), refusal if has_knobs else Refusal(Reason.NO_KNOBS)
                 ),
             ]
+        profile = self.suite.discover(cases[0]).profile
+        is_fixed = self.unit.functions == 1 and profile.fixed_share > 1 - LEAST_SHARE
+        if is_fixed and self.is_hurried:
+            return [*unfit, outcomes.of_fixed_cost(cases, profile)]
         tunings = self._loop(CUT, cases, knobs)
         if flakiness.turns_out_seed_dependent(self.lab, tunings[0], self.budget):
             spent, (again, *others) = tunings[0].attempts, self._loop(CUT, cases, knobs)

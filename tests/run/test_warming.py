@@ -287,3 +287,21 @@ def test_a_first_run_starts_with_what_a_few_files_were_seen_to_import(
         opened.runner.execute = lambda *a: used.extend(execute(*a)) or used
         assert opened.baseline("test_it").look.passed
     assert [done.warmth for done in used] == [warmth]
+
+
+def test_another_file_starts_with_the_packages_of_the_first(project):
+    project.write({"one.py": "", "other.py": ""})
+    for name in ("one", "other"):
+        source = f"import decimal, {name}\ndef test_{name}(): pass"
+        project.write({f"test_{name}.py": source})
+    with bench(project) as opened:
+        runner = opened.runner
+        execute, used = runner.execute, []
+        runner.execute = lambda *a: used.extend(execute(*a)) or used[-1:]
+        for name in ("test_one", "test_other"):
+            assert first_run(runner, trial_of(opened, name), fork=True).passed
+        assert [done.warmth for done in used] == [Warmth.FRESH, Warmth.PACKAGES]
+        assert [each.library for each in runner.warmings.values()] == [
+            ("one",),
+            ("other",),
+        ]

@@ -180,6 +180,27 @@ def test_a_test_that_mostly_starts_workers_lets_the_others_go_first(monkeypatch)
     assert "starting worker processes" in words(found["workers"].refusal.detail)
 
 
+@pytest.mark.parametrize(("total", "is_tried"), [(200, False), (math.inf, True)])
+def test_a_test_that_only_compiles_gets_no_time_that_others_lack(
+    monkeypatch, total, is_tried
+):
+    def discover(self, case):
+        share = 0.95 * case.id.endswith("compiles")
+        return Discovery(Profile(costs=(Cost("compiling", "test_it.py:7", share),)))
+
+    monkeypatch.setattr(Functions, "discover", discover)
+    tuning = Call({"compiles": (9, 100), "plain": (8, 100)}).run(total)["compiles"]
+    assert bool(tuning.tried) == is_tried
+    assert is_tried or tuning.refusal.reason is Reason.NO_EFFECT
+
+
+def test_a_first_turn_is_long_enough_for_its_look():
+    call = Call({f"test{at}": (60, 100) for at in range(30)})
+    found = call.run(total=600).values()
+    started = [tuning for tuning in found if tuning.spent_seconds]
+    assert sum(bool(tuning.tried) for tuning in started) >= len(started) - 1 > 0
+
+
 @pytest.mark.parametrize(("total", "waits"), [(1500, True), (math.inf, False)])
 def test_a_cut_that_can_only_be_mild_waits_for_the_others(total, waits):
     call = Call({"mild": (10, 1.9), "deep": (8, 100)})
