@@ -9,6 +9,7 @@ class Reason(StrEnum):
     # There is nothing to change.
     NO_KNOBS = "no-knobs"
     NO_EFFECT = "no-effect"
+    FIXED_COST = "fixed-cost"
     ALREADY_FAST = "already-fast"
     ALREADY_RELIABLE = "already-reliable"
     NO_SAFE_SAVING = "no-safe-saving"

@@ -38,6 +38,7 @@ _WEAK_REASONS = (
     Reason.NO_KNOBS,
     Reason.ALREADY_FAST,
     Reason.NO_EFFECT,
+    Reason.FIXED_COST,
     Reason.NOT_WORTH_IT,
 )
 _COMMIT_DIGITS = 12  # unique in the largest repositories

@@ -87,12 +87,13 @@ class Probe:
         self.output = OutputTail(self._process.stderr)
         # By process on the stack, oldest first.
         self._cpu_seconds = {self._process.pid: 0.0}
+        self._cpu_of_strays = 0.0
         self._started = False
         self._ended = False
 
     @property
     def cpu_seconds(self) -> float:
-        return sum(self._cpu_seconds.values())
+        return sum(self._cpu_seconds.values()) + self._cpu_of_strays
 
     @property
     def height(self) -> int:
@@ -150,7 +151,12 @@ class Probe:
         self._await_exit(self._limits.clean_up_seconds)
 
     def kill_strays(self, sparing: Iterable[int]) -> None:
-        self._marked.kill([self._process.pid, *self._cpu_seconds, *sparing])
+        """No process of ours waits for them, as for a pool's idle workers."""
+        spared = [self._process.pid, *self._cpu_seconds, *sparing]
+        for stray in self._marked.members(spared):
+            with suppress(psutil.Error):
+                self._cpu_of_strays += sum(stray.cpu_times()[:4])
+        self._marked.kill(spared)
 
     def close(self) -> None:
         try:
@@ -260,6 +266,8 @@ class Probe:
         return False
 
     def _kill_all(self) -> None:
+        if not self._ended:
+            self.kill_strays(())
         self._ended = True
         self._marked.kill()
         self._process.kill()

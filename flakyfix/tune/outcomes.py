@@ -79,9 +79,8 @@ def unfinished(loop: Loop, why: Remark) -> Tuning:
 
 
 def of_fixed_cost(cases: Sequence[Case], profile: Profile) -> Tuning:
-    said = [*advice_on_costs(profile), remark("tune.fixed")]
-    detail = remark("plain.lines", items=said)
-    return Tuning(tuple(cases), Refusal(Reason.NO_EFFECT, detail))
+    detail = remark("plain.lines", items=advice_on_costs(profile))
+    return Tuning(tuple(cases), Refusal(Reason.FIXED_COST, detail))
 
 
 def advice_on_costs(profile: Profile) -> list[Remark]:

@@ -37,6 +37,7 @@ _RUNS_TO_A_DRAFT = 3  # in times of the original
 _FIXED_COST = (
     Reason.NO_KNOBS,
     Reason.NO_EFFECT,
+    Reason.FIXED_COST,
     Reason.NOT_WORTH_IT,
     Reason.REPEATED_NUMBER,
 )

@@ -125,3 +125,30 @@ def test_a_parent_ignores_a_request_that_its_child_left_unread() -> None:
         requests = [parent.pid + 1, {"op": "run"}], [parent.pid, {"op": "time"}]
         reply, _ = parent.communicate("".join(f"{json.dumps(r)}\n" for r in requests))
     assert json.loads(reply)["body"] == {"op": "time"}
+
+
+LEAVES_A_WORKER = """
+import json, os, subprocess, sys
+WORK = '''
+import time
+while time.process_time() < 0.3: pass
+print(flush=True)
+time.sleep(60)
+'''
+def main():
+    worker = subprocess.Popen([sys.executable, "-c", WORK], stdout=subprocess.PIPE)
+    worker.stdout.readline()
+    message = dict(pid=os.getpid(), cpu_seconds=0, kind="answer", body=None)
+    print(json.dumps(message), flush=True)
+    input()
+"""
+
+
+def test_the_cpu_time_of_a_worker_that_is_left_over_counts_once(tmp_path: Path) -> None:
+    limits = Limits(threading.Event(), 5)
+    with closing(started(tmp_path, LEAVES_A_WORKER, limits)) as probe:
+        probe.answer(object, 60)
+        probe.kill_strays(())
+        counted = probe.cpu_seconds
+    assert counted > 0.25
+    assert probe.cpu_seconds == counted

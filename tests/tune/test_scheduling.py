@@ -191,7 +191,7 @@ def test_a_test_that_only_compiles_gets_no_time_that_others_lack(
     monkeypatch.setattr(Functions, "discover", discover)
     tuning = Call({"compiles": (9, 100), "plain": (8, 100)}).run(total)["compiles"]
     assert bool(tuning.tried) == is_tried
-    assert is_tried or tuning.refusal.reason is Reason.NO_EFFECT
+    assert is_tried or tuning.refusal.reason is Reason.FIXED_COST
 
 
 def test_a_first_turn_is_long_enough_for_its_look():

@@ -161,6 +161,20 @@ def _unpack(archive: Path, folder: Path) -> Path:
     return top
 
 
+def _drafted_seconds(tests: list[dict[str, Any]]) -> float:
+    """One case holds a function's draft, and the others are taken to gain as much."""
+    unconfirmed = [test for test in tests if test["verdict"] == "unconfirmed"]
+    shares = {
+        test["id"].partition("[")[0]: 1 - test["seconds_after"] / test["seconds"]
+        for test in unconfirmed
+        if test["draft"] and test["seconds_after"]
+    }
+    return sum(
+        (test["seconds"] or 0) * shares.get(test["id"].partition("[")[0], 0)
+        for test in unconfirmed
+    )
+
+
 def measure(release: Release, seeds: int, mutant_count: int, survey: bool) -> float:
     """Prints what became of it, and returns the share of the time that was saved."""
     report = release.step("tune", release.tune)
@@ -181,6 +195,11 @@ def measure(release: Release, seeds: int, mutant_count: int, survey: bool) -> fl
         )
         ratio = found["cost"]["cpu_seconds"] / before
         print(f"  survey took {ratio:.1f} times the tests' time")
+        print(
+            f"  it expects {found['expected_saving']:.1f} s; by its own figures, tune "
+            f"confirmed {report['seconds_saved'] or 0:.1f} s and drafted "
+            f"{_drafted_seconds(report['tests']):.1f} s"
+        )
     changed = [test["id"] for test in report["tests"] if test["verdict"] == "faster"]
     if changed and seeds:
         count = partial(release.failures_on_new_seeds, changed, seeds)
