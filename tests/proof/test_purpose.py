@@ -24,6 +24,15 @@ LIBRARY = """
             taken += 1
         return taken
 
+    def peak(s):
+        return total([1 for place in range(500) if place < 4 * s + 3])
+
+    def ramp(s):
+        return total([1 for place in range(500) if place < 4 * s])
+
+    def total(values):
+        return sum(values)
+
     def pad(s):
         return "-" * s
 """
@@ -31,10 +40,16 @@ TESTS = """
     import random
     import time
 
-    from physics import bell, pad, settle, walk
+    from physics import bell, pad, peak, ramp, settle, walk
 
     def test_width():
         assert bell(s=40)
+
+    def test_rough_length():
+        assert peak(s=40)
+
+    def test_exact_length():
+        assert ramp(s=40)
 
     def test_length_of_a_loop():
         assert walk(s=40)
@@ -127,6 +142,8 @@ def test_look_alikes_and_answered_numbers_pass(physics, test):
     ("test", "is_asked"),
     [
         ("test_width", True),
+        ("test_rough_length", True),
+        ("test_exact_length", False),
         ("test_length_of_a_loop", False),
         ("test_whole_number_only", False),
     ],

@@ -67,6 +67,10 @@ TESTS = """
         n_samples = 600
         assert bump(n_samples, at=70, max_iter=500, seed=400)
 
+    def test_one_letter():
+        n_samples = 600
+        assert bump(n_samples, at=5, m=30)
+
     def test_named_centre():
         n_samples, unused = 500, random.randint(0, 300)
         centre = 60
@@ -99,6 +103,7 @@ def arrays(tmp_path_factory):
         ("test_table", 200, 250, "no longer above n_draws"),
         ("test_positions", 600, 680, "uses 650"),
         ("test_bump", 60, 80, "uses 70"),
+        ("test_one_letter", 20, 40, "uses 30"),
         ("test_named_centre", 50, 70, "uses 60"),
         ("test_grid", 40, 100, "uses 90"),
     ],

@@ -88,6 +88,7 @@ def _is_axis(node: ast.expr, axes: set[str], size: Knob) -> bool:
 
 
 def _is_no_position(name: str, known: names.Names) -> bool:
-    """Whether the name is that of a seed, a tolerance or a count."""
-    is_count = names.is_counted(name) or known.meaning(name).kind is not None
-    return is_count or names.never_candidate(name)
+    """Whether it names a seed, a tolerance or a count. A mere `m` may be a mean."""
+    meaning = known.meaning(name)
+    is_count = names.is_counted(name) or (meaning.kind and not meaning.is_vague)
+    return bool(is_count) or names.never_candidate(name)

@@ -104,11 +104,13 @@ def _is_no_count(change: Change, case: Case, knob: Knob) -> bool:
     is_small = isinstance(knob.value, int) and knob.value <= _LARGEST_PARAMETER
     if not (knob.is_candidate and is_plain and is_small):
         return False
-    before, after = hits(look), hits(change.committed[case])
-    amounts = [(before[line], after.get(line, 0)) for line in before]
-    lengths = set(look.lengths), set(change.committed[case].lengths)
-    amounts += product(lengths[0] - lengths[1], lengths[1])
-    if any(old and follows(old, now, new / knob.value) for old, now in amounts):
+    changed, share = change.committed[case], new / knob.value
+    after = hits(changed)
+    if any(n and follows(n, after.get(at, 0), share) for at, n in hits(look).items()):
+        return False
+    # A length has to follow exactly. What is left of a narrower peak does so roughly.
+    lengths = product(set(look.lengths) - set(changed.lengths), changed.lengths)
+    if any(abs(now - old * share) < 1 for old, now in lengths):
         return False
     sites = tuple(replace(site, value=float(site.value)) for site in knob.sites)
     values = {each: value for each, value in change.setting.items() if each != knob}
