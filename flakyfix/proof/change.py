@@ -61,6 +61,7 @@ class Change:
     # The search first times a change, in runs as committed that it ends early.
     mode: Mode = "traced"
     limit: float | None = None  # seconds
+    repetition: int = 0  # of such a run, as the first is stored
     # The runs of each test on other seeds, before the confirmation.
     samples: dict[Case, list[Outcome]] = field(
         default_factory=lambda: defaultdict(list)
@@ -138,9 +139,8 @@ class Change:
 
     def as_committed(self) -> Request:
         setting, mode, limit = self.setting, self.mode, self.limit
-        return replace(
-            originals.LOOK, values=setting, stage="search", mode=mode, limit=limit
-        )
+        look = later(originals.LOOK, self.repetition)
+        return replace(look, values=setting, stage="search", mode=mode, limit=limit)
 
     def on_seed(self, index: int, values: Values | None = None) -> Request:
         """`values` go on top of the change."""

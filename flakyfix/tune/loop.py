@@ -96,6 +96,7 @@ _SHARE_FOR_A_RATE = 0.3
 _SHARE_FOR_UNNAMED = 0.25
 # With the same work as the look, a run has been seen to take this share of its time.
 _SHARE_BY_CHANCE = 0.6
+_SLOWER_BY_CHANCE = 2  # times, for a short run beside other workers
 # A first cut that saves less is too dear to prove while other units lack time.
 _SHARE_IF_HURRIED = 0.25
 # The search may take this many times the original's time, and these seconds more. Each
@@ -147,8 +148,8 @@ class Loop:
         self._failed_confirmations: list[Values] = []
         self._with_room: list[Values] = []  # cuts whose margins gave no cause for doubt
         self._banned: set[Knob] = set()
-        # These two steer towards a milder change while there is one. They never refuse.
-        self._heeds_margins = self._heeds_regime = True
+        # These steer towards a milder change while there is one. They never refuse.
+        self._heeds_margins = self._heeds_regime = self._avoids_questions = True
         self._is_refining = self._is_survey = False
         self._has_postponed = False  # a mild cut, until the unit's next turn
 
@@ -281,12 +282,21 @@ class Loop:
                 self.best = self._start
                 return self._gain_of(values, guards)
             self.tried.put(tried)
+        if self._may_lose_by_chance(tried, most):
+            tried = proposals.time_again(self.bench, tried, guards, self.best, most)
+            self.tried.put(tried)
         return tried if tried.cost < most and (tried.is_judged or not guards) else None
 
     def _may_gain_by_chance(self, tried: Tried, most: float) -> bool:
         if self.is_cure or self.best.values or tried.failures:
             return False
         return _SHARE_BY_CHANCE * self.bench.seconds < tried.cost < most
+
+    def _may_lose_by_chance(self, tried: Tried, most: float) -> bool:
+        """One slow run lets an idle edit in, and would then also keep it there."""
+        is_near = most <= tried.cost < min(_SLOWER_BY_CHANCE * most, CHEAP_SECONDS)
+        is_undoing = self._is_refining and self._has_fewer_edits(tried.values)
+        return is_near and is_undoing and not (self.is_cure or tried.is_rejected)
 
     def restart_from(self, values: Values) -> None:
         self.best = self._start
@@ -298,6 +308,9 @@ class Loop:
             self._stop_heeding_margins()
         elif self._heeds_regime and any(t.crossed_at is not None for t in self.tried):
             self._heeds_regime = False
+        elif self.unanswered:
+            self._banned -= self.unanswered.keys()
+            self.unanswered, self._avoids_questions = {}, False
         else:
             return False
         return True
@@ -440,7 +453,7 @@ class Loop:
     def _do_without_questions(self) -> None:
         """A question about one number need not keep the others' cuts unconfirmed."""
         whole = self.best
-        if not cut_counts(whole.values)[1:]:
+        if not (self._avoids_questions and cut_counts(whole.values)[1:]):
             return
         questions = purpose.questions(self.bench.change(whole.values))
         asked = {each.knob: each.remark for each in questions}

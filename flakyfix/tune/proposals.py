@@ -65,6 +65,20 @@ def try_cut(
     return replace(tried, is_judged=bool(guards))
 
 
+def time_again(
+    bench: Workbench, tried: Tried, guards: Sequence[Guard], best: Tried, most: float
+) -> Tried:
+    """A second timing counts if it brings the cost under `most`."""
+    change = replace(bench.change(tried.values), repetition=1)
+    timing = _Timing(bench, change, best)
+    timing.add(change.only(case for case in change.reached if case in bench.looks))
+    again = timing.tried()
+    if again.failures or again.cost >= most:
+        return tried
+    judged = try_cut(bench, tried.values, guards, best, math.inf)
+    return replace(judged, cost=again.cost, savings=again.savings)
+
+
 def runs_if_all_pass(bench: Workbench, values: Values) -> dict[Case, Outcome] | None:
     """As committed. A failure is likely, so one test goes first and alone."""
     change = replace(bench.change(values), mode=bench.mode)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 import simulation
-from simulated_tests import STEPS, Model, make
+from simulated_tests import STEPS, Model, knob, make
 from simulation import Cluster, Ledger, patch_of
 
 from flakyfix.core.binomial import error_share, runs_needed, upper_bound
@@ -210,6 +210,49 @@ def test_only_a_proposal_that_gains_is_traced_where_tracing_is_dear(monkeypatch)
     roomy = CallHeavy(replace(ROOMY, work_seconds=10))
     (test,) = simulation.tune(roomy).confirmed.tests
     assert roomy.traced and test.baseline.seconds < 15
+
+
+def test_one_slow_run_does_not_keep_an_idle_edit(monkeypatch):
+    idle, was_slow = knob("limit", "work", 500), set()
+
+    class Busy(Cluster):
+        def _run(self, trial):
+            seconds = super()._run(trial)
+            is_alone = [edit.offset for edit in trial.edits] == [STEPS.offset]
+            if is_alone and trial.edits not in was_slow:
+                was_slow.add(trial.edits)
+                key = self._key(trial)
+                self._stored[key] = replace(self._stored[key], seconds=seconds + 0.15)
+            return seconds
+
+    monkeypatch.setattr(simulation, "_TIMING_NOISE", 0)
+    cluster = Busy(Model("", (STEPS, idle), lambda setting, u: u / 9))
+    tuning = simulation.tune(cluster, max_flake=0.1)
+    assert any(idle in tried.values for tried in tuning.tried)
+    assert patch_of(tuning).keys() == {STEPS}
+
+
+def test_the_question_returns_if_the_other_cut_saves_nothing_after_all(monkeypatch):
+    unround, rows = knob("steps", "work", 20011), knob("rows", "work", 250)
+
+    class Lucky(Cluster):
+        def _run(self, trial):
+            seconds = super()._run(trial)
+            is_alone = [edit.offset for edit in trial.edits] == [rows.offset]
+            if is_alone and trial.stage != "search":
+                key = self._key(trial)
+                self._stored[key] = replace(self._stored[key], seconds=0.52)
+            return seconds
+
+    def error(setting, u):
+        return u / 9 + (setting["rows"] < 100) + (setting["steps"] < 4000)
+
+    monkeypatch.setattr(simulation, "_TIMING_NOISE", 0)
+    model = Model("", (unround, rows), error, work_seconds=0.5)
+    tuning = simulation.tune(Lucky(model), max_flake=0.1)
+    assert "saving" in [result.name for _, result in tuning.rejections]
+    assert unround in tuning.proof.values
+    assert tuning.proof.cause.finding.reason == "needs-answer"
 
 
 def test_a_setting_with_a_failure_on_record_is_not_confirmed():
