@@ -158,8 +158,8 @@ def _forgone(loop: Loop) -> Iterator[Remark]:
     passing = [tried for tried in settings if not tried.failures]
     tried = max(passing, key=lambda each: (each.runs, each.cost), default=None)
     if tried and tried.runs >= min(2, len(loop.bench.looks)):
-        facts = {"before": loop.bench.seconds, "after": tried.cost}
-        yield remark("tune.forgone", setting=tried.values, **facts)
+        share = 1 - tried.cost / loop.bench.seconds
+        yield remark("tune.forgone", setting=tried.values, share=share)
 
 
 def _how_telling(rejection: _Rejection) -> tuple[bool, bool, bool, float]:

@@ -46,7 +46,7 @@ def test_a_setting_that_fails_is_seen_to_fail(project):
 def test_a_lost_branch_is_named_again(project):
     test, command = refused(project, LATE_BRANCH, DESCENT_TEST)
     assert test["reason"] == "branch-lost"
-    assert ", it would take about" in test["message"]
+    assert ", it would save about" in test["message"]
     done = project.flakyfix(*command)
     assert done.returncode == 0, done.stderr
     assert "differs      descent.py:6 no longer runs." in done.stdout
