@@ -15,7 +15,7 @@ SourceKey = Callable[[tuple[Edit, ...]], str]
 
 # Raise this when a stored outcome or note changes its meaning or its shape, as when
 # the probe reads more. Runs and notes are then made anew. Failures and attempts stay.
-OBSERVATION_VERSION = 6
+OBSERVATION_VERSION = 7
 # Tells a subject from those of formats 1 and 2, which are bare digests. It stays as
 # it is in later formats.
 SUBJECT_PREFIX = "3-"

@@ -55,7 +55,27 @@ def test_mixed_labels_need_few_rows_unless_one_is_rare():
 
 
 @pytest.mark.parametrize(
-    "data", [NOISE, range(1000), 1000, np.zeros((1000, 2, 2)), [set()] * 1000]
+    "data",
+    [
+        np.linspace(-1, 1, 1000),
+        sorted(NOISE, reverse=True),
+        np.column_stack([NOISE, np.linspace(0, 1, 100).repeat(10)]),
+    ],
+)
+def test_a_grid_or_sorted_measurements_are_needed_whole(data):
+    assert rows_needed(data) == 1000
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        NOISE,
+        range(1000),
+        np.column_stack([np.arange(1000.0), NOISE]),
+        1000,
+        np.zeros((1000, 2, 2)),
+        [set()] * 1000,
+    ],
 )
 def test_data_without_labels_needs_none(data):
     assert rows_needed(data) == 0

@@ -1,4 +1,8 @@
-"""Finds how much of some data a slice needs to keep every class of its labels."""
+"""Finds how much of some data a slice needs to keep every class of its labels.
+
+The first rows of a grid, or of sorted measurements, lie in one corner of their range.
+Such data is therefore needed whole.
+"""
 
 from __future__ import annotations
 
@@ -9,6 +13,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import reduce
 from itertools import islice
+from operator import ge, le
 from typing import Any
 
 # A column with few distinct values holds labels. A slice keeps some rows of each.
@@ -52,10 +57,21 @@ def _rows_for_table(data: Any) -> int:
     table = getattr(data, "to_numpy", lambda: data)()
     rows = table.tolist() if hasattr(table, "tolist") else list(table)
     if not isinstance(rows[0], (list, tuple, dict)):
-        return _rows_for_labels(rows)
+        return len(rows) if _is_sorted_measure(rows) else _rows_for_labels(rows)
     rows = [list(row.values()) if isinstance(row, dict) else row for row in rows]
-    columns = filter(_holds_labels, islice(zip(*rows), _MOST_COLUMNS))
-    return max(map(_rows_for_labels, columns), default=0)
+    columns = list(islice(zip(*rows), _MOST_COLUMNS))
+    if any(map(_is_sorted_measure, columns)):
+        return len(rows)
+    return max(map(_rows_for_labels, filter(_holds_labels, columns)), default=0)
+
+
+def _is_sorted_measure(column: Sequence[Any]) -> bool:
+    """Whole numbers in order only number the rows, as the days of a series do."""
+    if not all(isinstance(value, float) for value in column):
+        return False
+    is_sorted = any(all(map(order, column, column[1:])) for order in (le, ge))
+    has_range = column[0] != column[-1]
+    return is_sorted and has_range and not all(map(float.is_integer, column))
 
 
 def _holds_labels(column: Sequence[Any]) -> bool:
