@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from flakyfix.core.knobs import Knob
 from flakyfix.core.profiles import Profile
 from flakyfix.core.trials import Case
-from flakyfix.run.observations import recall_observation
+from flakyfix.run.observations import recall_observation, recall_profile
 from flakyfix.run.workspace import Workspace
 from flakyfix.scan import Scan
 
@@ -17,10 +17,10 @@ class Discovery:
 
 
 def discover(workspace: Workspace, scan: Scan, case: Case) -> Discovery:
-    """Runs nothing. It is empty until a case of the function has had its first run."""
+    """Runs nothing. It has no knobs until a case of the function has had its look."""
     observation = recall_observation(workspace.runner, case)
     if observation is None:
-        return Discovery()
+        return Discovery(recall_profile(workspace.runner, case))
     # Imported late, as libcst takes longer to import than many commands to run.
     from flakyfix.scan.additions import added_knobs
 

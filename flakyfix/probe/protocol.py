@@ -238,6 +238,7 @@ class RunReply(TypedDict):
 
 class Timing(TypedDict):
     seconds: float
+    profile: SampledProfile | None  # of a slow function, with its last case
 
 
 class TaskReply(TypedDict):

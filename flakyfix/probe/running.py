@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from contextlib import ExitStack
-from itertools import zip_longest
+from itertools import groupby, zip_longest
 from typing import Any
 
 import pytest
@@ -18,9 +18,13 @@ from .compilation import use_compilation_cache
 from .endings import MAX_ERROR_CHARACTERS, Ending, local_text
 from .listener import Listener
 from .profile.fixture_time import FixtureTimer
+from .profile.profiles import profile_of
+from .profile.sampling import Sampler
 from .protocol import CaseResult, Execution, RunReply, RunRequest, Timing
 from .seeds.seeder import SEEDER
 from .sharing import SharedFixtures
+
+_SECONDS_FOR_A_PROFILE = 1.0  # a timed run samples a shorter function too seldom
 
 
 class CaseRunner:
@@ -37,11 +41,23 @@ class CaseRunner:
 
     def time(self, items: list[pytest.Item]) -> None:
         """Run cases as a suite would, and send each time as soon as it is known."""
-        for item, next_item in zip_longest(items, items[1:]):
+        pairs = zip_longest(items, items[1:])
+        for _, family in groupby(pairs, lambda pair: _function_of(pair[0])):
+            self._time_function(list(family))
+
+    def _time_function(self, pairs: list[tuple[pytest.Item, Any]]) -> None:
+        sampler = Sampler(self._listener.loader, is_sparse=True)
+        sampler.start()
+        for item, next_item in pairs:
             # A suite pays for an import once, whichever test comes first.
             with self._listener.import_timer.lazy_imports() as imports:
                 seconds = self._seconds_to_run(item, next_item) - sum(imports)
-            self._listener.reply(Timing(seconds=max(0.0, seconds)))
+            timing = Timing(seconds=max(0.0, seconds), profile=None)
+            if item is pairs[-1][0]:
+                sampler.stop()
+                if sum(sampler.seconds.values()) >= _SECONDS_FOR_A_PROFILE:
+                    timing["profile"] = profile_of(sampler.seconds, sampler.costs)
+            self._listener.reply(timing)
 
     def run(self, items: list[pytest.Item], request: RunRequest) -> RunReply:
         """The cases share fixtures, and each result counts the time of those it uses.
@@ -144,3 +160,7 @@ class CaseRunner:
             "assertions": assertions,
             "randomness": SEEDER.summary(),
         }
+
+
+def _function_of(item: pytest.Item) -> tuple[object, str]:
+    return item.parent, getattr(item, "originalname", item.name)

@@ -131,7 +131,11 @@ def saving(test: SurveyedTest) -> str:
 
 
 def _finding(test: SurveyedTest) -> str:
-    return "too quick to be worth a patch" if test.is_quick else FINDINGS[test.finding]
+    if test.is_quick:
+        return "too quick to be worth a patch"
+    if test.is_unknown and test.knobs:
+        return "unknown: a deep cut was turned down, and time ran out for milder ones"
+    return FINDINGS[test.finding]
 
 
 def _name(test: SurveyedTest) -> str:

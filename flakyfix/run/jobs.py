@@ -7,7 +7,7 @@ from enum import IntEnum
 from typing import Any, Protocol, TypeVar
 
 from flakyfix.core.edits import Edit
-from flakyfix.core.profiles import Observation
+from flakyfix.core.profiles import Observation, Profile
 from flakyfix.core.trials import Case, Outcome, Trial
 
 T = TypeVar("T")
@@ -90,6 +90,7 @@ class TimedRun:
     limit: float  # seconds for each. One that is stopped gets an infinite time.
     # A worker of this machine fills it in as it goes, so progress can be read from it.
     seconds: dict[str, float] = field(default_factory=dict)
+    profiles: dict[str, Profile] = field(default_factory=dict)  # of slow functions
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,7 @@ class Collection:
     seconds: dict[str, float]  # by id, for the cases that were timed
     stop_output: str | None = None  # what pytest printed, if it stopped early
     learnt: Warming | None = None  # from the imports, if it had only a few files
+    profiles: dict[str, Profile] = field(default_factory=dict)  # as in `TimedRun`
 
 
 @dataclass(frozen=True)

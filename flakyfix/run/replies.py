@@ -8,9 +8,15 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from flakyfix.core.profiles import Observation
+from flakyfix.core.profiles import Observation, Profile
 from flakyfix.core.trials import Case, Outcome, Span
-from flakyfix.probe.protocol import CaseResult, ListedCase, Listing, RunReply
+from flakyfix.probe.protocol import (
+    CaseResult,
+    ListedCase,
+    Listing,
+    RunReply,
+    SampledProfile,
+)
 from flakyfix.run import environment
 from flakyfix.run.process import Cause, Ended
 
@@ -53,6 +59,10 @@ def observation(reply: RunReply) -> Observation | None:
     if reply["observed"] is None:
         return None
     return TypeAdapter(Observation).validate_python(reply["observed"])
+
+
+def as_profile(sampled: SampledProfile) -> Profile:
+    return TypeAdapter(Profile).validate_python(sampled)
 
 
 def uncollected(listing: Listing, output: str) -> Outcome:

@@ -11,6 +11,7 @@ from typing import Any
 from flakyfix.core.errors import BudgetSpent
 from flakyfix.core.trials import Case, grouped
 from flakyfix.run.jobs import Collection, TimedRun
+from flakyfix.run.observations import remember_profiles
 from flakyfix.run.runner import Runner, Ticket
 
 # Each batch starts a pytest of its own. A few for each worker even out their loads.
@@ -77,6 +78,7 @@ class Timer:
         for ticket, (cases, run) in self._running.items():
             ticket.cancel()
             self._keep(cases, run.seconds.copy(), limit)
+            remember_profiles(self._runner, run.profiles.copy())
 
     def _start(self, batch: Sequence[Case], limit: float) -> None:
         paths = list(dict.fromkeys(case.path for case in batch))
@@ -88,6 +90,7 @@ class Timer:
         self, batch: Sequence[Case], run: TimedRun, found: Collection, cpu: float
     ) -> None:
         self._runner.charge("baseline", cpu, runs=len(found.seconds))
+        remember_profiles(self._runner, found.profiles)
         # Ids that hold an address differ in every process, and never get a time.
         collected = {case.id for case in found.cases}
         later = [c for c in batch if c.id in collected and c.id not in found.seconds]

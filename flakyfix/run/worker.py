@@ -110,7 +110,7 @@ class Worker:
         """List the cases under `targets`, and time those in `timed` in one go."""
         cpu_before = self._prepare((), alone=True)
         listing = Listing(cases=[], errors=[], skipped=[], state=None, modules=[])
-        seconds = timed.seconds if timed else {}
+        seconds, profiles = (timed.seconds, timed.profiles) if timed else ({}, {})
         request = self._collect_request(targets, Setup(instrument=False, seeds=None))
         request["describes"] = timed is None
         try:
@@ -127,7 +127,9 @@ class Worker:
         learnt = None
         if listing["modules"] and _are_few_files(targets):
             learnt = self._learn(listing["modules"])
-        collection = Collection(cases, errors, skipped, seconds, stop_output, learnt)
+        collection = Collection(
+            cases, errors, skipped, seconds, stop_output, learnt, profiles
+        )
         return collection, self._cpu_seconds - cpu_before
 
     def run_task(self, task: ProbeTask) -> tuple[dict[str, Any] | None, float]:
@@ -346,3 +348,6 @@ def _time_cases(probe: Probe, listing: Listing, timed: TimedRun) -> None:
                 timed.seconds[ids[index]] = math.inf
             raise
         timed.seconds[ids[index]] = timing["seconds"]
+        if timing["profile"]:
+            function = listing["cases"][index]["function"]
+            timed.profiles[function] = replies.as_profile(timing["profile"])

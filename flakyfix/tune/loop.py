@@ -104,6 +104,7 @@ _SHARE_IF_HURRIED = 0.25
 _SEARCH_TIMES = 2
 _SEARCH_SECONDS = 3.0
 _TIMES_FOR_A_WITNESS = 1
+_SEARCH_TIMES_OF_SURVEY = 0.5  # without a gain, before the other units have their turns
 # Where the proof needs much of the time left, this share may pass without a gain.
 _PATIENCE = 0.1
 _PATIENCE_IF_RESUMED = 0.02  # enough to go over the stored runs again
@@ -350,8 +351,8 @@ class Loop:
             return self.bench.has_just_time_to_prove(self.best) or self._is_long()
         return self._is_long()
 
-    def _is_long(self) -> bool:
-        times = _SEARCH_TIMES + _TIMES_FOR_A_WITNESS * len(self._witnesses)
+    def _is_long(self, times: float = _SEARCH_TIMES) -> bool:
+        times += _TIMES_FOR_A_WITNESS * len(self._witnesses)
         spent = sum(tried.seconds for tried in self.tried)
         return spent >= times * self.bench.seconds + _SEARCH_SECONDS
 
@@ -359,7 +360,8 @@ class Loop:
         """A search that promises little goes on after the other units' turns."""
         if self.is_cure or self.best.values or not self.bench.may_wait:
             return False
-        return self._is_long() or any(
+        times = _SEARCH_TIMES_OF_SURVEY if self._is_survey else _SEARCH_TIMES
+        return self._is_long(times) or any(
             self.tried[values].cost > _MILD_CUT * self.bench.seconds
             for values, result in self.rejections
             if result.name in (SAMPLE.name, headroom.GUARD.name)

@@ -14,6 +14,7 @@ from flakyfix.core.reasons import Reason
 from flakyfix.core.records import Baseline, Proof, TriedSetting, Tuning
 from flakyfix.core.remarks import Refusal, Remark, remark
 from flakyfix.core.trials import Case
+from flakyfix.proof.guards.saving import LEAST_SHARE
 from flakyfix.tune.loop import Loop
 
 _CALLS_SHOWN = 3
@@ -78,7 +79,11 @@ def unfinished(loop: Loop, why: Remark) -> Tuning:
     return _with_next_steps(loop, replace(tuning, refusal=Refusal(Reason.BUDGET, why)))
 
 
-def of_fixed_cost(cases: Sequence[Case], profile: Profile) -> Tuning:
+def if_cost_is_fixed(cases: Sequence[Case], profile: Profile) -> Tuning | None:
+    """For one function, of whose time too little is left for any cut to matter."""
+    is_one_function = len({case.function for case in cases}) == 1
+    if not is_one_function or profile.fixed_share <= 1 - LEAST_SHARE:
+        return None
     detail = remark("plain.lines", items=advice_on_costs(profile))
     return Tuning(tuple(cases), Refusal(Reason.FIXED_COST, detail))
 

@@ -27,7 +27,7 @@ from flakyfix.lab.lab import FIRST_RUN_SHARE_OF_BUDGET, Lab
 from flakyfix.lab.ports import Suite
 from flakyfix.proof.cost import ERROR_OF_ESTIMATE
 from flakyfix.report.progress import Progress
-from flakyfix.tune import flakiness, patch
+from flakyfix.tune import flakiness, outcomes, patch
 from flakyfix.tune.turn import Turn
 from flakyfix.tune.units import MOST_UNASKED, Unit
 
@@ -199,6 +199,11 @@ class Schedule:
         earlier = [t for t in self.tunings if not set(t.cases).isdisjoint(unit.cases)]
         if entry.round is _Round.CURE and any(map(_is_busy_or_done, earlier)):
             return None
+        if entry.round is _Round.FIRST and self._is_hurried():
+            profile = self._suite.discover(unit.cases[0]).profile  # of the timed run
+            if fixed := outcomes.if_cost_is_fixed(unit.cases, profile):
+                self.tunings.append(fixed)
+                return None
         seconds = self._length(entry)
         refusal = self._unaffordable(unit, seconds)
         if refusal:

@@ -2,13 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from flakyfix.config.settings import QUICK_MAX_FLAKE
 from flakyfix.core.budget import Budget
 from flakyfix.core.errors import BudgetSpent
+from flakyfix.core.knobs import Knob
 from flakyfix.core.margins import asks_for_misfit
 from flakyfix.core.ranges import cut_counts
 from flakyfix.core.reasons import Reason
@@ -28,8 +29,8 @@ from flakyfix.tune.schedule import Schedule
 from flakyfix.tune.units import units_of
 
 # With the start and the timed run, a survey then takes at most four times the suite's.
-_SEARCH_OVER_SUITE = 2.5
-_LEAST_SECONDS = 60  # starting pytest takes most of a small suite's time
+_SEARCH_OVER_SUITE = 2.3
+_LEAST_SECONDS = 30  # of the search, as starting pytest takes most of a small suite's
 _SHARE_FOR_TIMING = 0.75  # of --total-budget, since the times are half of the answer
 _ALWAYS_PROBED = 10  # the slowest functions, however small their share
 _CALLS_KEPT = 3
@@ -111,16 +112,17 @@ def _described(
     )
     if own and not any(tuning.proof for tuning in own):
         test = replace(test, detail=_why_not(suite, first, own))
+    rejected = [k for t in own for values, _ in t.rejections for k in values][:1]
+    calls = list(suite.discover(first).profile.calls[:_CALLS_KEPT]) if own else []
+    test = replace(test, calls=calls, knobs=_listed(rejected))
     finding = _finding(project, first, own)
     if finding is Prospect.NOT_PROBED:
         reasons = {tuning.refusal.reason for tuning in own if tuning.refusal}
         is_quick = seconds <= lab.settings.min_saving or reasons == {
             Reason.ALREADY_FAST
         }
-        calls = list(suite.discover(first).profile.calls[:_CALLS_KEPT]) if own else []
-        return replace(test, is_quick=is_timed and is_quick, calls=calls)
+        return replace(test, is_quick=is_timed and is_quick)
     share = 0.0
-    knobs = [k for t in own for values, _ in t.rejections for k in values][:1]
     if finding in (Prospect.ROOMY, Prospect.CHECKS_LITTLE):
         changes = [tuning for tuning in own if tuning.proof]
         best = max(changes, key=lambda t: sum(t.savings.get(c, 0) for c in family))
@@ -128,15 +130,9 @@ def _described(
         before = sum(lab.baselines[case].seconds for case in looked_at)
         saved = sum(best.savings[case] for case in looked_at)
         share = min(1.0, max(0.0, saved / before)) if before else 0.0
-        knobs = list(best.proof.values if best.proof else ())
+        test = replace(test, knobs=_listed(best.proof.values if best.proof else ()))
     ranking.remember_saving(project.workspace, first.function, share)
-    test = replace(
-        test,
-        finding=finding,
-        expected_saving=round(share * seconds, 3),
-        knobs=[SurveyedKnob(k.path, k.line, k.name, k.value) for k in knobs],
-        calls=list(suite.discover(first).profile.calls[:_CALLS_KEPT]),
-    )
+    test = replace(test, finding=finding, expected_saving=round(share * seconds, 3))
     if not share:
         return test
     cost = ProofCost(seconds, seconds * (1 - share), len(family), 1, lab.runs.width)
@@ -149,6 +145,10 @@ def _described(
         quick_seconds=round(to_draft + quick, 1),
         cost_seconds=round(to_draft + full, 1),
     )
+
+
+def _listed(knobs: Iterable[Knob]) -> list[SurveyedKnob]:
+    return [SurveyedKnob(k.path, k.line, k.name, k.value) for k in knobs]
 
 
 def _why_not(suite: ProjectSuite, case: Case, tunings: Sequence[Tuning]) -> str:

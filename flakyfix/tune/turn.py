@@ -16,7 +16,6 @@ from flakyfix.lab import originals
 from flakyfix.lab.lab import Lab
 from flakyfix.lab.ports import Suite
 from flakyfix.proof.change import Purpose
-from flakyfix.proof.guards.saving import LEAST_SHARE
 from flakyfix.report.progress import Progress
 from flakyfix.tune import flakiness, outcomes, repeats
 from flakyfix.tune.loop import CURE, CUT, Goal, Loop
@@ -89,9 +88,8 @@ class Turn:
                 ),
             ]
         profile = self.suite.discover(cases[0]).profile
-        is_fixed = self.unit.functions == 1 and profile.fixed_share > 1 - LEAST_SHARE
-        if is_fixed and self.is_hurried:
-            return [*unfit, outcomes.of_fixed_cost(cases, profile)]
+        if self.is_hurried and (fixed := outcomes.if_cost_is_fixed(cases, profile)):
+            return [*unfit, fixed]
         tunings = self._loop(CUT, cases, knobs)
         if flakiness.turns_out_seed_dependent(self.lab, tunings[0], self.budget):
             spent, (again, *others) = tunings[0].attempts, self._loop(CUT, cases, knobs)

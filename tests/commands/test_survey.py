@@ -7,7 +7,7 @@ import pytest
 from harness import InProcess
 
 from flakyfix.core.profiles import TimedCall
-from flakyfix.core.surveys import Prospect, Survey, SurveyedTest
+from flakyfix.core.surveys import Prospect, Survey, SurveyedKnob, SurveyedTest
 from flakyfix.report import survey as views
 
 LIBRARY = """
@@ -104,6 +104,40 @@ def test_the_slowest_are_listed_and_the_unknown_is_not_called_none():
     assert shown.splitlines()[1].split() == ["10", "s", "unknown", "slowest"]
     assert "unknown for 1 test function, with 25% of the time" in shown
     assert "No saving is expected" not in shown
+
+
+def test_the_timed_run_shows_a_fixed_cost_so_that_no_look_is_needed(tmp_path):
+    compiler = """
+        import time
+        __name__ = "numba.core.dispatcher"
+        def compile(steps):
+            with open(LOG, "a") as log:
+                log.write("ran")
+            time.sleep(2)
+    """.replace("LOG", repr(str(tmp_path / "log")))
+    tests = """
+        import compiler, time
+        def test_compiles():
+            compiler.compile(steps=2000)
+        def test_other():
+            steps = 2000
+            time.sleep(steps * 5e-4)
+        def test_third():
+            steps = 2000
+            time.sleep(steps * 5e-4)
+    """
+    project = InProcess.create(tmp_path / "project")
+    project.commit({"compiler.py": compiler, "test_it.py": tests})
+    found = project.json("survey", "--total-budget", "5m", "--jobs", "1")["tests"]
+    fixed = next(test for test in found if test["id"].endswith("compiles"))
+    assert fixed["finding"] == "fixed-cost" and "compiling" in fixed["detail"]
+    assert (tmp_path / "log").read_text() == "ran"
+
+
+def test_a_search_that_ran_out_after_a_rejection_says_so():
+    knobs = [SurveyedKnob("test_it.py", 3, "steps", 100)]
+    shown = views.text(Survey(tests=[SurveyedTest("t", 1, 1.0, knobs=knobs)]))
+    assert "unknown: a deep cut was turned down" in shown
 
 
 def test_a_test_that_hangs_does_not_keep_the_others_from_being_timed(tmp_path):

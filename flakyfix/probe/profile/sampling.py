@@ -39,7 +39,9 @@ Stack = tuple[Frame, ...]  # from the outermost frame of test code inwards
 class Sampler:
     """Counts the time of test code and all that it calls, but for imports."""
 
-    def __init__(self, loader: Loader) -> None:
+    def __init__(self, loader: Loader, is_sparse: bool = False) -> None:
+        """If it `is_sparse`, it leaves quick tests alone and hardly slows any."""
+        self._first_pause = _LONGEST_PAUSE if is_sparse else _SHORTEST_PAUSE
         self.seconds: defaultdict[Stack, float] = defaultdict(float)
         self.costs = Costs()
         self.hidden_limits = HiddenLimits()
@@ -62,13 +64,13 @@ class Sampler:
 
     def _sample_until_stopped(self) -> None:
         start = last = self._clock()
-        pause = _SHORTEST_PAUSE
+        pause = self._first_pause
         try:
             while not self._running.acquire(timeout=pause):
                 now, cpu = self._clock(), self._cpu_clock()
                 self._sample(now - last)
                 last = now
-                pause = _SHORTEST_PAUSE + _PAUSE_PER_SECOND * (now - start)
+                pause = self._first_pause + _PAUSE_PER_SECOND * (now - start)
                 pause = max(pause, _PAUSE_OVER_SAMPLE * (self._cpu_clock() - cpu))
                 pause = min(pause, _LONGEST_PAUSE)
         finally:
