@@ -31,7 +31,7 @@ HERE = Path(__file__).resolve().parent
 BUDGET_OVER_TESTS = 20  # in CPU time
 LEAST_BUDGET = 300
 JOBS = 2
-LONG_SECONDS = 30
+LONG_SECONDS = 120
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
