@@ -1,5 +1,6 @@
 """What every format says about one result, as plain strings that each one escapes."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from flakyfix.core.ids import function_of
@@ -34,6 +35,14 @@ def headline(test: TestResult) -> str:
     if test.checks_little:
         line += f"; {CHECKS_LITTLE}"
     return line
+
+
+def headline_of(group: Group, lead: TestResult) -> str:
+    """With the speed-up of all the cases, since the lead may gain nothing itself."""
+    before, after = group.seconds
+    if group.tests[1:] and before and after:
+        lead = replace(lead, speedup=before / after)
+    return headline(lead)
 
 
 def outcome(test: TestResult) -> str:

@@ -33,6 +33,17 @@ class Group:
         return max(self.tests, key=_badness)
 
     @property
+    def seconds(self) -> tuple[float | None, float | None]:
+        """Of all its tests, before and after. One not timed gains as the others did."""
+        before = _together((t.seconds, t.shared_seconds) for t in self.tests)
+        timed = [t for t in self.tests if t.seconds and t.seconds_after is not None]
+        after = _together((t.seconds_after, t.shared_seconds_after) for t in timed)
+        if before and after:
+            known = _together((t.seconds, t.shared_seconds) for t in timed)
+            after *= before / (known or 1)
+        return before, after
+
+    @property
     def changes(self) -> list[Change]:
         return list(
             dict.fromkeys(each for test in self.tests for each in proposed(test))
@@ -78,6 +89,15 @@ def by_function(tests: Iterable[TestResult]) -> list[Group]:
     """Cases with one verdict go together, although each may use other edits."""
     families = _collect(tests, lambda t: (function_of(t.id), t.verdict, t.reason))
     return list(map(Group, families))
+
+
+def _together(times: Iterable[tuple[float | None, float]]) -> float | None:
+    """The sum of some cases' seconds, in which their shared set-up counts once."""
+    known = [(seconds, shared) for seconds, shared in times if seconds is not None]
+    if not known:
+        return None
+    shared = max(shared for _, shared in known)
+    return shared + sum(max(0.0, seconds - shared) for seconds, _ in known)
 
 
 def _collect(

@@ -4,7 +4,16 @@ import base64
 import re
 
 from flakyfix.core.results import Report
-from flakyfix.report import charts, facts, groups, guards, margins, totals, wording
+from flakyfix.report import (
+    charts,
+    facts,
+    groups,
+    guards,
+    margins,
+    overview,
+    totals,
+    wording,
+)
 from flakyfix.report.templates import filled
 
 # For each test. A plot takes a fifth of a screen, so those with more room are listed.
@@ -17,10 +26,18 @@ _FILE_HEADER = re.compile(
 
 
 def render(report: Report) -> str:
+    arranged, found = groups.arrange(report.tests), overview.of(report)
+    listed = [(group, group.shown) for group in arranged]
+    if is_brief := report.command == "tune":
+        rows = (*found.confirmed, *found.drafts, *found.others)
+        listed = [(row.group, row.lead) for row in rows]
+    sections = {t.id: at for at, group in enumerate(arranged, 1) for t in group.tests}
     return filled(
         "page.html.jinja",
         report=report,
-        arranged=groups.arrange(report.tests),
+        arranged=arranged,
+        index=[(group, test, sections[test.id]) for group, test in listed],
+        unlisted=found.unlisted if is_brief else "",
         plotted=ASSERTIONS_PLOTTED,
         picture=_picture,
         split_diff=_split_diff,

@@ -1,10 +1,10 @@
 """A report for a reader with one minute: one row for each test function.
 
-The terminal and Markdown lay out the same rows, and each escapes their text.
+The terminal, Markdown and the page lay out the same rows, and each escapes their text.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ _FAILING_SHOWN = 10  # flaky tests and rejected edits, however quick they are
 
 class Row(NamedTuple):
     group: Group
+    lead: TestResult  # the case that tells most
     before: float | None  # the seconds of all its cases
     after: float | None
     verdict: str  # empty if the table that the row is in says it
@@ -123,7 +124,7 @@ def _confirmed(tests: list[TestResult]) -> Row:
     if unvaried:
         lines.append(Fact("seeds", facts.unvaried(unvaried)))
     is_cure = tests[0].verdict == "stabilised"
-    return _row(tests, "stabilised" if is_cure else "", lines)
+    return _row(tests, Group(tests).shown, "stabilised" if is_cure else "", lines)
 
 
 def _draft(tests: list[TestResult]) -> Row:
@@ -132,7 +133,7 @@ def _draft(tests: list[TestResult]) -> Row:
     lines = list(_why(test))
     if test.draft.finish:
         lines = [Fact("so far", facts.draft_failures(test, test.draft))]
-    return _row(tests, test.reason or "", lines)
+    return _row(tests, test, test.reason or "", lines)
 
 
 def _other(tests: list[TestResult]) -> Row:
@@ -146,7 +147,7 @@ def _other(tests: list[TestResult]) -> Row:
     lines = list(_why(test))
     if len({each.reason for each in tests}) > 1:
         lines.insert(0, Fact("case", test.id))
-    return _row(tests, facts.headline(test), lines)
+    return _row(tests, test, facts.headline(test), lines)
 
 
 def _why(test: TestResult) -> Iterator[Fact]:
@@ -165,23 +166,11 @@ def _why(test: TestResult) -> Iterator[Fact]:
         yield Fact("next", test.remedy)
 
 
-def _row(tests: list[TestResult], verdict: str, lines: list[Fact]) -> Row:
-    before = _together((t.seconds, t.shared_seconds) for t in tests)
-    timed = [t for t in tests if t.seconds and t.seconds_after is not None]
-    after = _together((t.seconds_after, t.shared_seconds_after) for t in timed)
-    if before and after:
-        # A case that was not timed is taken to gain as the others did.
-        after *= before / (_together((t.seconds, t.shared_seconds) for t in timed) or 1)
-    return Row(Group(tests), before, after, verdict, lines)
-
-
-def _together(times: Iterable[tuple[float | None, float]]) -> float | None:
-    """The sum of some cases' seconds, in which their shared set-up counts once."""
-    known = [(seconds, shared) for seconds, shared in times if seconds is not None]
-    if not known:
-        return None
-    shared = max(shared for _, shared in known)
-    return shared + sum(max(0.0, seconds - shared) for seconds, _ in known)
+def _row(
+    tests: list[TestResult], lead: TestResult, verdict: str, lines: list[Fact]
+) -> Row:
+    group = Group(tests)
+    return Row(group, lead, *group.seconds, verdict, lines)
 
 
 def _added_seconds(row: Row) -> float:

@@ -77,7 +77,7 @@ def describe(group: Group) -> Iterator[str]:
     test = group.shown
     changes = [one_line(wording.change(change)) for change in group.changes]
 
-    yield f"{one_line(group.name)}{group.extent}: {facts.headline(test)}"
+    yield f"{one_line(group.name)}{group.extent}: {facts.headline_of(group, test)}"
     yield from rows("why" if test.reason else "result", [test.message])
     yield from rows("draft change" if test.draft else "change", changes)
     if test.verdict == "rejected":

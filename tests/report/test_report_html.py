@@ -155,3 +155,16 @@ def test_the_page_depends_on_the_report_alone() -> None:
     with matplotlib.rc_context({"text.usetex": True, "axes.facecolor": "black"}):
         styled = html.render(report)
     assert styled == html.render(report)
+
+
+def test_a_function_is_listed_once_with_the_gain_of_all_its_cases() -> None:
+    def case(name: str, seconds: float, after: float) -> TestResult:
+        times = {"seconds": seconds, "seconds_after": after, "speedup": seconds / after}
+        return replace(reports.faster(), id=f"test_it.py::test_a[{name}]", **times)
+
+    held = TestResult("test_it.py::test_b[0]", "unchanged", "shared-knob", seconds=1)
+    refused = replace(held, id="test_it.py::test_b[1]", verdict="refused", seconds=2)
+    report = reports.tuned(case("idle", 1, 1), case("slow", 9, 1), held, refused)
+    page = Page(report)
+    assert page.text.count("5.0x faster") == 2 and "10 s -> 2 s" in page.text
+    assert [each for each in page.addresses if "#" in each] == ["#test-1", "#test-3"]
