@@ -212,7 +212,8 @@ class Loop:
 
         A mild one waits, since its runs are dear and a later pass may replace it.
         """
-        self.bench.make_way_if_fixed()
+        if not self._is_survey:  # which makes no proof
+            self.bench.make_way_if_fixed()
         self.best = challenged = self._start
         self.bench.progress.best(None)
         self.bench.progress.stage("search")

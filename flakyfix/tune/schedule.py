@@ -37,7 +37,7 @@ _WAIT_SECONDS = 0.25  # between looks at a Ctrl-C
 # turns end early. One that is shorter than these seconds seldom gets as far as a draft.
 _FIRST_TURNS = (2, 30.0)
 # A survey has to leave time for every test, and its turns end before any proof.
-_FIRST_TURNS_OF_SURVEY = (1, 10.0)
+_FIRST_TURNS_OF_SURVEY = (1, 15.0)
 # A look that is cut off teaches nothing. It fills caches that the timed run shared.
 _TIMES_FOR_A_LOOK = 2
 # The run of whole files waits for further changes in them, unless it is this cheap
@@ -66,7 +66,8 @@ class _Entry:
     unit: Unit
     spent: float = 0.0  # in its earlier turns
     worth: float = 0.0  # seconds saved for each second that it needs
-    needed: float = 0.0  # wall time with all the workers; 0 before its first turn
+    # Wall time with all the workers: 0 before its first turn, inf without a change yet.
+    needed: float = 0.0
     left_at_start: float = 0.0  # of the total
 
 
@@ -189,8 +190,7 @@ class Schedule:
             max(0, ERROR_OF_ESTIMATE * e.needed - (e.left_at_start - left) / 2)
             for e in proofs
         )
-        wanted = entry.needed or self._guessed_cost(entry.unit)
-        return bool(promised) and promised + min(wanted, promised) > left
+        return bool(promised) and promised + min(self._wanted(entry), promised) > left
 
     def _work_for(self, entry: _Entry) -> Callable[[], list[Tuning]] | None:
         unit, goal = entry.unit, self._lab.settings.goal
@@ -249,8 +249,11 @@ class Schedule:
         """Whether the other units' cuts could use all the time that is left."""
         others = (*self._waiting, *self._entries())
         cuts = [entry for entry in others if entry.round is not _Round.CURE]
-        wanted = (entry.needed or self._guessed_cost(entry.unit) for entry in cuts)
-        return sum(wanted) > self._total.left / _ERROR_OF_GUESS
+        return sum(map(self._wanted, cuts)) > self._total.left / _ERROR_OF_GUESS
+
+    def _wanted(self, entry: _Entry) -> float:
+        is_known = 0 < entry.needed < math.inf
+        return entry.needed if is_known else self._guessed_cost(entry.unit)
 
     def _granted(self, entry: _Entry) -> float:
         """A proof may take what the unit was chosen for, and not much more."""
@@ -276,7 +279,7 @@ class Schedule:
         if entry.round is not _Round.FIRST or not rivals:
             return self._most(entry)
         generosity, least = self._first_turns
-        own = sum(self._seconds.get(case.id, 0) for case in entry.unit.cases)
+        own = self._seconds_of(entry.unit)
         least = max(least, _TIMES_FOR_A_LOOK * own + _SECONDS_OF_ANY_TURN)
         share = (
             generosity * self._lanes * entry.unit.stake / (entry.unit.stake + rivals)
@@ -317,10 +320,22 @@ class Schedule:
         is_news = task.needed == math.inf or needed > ERROR_OF_ESTIMATE * task.needed
         has_turn = task.round is _Round.FIRST or (is_news and needed < math.inf)
         if has_turn and self._total.seconds < math.inf:
-            worth = sum(tuning.savings.values()) / needed
+            worth = self._worth_of_going_on(unit, tuning)
             self._results[unit] = tunings
             again = _Entry(_Round.RESUMED, unit, tuning.spent_seconds, worth, needed)
             self._waiting.append(again)
+
+    def _worth_of_going_on(self, unit: Unit, tuning: Tuning) -> float:
+        """Without a change yet, tests that passed with less work promise most."""
+        if tuning.seconds_to_finish:
+            return sum(tuning.savings.values()) / tuning.seconds_to_finish
+        before = self._seconds_of(unit)
+        passing = (tried.seconds for tried in tuning.tried if not tried.failures)
+        hope = max(0.0, before - min(passing, default=before))
+        return hope / self._guessed_cost(unit)
+
+    def _seconds_of(self, unit: Unit) -> float:
+        return sum(self._seconds.get(case.id, 0) for case in unit.cases)
 
     def _confirmed(self) -> list[Tuning]:
         return [tuning for tuning in self.tunings if tuning.confirmed]

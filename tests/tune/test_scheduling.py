@@ -107,7 +107,7 @@ class Call:
             model = replace(make("normal", slack), knobs=(own,), work_seconds=seconds)
             self.cluster.models[case(ids[name])] = model
 
-    def run(self, total=math.inf, budget=900):
+    def run(self, total=math.inf, budget=900, **options):
         """By name, the tuning that got furthest."""
         cluster, models = self.cluster, self.cluster.models
         settings = Settings(budget=budget, goal="fast", max_flake=0.05)
@@ -115,7 +115,8 @@ class Call:
         units = units_of({each: model.knobs for each, model in models.items()}, seconds)
         lab, suite = Lab(cluster, Ledger(cluster), settings), Functions(models)
         clocked = Budget(total, lambda: cluster.now)
-        schedule = Schedule(units, seconds, lab, suite, clocked, self.progress)
+        progress = self.progress
+        schedule = Schedule(units, seconds, lab, suite, clocked, progress, **options)
         schedule.run()
         self.tunings = schedule.tunings
         ordered = sorted(self.tunings, key=lambda each: each.proof is not None)
@@ -167,12 +168,37 @@ def test_a_test_that_runs_out_of_time_counts_both_its_turns():
     assert f"after {clock(dear.spent_seconds)} of work" in words(dear.refusal.detail)
 
 
-def test_a_test_that_mostly_starts_workers_lets_the_others_go_first(monkeypatch):
+@pytest.fixture
+def slow_workers(monkeypatch):
     def discover(self, case):
         share = 0.8 * case.id.endswith("workers")
         return Discovery(Profile(costs=(Cost("workers", "test_it.py:7", share),)))
 
     monkeypatch.setattr(Functions, "discover", discover)
+
+
+@pytest.mark.usefixtures("slow_workers")
+def test_a_survey_does_not_wait_for_time_to_prove():
+    call = Call({"workers": (10, 100), **{f"plain{at}": (4, 100) for at in range(19)}})
+    assert call.run(total=60, searches_only=True)["workers"].proof
+
+
+def test_a_search_whose_cuts_passed_goes_on_before_one_whose_cuts_failed():
+    call = Call({"failing": (11, 100), "passing": (10, 100), "deep": (8, 100)})
+    models = call.cluster.models
+    failing, passing, _ = models
+    models[failing] = replace(
+        models[failing], error=lambda setting, _: 2 * (setting["steps"] < STEPS.value)
+    )
+    models[passing] = replace(models[passing], steps_for_branch=12000)
+    call.run(total=3000)
+    order = [tuning.case.id.partition("::")[2] for tuning in call.tunings]
+    assert order == ["deep", "passing", "failing"]
+    assert call.tunings[1].proof  # a search that waits puts no other in a hurry
+
+
+@pytest.mark.usefixtures("slow_workers")
+def test_a_test_that_mostly_starts_workers_lets_the_others_go_first():
     call = Call({"workers": (40, 100), **{f"plain{at}": (4, 100) for at in range(9)}})
     found = call.run(total=300)
     assert all(found[f"plain{at}"].proof for at in range(9))
