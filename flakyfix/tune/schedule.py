@@ -199,6 +199,8 @@ class Schedule:
         earlier = [t for t in self.tunings if not set(t.cases).isdisjoint(unit.cases)]
         if entry.round is _Round.CURE and any(map(_is_busy_or_done, earlier)):
             return None
+        if entry.round is _Round.CURE and _has_nothing_to_raise(unit, earlier):
+            return None
         if entry.round is _Round.FIRST and self._is_hurried():
             profile = self._suite.discover(unit.cases[0]).profile  # of the timed run
             if fixed := outcomes.if_cost_is_fixed(unit.cases, profile):
@@ -390,6 +392,14 @@ def _ran_out(tuning: Tuning) -> bool:
 
 def _is_busy_or_done(tuning: Tuning) -> bool:
     return tuning.proof is not None or _ran_out(tuning)
+
+
+def _has_nothing_to_raise(unit: Unit, earlier: Sequence[Tuning]) -> bool:
+    """Neither its source nor the runs for a cut have shown a number."""
+    reasons = {tuning.refusal and tuning.refusal.reason for tuning in earlier}
+    is_untried = not any(tuning.tried for tuning in earlier)
+    has_knobs = unit.knobs or unit.shared
+    return reasons == {Reason.NO_KNOBS} and is_untried and not has_knobs
 
 
 def _left_to_own_units(unit: Unit, tunings: Sequence[Tuning]) -> set[Knob]:

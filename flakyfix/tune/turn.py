@@ -23,6 +23,7 @@ from flakyfix.tune.units import MOST_UNASKED, Unit, still_free
 from flakyfix.tune.workbench import Workbench
 
 _MEANS_NO_CURE = (Reason.NO_KNOBS, Reason.NO_EFFECT, Reason.NO_SAFE_SAVING)
+_SAMPLE = 8  # of a family's slowest cases, and as many of its others
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,8 @@ class Turn:
 
     def _cut(self) -> list[Tuning]:
         self.progress.stage("first look")
+        if without_knobs := self._if_sample_has_no_knobs():
+            return [without_knobs]
         originals.look_at(self.lab, self.unit.cases)
         refusals = {
             c: originals.why_it_cannot_pass(self.lab.baselines[c])
@@ -95,6 +98,21 @@ class Turn:
             spent, (again, *others) = tunings[0].attempts, self._loop(CUT, cases, knobs)
             tunings = [replace(again, attempts=(*spent, *again.attempts)), *others]
         return [*unfit, *tunings]
+
+    def _if_sample_has_no_knobs(self) -> Tuning | None:
+        """Looks at all cases of a large family would take longer than it does."""
+        unit, lab = self.unit, self.lab
+        if unit.knobs or unit.shared or len(unit.cases) <= 2 * _SAMPLE:
+            return None
+        slowest, rest = unit.cases[:_SAMPLE], unit.cases[_SAMPLE:]
+        sample = [*slowest, *rest[:: math.ceil(len(rest) / _SAMPLE)]]
+        originals.look_at(lab, sample)
+        sample = [case for case in sample if lab.baselines[case].look.passed]
+        watched = originals.watched(lab, sample)
+        if not watched or any(self.suite.discover(case).knobs for case in watched):
+            return None
+        (tuning,) = self._loop(CUT, sample, [])
+        return replace(tuning, cases=tuple(dict.fromkeys([*sample, *unit.cases])))
 
     def _knobs_to_cut(self, cases: Sequence[Case]) -> list[Knob]:
         unit, suite = self.unit, self.suite

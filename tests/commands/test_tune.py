@@ -378,6 +378,25 @@ def test_no_change_and_why(project):
     )
 
 
+def test_a_large_family_without_numbers_is_only_sampled(project, tmp_path):
+    source = f"""
+        import random, time, pytest
+        @pytest.mark.parametrize("name", "abcdefghij")
+        @pytest.mark.parametrize("other", "abcdefghij")
+        def test_it(name, other):
+            print(random.random(), file=open({str(tmp_path / "log")!r}, "a"))
+            time.sleep(0.01)
+        def test_another(): pass
+    """
+    names = ["test_it.py::test_it", "--durations", ".test_durations"]
+    ids = [f"test_it.py::test_it[{a}-{b}]" for a in "abcdefghij" for b in "abcdefghij"]
+    times = json.dumps(dict.fromkeys(ids, 0.01))
+    project.commit({"test_it.py": source, ".test_durations": times})
+    tests = project.json("tune", *names)["tests"]
+    assert [test["reason"] for test in tests] == ["no-knobs"] * 100
+    assert len((tmp_path / "log").read_text().split()) < 30
+
+
 def test_tests_that_are_known_to_be_far_too_slow_are_not_run(project):
     source = "def test_long():\n    steps = 1000\n    raise SystemExit(steps)\n"
     seconds = {"test_it.py::test_long": 3000, "test_it.py::test_longer": 9000}

@@ -50,6 +50,13 @@ LIBRARY = """
         def fit(self):
             cv = self.cv or Folds()
             return work()
+
+    class Sampler:
+        def __init__(self): self.random_state, self.n_seen_ = 209652396, 400
+
+    def bagged(sampler=None):
+        sampler = sampler or Sampler()
+        return work()
 """
 OFFERED = {
     "filled()": {"max_iter": 700},
@@ -67,6 +74,7 @@ OFFERED = {
     "fixed()": {},
     "deaf()": {},
     "unused()": {},
+    "bagged()": {},
     "np.random.RandomState(0).choice(2), sized()": {},
     "with pytest.raises(TypeError): filled() + ''": {},
 }

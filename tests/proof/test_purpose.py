@@ -100,6 +100,10 @@ TESTS = """
             value = abs(value * 0.5)
             assert value < 1
 
+    def test_listed_values():
+        for n_steps in [1000]:
+            assert settle(random.random(), n_steps=n_steps) < 1
+
     def test_overflow_answered():
         assert settle(1, n_steps=1031) < 1  # flakyfix: tune 10..1031
 """
@@ -131,7 +135,13 @@ def test_a_sign_leaves_one_question(physics, test, name, question):
 
 
 @pytest.mark.parametrize(
-    "test", ["test_large_rate", "test_training", "test_overflow_answered"]
+    "test",
+    [
+        "test_large_rate",
+        "test_training",
+        "test_listed_values",
+        "test_overflow_answered",
+    ],
 )
 def test_look_alikes_and_answered_numbers_pass(physics, test):
     ((_, finding),) = purpose.check(physics.change(test, n_steps=100))

@@ -198,6 +198,27 @@ def test_what_is_left_alone(found, body):
     assert found(module(body)) == ()
 
 
+@pytest.mark.parametrize(
+    ("cases", "is_offered"),
+    [
+        ("[{'model': 1}, dict(depth=2)]", True),
+        ("list(functools.reduce(max, [[{'model': 1}]]))", False),
+        ("sorted([{'model': 1}])", True),
+        ("[{}, {'draws': 5}]", False),
+        ("[{}, dict(draws=5)]", False),
+        ("[{}, iris]", False),
+        ("load()", False),
+        ("[{}], indirect=True", False),
+    ],
+)
+def test_a_keyword_may_stand_beside_the_options_of_cases(found, cases, is_offered):
+    mark = f"@pytest.mark.parametrize('options', {cases})\ndef test_it"
+    source = module("sample(**options)", "test_it(options)")
+    source = source.replace(b"def test_it", mark.encode())
+    names = [knob.name for knob in found(source, ["test_it({})"])]
+    assert names == ["draws"] * is_offered
+
+
 def test_a_slice_knows_the_rows_that_hold_every_class(found):
     (rows,) = found(module("X, y = by_class()\nlen(X), len(y)"))
     assert (rows.value, rows.fewest) == (150, 103)

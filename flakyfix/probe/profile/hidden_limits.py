@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import inspect
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain, compress, islice
@@ -24,6 +25,8 @@ _LEAST_LIMIT = 3  # smaller numbers are flags, axes and modes
 _PAUSE_SECONDS = 0.015
 _MOST_FRAMES = 40
 _READERS = ("get", "pop", "setdefault")  # of a dictionary, with a default
+# An attribute that sets an amount. A seed is none, nor is a fitted one, like `n_in_`.
+_COUNT = re.compile(r"_?(n|num|max)_\w*[^\W_]")
 
 
 class HiddenLimits:
@@ -113,12 +116,13 @@ class HiddenLimits:
 def _numbers(frame: FrameType) -> Iterator[tuple[str, int]]:
     """Those of its variables, and of the attributes of `self`.
 
-    An object with one whole number stands for it, as a splitter does for its folds.
+    An object with one count stands for it, as a splitter does for its folds.
     """
     variables = dict(frame.f_locals)
     variables = {**_attributes(variables.get("self")), **variables}
     for name, value in variables.items():
-        inner = [value] if type(value) is int else _attributes(value).values()
+        held = _attributes(value).items()
+        inner = [value, *(each for key, each in held if _COUNT.fullmatch(str(key)))]
         numbers = [each for each in inner if type(each) is int]
         if len(numbers) == 1 and numbers[0] >= _LEAST_LIMIT:
             yield name, numbers[0]

@@ -46,6 +46,7 @@ _COUNTS_DISTINCT = re.compile(
 _DRAWS = re.compile(
     r"rand|rng|seed|sample|choice|shuffle|permut|uniform|normal$|gauss|integers|uuid|token|rvs"
 )
+_PAIRINGS = ("enumerate", "zip", "product")
 _ROUND_DIGITS = 2  # significant ones
 _ROUND_STEP = 25
 _LARGEST_PARAMETER = 99  # a width or a weight is seldom a larger whole number
@@ -149,10 +150,19 @@ def _loops_over_fresh_inputs(function: Function, knob: Knob) -> Iterator[ast.stm
         elif isinstance(node, ast.Assert) and ast.unparse(node.test).startswith("all("):
             loops = (n for n in ast.walk(node) if isinstance(n, ast.comprehension))
             counts = [loop.iter for loop in loops]
+        counts = [each for each in counts if not _lists_its_values(each)]
         is_counted = any(_spells(n, knob) for each in counts for n in ast.walk(each))
         if is_counted and any(map(_makes_input, ast.walk(node))):
             assert isinstance(node, ast.stmt)
             yield node
+
+
+def _lists_its_values(looped: ast.expr) -> bool:
+    """A loop over `[5, 10]` has two rounds, whatever becomes of those numbers."""
+    if isinstance(looped, ast.Call) and last_name(looped) in _PAIRINGS:
+        return all(map(_lists_its_values, looped.args))
+    is_list = isinstance(looped, ast.List | ast.Tuple)
+    return is_list and not any(isinstance(n, ast.Starred) for n in ast.walk(looped))
 
 
 def _is_assertion(node: ast.AST) -> bool:

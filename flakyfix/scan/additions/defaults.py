@@ -2,7 +2,6 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -17,6 +16,7 @@ from flakyfix.scan.additions import default_checks
 from flakyfix.scan.additions.default_names import Prior, prior_of, without_second_limits
 from flakyfix.scan.additions.reached import ReachedCode
 from flakyfix.scan.additions.shares import share_of
+from flakyfix.scan.additions.unpacked import keys_of
 from flakyfix.scan.facts import Scope
 from flakyfix.scan.names import Names
 
@@ -105,45 +105,8 @@ def _may_pass(file: EditedFile, call: ast.Call, default: SeenDefault) -> bool:
             return True
     keys: set[str | None] = set()
     for keyword in call.keywords:
-        keys.update([keyword.arg] if keyword.arg else _keys(file, call, keyword.value))
+        keys.update([keyword.arg] if keyword.arg else keys_of(file, keyword.value))
     return default.name in keys or None in keys
-
-
-def _keys(file: EditedFile, call: ast.Call, mapping: ast.expr) -> Iterator[str | None]:
-    """The keys of what follows `**`. None stands for any."""
-    if isinstance(mapping, ast.Name):
-        mapping = _only_value(file, call, mapping.id) or mapping
-    match mapping:
-        case ast.Call(func=ast.Name(id="dict"), args=[], keywords=keywords):
-            yield from (keyword.arg for keyword in keywords)
-        case ast.Dict(keys=keys):
-            yield from (
-                str(k.value) if isinstance(k, ast.Constant) else None for k in keys
-            )
-        case _:
-            yield None
-
-
-def _only_value(file: EditedFile, call: ast.Call, name: str) -> ast.expr | None:
-    """What a variable holds, if it is assigned once and otherwise only unpacked."""
-    *_, outermost, module = file.ancestors(call)
-    for region in (outermost, module):
-        mentions = [
-            file.parents[node]
-            for node in ast.walk(region)
-            if name in (getattr(node, "id", None), getattr(node, "arg", None))
-        ]
-        others = [node for node in mentions if not _is_unpacking(node)]
-        match others:
-            case [ast.Assign(targets=[ast.Name(id=target)], value=value)]:
-                return value if target == name else None
-            case [_, *_]:
-                return None
-    return None
-
-
-def _is_unpacking(node: ast.AST) -> bool:
-    return isinstance(node, ast.keyword) and node.arg is None
 
 
 def _offer(
