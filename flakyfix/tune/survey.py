@@ -19,6 +19,7 @@ from flakyfix.core.surveys import FlakyTest, Prospect, SurveyedKnob, SurveyedTes
 from flakyfix.core.trials import Case
 from flakyfix.lab import originals
 from flakyfix.lab.catalogue import Target
+from flakyfix.lab.lab import Lab
 from flakyfix.lab.project import Project, ProjectSuite, scan_for
 from flakyfix.proof.cost import ProofCost
 from flakyfix.report.escaping import gist
@@ -125,11 +126,8 @@ def _described(
     share = 0.0
     if finding in (Prospect.ROOMY, Prospect.CHECKS_LITTLE):
         changes = [tuning for tuning in own if tuning.proof]
-        best = max(changes, key=lambda t: sum(t.savings.get(c, 0) for c in family))
-        looked_at = [c for c in family if c in best.savings and c in lab.baselines]
-        before = sum(lab.baselines[case].seconds for case in looked_at)
-        saved = sum(best.savings[case] for case in looked_at)
-        share = min(1.0, max(0.0, saved / before)) if before else 0.0
+        best = max(changes, key=lambda tuning: _share_saved(lab, tuning, family))
+        share = _share_saved(lab, best, family)
         test = replace(test, knobs=_listed(best.proof.values if best.proof else ()))
     ranking.remember_saving(project.workspace, first.function, share)
     test = replace(test, finding=finding, expected_saving=round(share * seconds, 3))
@@ -145,6 +143,15 @@ def _described(
         quick_seconds=round(to_draft + quick, 1),
         cost_seconds=round(to_draft + full, 1),
     )
+
+
+def _share_saved(lab: Lab, tuning: Tuning, family: Sequence[Case]) -> float:
+    """A function that was not sampled is taken to gain as its unit's others do."""
+    looked_at = [case for case in tuning.savings if case in lab.baselines]
+    looked_at = [case for case in looked_at if case in family] or looked_at
+    before = sum(lab.baselines[case].seconds for case in looked_at)
+    saved = sum(tuning.savings[case] for case in looked_at)
+    return min(1.0, max(0.0, saved / before)) if before else 0.0
 
 
 def _listed(knobs: Iterable[Knob]) -> list[SurveyedKnob]:
@@ -165,7 +172,8 @@ def _finding(project: Project, case: Case, tunings: Sequence[Tuning]) -> Prospec
     reasons = {tuning.refusal.reason for tuning in tunings if tuning.refusal}
     for tuning in tunings:
         if tuning.proof:
-            case = case if case in tuning.cases else tuning.case
+            is_sampled = case in tuning.cases and case in tuning.savings
+            case = case if is_sampled else tuning.case
             look = project.lab.baselines[case].look
             if any(asks_for_misfit([check]) for check in look.checks):
                 return Prospect.EASIER_WITH_LESS

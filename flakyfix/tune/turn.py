@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from flakyfix.core.budget import Budget
 from flakyfix.core.errors import BudgetSpent, FileError
 from flakyfix.core.knobs import Knob, Values
+from flakyfix.core.once import once
 from flakyfix.core.profiles import Profile
 from flakyfix.core.reasons import Reason
 from flakyfix.core.records import Tuning
@@ -24,6 +25,8 @@ from flakyfix.tune.workbench import Workbench
 
 _MEANS_NO_CURE = (Reason.NO_KNOBS, Reason.NO_EFFECT, Reason.NO_SAFE_SAVING)
 _SAMPLE = 8  # of a family's slowest cases, and as many of its others
+_CASES_FOR_ONE_SURVEYED = 3
+_SECONDS_WORTH_A_SAMPLE = 2.0
 
 
 @dataclass(frozen=True)
@@ -47,11 +50,18 @@ class Turn:
 
     def cut(self) -> list[Tuning]:
         try:
-            return self._cut()
+            tunings = self._cut()
         except BudgetSpent:
-            return [
-                Tuning(self.unit.cases, Refusal(Reason.BUDGET, self._out_of_time()))
-            ]
+            refusal = Refusal(Reason.BUDGET, self._out_of_time())
+            return [Tuning(self.unit.cases, refusal)]
+        seen = {case for tuning in tunings for case in tuning.cases}
+        rest = [case for case in self.unit.cases if case not in seen]
+        # The cases that were not sampled are taken to fare like most of the others.
+        usual = max(tunings, key=lambda each: (bool(each.proof), len(each.cases)))
+        return [
+            replace(each, cases=(*each.cases, *rest)) if each is usual else each
+            for each in tunings
+        ]
 
     def cure(self, has_failed: bool) -> list[Tuning]:
         """Nothing, unless a test is seen to be flaky. A cut `has_failed` on a seed."""
@@ -66,10 +76,10 @@ class Turn:
         self.progress.stage("first look")
         if without_knobs := self._if_sample_has_no_knobs():
             return [without_knobs]
-        originals.look_at(self.lab, self.unit.cases)
+        sample = [case for case in self.unit.cases if case not in self._left_out]
+        originals.look_at(self.lab, sample)
         refusals = {
-            c: originals.why_it_cannot_pass(self.lab.baselines[c])
-            for c in self.unit.cases
+            c: originals.why_it_cannot_pass(self.lab.baselines[c]) for c in sample
         }
         unfit = [
             Tuning((case,), refusal) for case, refusal in refusals.items() if refusal
@@ -111,8 +121,16 @@ class Turn:
         watched = originals.watched(lab, sample)
         if not watched or any(self.suite.discover(case).knobs for case in watched):
             return None
-        (tuning,) = self._loop(CUT, sample, [])
-        return replace(tuning, cases=tuple(dict.fromkeys([*sample, *unit.cases])))
+        return self._loop(CUT, sample, [])[0]
+
+    @once
+    def _left_out(self) -> frozenset[Case]:
+        """A survey only estimates, and so runs a part of many slow cases."""
+        cases, seconds = self.unit.cases, self.unit.stake
+        is_large = len(cases) >= _SAMPLE and seconds >= _SECONDS_WORTH_A_SAMPLE
+        if not (self.searches_only and is_large):
+            return frozenset()
+        return frozenset(cases).difference(cases[1::_CASES_FOR_ONE_SURVEYED])
 
     def _knobs_to_cut(self, cases: Sequence[Case]) -> list[Knob]:
         unit, suite = self.unit, self.suite
@@ -166,6 +184,8 @@ class Turn:
         self, goal: Goal, cases: Sequence[Case], knobs: Sequence[Knob]
     ) -> list[Tuning]:
         found = list(knobs)
+        if self._left_out:
+            found = [k for k in knobs if any(self.suite.reaches(k, c) for c in cases)]
         for case in originals.watched(self.lab, cases) if self.unit.is_own else ():
             known = {(knob.name, knob.place) for knob in found}
             seen = self.suite.discover(case).knobs
@@ -209,6 +229,7 @@ class Turn:
             self.granted,
             self.is_hurried,
             is_resumed=self.spent > 0,
+            left_out=self._left_out,
         )
 
     def _why_left_alone(self, knob: Knob, case: Case) -> Refusal | None:

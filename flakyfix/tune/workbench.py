@@ -44,6 +44,7 @@ class Workbench:
     granted: float = math.inf  # the seconds that a proof may take in any case
     is_hurried: bool = False  # other units lack the time that this one takes
     is_resumed: bool = False  # an earlier turn of this call has searched already
+    left_out: frozenset[Case] = frozenset()  # of a survey's sample
     blamed: list[Case] = field(default_factory=list)  # for each rejection
     _runs_before: dict[Case, Outcome] = field(default_factory=dict)
 
@@ -185,7 +186,7 @@ class Workbench:
             self.make_way_if_dear(Tried({}, math.inf, savings))
 
     def _reached(self, knobs: Sequence[Knob]) -> list[Case]:
-        reached = self.suite.reached(knobs).cases
+        reached = [c for c in self.suite.reached(knobs).cases if c not in self.left_out]
         return list(
             dict.fromkeys([*filter(set(reached).__contains__, self.asked), *reached])
         )

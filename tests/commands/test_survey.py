@@ -2,6 +2,8 @@
 
 import json
 import shlex
+import textwrap
+from collections import Counter
 
 import pytest
 from harness import InProcess
@@ -132,6 +134,24 @@ def test_the_timed_run_shows_a_fixed_cost_so_that_no_look_is_needed(tmp_path):
     fixed = next(test for test in found if test["id"].endswith("compiles"))
     assert fixed["finding"] == "fixed-cost" and "compiling" in fixed["detail"]
     assert (tmp_path / "log").read_text() == "ran"
+
+
+def test_a_third_of_many_slow_cases_stands_for_all(tmp_path):
+    source = f"""
+        import time
+        def work(name, steps=2000):
+            print(name, file=open({str(tmp_path / "log")!r}, "a"))
+            time.sleep(steps * 1.5e-4)
+    """
+    source = textwrap.dedent(source)
+    source += "".join(f"def test_{name}(): work({name!r})\n" for name in "abcdefghi")
+    times = {f"test_it.py::test_{name}": 0.3 for name in "abcdefghi"}
+    project = InProcess.create(tmp_path / "project")
+    project.commit({"test_it.py": source, ".test_durations": json.dumps(times)})
+    found = project.json("survey", "--durations", ".test_durations")
+    assert all(0.2 < test["expected_saving"] <= 0.3 for test in found["tests"])
+    runs = Counter((tmp_path / "log").read_text().split())
+    assert sum(count > 2 for count in runs.values()) == 3
 
 
 def test_a_search_that_ran_out_after_a_rejection_says_so():
