@@ -55,6 +55,20 @@ def test_one_pair_of_runs_shows_the_modest_saving_of_many_cases():
     assert pairs(9) == 1 < pairs(1)
 
 
+def test_slow_looks_at_several_cases_do_not_swell_the_saving():
+    class ColdCaches(Cluster):
+        def _run(self, trial):
+            seconds = super()._run(trial)
+            if trial.mode == "traced" and not trial.edits:
+                key = self._key(trial)
+                self._stored[key] = replace(self._stored[key], seconds=2 * seconds)
+            return seconds
+
+    tuning = simulation.tune(ColdCaches(*[ROOMY] * 4), quick=True, max_flake=0.1)
+    before = sum(tuning.confirmed.timing_of(case.id).before for case in tuning.cases)
+    assert before == pytest.approx(4 * ROOMY.seconds(None), rel=0.2)
+
+
 def test_a_short_budget_gives_a_draft_and_a_quote_that_is_enough():
     cluster = Cluster(replace(ROOMY, work_seconds=10))
     ledger = Ledger(cluster)

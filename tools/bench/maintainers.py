@@ -27,6 +27,8 @@ import mutants
 from projects import Project
 from steps import BENCH, parser_of, step
 
+from flakyfix.report import overview, stored
+
 HERE = Path(__file__).resolve().parent
 BUDGET_OVER_TESTS = 20  # in CPU time
 LEAST_BUDGET = 300
@@ -140,15 +142,18 @@ class Release:
             return [own, after]
         return [min(own, self.seconds()), min(after, self.patched(self.seconds))]
 
-    def patched(self, measure: Callable[[], float]) -> float:
+    def patched(self, measure: Callable[[], Any]) -> Any:
         with Project(self.root).patched(self.patch):
             return measure()
 
-    def failures_on_new_seeds(self, tests: list[str], seeds: int) -> int:
-        output = self.pytest("-p", "reseed", "--reseed", seeds, "-rfE", *tests)
-        if not re.search(r"\d+ (passed|failed)", output):
+    def on_new_seeds(self, tests: list[str], seeds: int) -> list[int]:
+        """The runs, and the failures among them."""
+        output = self.pytest("-p", "reseed", "--reseed", seeds, "--color=no", *tests)
+        counts = re.findall(r"(\d+) (passed|failed|error)", output.splitlines()[-1])
+        if not counts:
             sys.exit(output)
-        return len(re.findall(r"^(?:FAILED|ERROR) ", output, re.MULTILINE))
+        failures = sum(int(count) for count, word in counts if word != "passed")
+        return [sum(int(count) for count, _ in counts), failures]
 
 
 def _unpack(archive: Path, folder: Path) -> Path:
@@ -161,18 +166,10 @@ def _unpack(archive: Path, folder: Path) -> Path:
     return top
 
 
-def _drafted_seconds(tests: list[dict[str, Any]]) -> float:
-    """One case holds a function's draft, and the others are taken to gain as much."""
-    unconfirmed = [test for test in tests if test["verdict"] == "unconfirmed"]
-    shares = {
-        test["id"].partition("[")[0]: 1 - test["seconds_after"] / test["seconds"]
-        for test in unconfirmed
-        if test["draft"] and test["seconds_after"]
-    }
-    return sum(
-        (test["seconds"] or 0) * shares.get(test["id"].partition("[")[0], 0)
-        for test in unconfirmed
-    )
+def _drafted_seconds(report: dict[str, Any]) -> float:
+    """As the table of drafts gives them."""
+    drafts = overview.of(stored.load(json.dumps(report).encode())).drafts
+    return sum(row.before - row.after for row in drafts if row.before and row.after)
 
 
 def measure(release: Release, seeds: int, mutant_count: int, survey: bool) -> float:
@@ -198,15 +195,17 @@ def measure(release: Release, seeds: int, mutant_count: int, survey: bool) -> fl
         print(
             f"  it expects {found['expected_saving']:.1f} s; by its own figures, tune "
             f"confirmed {report['seconds_saved'] or 0:.1f} s and drafted "
-            f"{_drafted_seconds(report['tests']):.1f} s"
+            f"{_drafted_seconds(report):.1f} s"
         )
-    changed = [test["id"] for test in report["tests"] if test["verdict"] == "faster"]
+    faster = [test["id"] for test in report["tests"] if test["verdict"] == "faster"]
+    # These are functions, since an edit in `parametrize` changes the ids of its cases.
+    changed = list(dict.fromkeys(test.partition("[")[0] for test in faster))
     if changed and seeds:
-        count = partial(release.failures_on_new_seeds, changed, seeds)
-        new = release.step(f"seeds-{seeds}", lambda: release.patched(count))
-        print(f"  of {seeds * len(changed)} runs on new seeds, {new} fail")
+        count = partial(release.on_new_seeds, changed, seeds)
+        runs, new = release.step(f"seeds-{seeds}", lambda: release.patched(count))
+        print(f"  of {runs} runs on new seeds, {new} fail")
         if new:  # Otherwise the slow originals cannot do better.
-            old = release.step(f"seeds-{seeds}-before", count)
+            _, old = release.step(f"seeds-{seeds}-before", count)
             print(f"  without the patch, {old} fail")
     if changed and mutant_count:
         arguments = (release.root, release.python, release.patch, changed, mutant_count)

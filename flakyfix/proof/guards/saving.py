@@ -27,8 +27,6 @@ _PAIRS_FOR_T_TEST = 3
 # noise, one pair is taken to be off by up to this factor.
 _ASSUMED_NOISE = 2.0
 _MOST_PARTS = 9  # whose noise cancels in a sum, since some of it is common to all
-# If the slowest of these many only filled a cache, the rest would show no saving.
-_PARTS_TO_TRUST_LOOKS = 1.8
 _CONFIDENCE = 0.95
 _TIMED_SHARE = 0.95  # of the time. For the quickest tests, runs made anyway will do.
 _LONG_SECONDS = 2.0
@@ -79,7 +77,7 @@ def _is_well_timed(change: Change, looks: _Runs) -> bool:
 
 def _pairs(change: Change, looks: _Runs, count: int) -> list[tuple[_Runs, _Runs]]:
     """With a `count` of 0, the runs on the look's seed are the one pair."""
-    if not count and _may_looks_mislead(change, looks):
+    if not count and not originals.are_looks_fair(change.lab, change.cases):
         after = replace(change, mode="probed").committed
         return [(originals.untraced(change.lab, change.cases), after)]
     pairs = [(dict(looks), dict(change.committed)) for _ in range(count or 1)]
@@ -88,14 +86,6 @@ def _pairs(change: Change, looks: _Runs, count: int) -> list[tuple[_Runs, _Runs]
             pair = pairs[request.index - TIMING_SEEDS]
             pair[request.values is not None][case] = outcome
     return pairs
-
-
-def _may_looks_mislead(change: Change, looks: _Runs) -> bool:
-    """One look may have filled a cache for later runs, but hardly several."""
-    is_doubted = any(change.baseline(case).untraced_seconds for case in looks)
-    if not is_doubted and _parts(looks) >= _PARTS_TO_TRUST_LOOKS:
-        return False
-    return not originals.are_looks_fair(change.lab, change.cases)
 
 
 def _jobs(change: Change, looks: _Runs, count: int) -> Iterator[Job]:
