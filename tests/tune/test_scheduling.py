@@ -97,8 +97,8 @@ class Steps(Silence):
 class Call:
     """By name, the seconds of each test and how many times too much work it does."""
 
-    def __init__(self, tests, sharing=()):
-        self.cluster, self.progress = Cluster(width=1), Steps()
+    def __init__(self, tests, sharing=(), cluster=Cluster):
+        self.cluster, self.progress = cluster(width=1), Steps()
         ids = {name: f"{TEST_FILE}::{name}" for name in tests}
         for name, (seconds, slack) in tests.items():
             owners = sharing if name in sharing else [name]
@@ -184,13 +184,21 @@ def test_a_survey_does_not_wait_for_time_to_prove():
 
 
 def test_a_search_whose_cuts_passed_goes_on_before_one_whose_cuts_failed():
-    call = Call({"failing": (11, 100), "passing": (10, 100), "deep": (8, 100)})
+    class LosesBranch(Cluster):
+        def _run(self, trial):
+            seconds, key = super()._run(trial), self._key(trial)
+            is_deep = any(int(edit.new) < 12000 for edit in trial.edits)
+            if is_deep and trial.case.id.endswith("passing"):
+                self._stored[key] = replace(self._stored[key], arcs=())
+            return seconds
+
+    tests = {"failing": (11, 100), "passing": (10, 100), "deep": (8, 100)}
+    call = Call(tests, cluster=LosesBranch)
     models = call.cluster.models
-    failing, passing, _ = models
+    failing, *_ = models
     models[failing] = replace(
         models[failing], error=lambda setting, _: 2 * (setting["steps"] < STEPS.value)
     )
-    models[passing] = replace(models[passing], steps_for_branch=12000)
     call.run(total=3000)
     order = [tuning.case.id.partition("::")[2] for tuning in call.tunings]
     assert order == ["deep", "passing", "failing"]

@@ -41,7 +41,6 @@ class Model:
     error: Callable[[dict[str, float], float], float]
     has_margin: bool = True
     work_seconds: float = 2.0  # of the original
-    steps_for_branch: int = 0  # with fewer, the library's last step is not taken
 
     def setting(self, values):
         return {knob.name: (values or {}).get(knob, knob.value) for knob in self.knobs}

@@ -153,9 +153,7 @@ class Cluster:
             failed_at="error" if status == "failed" else "",
             fingerprint=hash(error),
             drawn=True,
-            arcs=_ARCS
-            if setting.get("steps", 0) >= model.steps_for_branch
-            else _ARCS[:1],
+            arcs=_ARCS,
         )
         if error >= 1 and not trial.faults:
             self.failing_seeds.setdefault((trial.case, trial.edits), []).append(
