@@ -40,16 +40,30 @@ def failing_on(before, after, seeds_itself=True):
     return script
 
 
-@pytest.mark.parametrize("after", [{3, 7}, {3}])
-def test_quick_compares_a_self_seeding_test_with_its_original(scripted, after):
+@pytest.mark.parametrize(
+    ("after", "failures", "runs"), [({3, 7}, 18, 90), ({3}, 3, 30)]
+)
+def test_quick_compares_a_self_seeding_test_with_its_original(
+    scripted, after, failures, runs
+):
     proof = prove(scripted(failing_on({3, 7}, after), 2000, quick=True), GUARDS)
     assert proof.decision is Decision.CONFIRMED
     count, (test,) = proof.count_of(FUNCTION), proof.tests
-    assert (count.failures, count.runs) == (3 * len(after), 30)
+    assert (count.failures, count.runs) == (failures, runs)
     assert (count.bound, test.sample.bound, test.attempt) == (None, None, None)
     note = proof.results[-1].finding.note
     assert note.facts["made"] >= 10
-    assert f"fails on {count.failures} of 30" in words(note)
+    assert f"fails on {count.failures} of {runs}" in words(note)
+
+
+def test_a_streak_of_the_original_does_not_excuse_a_change(scripted):
+    usual, streak = failing_on(set(), {3, 7}), failing_on({3, 7}, {3, 7})
+
+    def script(steps, trial):
+        return (usual if 530 <= trial.seed < 590 else streak)(steps, trial)
+
+    proof = prove(scripted(script, 2000, quick=True), GUARDS)
+    assert proof.cause.finding.reason == "not-reliable"
 
 
 def test_more_failures_than_the_original_has_are_a_witness(scripted):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 
+from flakyfix.config.settings import QUICK_MAX_FLAKE
 from flakyfix.core.binomial import count_of
 from flakyfix.core.errors import BudgetSpent
 from flakyfix.core.findings import FailureCount, Finding, lacks_evidence, passes
@@ -24,7 +25,8 @@ _TOLERATED_IN_REVIEW = 2
 # than of the others, the test has too few different runs to reach the bound.
 _MOST_EXCESS_REPEATS = 20
 # A test that fails on other seeds anyway is compared with its original on these many.
-_COMPARED_SEEDS = 30
+# Over a tenth it gets more, as a streak of the original's failures may excuse it.
+_COMPARED_SEEDS = (30, 90)
 
 
 def check(change: Change) -> Findings:
@@ -214,9 +216,12 @@ def _compare(change: Change, case: Case) -> Finding:
     """
     lab = change.lab
     request = replace(originals.ON_OTHER_SEEDS, values=change.setting, stage="search")
-    after = lab.series(case, replace(request, index=SAMPLE_SEEDS), _COMPARED_SEEDS)
+    for count in _COMPARED_SEEDS:
+        after = lab.series(case, replace(request, index=SAMPLE_SEEDS), count)
+        if sum(map(failed, after)) <= QUICK_MAX_FLAKE * count:
+            break
     failing = [SAMPLE_SEEDS + step for step, run in enumerate(after) if failed(run)]
-    seeds = range(SAMPLE_SEEDS, SAMPLE_SEEDS + _COMPARED_SEEDS)
+    seeds = range(SAMPLE_SEEDS, SAMPLE_SEEDS + len(after))
     order = dict.fromkeys([*seeds[: originals.COMPARED_RUNS], *failing, *seeds])
     before: dict[int, Outcome] = {}
     batches = (([case], replace(originals.ON_OTHER_SEEDS, index=at)) for at in order)
