@@ -216,9 +216,9 @@ def _compare(change: Change, case: Case) -> Finding:
     """
     lab = change.lab
     request = replace(originals.ON_OTHER_SEEDS, values=change.setting, stage="search")
-    for count in _COMPARED_SEEDS:
-        after = lab.series(case, replace(request, index=SAMPLE_SEEDS), count)
-        if sum(map(failed, after)) <= QUICK_MAX_FLAKE * count:
+    for size in _COMPARED_SEEDS:
+        after = lab.series(case, replace(request, index=SAMPLE_SEEDS), size)
+        if sum(map(failed, after)) <= QUICK_MAX_FLAKE * size:
             break
     failing = [SAMPLE_SEEDS + step for step, run in enumerate(after) if failed(run)]
     seeds = range(SAMPLE_SEEDS, SAMPLE_SEEDS + len(after))
