@@ -1,5 +1,6 @@
-"""A proposal for many tests meets a few of them first, since most proposals fail."""
+"""Which of many tests stand for all. Most proposals fail, so they meet a few first."""
 
+import math
 from bisect import bisect
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import accumulate
@@ -9,6 +10,9 @@ from flakyfix.core.trials import Case, Outcome, suite_seconds
 _SAMPLE = 4
 _GROWTH = 3  # from one stage to the next
 _LEAST_SECONDS = 2.0  # under these, stages would save less than they cost
+_LOOKED_AT = 8  # of a family's slowest cases, and as many of its others
+_FEWEST_FOR_SURVEY_SAMPLE = 8
+_CASES_FOR_ONE_SURVEYED = 3
 
 Runs = Mapping[Case, Outcome]
 
@@ -30,6 +34,21 @@ def in_stages(
         waiting = [case for case in waiting if case not in stage]
         sample = [case for case in sample if case in waiting]
         stage = sample or waiting[: _GROWTH * max(len(stage), _SAMPLE)]
+
+
+def to_find_knobs(slowest_first: Sequence[Case]) -> list[Case]:
+    """Empty for a family so small that all its cases may as well have their look."""
+    slowest, rest = slowest_first[:_LOOKED_AT], slowest_first[_LOOKED_AT:]
+    if len(rest) <= _LOOKED_AT:
+        return []
+    return [*slowest, *rest[:: math.ceil(len(rest) / _LOOKED_AT)]]
+
+
+def left_out_of_survey(cases: Sequence[Case], seconds: float) -> frozenset[Case]:
+    """A survey only estimates, and so runs a part of many slow cases."""
+    if len(cases) < _FEWEST_FOR_SURVEY_SAMPLE or seconds < _LEAST_SECONDS:
+        return frozenset()
+    return frozenset(cases).difference(cases[1::_CASES_FOR_ONE_SURVEYED])
 
 
 def _by_time(before: Runs) -> list[Case]:

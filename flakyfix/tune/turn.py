@@ -18,15 +18,12 @@ from flakyfix.lab.lab import Lab
 from flakyfix.lab.ports import Suite
 from flakyfix.proof.change import Purpose
 from flakyfix.report.progress import Progress
-from flakyfix.tune import flakiness, outcomes, repeats
+from flakyfix.tune import flakiness, outcomes, repeats, samples
 from flakyfix.tune.loop import CURE, CUT, Goal, Loop
 from flakyfix.tune.units import MOST_UNASKED, Unit, still_free
 from flakyfix.tune.workbench import Workbench
 
 _MEANS_NO_CURE = (Reason.NO_KNOBS, Reason.NO_EFFECT, Reason.NO_SAFE_SAVING)
-_SAMPLE = 8  # of a family's slowest cases, and as many of its others
-_CASES_FOR_ONE_SURVEYED = 3
-_SECONDS_WORTH_A_SAMPLE = 2.0
 
 
 @dataclass(frozen=True)
@@ -112,10 +109,9 @@ class Turn:
     def _if_sample_has_no_knobs(self) -> Tuning | None:
         """Looks at all cases of a large family would take longer than it does."""
         unit, lab = self.unit, self.lab
-        if unit.knobs or unit.shared or len(unit.cases) <= 2 * _SAMPLE:
+        sample = samples.to_find_knobs(unit.cases)
+        if unit.knobs or unit.shared or not sample:
             return None
-        slowest, rest = unit.cases[:_SAMPLE], unit.cases[_SAMPLE:]
-        sample = [*slowest, *rest[:: math.ceil(len(rest) / _SAMPLE)]]
         originals.look_at(lab, sample)
         sample = [case for case in sample if lab.baselines[case].look.passed]
         watched = originals.watched(lab, sample)
@@ -125,12 +121,9 @@ class Turn:
 
     @once
     def _left_out(self) -> frozenset[Case]:
-        """A survey only estimates, and so runs a part of many slow cases."""
-        cases, seconds = self.unit.cases, self.unit.stake
-        is_large = len(cases) >= _SAMPLE and seconds >= _SECONDS_WORTH_A_SAMPLE
-        if not (self.searches_only and is_large):
+        if not self.searches_only:
             return frozenset()
-        return frozenset(cases).difference(cases[1::_CASES_FOR_ONE_SURVEYED])
+        return samples.left_out_of_survey(self.unit.cases, self.unit.stake)
 
     def _knobs_to_cut(self, cases: Sequence[Case]) -> list[Knob]:
         unit, suite = self.unit, self.suite
