@@ -87,13 +87,14 @@ class Probe:
         self.output = OutputTail(self._process.stderr)
         # By process on the stack, oldest first.
         self._cpu_seconds = {self._process.pid: 0.0}
-        self._cpu_of_strays = 0.0
+        # By process, as one that was killed stays listed until the system reaps it.
+        self._cpu_of_strays: dict[psutil.Process, float] = {}
         self._started = False
         self._ended = False
 
     @property
     def cpu_seconds(self) -> float:
-        return sum(self._cpu_seconds.values()) + self._cpu_of_strays
+        return sum(self._cpu_seconds.values()) + sum(self._cpu_of_strays.values())
 
     @property
     def height(self) -> int:
@@ -155,7 +156,7 @@ class Probe:
         spared = [self._process.pid, *self._cpu_seconds, *sparing]
         for stray in self._marked.members(spared):
             with suppress(psutil.Error):
-                self._cpu_of_strays += sum(stray.cpu_times()[:4])
+                self._cpu_of_strays[stray] = sum(stray.cpu_times()[:4])
         self._marked.kill(spared)
 
     def close(self) -> None:

@@ -150,5 +150,6 @@ def test_the_cpu_time_of_a_worker_that_is_left_over_counts_once(tmp_path: Path) 
         probe.answer(object, 60)
         probe.kill_strays(())
         counted = probe.cpu_seconds
+        probe.kill_strays(())  # nothing has reaped the worker yet
     assert counted > 0.25
     assert probe.cpu_seconds == counted
