@@ -89,17 +89,24 @@ def watched(lab: Lab, family: Sequence[Case]) -> list[Case]:
     """The cases of one function whose calls and data show what takes its time.
 
     Only its first case is watched anyway. So is now any that is much slower than that,
-    or slow in other code of the test.
+    or slow in other code of the test or of the project, as in a grid of solvers.
     """
-    slowest_first = sorted(family, key=lambda case: -lab.baselines[case].seconds)
-    by_code = grouped(slowest_first, lambda case: case.unused)
-    least = _SHARE_WORTH_WATCHING * sum(lab.baselines[c].seconds for c in family)
+
+    def seconds(*cases: Case) -> float:
+        return sum(lab.baselines[case].seconds for case in cases)
+
+    def code(case: Case) -> object:
+        arcs = lab.baselines[case].look.arcs
+        busiest_file, *_ = max(arcs, key=lambda arc: arc[-1], default=("",))
+        return case.unused, busiest_file
+
+    groups = grouped(sorted(family, key=seconds, reverse=True), code).values()
+    least = _SHARE_WORTH_WATCHING * seconds(*family)
     chosen = []
-    for cases in list(by_code.values())[:_MOST_WATCHED]:
-        if sum(lab.baselines[case].seconds for case in cases) >= least:
-            enough = lab.baselines[cases[0]].seconds / _MUCH_SLOWER
-            known = (c for c in cases if c in lab.watched)
-            typical = (c for c in known if lab.baselines[c].seconds >= enough)
+    for cases in sorted(groups, key=lambda each: -seconds(*each))[:_MOST_WATCHED]:
+        if seconds(*cases) >= least:
+            enough = seconds(cases[0]) / _MUCH_SLOWER
+            typical = (c for c in cases if c in lab.watched and seconds(c) >= enough)
             chosen.append(next(typical, cases[0]))
     further = [case for case in chosen if case not in lab.watched]
     lab.runs.first_runs([lab.trial(case, LOOK) for case in further])

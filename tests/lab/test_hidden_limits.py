@@ -80,21 +80,44 @@ OFFERED = {
 }
 HEADER = """\
 import time, warnings
-import numpy as np, pytest
+import numpy as np, pytest, solvers
 from library import *
 def helper(**kwargs): return inner(0, **kwargs)
 @pytest.mark.parametrize("slow", [False, True])
 def test_cases(slow):
     if slow:
         filled()
+@pytest.mark.parametrize("method", ["exact", "iterative"])
+def test_grid(method):
+    solvers.solve(method)
 """
+GRID = {
+    "solvers.py": """
+        import time, iterative
+
+        def solve(method, **options):
+            if method == "iterative":
+                return iterative.solve(**options)
+            for _ in range(9):
+                time.sleep(0.01)
+    """,
+    "iterative.py": """
+        import time
+
+        def solve(max_iter=60):
+            for _ in range(max_iter):
+                time.sleep(0.001)
+    """,
+}
 
 
 @pytest.fixture(scope="module")
 def opened(tmp_path_factory):
     tests = (f"def test_{at}_():\n    {call}\n" for at, call in enumerate(OFFERED))
     project = InProcess.create(tmp_path_factory.mktemp("project"))
-    project.commit({"library.py": LIBRARY, "test_it.py": HEADER + "".join(tests)})
+    project.commit(
+        {"library.py": LIBRARY, "test_it.py": HEADER + "".join(tests), **GRID}
+    )
     with bench(project) as opened:
         yield opened
 
@@ -116,6 +139,11 @@ def test_what_is_offered(opened, call):
 
 def test_the_slow_case_is_watched_though_it_is_not_the_first(opened):
     assert offered(opened, "test_cases[False]", "test_cases[True]") == {"max_iter": 700}
+
+
+def test_a_case_that_is_slow_in_another_file_is_watched_too(opened):
+    found = offered(opened, "test_grid[exact]", "test_grid[iterative]")
+    assert found == {"max_iter": 60}
 
 
 SOLVER = """
