@@ -17,6 +17,7 @@ from flakyfix.proof.guards import (
     as_committed,
     bounds,
     cases,
+    comparison,
     confirmation,
     faults,
     files,
@@ -58,6 +59,7 @@ GUARDS = (
     headroom.GUARD,
     regime.GUARD,
     purpose.GUARD,
+    comparison.GUARD,
     *_SIDE_BY_SIDE,
     *_LAST,
 )

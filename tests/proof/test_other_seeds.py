@@ -15,11 +15,11 @@ from flakyfix.core.remarks import remark
 from flakyfix.core.requests import Fault, FaultKind
 from flakyfix.core.trials import OWN_SEEDS, Case, Check, OldFailures, Outcome
 from flakyfix.proof.faults import trying
-from flakyfix.proof.guards import confirmation, headroom, other_seeds
+from flakyfix.proof.guards import comparison, confirmation, headroom, other_seeds
 from flakyfix.proof.prove import prove
 from flakyfix.report.remarks import words
 
-GUARDS = (other_seeds.SAMPLE, confirmation.GUARD)
+GUARDS = (other_seeds.SAMPLE, comparison.GUARD, confirmation.GUARD)
 
 
 def failing_on(before, after, seeds_itself=True):
@@ -64,6 +64,24 @@ def test_a_streak_of_the_original_does_not_excuse_a_change(scripted):
 
     proof = prove(scripted(script, 2000, quick=True), GUARDS)
     assert proof.cause.finding.reason == "not-reliable"
+
+
+@pytest.mark.parametrize(
+    ("digits", "widening", "reason"),
+    [({3, 7}, 1.7, "needs-answer"), ({3, 7}, 1.1, None), ({3}, 1.7, None)],
+)
+def test_equal_counts_of_many_failures_do_not_excuse_a_wider_spread(
+    scripted, digits, widening, reason
+):
+    def script(steps, trial):
+        run = failing_on(digits, digits)(steps, trial)
+        scale = 1 if steps == STEPS.value else widening
+        error = 1 + scale * (run.checks[0].value - 1)
+        return replace(run, checks=(Check("error", error, 1.0),))
+
+    cause = prove(scripted(script, 2000, quick=True), GUARDS).cause
+    assert (cause and cause.finding.reason) == reason
+    assert not cause or "varies 1." in words(cause.finding.remark)
 
 
 def test_more_failures_than_the_original_has_are_a_witness(scripted):

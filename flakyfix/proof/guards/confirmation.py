@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 
-from flakyfix.config.settings import QUICK_MAX_FLAKE
 from flakyfix.core.binomial import count_of
 from flakyfix.core.errors import BudgetSpent
 from flakyfix.core.findings import FailureCount, Finding, lacks_evidence, passes
@@ -16,7 +15,8 @@ from flakyfix.core.requests import Request, Run
 from flakyfix.core.trials import KEPT_RUNS, Case, Outcome, Seeding, Trial, failed
 from flakyfix.lab import originals
 from flakyfix.proof.bound import Bound, DistinctRuns, seeds_of
-from flakyfix.proof.change import SAMPLE_SEEDS, Change, Findings, Guard
+from flakyfix.proof.change import Change, Findings, Guard
+from flakyfix.proof.guards import comparison
 from flakyfix.proof.guards.other_seeds import judge_failure, unseen_sources
 
 # Someone else's change may fail this often, if further runs bring the bound back.
@@ -24,9 +24,6 @@ _TOLERATED_IN_REVIEW = 2
 # Runs that repeat earlier ones do not count. Once there are this many more of those
 # than of the others, the test has too few different runs to reach the bound.
 _MOST_EXCESS_REPEATS = 20
-# A test that fails on other seeds anyway is compared with its original on these many.
-# Over a tenth it gets more, as a streak of the original's failures may excuse it.
-_COMPARED_SEEDS = (30, 90)
 
 
 def check(change: Change) -> Findings:
@@ -46,7 +43,7 @@ def check(change: Change) -> Findings:
     for case in change.cases:
         runs = change.samples[case]
         if case in change.compared:
-            yield case, _compare(change, case)
+            yield case, comparison.of_counts(change, case)
         elif not change.is_random(case):
             count = count_of(len(runs), 0, False, tuple(enumerate(runs)))
             finding = passes(remark("confirmation.no-randomness"))
@@ -207,39 +204,6 @@ class _Tally:
                 detail = remark("confirmation.unfinished", **facts)
                 finding = lacks_evidence(Reason.BUDGET, detail)
             yield case, replace(finding, count=count)
-
-
-def _compare(change: Change, case: Case) -> Finding:
-    """The changed test fails no more often than the original, on the same seeds.
-
-    The original is run only until it has failed as often, but on ten seeds at least.
-    """
-    lab = change.lab
-    request = replace(originals.ON_OTHER_SEEDS, values=change.setting, stage="search")
-    for size in _COMPARED_SEEDS:
-        after = lab.series(case, replace(request, index=SAMPLE_SEEDS), size)
-        if sum(map(failed, after)) <= QUICK_MAX_FLAKE * size:
-            break
-    failing = [SAMPLE_SEEDS + step for step, run in enumerate(after) if failed(run)]
-    seeds = range(SAMPLE_SEEDS, SAMPLE_SEEDS + len(after))
-    order = dict.fromkeys([*seeds[: originals.COMPARED_RUNS], *failing, *seeds])
-    before: dict[int, Outcome] = {}
-    batches = (([case], replace(originals.ON_OTHER_SEEDS, index=at)) for at in order)
-    with closing(lab.stream(batches)) as runs:
-        for run in runs:
-            before[run.request.index] = run.outcome
-            failures = sum(map(failed, before.values()))
-            if len(before) >= originals.COMPARED_RUNS and failures >= len(failing):
-                break
-    facts = {"after": len(failing), "runs": len(after), "before": failures}
-    detail = remark("confirmation.compared", **facts, made=len(before))
-    finding = passes(detail)
-    if failures < len(failing):
-        index = next(at for at in failing if before[at].passed)
-        witness = replace(request, index=index)
-        finding = change.refusal(Reason.NOT_RELIABLE, detail, case, witness)
-    count = count_of(len(after), len(failing), False, tuple(enumerate(after)))
-    return replace(finding, count=count, note=detail)
 
 
 GUARD = Guard("confirmation", 1, check)
