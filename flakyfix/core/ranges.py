@@ -49,6 +49,14 @@ def is_free_count(knob: Knob) -> bool:
     return is_count(knob) and not knob.below
 
 
+def is_as_mild(values: Values, cut: Values) -> bool:
+    """Whether each number lies between its old value and the one in `cut`."""
+    return all(
+        is_count(knob) and cut.get(knob, knob.value) <= value <= knob.value
+        for knob, value in values.items()
+    )
+
+
 def cut_counts(values: Values) -> list[Knob]:
     return [k for k, value in values.items() if is_free_count(k) and value < k.value]
 

@@ -39,6 +39,7 @@ class Timer:
             runner.store.recall(self._key("stopped")) or {}
         )
         self._running: dict[Ticket[Any], tuple[Sequence[Case], TimedRun]] = {}
+        self._cpu_beyond_times: list[float] = []  # of each batch
 
     @property
     def missing(self) -> list[Case]:
@@ -56,6 +57,15 @@ class Timer:
         return {
             c.id: self._stopped[c.id] for c in self.missing if c.id in self._stopped
         }
+
+    @property
+    def parallel_seconds(self) -> float:
+        """CPU time that the tests of this call took on further cores, as workers do.
+
+        Every batch has also paid for a start, which the one with the least shows.
+        """
+        start = max(0.0, min(self._cpu_beyond_times, default=0.0))
+        return sum(max(0.0, each - start) for each in self._cpu_beyond_times)
 
     def run(self, limit: float, on_count: Callable[[int, int], None]) -> None:
         """Time what is missing until the budget ends. A case gets `limit` seconds."""
@@ -90,6 +100,7 @@ class Timer:
         self, batch: Sequence[Case], run: TimedRun, found: Collection, cpu: float
     ) -> None:
         self._runner.charge("baseline", cpu, runs=len(found.seconds))
+        self._cpu_beyond_times.append(cpu - sum(found.seconds.values()))
         remember_profiles(self._runner, found.profiles)
         # Ids that hold an address differ in every process, and never get a time.
         collected = {case.id for case in found.cases}

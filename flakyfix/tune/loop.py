@@ -24,6 +24,7 @@ from flakyfix.core.ranges import (
     changed,
     consistent,
     cut_counts,
+    is_as_mild,
     is_count,
     keeps_order,
     overlaps,
@@ -48,6 +49,7 @@ from flakyfix.proof.prove import (
     prove,
 )
 from flakyfix.tune import cures, joint, margins, passes, proposals
+from flakyfix.tune.patience import Patience
 from flakyfix.tune.search import Result, Search
 from flakyfix.tune.tried import History, Tried
 from flakyfix.tune.workbench import Workbench
@@ -99,19 +101,6 @@ _SHARE_BY_CHANCE = 0.6
 _SLOWER_BY_CHANCE = 2  # times, for a short run beside other workers
 # A first cut that saves less is too dear to prove while other units lack time.
 _SHARE_IF_HURRIED = 0.25
-# The search may take this many times the original's time, and these seconds more. Each
-# witness that sends it back allows some more.
-_SEARCH_TIMES = 2
-_SEARCH_SECONDS = 3.0
-_TIMES_FOR_A_WITNESS = 1
-_SEARCH_TIMES_OF_SURVEY = 0.5  # without a gain, before the other units have their turns
-# Where the proof needs much of the time left, this share may pass without a gain.
-_PATIENCE = 0.1
-_PATIENCE_IF_RESUMED = 0.02  # enough to go over the stored runs again
-# If a cut to this share of the time fails on another seed, little is left to gain.
-_MILD_CUT = 0.25
-# A change that keeps this share of the time meets other seeds only after the last pass.
-_SHARE_THAT_WAITS = 0.35
 # After a proof that takes more of the time that is left, whole files may not fit.
 _SHARE_THAT_LEAVES_TIME = 0.5
 # Each further confirmation has less of the 5%, and so takes more runs than the last.
@@ -122,8 +111,6 @@ _STEP_BACK = 1.4
 _STEP_ON_IN_CURE = 1.2
 # A margin that is still thin with this many times the work may be so with any.
 _WORK_TO_WIDEN_A_MARGIN = 1.5
-# To see a thin margin, find a milder cut and prove that takes this many proofs' time.
-_PROOFS_FOR_MORE_ROOM = 3
 # A milder cut would have the same flaw, and only be harder to catch at it.
 _NO_MILDER_CUT_HELPS = (Reason.EASIER_WITH_LESS, Reason.LOOSER_TOLERANCE)
 _FAILS_ANYWAY = (Reason.FLAKY, Reason.SEED_DEPENDENT)
@@ -140,9 +127,8 @@ class Loop:
         self.attempts: list[Attempt] = []
         self.unanswered: dict[Knob, Remark] = {}  # why these numbers were left alone
         self.best = Tried({}, math.inf)
-        # Of all that were accepted, and what was then left of the budget.
-        self._least_cost = self._left_at_gain = math.inf
         self._goal = goal
+        self._patience = Patience(bench, self.tried)
         # Every proposal has to meet these. Each comes with the change that it refused.
         self._witnesses: list[tuple[Values, GuardResult]] = []
         self._verdicts: dict[tuple[frozenset[object], int], GuardResult | None] = {}
@@ -151,7 +137,7 @@ class Loop:
         self._banned: set[Knob] = set()
         # These steer towards a milder change while there is one. They never refuse.
         self._heeds_margins = self._heeds_regime = self._avoids_questions = True
-        self._is_refining = self._is_survey = False
+        self._is_refining = False
         self._has_postponed = False  # a mild cut, until the unit's next turn
 
     @property
@@ -195,7 +181,6 @@ class Loop:
 
     def survey(self) -> Proof | None:
         """The best change on the committed seeds, as a draft that no guard has seen."""
-        self._is_survey = True
         try:
             self._search()
             if not self._is_worth_a_patch() and self._gives_up_a_doubt():
@@ -212,7 +197,7 @@ class Loop:
 
         A mild one waits, since its runs are dear and a later pass may replace it.
         """
-        if not self._is_survey:  # which makes no proof
+        if not self.bench.is_survey:  # which makes no proof
             self.bench.make_way_if_fixed()
         self.best = challenged = self._start
         self.bench.progress.best(None)
@@ -223,19 +208,16 @@ class Loop:
             if heeded_margins != self._heeds_margins:
                 return self._search()
             is_new = self.best is not challenged and self._is_worth_a_patch()
-            if self._is_survey or not is_new:
+            if self.bench.is_survey or not is_new:
                 continue
-            if propose is self._goal.passes[-1] or not self._is_dear_to_run(self.best):
-                if self._is_dear_to_run(self.best):
+            is_dear = not self.is_cure and self._patience.is_dear(self.best)
+            if propose is self._goal.passes[-1] or not is_dear:
+                if is_dear:
                     self.bench.make_way_if_dear(self.best)
                 witness, challenged = self._challenge(self.best.values), self.best
                 if witness:
                     return witness
         return None
-
-    def _is_dear_to_run(self, tried: Tried) -> bool:
-        most = _SHARE_THAT_WAITS * max(self.bench.seconds, CHEAP_SECONDS)
-        return tried.cost > most and not self.is_cure
 
     def consider(self, values: Values) -> Result:
         """The one place that accepts an improvement."""
@@ -255,8 +237,7 @@ class Loop:
         if against or crosses:
             self.tried.put(replace(tried, against=against, is_rejected=True))
             return Result.REJECTED
-        if tried.cost < self._least_cost:
-            self._least_cost, self._left_at_gain = tried.cost, self.bench.budget.left
+        self._patience.note_accepted(tried)
         self.best = tried
         self.bench.progress.best(values)
         return Result.ACCEPTED
@@ -269,9 +250,10 @@ class Loop:
         most = self.most_cost(values)
         tried = self.tried.get(values)
         if tried is None or tried.is_open(most, guards):
-            if self._should_let_others_go_first():
+            has_no_cut = not (self.is_cure or self.best.values)
+            if has_no_cut and self._patience.lets_others_go_first():
                 raise BudgetSpent
-            if self._can_only_be_mild(values):
+            if has_no_cut and self._patience.puts_off(values):
                 self._has_postponed = True
                 return None
             if self.has_searched_enough() and not self._has_fewer_edits(values):
@@ -329,13 +311,6 @@ class Loop:
         least = min((each.cost for each in self._thin_settings()), default=math.inf)
         return tried.cost >= _WORK_TO_WIDEN_A_MARGIN * least
 
-    def _has_time_for_more_room(self, values: Values) -> bool:
-        """If no milder cut could be proved, a thin margin can change nothing."""
-        if self.is_cure:
-            return True
-        needed = self.bench.seconds_of_proof(self.tried[values])
-        return not needed < self.bench.budget.left < _PROOFS_FOR_MORE_ROOM * needed
-
     def _stop_heeding_margins(self) -> None:
         """The settings that only a margin has held back get another chance."""
         for tried in self._thin_settings():
@@ -346,38 +321,7 @@ class Loop:
     def has_searched_enough(self) -> bool:
         if self.is_cure or not self._is_worth_a_patch():
             return False
-        patience = _PATIENCE_IF_RESUMED if self.bench.is_resumed else _PATIENCE
-        is_stuck = self.bench.budget.left < (1 - patience) * self._left_at_gain
-        if is_stuck or self._witnesses:
-            return self.bench.has_just_time_to_prove(self.best) or self._is_long()
-        return self._is_long()
-
-    def _is_long(self, times: float = _SEARCH_TIMES) -> bool:
-        times += _TIMES_FOR_A_WITNESS * len(self._witnesses)
-        spent = sum(tried.seconds for tried in self.tried)
-        return spent >= times * self.bench.seconds + _SEARCH_SECONDS
-
-    def _should_let_others_go_first(self) -> bool:
-        """A search that promises little goes on after the other units' turns."""
-        if self.is_cure or self.best.values or not self.bench.may_wait:
-            return False
-        times = _SEARCH_TIMES_OF_SURVEY if self._is_survey else _SEARCH_TIMES
-        return self._is_long(times) or any(
-            self.tried[values].cost > _MILD_CUT * self.bench.seconds
-            for values, result in self.rejections
-            if result.name in (SAMPLE.name, headroom.GUARD.name)
-        )
-
-    def _can_only_be_mild(self, values: Values) -> bool:
-        """Such a cut is dear to find and to prove, so the other units go first."""
-        if self.is_cure or self.best.values or not self.bench.may_wait:
-            return False
-        return any(
-            each.is_rejected
-            and self._is_dear_to_run(each)
-            and _is_as_mild(values, each.values)
-            for each in self.tried
-        )
+        return self._patience.is_content_with(self.best)
 
     def most_cost(self, values: Values) -> float:
         best = self.best
@@ -430,10 +374,11 @@ class Loop:
     ) -> GuardResult | None:
         change = self.bench.change(values, cases)
         failure = first_failure(change, [SAMPLE])
-        is_roomy = any(_is_as_mild(values, other) for other in self._with_room)
+        is_roomy = any(is_as_mild(values, other) for other in self._with_room)
         if failure or is_roomy or not self._heeds_margins:
             return failure
-        if not self._has_time_for_more_room(values):
+        tried = None if self.is_cure else self.tried[values]
+        if tried and not self._patience.has_time_for_more_room(tried):
             return None
         doubt = next(apply(margins.GUARD, change), None)
         if not doubt and not cases and not self.is_cure:
@@ -501,6 +446,7 @@ class Loop:
             self.best = self._start
         self._note_rejection(values, result)
         self._witnesses.append((values, result))
+        self._patience.note_witness()
         if _is_from_a_confirmation(result):
             self._failed_confirmations.append(values)
         self.best = self._start
@@ -527,14 +473,14 @@ class Loop:
 
     def _witness_against(self, values: Values) -> GuardResult | None:
         has_failed = any(tried.failures for tried in self.tried)
-        if has_failed and not self.is_cure and not self._is_survey:
+        if has_failed and not self.is_cure and not self.bench.is_survey:
             # Too little work fails this test, so the cheapest pass may be on a cliff.
             cliff = first_failure(self.bench.change(values), [headroom.GLANCE])
             if cliff:
                 return cliff
         edge = with_less_work(values, self.bench.knobs, self.bench.settings.headroom)
         for number, (refused, witness) in enumerate(self._witnesses):
-            if witness.name == headroom.GUARD.name and _is_as_mild(edge, refused):
+            if witness.name == headroom.GUARD.name and is_as_mild(edge, refused):
                 continue  # that change has itself passed on other seeds
             key = frozenset(values.items()), number
             if key not in self._verdicts:
@@ -566,14 +512,6 @@ def _share_to_gain(new: Values, old: Values) -> float:
         return _SHARE_FOR_UNNAMED
     adds_rate = not all(map(is_count, new.keys() - old.keys()))
     return _SHARE_FOR_A_RATE if adds_rate else _NOISE_SHARE
-
-
-def _is_as_mild(values: Values, cut: Values) -> bool:
-    """Whether each number lies between its old value and the one in `cut`."""
-    return all(
-        is_count(knob) and cut.get(knob, knob.value) <= value <= knob.value
-        for knob, value in values.items()
-    )
 
 
 def _is_from_a_confirmation(result: GuardResult) -> bool:

@@ -32,6 +32,7 @@ class Times:
     seconds: Mapping[str, float] = field(default_factory=dict)  # by id
     flaky: Mapping[str, Attempts] = field(default_factory=dict)  # the worst first
     stopped: frozenset[str] = frozenset()  # these take longer than `seconds` says
+    parallel_seconds: float = 0.0  # of CPU time, on top of `seconds`
 
 
 def times_of(
@@ -51,7 +52,8 @@ def times_of(
         with project.spending(total), project.lab.runs.within(budget, progress):
             timer.run(limit, progress.count)
         least = timer.least_seconds
-        times = Times(timer.seconds | least, stopped=frozenset(least))
+        stopped, parallel = frozenset(least), timer.parallel_seconds
+        times = Times(timer.seconds | least, stopped=stopped, parallel_seconds=parallel)
     else:
         attempts = recorded.of(ids)
         if ids and not attempts:

@@ -35,9 +35,8 @@ _MOST_LANES = 8
 _WAIT_SECONDS = 0.25  # between looks at a Ctrl-C
 # A first turn gets this many times its stake's share of the workers' time, since most
 # turns end early. One that is shorter than these seconds seldom gets as far as a draft.
-_FIRST_TURNS = (2, 30.0)
-# A survey has to leave time for every test, and its turns end before any proof.
-_FIRST_TURNS_OF_SURVEY = (1, 15.0)
+_TIMES_ITS_SHARE = 2
+_LEAST_FIRST_TURN = 30.0
 # A look that is cut off teaches nothing. It fills caches that the timed run shared.
 _TIMES_FOR_A_LOOK = 2
 # The run of whole files waits for further changes in them, unless it is this cheap
@@ -66,7 +65,8 @@ class _Entry:
     unit: Unit
     spent: float = 0.0  # in its earlier turns
     worth: float = 0.0  # seconds saved for each second that it needs
-    # Wall time with all the workers: 0 before its first turn, inf without a change yet.
+    # Wall time of its proof with all the workers. It is 0 before its first turn and in
+    # a survey, and inf without a change yet.
     needed: float = 0.0
     left_at_start: float = 0.0  # of the total
 
@@ -83,7 +83,7 @@ class Schedule:
         total: Budget,
         progress: Progress,
         errors: Sequence[FileError] = (),
-        searches_only: bool = False,
+        is_survey: bool = False,
     ) -> None:
         self.tunings: list[Tuning] = []
         self._seconds = seconds
@@ -92,11 +92,11 @@ class Schedule:
             self._seconds_by_function[function_of(test)] += each
         self._lab, self._suite, self._progress = lab, suite, progress
         self._total = total.part(math.inf)
-        self._turn = partial(Turn, errors=errors, searches_only=searches_only)
+        self._turn = partial(Turn, errors=errors, is_survey=is_survey)
         self._patch = patch.WholePatch(lab, suite, seconds)
         self._lanes = min(lab.runs.width, _MOST_LANES)
-        self._first_turns = _FIRST_TURNS_OF_SURVEY if searches_only else _FIRST_TURNS
-        goal = "search" if searches_only else lab.settings.goal
+        self._is_survey = is_survey
+        goal = "search" if is_survey else lab.settings.goal
         cuts = [self._first_entry(unit) for unit in units if goal != "stable"]
         cures = [_Entry(_Round.CURE, u) for u in units if u.is_own and goal != "search"]
         self._waiting = [*cuts, *cures]
@@ -214,6 +214,8 @@ class Schedule:
         budget = self._total.part(seconds)
         others = [t for t in self.tunings if t not in self._results.get(unit, ())]
         standing = [t for t in others if t.confirmed or patch.awaits_files(t)]
+        if self._is_survey:  # whose changes are taken to hold, so that savings add up
+            standing = others
         step = (self._started, self._count) if is_first else None
         progress = self._progress.of_turn(unit.name, budget, step, self._lanes > 1)
         turn = self._turn(
@@ -280,12 +282,9 @@ class Schedule:
         rivals = sum(e.unit.stake for e in self._waiting if e.round is _Round.FIRST)
         if entry.round is not _Round.FIRST or not rivals:
             return self._most(entry)
-        generosity, least = self._first_turns
-        own = self._seconds_of(entry.unit)
-        least = max(least, _TIMES_FOR_A_LOOK * own + _SECONDS_OF_ANY_TURN)
-        share = (
-            generosity * self._lanes * entry.unit.stake / (entry.unit.stake + rivals)
-        )
+        stake, own = entry.unit.stake, self._seconds_of(entry.unit)
+        least = max(_LEAST_FIRST_TURN, _TIMES_FOR_A_LOOK * own + _SECONDS_OF_ANY_TURN)
+        share = _TIMES_ITS_SHARE * self._lanes * stake / (stake + rivals)
         fair = share * self._total.left if share else 0.0
         return min(self._most(entry), max(least, fair))
 
@@ -318,7 +317,9 @@ class Schedule:
         if not unfinished or task.round is _Round.CURE:
             return
         tuning = unfinished[0]
-        needed = tuning.seconds_to_finish or math.inf
+        if self._is_survey and tuning.proof:
+            return
+        needed = 0.0 if self._is_survey else tuning.seconds_to_finish or math.inf
         is_news = task.needed == math.inf or needed > ERROR_OF_ESTIMATE * task.needed
         has_turn = task.round is _Round.FIRST or (is_news and needed < math.inf)
         if has_turn and self._total.seconds < math.inf:
@@ -331,10 +332,12 @@ class Schedule:
         """Without a change yet, tests that passed with less work promise most."""
         if tuning.seconds_to_finish:
             return sum(tuning.savings.values()) / tuning.seconds_to_finish
-        before = self._seconds_of(unit)
-        passing = (tried.seconds for tried in tuning.tried if not tried.failures)
-        hope = max(0.0, before - min(passing, default=before))
-        return hope / self._guessed_cost(unit)
+        # The search's times are those of the cases that it has looked at.
+        looked_at = filter(None, map(self._lab.baselines.get, unit.cases))
+        before = sum(baseline.seconds for baseline in looked_at)
+        passing = [tried.seconds for tried in tuning.tried if not tried.failures]
+        hope = max(0.0, 1 - min(passing) / before) if passing and before else 0.0
+        return hope * self._seconds_of(unit) / self._guessed_cost(unit)
 
     def _seconds_of(self, unit: Unit) -> float:
         return sum(self._seconds.get(case.id, 0) for case in unit.cases)

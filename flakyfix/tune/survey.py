@@ -13,7 +13,7 @@ from flakyfix.core.knobs import Knob
 from flakyfix.core.margins import asks_for_misfit
 from flakyfix.core.ranges import cut_counts
 from flakyfix.core.reasons import Reason
-from flakyfix.core.records import Tuning
+from flakyfix.core.records import Tuning, joined
 from flakyfix.core.remarks import remark
 from flakyfix.core.surveys import FlakyTest, Prospect, SurveyedKnob, SurveyedTest
 from flakyfix.core.trials import Case
@@ -29,7 +29,8 @@ from flakyfix.tune import outcomes, ranking
 from flakyfix.tune.schedule import Schedule
 from flakyfix.tune.units import units_of
 
-# With the start and the timed run, a survey then takes at most four times the suite's.
+# With the start and the timed run, a survey then takes at most four times the suite's
+# CPU time.
 _SEARCH_OVER_SUITE = 2.3
 _LEAST_SECONDS = 30  # of the search, as starting pytest takes most of a small suite's
 _SHARE_FOR_TIMING = 0.75  # of --total-budget, since the times are half of the answer
@@ -78,7 +79,8 @@ def survey(
     scan = scan_for(project.workspace, {case.path for case in slow})
     suite = ProjectSuite(project, scan)
     knobs = project.catalogue.knobs_by_case([*scan.knobs, *scan.candidates], slow)
-    allowed = _SEARCH_OVER_SUITE * ranking.total_seconds(cases, times) / lab.runs.width
+    cpu_seconds = ranking.total_seconds(cases, times) + times.parallel_seconds
+    allowed = _SEARCH_OVER_SUITE * cpu_seconds / lab.runs.width
     budget = total.part(max(_LEAST_SECONDS, allowed))
     units, seconds = units_of(knobs, times.seconds), dict(times.seconds)
     schedule = Schedule(units, seconds, lab, suite, budget, progress, scan.errors, True)
@@ -126,9 +128,8 @@ def _described(
     share = 0.0
     if finding in (Prospect.ROOMY, Prospect.CHECKS_LITTLE):
         changes = [tuning for tuning in own if tuning.proof]
-        best = max(changes, key=lambda tuning: _share_saved(lab, tuning, family))
-        share = _share_saved(lab, best, family)
-        test = replace(test, knobs=_listed(best.proof.values if best.proof else ()))
+        share = min(1.0, sum(_share_saved(lab, tuning, family) for tuning in changes))
+        test = replace(test, knobs=_listed(joined(each.proof for each in changes)))
     ranking.remember_saving(project.workspace, first.function, share)
     test = replace(test, finding=finding, expected_saving=round(share * seconds, 3))
     if not share:
@@ -151,7 +152,7 @@ def _share_saved(lab: Lab, tuning: Tuning, family: Sequence[Case]) -> float:
     looked_at = [case for case in looked_at if case in family] or looked_at
     before = sum(lab.baselines[case].seconds for case in looked_at)
     saved = sum(tuning.savings[case] for case in looked_at)
-    return min(1.0, max(0.0, saved / before)) if before else 0.0
+    return max(0.0, saved / before) if before else 0.0
 
 
 def _listed(knobs: Iterable[Knob]) -> list[SurveyedKnob]:

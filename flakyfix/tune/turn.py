@@ -43,7 +43,7 @@ class Turn:
     may_wait: bool = False  # other units want time, and this one can have a later turn
     granted: float = math.inf  # the seconds that a proof may take without waiting
     is_hurried: bool = False  # other units lack the time that this one takes
-    searches_only: bool = False  # as for `survey`
+    is_survey: bool = False
 
     def cut(self) -> list[Tuning]:
         try:
@@ -121,7 +121,7 @@ class Turn:
 
     @once
     def _left_out(self) -> frozenset[Case]:
-        if not self.searches_only:
+        if not self.is_survey:
             return frozenset()
         return samples.left_out_of_survey(self.unit.cases, self.unit.stake)
 
@@ -196,7 +196,7 @@ class Turn:
         )
         loop = Loop(goal, bench)
         try:
-            proof = loop.survey() if self.searches_only else loop.run()
+            proof = loop.survey() if self.is_survey else loop.run()
         except BudgetSpent:
             return [outcomes.unfinished(loop, self._out_of_time())]
         return outcomes.of(loop, proof, left_alone)
@@ -222,6 +222,7 @@ class Turn:
             self.granted,
             self.is_hurried,
             is_resumed=self.spent > 0,
+            is_survey=self.is_survey,
             left_out=self._left_out,
         )
 

@@ -44,6 +44,7 @@ class Workbench:
     granted: float = math.inf  # the seconds that a proof may take in any case
     is_hurried: bool = False  # other units lack the time that this one takes
     is_resumed: bool = False  # an earlier turn of this call has searched already
+    is_survey: bool = False  # which only searches, and makes no proof
     left_out: frozenset[Case] = frozenset()  # of a survey's sample
     blamed: list[Case] = field(default_factory=list)  # for each rejection
     _runs_before: dict[Case, Outcome] = field(default_factory=dict)

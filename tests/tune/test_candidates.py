@@ -59,7 +59,8 @@ def bench_of(cluster, knobs, profile=None):
     lab, cases = Lab(cluster, Ledger(cluster), Settings()), list(cluster.models)
     originals.look_at(lab, cases)
     surroundings = lab, Suite(cases), Silence(), Budget(math.inf)
-    return Workbench("cut", cases, list(knobs), {}, profile or Profile(), *surroundings)
+    subject = "cut", cases, list(knobs), {}, profile or Profile()
+    return Workbench(*subject, *surroundings, is_survey=True)
 
 
 def searched(model, profile=None):

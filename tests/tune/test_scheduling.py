@@ -180,18 +180,26 @@ def slow_workers(monkeypatch):
 @pytest.mark.usefixtures("slow_workers")
 def test_a_survey_does_not_wait_for_time_to_prove():
     call = Call({"workers": (10, 100), **{f"plain{at}": (4, 100) for at in range(19)}})
-    assert call.run(total=60, searches_only=True)["workers"].proof
+    assert call.run(total=60, is_survey=True)["workers"].proof
+
+
+class LosesBranch(Cluster):
+    def _run(self, trial):
+        seconds, key = super()._run(trial), self._key(trial)
+        is_deep = any(int(edit.new) < 12000 for edit in trial.edits)
+        if is_deep and trial.case.id.endswith("passing"):
+            self._stored[key] = replace(self._stored[key], arcs=())
+        return seconds
+
+
+def test_a_survey_settles_a_slow_test_before_it_turns_to_quick_ones():
+    tests = {"passing": (10, 100), **{f"quick{at}": (0.5, 100) for at in range(200)}}
+    found = Call(tests, cluster=LosesBranch).run(total=90, is_survey=True)
+    assert found["passing"].refusal.reason is Reason.BRANCH_LOST
+    assert found["quick0"].proof and found["quick199"].refusal.reason is Reason.BUDGET
 
 
 def test_a_search_whose_cuts_passed_goes_on_before_one_whose_cuts_failed():
-    class LosesBranch(Cluster):
-        def _run(self, trial):
-            seconds, key = super()._run(trial), self._key(trial)
-            is_deep = any(int(edit.new) < 12000 for edit in trial.edits)
-            if is_deep and trial.case.id.endswith("passing"):
-                self._stored[key] = replace(self._stored[key], arcs=())
-            return seconds
-
     tests = {"failing": (11, 100), "passing": (10, 100), "deep": (8, 100)}
     call = Call(tests, cluster=LosesBranch)
     models = call.cluster.models
