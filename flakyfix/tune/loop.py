@@ -256,7 +256,8 @@ class Loop:
             if has_no_cut and self._patience.puts_off(values):
                 self._has_postponed = True
                 return None
-            if self.has_searched_enough() and not self._has_fewer_edits(values):
+            is_due = self._has_fewer_edits(values) and self._patience.undoes_idle_edits
+            if self.has_searched_enough() and not is_due:
                 return None
             if self.is_cure:
                 tried = proposals.try_cure(self.bench, values, guards)

@@ -19,8 +19,8 @@ from flakyfix.tune.workbench import Workbench
 _SEARCH_TIMES = 2
 _SEARCH_SECONDS = 3.0
 _TIMES_FOR_A_WITNESS = 1
-# While other units wait, a survey's search gets less. Until it has a change, it may
-# also take about as long as the start of another unit's process would.
+# While other units lack time, a survey's search gets less. Until it has a change, it
+# may also take about as long as the start of another unit's process would.
 _SEARCH_TIMES_OF_SURVEY = 0.5
 _SEARCH_SECONDS_OF_SURVEY = 1.5
 # Where the proof needs much of the time left, this share may pass without a gain.
@@ -88,6 +88,15 @@ class Patience:
         needed = self._bench.seconds_of_proof(tried)
         return not needed < self._bench.budget.left < _PROOFS_FOR_MORE_ROOM * needed
 
+    @property
+    def undoes_idle_edits(self) -> bool:
+        """Even once it is content. They matter to a patch, but not to an estimate."""
+        return not self._estimates_only
+
+    @property
+    def _estimates_only(self) -> bool:
+        return self._bench.is_survey and self._bench.is_hurried
+
     def _is_on_a_trail(self) -> bool:
         """Some setting has passed in less time, and nothing was rejected yet."""
         most = _PROMISING_SHARE * self._bench.seconds
@@ -97,7 +106,7 @@ class Patience:
     def _is_long(self, seconds_of_survey: float = _SEARCH_SECONDS_OF_SURVEY) -> bool:
         bench = self._bench
         spent = sum(tried.seconds for tried in self._tried)
-        if bench.is_survey and bench.may_wait:
+        if self._estimates_only:
             return spent >= _SEARCH_TIMES_OF_SURVEY * bench.seconds + seconds_of_survey
         times = _SEARCH_TIMES + _TIMES_FOR_A_WITNESS * self._witnesses
         return spent >= times * bench.seconds + _SEARCH_SECONDS
