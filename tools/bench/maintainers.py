@@ -109,6 +109,16 @@ class Release:
         found = re.findall(r"^([\d.]+)s (?:setup|call|teardown) ", output, re.MULTILINE)
         return sum(map(float, found))
 
+    def cpu_seconds(self) -> float:
+        """Of the tests and their workers under plain pytest, without its start."""
+
+        def spent(*options: str) -> float:
+            before = os.times()
+            self.pytest(*options, *self.facts["tests"])
+            return sum(os.times()[2:4]) - sum(before[2:4])
+
+        return spent() - spent("--collect-only")
+
     def flakyfix(self, command: str, *options: object) -> dict[str, Any]:
         """With an empty store, so that it pays for every run."""
         shutil.rmtree(self.root / ".flakyfix", ignore_errors=True)
@@ -190,8 +200,8 @@ def measure(release: Release, seeds: int, mutant_count: int, survey: bool) -> fl
         found = release.step(
             "survey", lambda: release.flakyfix("survey", "--jobs", JOBS)
         )
-        ratio = found["cost"]["cpu_seconds"] / before
-        print(f"  survey took {ratio:.1f} times the tests' time")
+        ratio = found["cost"]["cpu_seconds"] / release.step("cpu", release.cpu_seconds)
+        print(f"  survey took {ratio:.1f} times the tests' CPU time")
         print(
             f"  it expects {found['expected_saving']:.1f} s; by its own figures, tune "
             f"confirmed {report['seconds_saved'] or 0:.1f} s and drafted "
