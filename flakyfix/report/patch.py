@@ -53,7 +53,7 @@ def diff_in(content: bytes) -> bytes:
 def _results(tests: list[TestResult]) -> list[str]:
     lines = []
     for group in groups.by_function(tests):
-        lines += [*describe(group), ""]
+        lines += [*describe(group, is_brief=True), ""]
     return lines
 
 

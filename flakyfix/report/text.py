@@ -72,8 +72,11 @@ def _row(row: overview.Row, is_confirmed: bool) -> Iterator[str]:
     return table_row(wording.times(row.before), wording.times(row.after), lines)
 
 
-def describe(group: Group) -> Iterator[str]:
-    """The lines about one result, not yet made inert."""
+def describe(group: Group, is_brief: bool = False) -> Iterator[str]:
+    """The lines about one result, not yet made inert.
+
+    If it `is_brief`, the guards that passed and the margins are left out.
+    """
     test = group.shown
     changes = [one_line(wording.change(change)) for change in group.changes]
 
@@ -84,9 +87,10 @@ def describe(group: Group) -> Iterator[str]:
         yield from rows("FAILS", guards.sentences(test, "failed"))
     for fact in facts.of(group):
         yield from rows(fact.label, [fact.text])
-    yield from rows("passed", [": ".join(each) for each in guards.passed(test).items()])
+    passed = {} if is_brief else guards.passed(test)
+    yield from rows("passed", [": ".join(each) for each in passed.items()])
     yield from rows("no evidence", guards.sentences(test, "no-evidence"))
-    yield from rows("margins", _margins(test))
+    yield from rows("margins", [] if is_brief else _margins(test))
     yield from rows("replay", _replays(test))
     yield from rows("note", test.notes)
     yield from rows("next", [test.remedy])

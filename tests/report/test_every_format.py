@@ -60,7 +60,7 @@ def test_no_evidence_is_neither_a_pass_nor_a_failure(render: Render) -> None:
     row = r"no evidence:? part 3 \(as strong as before\), faults: caught 0 of 4"
     assert re.search(row, flat(shown).lower())
     assert not re.search(r"(passed|✓|✗) faults|\bfails:? part", flat(shown).lower())
-    assert "sensitivity" in shown
+    assert ("sensitivity" in shown) == (render is not patch.header)
     assert "licence" not in shown
 
 

@@ -227,3 +227,4 @@ def test_the_header_holds_the_evidence_of_changed_tests_only() -> None:
     header = patch.header(reports.tuned(reports.faster(), reports.flaky()))
     assert "0 of 321 runs" in header
     assert "test_noisy" not in header
+    assert "margins" not in header
