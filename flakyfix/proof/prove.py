@@ -64,7 +64,7 @@ GUARDS = (
     *_LAST,
 )
 # These need next to no further run, and find most of what keeps a change a draft.
-AT_A_GLANCE = (reach.RUNNABLE, *IN_ONE_RUN, regime.GUARD, purpose.GUARD)
+_AT_A_GLANCE = (reach.RUNNABLE, *IN_ONE_RUN, regime.GUARD, purpose.GUARD)
 # These are not started for a change that is already known to stay a draft.
 _ONLY_TO_CONFIRM = (reach.OBSERVED, *_LAST)
 # A test that did not run before the change has no strength to compare.
@@ -94,6 +94,12 @@ def prove(
         if reach.OBSERVED in due and reach.with_missed(change) is not change:
             return prove(reach.with_missed(change), guards, later)
     return _proof(change, results, waiting)
+
+
+def glance_at(change: Change) -> Proof:
+    """It has a cause if the change is plainly refused, or plainly stays a draft."""
+    rest = [guard for guard in GUARDS if guard not in _AT_A_GLANCE]
+    return prove(change, (*GUARDS, sensitivity.PLAIN_MISFIT), later=rest)
 
 
 def _stages(change: Change, guards: Sequence[Guard]) -> Iterator[list[Guard]]:

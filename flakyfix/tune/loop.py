@@ -41,11 +41,11 @@ from flakyfix.proof.faults import trying
 from flakyfix.proof.guards import files, headroom, purpose, saving
 from flakyfix.proof.guards.other_seeds import SAMPLE
 from flakyfix.proof.prove import (
-    AT_A_GLANCE,
     GUARDS,
     IN_ONE_RUN,
     apply,
     first_failure,
+    glance_at,
     prove,
 )
 from flakyfix.tune import cures, joint, margins, passes, proposals
@@ -424,8 +424,7 @@ class Loop:
         bench = self.bench
         bench.progress.stage("guards")
         if bench.is_hurried:  # no run is then spent on what stays a draft anyway
-            rest = [guard for guard in GUARDS if guard not in AT_A_GLANCE]
-            glance = prove(bench.change(self.best.values), later=rest)
+            glance = glance_at(bench.change(self.best.values))
             if glance.cause:
                 return glance
         bench.make_way_if_dear(self.best)

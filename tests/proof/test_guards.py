@@ -19,7 +19,7 @@ from flakyfix.proof.guards import (
     saving,
     sensitivity,
 )
-from flakyfix.proof.prove import GUARDS, apply, first_failure, prove
+from flakyfix.proof.prove import GUARDS, apply, first_failure, glance_at, prove
 from flakyfix.report.remarks import words
 
 LIBRARY = """
@@ -366,6 +366,15 @@ def test_what_was_not_observed_is_not_confirmed(traps, test, edits, reason, deta
     assert assessment.decision is Decision.DRAFT
     assert detail in said.get(reason, ""), said
     assert assessment.count_of(traps.cases[test].id) is None  # no share was spent
+
+
+def test_a_glance_finds_the_question_that_no_fault_could_settle(traps):
+    glance = glance_at(traps.change("test_expects_a_misfit", n_samples=40))
+    decision, reason, detail = cause_of(glance)
+    assert (decision, reason) == (Decision.DRAFT, "needs-answer")
+    assert "a poor fit" in detail
+    assert {"licence", "faults", "confirmation"} <= set(glance.unfinished)
+    assert glance_at(traps.change("test_cliff", steps=1000)).cause is None
 
 
 @pytest.mark.parametrize(

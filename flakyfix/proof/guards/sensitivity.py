@@ -9,7 +9,7 @@ import math
 import re
 import statistics
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
@@ -121,10 +121,9 @@ def _doubts(change: Change, case: Case) -> Iterator[_Doubt]:
         if old.upper and 0 < _CLEARLY_GROWN * old.bound < new.bound:
             yield _Doubt(new, None, Reason.LOOSER_TOLERANCE)
     noisy = []
-    for checks in by_check([change.committed[case], *change.samples[case]]).values():
+    for checks in _sampled(change, case):
         check = checks[0]
-        if asks_for_misfit(checks) or _has_risen(change, case, checks):
-            question = remark("question.misfit", check=bounds.named(check))
+        if question := _about_misfit(change, case, checks):
             yield _Doubt(check, question, can_be_cleared=False)
         elif _measures_noise(checks) and not _bounds_extremes(change, case, check):
             noisy.append(checks)
@@ -132,6 +131,28 @@ def _doubts(change: Change, case: Case) -> Iterator[_Doubt]:
         check = checks[0]
         question = remark("question.numb", check=bounds.named(check))
         yield _Doubt(check, question if check.role else None)
+
+
+def _sampled(change: Change, case: Case) -> Iterable[list[Check]]:
+    return by_check([change.committed[case], *change.samples[case]]).values()
+
+
+def _about_misfit(change: Change, case: Case, checks: Sequence[Check]) -> Remark | None:
+    if asks_for_misfit(checks) or _has_risen(change, case, checks):
+        return remark("question.misfit", check=bounds.named(checks[0]))
+    return None
+
+
+def _plain_misfit(change: Change) -> Findings:
+    """The question that no bias can clear, where one run already suggests it."""
+    for case in _with_own_assertions(change):
+        once = by_check([change.committed[case]]).values()
+        asked = partial(_about_misfit, change, case)
+        if not sources.open_cuts(change, case) or not any(map(asked, once)):
+            continue
+        if question := next(filter(None, map(asked, _sampled(change, case))), None):
+            yield case, lacks_evidence(Reason.NEEDS_ANSWER, question)
+            return
 
 
 def _has_risen(change: Change, case: Case, checks: Sequence[Check]) -> bool:
@@ -263,4 +284,5 @@ def _form(assertion: str) -> str:
 
 
 GUARD = Guard("licence", 3, _sensitivity)  # the name that was released
+PLAIN_MISFIT = replace(GUARD, check=_plain_misfit)
 UNREAD = Guard("unread", 3, _unread)
