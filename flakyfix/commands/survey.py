@@ -66,7 +66,8 @@ def _next_command(
     tests: Sequence[SurveyedTest], options: argparse.Namespace, root: Path
 ) -> str:
     _, *rest = common.without_options(options.typed, _OWN_OPTIONS, ["--json"])
-    unknown = [test for test in tests if test.is_unknown]
+    # More time does not help a test that has a reason.
+    unknown = [test for test in tests if test.is_unknown and not test.reason]
     has_saving = any(test.expected_saving for test in tests)
     has_total = options.total_budget or common.configured(root).total_budget
     if unknown and not has_saving and has_total and options.total_budget != "none":

@@ -46,6 +46,7 @@ class SurveyedTest:
     is_timed: bool = True  # if not, it takes longer than `seconds`
     is_quick: bool = False  # so it was not worth a probe
     detail: str = ""  # without a saving: what spoke against less work, or what helps
+    reason: str | None = None  # the slug of what keeps its numbers from being tried
 
     @property
     def is_unknown(self) -> bool:

@@ -133,6 +133,8 @@ def saving(test: SurveyedTest) -> str:
 def _finding(test: SurveyedTest) -> str:
     if test.is_quick:
         return "too quick to be worth a patch"
+    if test.reason:
+        return f"unknown: its numbers could not be tried ({test.reason})"
     if test.is_unknown and test.knobs:
         return "unknown: a deep cut was turned down, and time ran out for milder ones"
     return FINDINGS[test.finding]

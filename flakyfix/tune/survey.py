@@ -14,7 +14,7 @@ from flakyfix.core.margins import asks_for_misfit
 from flakyfix.core.ranges import cut_counts
 from flakyfix.core.reasons import Reason
 from flakyfix.core.records import Tuning, joined
-from flakyfix.core.remarks import remark
+from flakyfix.core.remarks import Refusal, remark
 from flakyfix.core.surveys import FlakyTest, Prospect, SurveyedKnob, SurveyedTest
 from flakyfix.core.trials import Case
 from flakyfix.lab import originals
@@ -23,6 +23,7 @@ from flakyfix.lab.lab import Lab
 from flakyfix.lab.project import Project, ProjectSuite, scan_for
 from flakyfix.proof.cost import ProofCost
 from flakyfix.report.escaping import gist
+from flakyfix.report.reasons import explanation
 from flakyfix.report.remarks import words
 from flakyfix.run.durations import Durations
 from flakyfix.tune import outcomes, ranking
@@ -42,7 +43,6 @@ _FIXED_COST = (
     Reason.NO_EFFECT,
     Reason.FIXED_COST,
     Reason.NOT_WORTH_IT,
-    Reason.REPEATED_NUMBER,
 )
 
 
@@ -121,10 +121,14 @@ def _described(
     finding = _finding(project, first, own)
     if finding is Prospect.NOT_PROBED:
         reasons = {tuning.refusal.reason for tuning in own if tuning.refusal}
-        is_quick = seconds <= lab.settings.min_saving or reasons == {
-            Reason.ALREADY_FAST
-        }
-        return replace(test, is_quick=is_timed and is_quick)
+        is_fast = reasons == {Reason.ALREADY_FAST}
+        if is_timed and (is_fast or seconds <= lab.settings.min_saving):
+            return replace(test, is_quick=True)
+        if obstacle := _obstacle(own):
+            _, sentence, remedy = explanation(obstacle.reason)
+            detail = f"{gist(words(obstacle.detail)) or sentence}\n{remedy}"
+            return replace(test, reason=obstacle.reason.value, detail=detail)
+        return test
     share = 0.0
     if finding in (Prospect.ROOMY, Prospect.CHECKS_LITTLE):
         changes = [tuning for tuning in own if tuning.proof]
@@ -186,11 +190,18 @@ def _finding(project: Project, case: Case, tunings: Sequence[Tuning]) -> Prospec
         return Prospect.NOT_PROBED
     if any(tuning.rejections for tuning in tunings):
         return Prospect.AT_LIMIT
-    return (
-        Prospect.FIXED_COST
-        if reasons.intersection(_FIXED_COST)
-        else Prospect.NOT_PROBED
-    )
+    if reasons.intersection(_FIXED_COST) and not _obstacle(tunings):
+        return Prospect.FIXED_COST
+    return Prospect.NOT_PROBED
+
+
+def _obstacle(tunings: Sequence[Tuning]) -> Refusal | None:
+    """What kept a number from being tried, where more time would not help."""
+    refusals = [tuning.refusal for tuning in tunings if tuning.refusal]
+    if any(refusal.reason is Reason.BUDGET for refusal in refusals):
+        return None
+    idle = (*_FIXED_COST, Reason.ALREADY_FAST)
+    return next((each for each in refusals if each.reason not in idle), None)
 
 
 def _passes_with_one_step(project: Project, case: Case, tuning: Tuning) -> bool:

@@ -207,3 +207,23 @@ def test_a_function_that_is_called_from_several_lines_is_named_once():
     assert "time goes to lib.solve (90%)\n" in views.text(
         Survey(tests=[test], seconds=1)
     )
+
+
+def test_a_number_that_may_not_be_tried_is_not_called_a_fixed_cost(tmp_path):
+    source = """
+        import library
+        def test_it():
+            count = round(1 / library.descend(steps=2000))
+            assert count == 2000  # flakyfix: keep
+    """
+    project = InProcess.create(tmp_path)
+    survey = project.commit({"library.py": LIBRARY, "test_it.py": source}).json(
+        "survey", "--total-budget", "5m"
+    )
+    (test,) = survey["tests"]
+    assert (test["finding"], test["reason"]) == ("not-probed", "repeated-number")
+    assert "is repeated at test_it.py:" in test["detail"]
+    assert "one name" in test["detail"]
+    assert survey["next_command"].startswith("flakyfix tune test_it.py::test_it")
+    shown = views.text(Survey(tests=[SurveyedTest("t", 1, 1.0, reason="skipped")]))
+    assert "could not be tried (skipped)" in shown and "no time" not in shown
