@@ -102,7 +102,8 @@ class Describer:
         own = tuple(_results_by_test(source).get(test.case.id, ()))
         proof = replace(source.proof, tests=(test,), results=own)
         result = self._with_change(self._original(test.case), proof)
-        result = _noted(result, [remark("note.shares", test=source.case.id)])
+        if test.case.function != source.case.function:
+            result = _noted(result, [remark("note.shares", test=source.case.id)])
         return replace(result, verdict=_verdict_of_change(source))
 
     def review(self, review: Review) -> TestResult:
