@@ -144,13 +144,15 @@ class Release:
         return report | times | {"budget_seconds": round(budget)}
 
     def before_and_after(self, own: float) -> list[float]:
-        """Short tests are timed twice each way, and the lesser time counts."""
+        """Short tests are timed twice each way, and the lesser time counts.
+
+        The timings take turns, since a machine's speed drifts during a tuning.
+        """
         if not self.patch.exists():
             return [own, own]
-        after = self.patched(self.seconds)
-        if own > LONG_SECONDS:
-            return [own, after]
-        return [min(own, self.seconds()), min(after, self.patched(self.seconds))]
+        rounds = range(1 if own > LONG_SECONDS else 2)
+        pairs = [(self.seconds(), self.patched(self.seconds)) for _ in rounds]
+        return [min(times) for times in zip(*pairs, strict=True)]
 
     def patched(self, measure: Callable[[], Any]) -> Any:
         with Project(self.root).patched(self.patch):
